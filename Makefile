@@ -1,0 +1,39 @@
+# Every target makes its own environment from python3.
+PYTHON ?= python3
+BIN := .venv/bin
+BENCH := .venv-bench/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/.package
+	$(BIN)/elmwood demo
+
+test: .venv/.test
+	$(BIN)/pytest -q
+
+lint: .venv/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv-bench/.peers
+	$(BENCH)/python benchmarks/speed.py
+
+# pip reads dependency groups from version 25.1 on.
+%/.package: pyproject.toml
+	$(PYTHON) -m venv $*
+	$*/bin/python -m pip install --quiet "pip>=25.1"
+	$*/bin/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/.test .venv/.lint: .venv/.%: .venv/.package
+	$(BIN)/python -m pip install --quiet --group $*
+	touch $@
+
+# The other ELM packages pin versions that no longer install, so their needs are listed in ours.
+.venv-bench/.peers: .venv-bench/.package
+	$(BENCH)/python -m pip install --quiet --group bench
+	$(BENCH)/python -m pip install --quiet --no-deps hpelm==1.0.10 scikit-elm==0.21a0
+	touch $@
+
+.PRECIOUS: %/.package

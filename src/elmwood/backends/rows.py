@@ -1,0 +1,153 @@
+"""The two passes over a table: summing its features, and mapping them to outputs.
+
+Rows go through in blocks, so the features of the whole table are never held.
+"""
+
+import threading
+from typing import Protocol
+
+import numpy as np
+from scipy import sparse
+
+from elmwood.backends.threads import Workers, split_rows
+from elmwood.common.memory import require_memory
+from elmwood.common.types import Array, Matrix, Rows
+from elmwood.features.maps import FeatureMap
+from elmwood.features.pilot import MAX_DENSE_COLUMNS, subsample
+from elmwood.linalg.moments import Moments
+from elmwood.linalg.ridge import Readout
+
+
+class Targets(Protocol):
+    """A matrix of targets, or anything that gives rows of one when asked."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The numbers of rows and of outputs."""
+
+    def __getitem__(self, rows: Rows, /) -> Array: ...
+
+
+def sum_over_rows(
+    features: FeatureMap,
+    X: Matrix,
+    Y: Targets,
+    weights: Array | None,
+    precision: str,
+    workers: Workers,
+) -> Moments:
+    """Return the moments of ``[features(X), Y]``; they are not finite if `precision` overflows."""
+    split = features.n_features
+    width = split + Y.shape[1] + 1
+    shift, unit = _typical_row(features, X, Y, weights, precision)
+    feature_shift = shift[:split].astype(precision)
+    # Long blocks pay for the L² work that each one ends with, and for Python's own overhead.
+    most = 4096 if width > 1500 else int(np.clip(2**21 // width, 2048, 8192))
+    blocks = split_rows(X.shape[0], min(most, _rows_for(X, 2**22)))
+    buffers = _Buffers(blocks, width, precision)
+
+    def products_of(rows: slice) -> tuple[Array, float]:
+        block = buffers.take(rows)
+        heaviest = 1.0
+        with np.errstate(over="ignore", invalid="ignore"):
+            features.fill(X[rows], block[:, :split])
+            if feature_shift.any():  # without it, centring afterwards would cancel the digits
+                block[:, :split] -= feature_shift
+            block[:, split:-1] = (Y[rows] - shift[split:]) / unit
+            block[:, -1] = 1
+            if weights is not None:
+                heaviest = weights[rows].max() or 1.0
+                block[weights[rows] == 0] = 0
+                block *= np.sqrt(weights[rows] / heaviest).astype(precision)[:, None]
+            return block.T @ block, heaviest  # NumPy sees the symmetry, and calls syrk
+
+    total = np.zeros((width, width))
+
+    def add(result: tuple[Array, float]) -> None:
+        products, heaviest = result
+        with np.errstate(over="ignore", invalid="ignore"):
+            np.add(total, products if heaviest == 1 else np.float64(heaviest) * products, out=total)
+
+    bytes_each = buffers.n_bytes + 3 * width**2 * buffers.dtype.itemsize
+    workers.run(products_of, blocks, "Fitting", collect=add, bytes_each=bytes_each)
+    with np.errstate(over="ignore", invalid="ignore"):
+        total[split:-1] *= unit[:, None]
+        total[:, split:-1] *= unit
+        return Moments.from_shifted(total, shift, split, precision)
+
+
+def features_of(features: FeatureMap, X: Matrix, precision: str, workers: Workers) -> Array:
+    """Return the features of every row."""
+    shape = (X.shape[0], features.n_features)
+    require_memory(
+        float(np.dtype(precision).itemsize) * shape[0] * shape[1],
+        f"A matrix of {shape[0]:,} rows and {shape[1]:,} features",
+        "Transform the rows in batches.",
+    )
+    out = np.empty(shape, precision)
+
+    def fill(rows: slice) -> None:
+        features.fill(X[rows], out[rows])
+
+    workers.run(fill, _output_blocks(features, X), "Computing features")
+    return out
+
+
+def outputs_of(
+    features: FeatureMap, readout: Readout, X: Matrix, precision: str, workers: Workers
+) -> Array:
+    """Return ``features(X) @ coef + intercept``, in float64."""
+    blocks = _output_blocks(features, X)
+    buffers = _Buffers(blocks, features.n_features, precision)
+    coef, unit = readout.in_precision(precision)
+    out = np.empty((X.shape[0], coef.shape[1]))
+
+    def fill(rows: slice) -> None:
+        with np.errstate(over="ignore", invalid="ignore"):
+            block = features.fill(X[rows], buffers.take(rows))
+            out[rows] = (block @ coef) * unit + readout.intercept
+        if precision == "float32" and not np.isfinite(out[rows]).all():  # rows absurdly far out
+            out[rows] = outputs_of(features, readout, X[rows], "float64", Workers(1))
+
+    workers.run(fill, blocks, "Predicting", bytes_each=buffers.n_bytes)
+    return out
+
+
+class _Buffers(threading.local):
+    """One block of memory for each thread, reused from block to block within a call."""
+
+    def __init__(self, blocks: list[slice], width: int, precision: str) -> None:
+        self.width, self.dtype = width, np.dtype(precision)
+        self.flat = np.empty((blocks[0].stop - blocks[0].start + 1) * width, self.dtype)
+        self.n_bytes = self.flat.nbytes
+
+    def take(self, rows: slice) -> Array:
+        # Column by column, so that any range of neurons is one contiguous run.
+        return self.flat[: (rows.stop - rows.start) * self.width].reshape(self.width, -1).T
+
+
+def _rows_for(X: Matrix, n_values: int) -> int:
+    """Return how many rows of X, once scaled, hold about `n_values` numbers."""
+    stays_sparse = sparse.issparse(X) and X.shape[1] > MAX_DENSE_COLUMNS
+    return max(64, n_values // (MAX_DENSE_COLUMNS if stays_sparse else X.shape[1]))
+
+
+def _output_blocks(features: FeatureMap, X: Matrix) -> list[slice]:
+    """Return blocks small enough for the cache, yet long enough for a fast matrix product."""
+    most = max(2**19 // features.n_features, 512 if X.shape[1] > 100 else 256)
+    return split_rows(X.shape[0], min(most, _rows_for(X, 2**21)))
+
+
+def _typical_row(
+    features: FeatureMap, X: Matrix, Y: Targets, weights: Array | None, precision: str
+) -> tuple[Array, Array]:
+    """Return a central row of ``[features, targets]``, and each target's rough spread."""
+    rows = subsample(X.shape[0], weights, 63, np.random.default_rng(0))
+    with np.errstate(over="ignore", invalid="ignore"):
+        sample = features.fill(X[rows], np.empty((len(rows), features.n_features), precision))
+        ordered = np.sort(np.hstack([sample, Y[rows]]).astype(float), axis=0)
+        middle, spread = ordered[len(rows) // 2], ordered[-1] - ordered[0]
+    split = features.n_features
+    if (abs(middle) <= spread)[:split].all() and np.mean(ordered[-1] * ordered[0] < 0) > 0.5:
+        middle[:split] = 0  # features that straddle zero need no shift, which saves a pass
+    return middle, np.ldexp(1.0, np.frexp(spread[split:])[1])

@@ -1,0 +1,42 @@
+"""Refusing a job that cannot fit in memory, before it allocates."""
+
+from pathlib import Path
+
+import psutil
+
+# A container's limit, under cgroups version 2 and version 1. psutil sees only the host.
+_CGROUP_LIMITS = (
+    Path("/sys/fs/cgroup/memory.max"),
+    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
+)
+
+# Asking the system costs more than a small job does.
+_ALWAYS_FITS = 64 * 2**20
+
+
+def available_memory() -> int:
+    """Return the bytes that this process can still take."""
+    available = psutil.virtual_memory().available
+    for path in _CGROUP_LIMITS:
+        try:
+            limit = int(path.read_text())
+        except (OSError, ValueError):  # no such file, or the word "max"
+            continue
+        available = min(available, limit - psutil.Process().memory_info().rss)
+    return max(available, 0)
+
+
+def require_memory(n_bytes: float, job: str, remedy: str) -> None:
+    """Raise MemoryError, naming the size needed and the cheaper option, if `job` cannot fit."""
+    if n_bytes > _ALWAYS_FITS and n_bytes > (available := available_memory()):
+        raise MemoryError(
+            f"{job} needs about {n_bytes / 1e9:,.1f} GB of memory, and {available / 1e9:,.1f} GB "
+            f"is available. {remedy}"
+        )
+
+
+def how_many_fit(n_bytes: int, wanted: int) -> int:
+    """Return how many jobs of this size, from one to `wanted`, fit in half the free memory."""
+    if n_bytes * wanted <= _ALWAYS_FITS:
+        return wanted
+    return max(1, min(wanted, available_memory() // (2 * n_bytes)))

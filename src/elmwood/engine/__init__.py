@@ -1,0 +1,1 @@
+"""A feature map, a choice of rows and one ridge solve, put together."""

@@ -1,0 +1,104 @@
+"""Turning classes into targets, and outputs back into classes and probabilities."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit, softmax
+
+from elmwood.backends.rows import Targets
+from elmwood.common.labels import Labels
+from elmwood.common.types import Array, Rows
+from elmwood.engine.model import HeldOut
+
+ENCODINGS = ("one_hot", "single")
+
+_SHARPNESS_RANGE = (1e-2, 1e3)
+
+
+@dataclass(frozen=True, eq=False)
+class CodedRows:
+    """Targets looked up by class a block at a time, so that no rows × classes matrix is held."""
+
+    table: Array
+    codes: Array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.codes), int(np.prod(self.codes.shape[1:] + self.table.shape[1:]))
+
+    def __getitem__(self, rows: Rows) -> Array:
+        return self.table[self.codes[rows].astype(np.intp, copy=False)]
+
+
+@dataclass(frozen=True, eq=False)
+class ClassCoding:
+    """How classes stand to outputs.
+
+    Two classes share one output of ±1. More have an output of ±1 each ("one_hot"), or one output
+    that counts from 0 ("single"). Each label of multi-label data is its own pair of classes.
+    """
+
+    classes: Array
+    kind: str  # "binary", "one_hot", "single" or "multilabel"
+    indicator_type: str = "int64"  # of multi-label predictions
+    sharpness: float = 1.0  # one over the temperature of the softmax
+
+    @classmethod
+    def of(cls, labels: Labels, encoding: str = "one_hot") -> Self:
+        """Choose the coding for these labels."""
+        if labels.multilabel:
+            numeric = labels.codes.dtype.kind != "O"
+            return cls(
+                labels.classes, "multilabel", labels.codes.dtype.name if numeric else "int64"
+            )
+        return cls(labels.classes, "binary" if len(labels.classes) <= 2 else encoding)
+
+    def targets(self, codes: Array) -> Targets:
+        """Return the targets of rows with these class positions, or these indicators."""
+        count = len(self.classes)
+        if self.kind == "one_hot":
+            return CodedRows(2 * np.eye(count) - 1, codes)
+        if self.kind == "single":
+            return CodedRows(np.arange(count, dtype=float)[:, None], codes)
+        signs = np.array([-1.0, 1.0])
+        return CodedRows(signs[:, None] if self.kind == "binary" else signs, codes)
+
+    def scores(self, outputs: Array) -> Array:
+        """Return what `decision_function` gives: the larger, the likelier."""
+        if self.kind == "single":
+            return -np.square(outputs - np.arange(len(self.classes)))
+        return outputs[:, 0] if self.kind == "binary" else outputs
+
+    def labels(self, scores: Array) -> Array:
+        """Return the likeliest class of each row, or its indicators."""
+        if self.kind == "multilabel":
+            return (scores > 0).astype(self.indicator_type)
+        return self.classes[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)]
+
+    def probabilities(self, scores: Array) -> Array:
+        """Return probabilities that rise with the scores, and so agree with `labels`."""
+        logits = self.sharpness * scores
+        if self.kind == "binary":
+            return expit(np.column_stack([-logits, logits]))
+        return expit(logits) if self.kind == "multilabel" else softmax(logits, axis=1)
+
+    def calibrated(self, held_out: HeldOut, codes: Array) -> "ClassCoding":
+        """Return this coding with the temperature of least log loss on the held-out rows."""
+        scores, weights = self.scores(held_out.outputs), held_out.weights
+        codes = codes[held_out.indices]
+        paired = self.kind in ("binary", "multilabel")
+        truth = codes.astype(float) if paired else np.eye(len(self.classes))[codes]
+        # Platt's smoothing: a few rows that are all right do not justify certainty.
+        doubt = 1 / (held_out.count + 2)
+        truth = (1 - 2 * doubt) * truth + 2 * doubt / (2 if paired else len(self.classes))
+
+        def slope(log_sharpness: float) -> float:
+            logits = np.exp(log_sharpness) * scores
+            excess = (expit(logits) if paired else softmax(logits, axis=1)) - truth
+            return weights @ (excess * scores).reshape(len(scores), -1).sum(axis=1)
+
+        low, high = np.log(_SHARPNESS_RANGE)
+        best = low if slope(low) >= 0 else high if slope(high) <= 0 else brentq(slope, low, high)
+        return replace(self, sharpness=float(np.exp(best)))

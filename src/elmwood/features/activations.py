@@ -1,0 +1,70 @@
+"""Activation functions. Each overwrites a block of neuron inputs with the outputs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from elmwood.common.options import check_choice
+from elmwood.common.types import Array
+
+Activation = str | Callable[[Array], Array]
+
+
+def _logistic(block: Array, slope: float, height: float) -> None:
+    block *= -slope
+    np.exp(block, out=block)  # may overflow to infinity, which gives the right limit
+    block += 1
+    np.divide(height, block, out=block)
+
+
+def _tanh(block: Array) -> None:
+    _logistic(block, 2, 2)  # NumPy's own tanh takes twice as long as its exp
+    block -= 1
+
+
+def _gaussian(block: Array) -> None:
+    # Rounding can make the exponent positive, and results that underflow are slow.
+    np.exp(block.clip(-80, 0, out=block), out=block)
+
+
+def _multiquadric(block: Array) -> None:
+    np.sqrt(block.clip(0, np.inf, out=block), out=block)
+
+
+IN_PLACE: dict[str, Callable[[Array], object]] = {
+    "sigmoid": lambda block: _logistic(block, 1, 1),
+    "tanh": _tanh,
+    "relu": lambda block: block.clip(0, np.inf, out=block),
+    "square": lambda block: np.square(block, out=block),
+    "fourier": lambda block: np.cos(block, out=block),
+    "step": lambda block: np.greater(block, 0, out=block),
+    "gaussian": _gaussian,
+    "multiquadric": _multiquadric,
+}
+
+# Functions of the distance to a centre. The rest are functions of w·x + b.
+RADIAL = ("gaussian", "multiquadric")
+
+
+def activate(activation: Activation, block: Array) -> None:
+    """Apply an activation to a block, in place."""
+    if isinstance(activation, str):
+        with np.errstate(over="ignore", under="ignore"):
+            IN_PLACE[activation](block)
+        return
+    outputs = np.asarray(activation(block))
+    if outputs.shape != block.shape or not np.isfinite(outputs).all():
+        raise ValueError(
+            f"The activation {activation!r} must return one finite number for each element of "
+            "the array that it is given."
+        )
+    block[...] = outputs
+
+
+def check_activations(activation: Any) -> tuple[Activation, ...]:
+    """Read the `activation` parameter: one activation, or a mixture."""
+    mixture = activation if isinstance(activation, tuple | list) and activation else [activation]
+    return tuple(
+        each if callable(each) else check_choice("activation", each, IN_PLACE) for each in mixture
+    )

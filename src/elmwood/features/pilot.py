@@ -1,0 +1,65 @@
+"""The few rows from which scales, centres and widths are learnt."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from elmwood.common.matrices import column_ranges, dense
+from elmwood.common.types import Array, Matrix
+from elmwood.features.hashing import hash_rows
+
+# Sparse input of up to this many columns is made dense a block at a time, and so gives the same
+# model as dense input. Wider input stays sparse, which rules out centring it.
+MAX_DENSE_COLUMNS = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Pilot:
+    """Distinct rows, in an order that their values alone decide, with their total weights.
+
+    So a weight acts exactly as repeating a row does, and shuffling the rows changes nothing.
+    """
+
+    rows: Matrix
+    weights: Array
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        """Return the positions of up to `count` different rows, drawn by weight."""
+        arrivals = np.log(rng.exponential(size=len(self.weights))) - np.log(self.weights)
+        return np.argsort(arrivals)[:count]
+
+
+def subsample(n_rows: int, weights: Array | None, size: int, rng: np.random.Generator) -> Array:
+    """Return up to `size` of the rows with positive weight, in order, all equally likely."""
+    live = None if weights is None or weights.min() > 0 else np.flatnonzero(weights)
+    count = n_rows if live is None else len(live)
+    rng = rng.spawn(1)[0]  # so that later draws do not depend on whether this one was needed
+    chosen = np.arange(count) if count <= size else np.sort(rng.choice(count, size, replace=False))
+    return chosen if live is None else live[chosen]
+
+
+def draw_pilot(
+    X: Matrix, weights: Array | None, rng: np.random.Generator, at_least: int = 0
+) -> Pilot:
+    """Return the pilot of a table: all of a small one, a uniform sample of a large one."""
+    size = max(at_least, int(np.clip(200_000 // X.shape[1], 5000, 20_000)))
+    chosen = subsample(X.shape[0], weights, size, rng)
+    rows = X[chosen]
+    _, first, group = np.unique(hash_rows(rows), return_index=True, return_inverse=True)
+    totals = np.bincount(group, None if weights is None else weights[chosen]).astype(float)
+    rows = rows[first].astype(np.float64, copy=False)
+    rows = dense(rows) if X.shape[1] <= MAX_DENSE_COLUMNS else rows
+    order = np.argsort(_sort_keys(rows), kind="stable")
+    return Pilot(
+        sparse.csr_array(rows[order]) if sparse.issparse(rows) else rows[order], totals[order]
+    )
+
+
+def _sort_keys(rows: Matrix) -> Array:
+    """Project the rows on a fixed direction, in a way that the columns' units do not affect."""
+    lowest, highest = column_ranges(rows)
+    spread = highest / 2 - lowest / 2
+    direction = np.random.default_rng(0).uniform(0.5, 1, len(spread))
+    direction = np.divide(direction, spread, out=np.zeros_like(spread), where=spread > 1e-300)
+    return rows @ direction if sparse.issparse(rows) else np.einsum("ij,j->i", rows, direction)

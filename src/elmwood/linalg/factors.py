@@ -1,0 +1,129 @@
+"""Two factorisations of A + αI behind one face.
+
+Both write the inverse as R diag(gains) Rᵀ, so each leave-one-out formula is written once. A
+Cholesky factor serves one α; an eigendecomposition costs about fifteen times more and serves all.
+"""
+
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import linalg
+
+from elmwood.common.blas import limit_blas
+from elmwood.common.matrices import squared_norms
+from elmwood.common.types import Array
+
+# Eigenvalues below this share of a matrix's norm are lost in the rounding of its entries.
+RESOLUTION = {"float32": 2e-8, "float64": 1e-15}
+
+
+def _scipy_threads(operations: float) -> AbstractContextManager[Any]:
+    """Keep SciPy's BLAS to one thread for short work.
+
+    NumPy carries another BLAS, whose threads spin for about 0.1 s after each product. A second
+    pool that starts meanwhile fights them for the cores, and takes ten times as long.
+    """
+    return limit_blas(1) if operations < 5e9 else nullcontext()
+
+
+@dataclass(frozen=True, eq=False)
+class Cholesky:
+    """A + αI = CCᵀ for one α."""
+
+    lower: Array
+    alphas: Array
+
+    @property
+    def gains(self) -> Array:
+        return np.ones((len(self.lower), 1), self.lower.dtype)
+
+    def project(self, rows: Array) -> Array:
+        """Return ``rows @ R``."""
+        columns = rows.T.astype(self.lower.dtype, copy=False)
+        with _scipy_threads(self.lower.size * len(rows)):
+            return linalg.solve_triangular(self.lower, columns, lower=True, check_finite=False).T
+
+    def root(self, indices: Array) -> Array:
+        """Return these rows of R."""
+        size = len(self.lower)
+        if 3 * len(indices) > size:  # inverting the whole factor is then cheaper
+            invert = linalg.get_lapack_funcs("trtri", (self.lower,))
+            with _scipy_threads(size**3 / 3):
+                return invert(self.lower, lower=True)[0].T[indices]
+        units = np.zeros((len(indices), size), self.lower.dtype)
+        units[np.arange(len(indices)), indices] = 1
+        return self.project(units)
+
+    def solve(self, right: Array) -> Array:
+        """Return (A + αI)⁻¹ times `right`."""
+        right = right.astype(self.lower.dtype, copy=False)
+        with _scipy_threads(2 * len(right) * right.size):
+            return linalg.cho_solve((self.lower, True), right, check_finite=False)
+
+    def smallest_eigenvalue(self) -> float:
+        """Estimate the smallest eigenvalue of A + αI from above, by inverse iteration."""
+        probes = np.random.default_rng(0).standard_normal((len(self.lower), 2))
+        for _ in range(3):
+            probes = self.solve(probes / np.sqrt(squared_norms(probes.T)))
+        return float(1 / np.sqrt(squared_norms(probes.T).max()))
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """A = V diag(values) Vᵀ, shifted by each of several α."""
+
+    values: Array
+    vectors: Array
+    alphas: Array
+    noise: float
+
+    @classmethod
+    def of(cls, matrix: Array, alphas: Array, noise: float) -> Self:
+        """Decompose a symmetric matrix whose eigenvalues are known to within `noise`."""
+        values, vectors = np.linalg.eigh(matrix)
+        # A slightly negative value is rounding. A large one is an indefinite kernel's, and stays.
+        values[(values < 0) & (values > -100 * noise)] = 0
+        return cls(values, vectors, alphas, noise)
+
+    @property
+    def gains(self) -> Array:
+        shifted = self.values[:, None] + self.alphas
+        return 1 / np.where(abs(shifted) < self.noise, self.noise, shifted)
+
+    def project(self, rows: Array) -> Array:
+        """Return ``rows @ R``, in the type of the rows."""
+        return rows @ self.vectors.astype(rows.dtype, copy=False)
+
+    def root(self, indices: Array) -> Array:
+        """Return these rows of R."""
+        return self.vectors[indices]
+
+    def solve(self, right: Array) -> Array:
+        """Return the solution of least norm for the first α, dropping directions lost in noise."""
+        resolved = abs(self.values + self.alphas[0]) > self.noise
+        gains = self.gains[:, :1] * resolved[:, None]
+        return self.vectors @ (gains * (self.vectors.T @ right))
+
+
+Factor = Cholesky | Spectrum
+
+
+def cholesky(matrix: Array, alpha: float, noise: float) -> Cholesky | None:
+    """Factor `matrix` + αI, or return None if its smallest eigenvalue is lost in `noise`."""
+    shifted = matrix.copy()
+    shifted.flat[:: len(shifted) + 1] += alpha
+    # The transpose of a symmetric matrix is itself, in the order that LAPACK works on in place.
+    decompose = linalg.get_lapack_funcs("potrf", (shifted,))
+    with _scipy_threads(len(matrix) ** 3 / 3):
+        lower, failed = decompose(shifted.T, lower=True, overwrite_a=True)
+    if failed:
+        return None
+    factor = Cholesky(lower, np.array([alpha]))
+    return factor if alpha >= noise or factor.smallest_eigenvalue() >= noise else None
+
+
+def factorise(matrix: Array, alpha: float, noise: float) -> Factor:
+    """Factor `matrix` + αI by the cheapest method that is sound."""
+    return cholesky(matrix, alpha, noise) or Spectrum.of(matrix, np.array([alpha]), noise)

@@ -1,0 +1,48 @@
+"""The sums that hold everything a ridge solve needs to know about a set of rows."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from elmwood.common.types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """The weight, mean and centred products of rows ``[features, targets]``.
+
+    One joint matrix holds HᵀH, HᵀY and YᵀY, so one symmetric product makes all three.
+    """
+
+    weight: float
+    mean: Array
+    scatter: Array
+    n_features: int
+    precision: str  # the coarsest type in which any of the products was taken
+
+    @classmethod
+    def from_shifted(cls, products: Array, shift: Array, n_features: int, precision: str) -> Self:
+        """Centre the products of rows ``[features - shift, targets - shift, 1]``, in place."""
+        weight = float(products[-1, -1])
+        offset = products[-1, :-1] / weight
+        scatter = products[:-1, :-1]
+        add_outer(scatter, -weight * offset, offset)
+        return cls(weight, shift + offset, scatter, n_features, precision)
+
+    def merge(self, other: "Moments") -> "Moments":
+        """Return the moments of both sets of rows together."""
+        weight = self.weight + other.weight
+        gap = other.mean - self.mean
+        scatter = self.scatter + other.scatter
+        add_outer(scatter, gap * (self.weight * (other.weight / weight)), gap)
+        precision = "float64" if self.precision == other.precision == "float64" else "float32"
+        mean = self.mean + gap * (other.weight / weight)
+        return Moments(weight, mean, scatter, self.n_features, precision)
+
+
+def add_outer(matrix: Array, left: Array, right: Array) -> None:
+    """Add the product of two columns, or two thin matrices, without a temporary of full size."""
+    left, right = left.reshape(len(left), -1), right.reshape(len(right), -1)
+    step = max(1, 2**16 // matrix.shape[1])
+    for start in range(0, len(matrix), step):
+        rows = left[start : start + step]
+        matrix[start : start + step] += rows * right.T if rows.shape[1] == 1 else rows @ right.T
