@@ -1,0 +1,43 @@
+"""Extreme learning machines: a random hidden layer and one ridge solve.
+
+The names in ``__all__`` are the public interface. They load when first used, so that the command
+line starts without importing scikit-learn.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from elmwood.estimators.elm import ELMClassifier, ELMRegressor
+    from elmwood.estimators.hidden_layer import HiddenLayer
+    from elmwood.estimators.kernel_elm import KernelELMClassifier, KernelELMRegressor
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ELMClassifier",
+    "ELMRegressor",
+    "HiddenLayer",
+    "KernelELMClassifier",
+    "KernelELMRegressor",
+]
+
+_HOMES = {
+    "estimators.elm": ("ELMClassifier", "ELMRegressor"),
+    "estimators.hidden_layer": ("HiddenLayer",),
+    "estimators.kernel_elm": ("KernelELMClassifier", "KernelELMRegressor"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(import_module(f"elmwood.{home}"), name)
+            return globals()[name]
+    if name in __all__:
+        return import_module(f"elmwood.{name}")
+    raise AttributeError(f"module 'elmwood' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""Thin scikit-learn classes: validate, call the parts, store the result."""

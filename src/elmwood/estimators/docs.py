@@ -1,0 +1,93 @@
+"""Parameter descriptions that several estimators share, written once."""
+
+import re
+from textwrap import dedent, indent
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_ENTRIES = dedent("""
+    n_neurons : int or "auto", default="auto"
+        The size of the hidden layer. "auto" is one neuron for each distinct row up to 1,000,
+        rising to 2,000 at 4,000 rows. Fitting costs about ``n_rows * n_neurons**2``.
+    activation : str, callable or tuple of these, default="gaussian"
+        Of the distance to a centre: "gaussian" or "multiquadric". Of ``w·x + b``: "sigmoid",
+        "tanh", "relu", "square", "fourier", "step", or a function applied to each element of an
+        array. A tuple splits the neurons evenly.
+    init : {"auto", "data", "gaussian", "uniform"}, default="auto"
+        "data" centres neurons on training rows, or points them from one row to another.
+        "gaussian" draws weights of variance ``1 / n_columns``. "uniform" draws every parameter
+        from U[0, 1]. "auto" is "data" for neurons with a centre and "gaussian" for the rest.
+    scaling : {"auto", "standard", "minmax", "common", None}, default="auto"
+        How columns are scaled. "common" centres them and divides all by one number. "auto" is
+        "common" for many columns of similar range, such as pixels, and otherwise "standard",
+        except that columns of two values are divided by their range.
+    width : float, default=1.0
+        Stretches every neuron: above 1 is smoother, below 1 sharper.
+    hidden_layer : HiddenLayer, optional
+        Replaces the layer's own parameters. A fitted layer is used as it is; wrap it in
+        scikit-learn's `FrozenEstimator` so that `clone` keeps it.
+    alpha : float, list of floats or "auto", default="auto"
+        The penalty α in ``‖Hβ − Y‖² + α‖β‖²``. Among several, or with "auto", the least
+        leave-one-out error wins. 0 gives the least-squares solution of least norm.
+    fit_intercept : bool, default=True
+        Whether to add an unpenalised constant. False is the papers' formula exactly.
+    precision : {"auto", "float32", "float64"}, default="auto"
+        The type in which hidden outputs are computed. "auto" is float64 for small problems, and
+        otherwise float32 unless its rounding would limit α.
+    class_weight : dict or "balanced", optional
+        Multiplies each row's weight by that of its class. It shifts the probabilities too.
+    encoding : {"one_hot", "single"}, default="one_hot"
+        For more than two classes: an output for each, or one output that the nearest class
+        number wins, which suits only ordered classes.
+    kernel : str or callable, default="rbf"
+        Any of scikit-learn's names ("rbf", "laplacian", "poly", "linear", "precomputed" and so
+        on), "matern" (ν = 3/2), "exponential" (``exp(−γ‖x − y‖₂)``), or a function of two
+        matrices or of two rows.
+    gamma : float or "auto", default="auto"
+        The kernel's inverse width, applied to the scaled columns. "auto" chooses it by
+        leave-one-out error.
+    degree : float, default=3
+        The degree of the polynomial kernel.
+    coef0 : float, default=1
+        The constant in the polynomial and sigmoid kernels.
+    n_jobs : int, optional
+        Threads to use. By default every core, within any limit set on BLAS. The result does not
+        depend on it.
+    verbose : bool, default=False
+        Whether to show progress on standard error.
+    random_state : int, RandomState or Generator, optional
+        Makes the fit repeatable.
+    alpha_ : float
+        The penalty that was used.
+    alphas_ : ndarray of shape (n_candidates,)
+        The penalties compared, unless `alpha` was one number.
+    loo_errors_ : ndarray of shape (n_candidates,)
+        The leave-one-out mean squared error of each, in the targets' units squared.
+    coef_ : ndarray of shape (n_outputs, n_features) or (n_features,)
+        The output weights.
+    intercept_ : ndarray of shape (n_outputs,) or float
+        The constant added to each output.
+    classes_ : ndarray of shape (n_classes,)
+        The class labels, sorted.
+    hidden_layer_ : HiddenLayer
+        The fitted layer.
+    gamma_ : float
+        The inverse width that was used.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` was a data frame.
+""")
+
+_SHARED = {entry.split()[0]: entry for entry in re.findall(r"^\w.*\n(?: .*\n)+", _ENTRIES, re.M)}
+
+
+def with_shared_docs(cls: T) -> T:
+    """Expand each docstring line of the form ``{name, name}`` into those shared entries."""
+
+    def expand(line: re.Match[str]) -> str:
+        return indent("".join(_SHARED[name] for name in line[2].split(", ")), line[1])
+
+    cls.__doc__ = re.sub(r"^( *)\{([\w, ]+)\}\n", expand, cls.__doc__ or "", flags=re.M)
+    return cls

@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from scipy.special import expit
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+
+from elmwood import ELMRegressor, HiddenLayer
+
+RIDGE_FUNCTIONS = {
+    "sigmoid": expit,
+    "tanh": np.tanh,
+    "relu": lambda u: np.maximum(u, 0),
+    "square": np.square,
+    "step": lambda u: u > 0,
+}
+ACTIVATIONS = [*RIDGE_FUNCTIONS, "fourier", "gaussian", "multiquadric"]
+
+
+def hidden(X, n_neurons=30, **options):
+    return HiddenLayer(n_neurons, random_state=0, **options).fit_transform(X)
+
+
+@pytest.mark.parametrize("name", RIDGE_FUNCTIONS)
+def test_activations_match_their_formulas(wave, name):
+    X = 300 * wave[0] ** 3  # far into the tails
+    inputs = hidden(X, activation=lambda u: u, scaling=None)
+    assert_allclose(
+        hidden(X, activation=name, scaling=None), RIDGE_FUNCTIONS[name](inputs), atol=1e-14
+    )
+
+
+def test_radial_neurons_are_centred_on_rows(wave):
+    X = wave[0]
+    H = hidden(X, scaling=None)
+    squared = cdist(X, X[H.argmax(axis=0)], "sqeuclidean")
+    widths = -np.log(H).sum(axis=0) / squared.sum(axis=0)
+    assert_allclose(H, np.exp(-widths * squared), atol=1e-12)
+    M = hidden(X, scaling=None, activation="multiquadric")
+    assert_allclose(M, np.sqrt(squared + M.min(axis=0) ** 2), atol=1e-12)
+    assert_allclose(hidden(X, scaling=None, width=2), H**0.25)
+
+
+def test_fourier_neurons_approach_the_gaussian_kernel(wave):
+    X = wave[0][:20]
+    H = hidden(X, 40_000, activation="fourier", scaling=None)
+    assert_allclose(2 * H @ H.T / 40_000, rbf_kernel(X, gamma=1 / 8), atol=0.03)
+
+
+def test_uniform_init_draws_every_parameter_from_the_unit_interval():
+    corners = np.vstack([np.zeros(3), np.eye(3)])
+    H = hidden(corners, 5000, activation=lambda u: u, init="uniform", scaling=None)
+    parameters = np.vstack([H[0], H[1:] - H[0]])
+    assert_allclose(np.quantile(parameters, [0, 0.5, 1], axis=1).T, [[0, 0.5, 1]] * 4, atol=0.03)
+
+
+def test_data_init_puts_each_bend_among_the_rows(wave):
+    H = hidden(wave[0] + 100, 500, activation="step", init="data", scaling=None)
+    assert (np.ptp(H, axis=0) == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("scaling", "scaler"), [("standard", StandardScaler), ("minmax", MinMaxScaler)]
+)
+def test_scalings_match_scikit_learn(wave, scaling, scaler):
+    X = wave[0] * [1, 10, 100, 1000] + 7
+    expected = hidden(scaler().fit_transform(X), activation="tanh", scaling=None)
+    assert_allclose(hidden(X, activation="tanh", scaling=scaling), expected, atol=1e-12)
+
+
+def test_pixels_get_one_common_scale_and_tables_do_not(rng):
+    pixels = rng.integers(0, 256, (100, 64)) * (rng.random((100, 64)) < np.linspace(0.1, 1, 64))
+    centred = (pixels - pixels.mean(axis=0)) / np.sqrt(pixels.var(axis=0).mean())
+    assert_allclose(hidden(pixels), hidden(centred, scaling=None), atol=1e-12)
+    table = pixels * np.logspace(0, 3, 64)
+    assert_allclose(hidden(table), hidden(table, scaling="standard"))
+
+
+def test_a_mixture_splits_the_neurons(wave):
+    H = hidden(wave[0], 31, activation=("step", "gaussian"))
+    assert np.isin(H, [0, 1]).all(axis=0).tolist() == [True] * 16 + [False] * 15
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize("init", ["gaussian", "uniform", "data"])
+def test_every_layer_learns_a_curve(activation, init):
+    X = np.linspace(-3, 3, 200)[:, None]
+    scaling = "standard" if activation in ("relu", "step") else "auto"
+    model = ELMRegressor(100, activation=activation, init=init, scaling=scaling, random_state=0)
+    target = np.minimum(X[:, 0], 0) ** 2
+    assert model.fit(X[::2], target[::2]).score(X[1::2], target[1::2]) > 0.85
+
+
+def test_the_layer_ignores_row_order_and_reads_weights_as_copies(wave, rng):
+    X, counts = wave[0], rng.integers(0, 4, 120)
+    weighted = HiddenLayer(random_state=0).fit(X, sample_weight=counts)
+    repeated = HiddenLayer(random_state=0).fit(rng.permutation(np.repeat(X, counts, axis=0)))
+    assert weighted.n_neurons_ == np.count_nonzero(counts)
+    assert_allclose(weighted.transform(X), repeated.transform(X), atol=1e-12)
+
+
+@pytest.mark.parametrize("activation", ["gaussian", "multiquadric", "tanh"])
+def test_very_wide_sparse_rows_give_the_same_outputs_as_their_dense_form(activation):
+    X = sparse.random(60, 5000, density=0.01, random_state=0, format="csr")
+    layer = HiddenLayer(80, activation=activation, init="data", random_state=0).fit(X)
+    assert sparse.issparse(layer._layer.weights)
+    assert_allclose(layer.transform(X), layer.transform(X.toarray()), atol=1e-12)
