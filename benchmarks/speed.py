@@ -1,0 +1,168 @@
+"""The speed of one fit, beside other packages and the machine's floor. Run with `make bench`."""
+
+import argparse
+import contextlib
+import importlib.util
+import io
+import statistics
+
+import numpy as np
+from harness import in_own_process, peak_memory, print_machine, print_table, timed
+
+SHAPES = [(1_000_000, 20, 200), (200_000, 54, 1000), (60_000, 784, 2000), (50_000, 16, 4000)]
+ALPHA = 1.0
+TEST_ROWS = 50_000
+
+
+def make_rows(n_rows, n_columns, seed):
+    """Return float32 Gaussian rows, and a smooth target of three directions with noise 0.1."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n_rows, n_columns), dtype=np.float32)
+    directions = np.random.default_rng(99).standard_normal((n_columns, 3), dtype=np.float32)
+    a, b, c = (X @ (directions / np.linalg.norm(directions, axis=0))).T
+    return X, np.sin(a) + 0.5 * np.tanh(b) * c + 0.1 * rng.standard_normal(n_rows, dtype=np.float32)
+
+
+def elmwood(n_columns, n_neurons, **changes):
+    from elmwood import ELMRegressor
+
+    options = {"activation": "tanh", "alpha": ALPHA, "random_state": 0} | changes
+    model = ELMRegressor(n_neurons, **options)
+    return model.fit, model.predict
+
+
+def hpelm(n_columns, n_neurons):
+    from hpelm import ELM
+
+    model = ELM(n_columns, 1, precision="single", norm=ALPHA)
+    model.add_neurons(n_neurons, "tanh")
+    return lambda X, y: model.train(X, y[:, None], "r"), model.predict
+
+
+def skelm(n_columns, n_neurons):
+    from skelm import ELMRegressor
+
+    model = ELMRegressor(alpha=ALPHA, n_neurons=n_neurons, ufunc="tanh", random_state=0)
+    return model.fit, model.predict
+
+
+def sklearn(n_columns, n_neurons):
+    from sklearn.kernel_approximation import RBFSampler
+    from sklearn.linear_model import Ridge
+    from sklearn.pipeline import make_pipeline
+
+    sampler = RBFSampler(gamma=0.5 / n_columns, n_components=n_neurons, random_state=0)
+    model = make_pipeline(sampler, Ridge(ALPHA, copy_X=False))
+    return model.fit, model.predict
+
+
+NAMES = {elmwood: "elmwood", hpelm: "hpelm", skelm: "scikit-elm", sklearn: "RBFSampler + Ridge"}
+
+
+def measure(library, shape, repeats, changes):
+    """Return the best fit and predict times of a few runs, the peak memory and the test error."""
+    n_rows, n_columns, n_neurons = shape
+    X, y = make_rows(n_rows, n_columns, 0)
+    X_test, y_test = make_rows(TEST_ROWS, n_columns, 1)
+    fits, predicts = [], []
+    with contextlib.redirect_stdout(io.StringIO()):
+        library(n_columns, 20, **changes)[0](X[:500], y[:500])  # imports are not part of a fit
+        with peak_memory() as peak:
+            for _ in range(repeats):
+                fit, predict = library(n_columns, n_neurons, **changes)
+                fits.append(timed(fit, X, y)[1])
+        for _ in range(repeats):
+            predicted, seconds = timed(predict, X_test)
+            predicts.append(seconds)
+    rmse = float(np.sqrt(np.mean((np.ravel(predicted) - y_test) ** 2)))
+    return {"fit": min(fits), "predict": min(predicts), "MB": peak["MB"], "rmse": rmse}
+
+
+def float32_rate():
+    """Return the operations a second of a 3,000² float32 matrix product."""
+    matrix = np.random.default_rng(0).standard_normal((3000, 3000), dtype=np.float32)
+    return 2 * 3000**3 / min(timed(np.matmul, matrix, matrix)[1] for _ in range(5))
+
+
+def compare_with_peers(shapes, repeats):
+    libraries = [each for each in NAMES if importlib.util.find_spec(each.__name__)]
+    rate = in_own_process(float32_rate)
+    print(f"Float32 matrix product: {rate / 1e9:.0f} GFLOP/s")
+    fits = {library: [] for library in libraries}
+
+    def rows():
+        for n, d, size in shapes:
+            floor = (2 * n * d * size + n * size**2 + 2 * size**3 / 3) / rate
+            for library in libraries:
+                result = in_own_process(measure, library, (n, d, size), repeats, {})
+                fits[library].append(result["fit"])
+                yield (
+                    f"{n:,} × {d}, {size:,}",
+                    NAMES[library],
+                    f"{result['fit']:.2f}",
+                    f"{floor / result['fit']:.0%}",
+                    f"{result['predict']:.3f}",
+                    f"{result['MB']:,.0f}",
+                    f"{result['rmse']:.4f}",
+                )
+
+    header = ["rows × columns, neurons", "library", "fit (s)", "share of the floor"]
+    print_table([*header, "predict (s)", "peak MB", "test RMSE"], rows())
+    rivals = {NAMES[sklearn]: fits[sklearn]}
+    if packages := [fits[each] for each in (hpelm, skelm) if each in fits]:
+        rivals["the faster ELM package"] = np.min(packages, axis=0)
+    print()
+    for name, seconds in rivals.items():
+        ratios = np.divide(seconds, fits[elmwood])
+        mean = statistics.geometric_mean(ratios)
+        print(f"{mean:.2f} times as fast as {name} (geometric mean; least {ratios.min():.2f})")
+
+
+def compare_options(shape, repeats):
+    n_rows, n_columns, n_neurons = shape
+    automatic = {"alpha": "auto", "activation": "gaussian"}
+    cases = {
+        "tanh, fixed α": (n_rows, {}),
+        'alpha="auto"': (n_rows, {"alpha": "auto"}),
+        "default layer": (n_rows, {"activation": "gaussian"}),
+        'precision="float64"': (n_rows, {"precision": "float64"}),
+        f"both defaults, {n_rows // 2:,} rows": (n_rows // 2, automatic),
+        f"both defaults, {n_rows * 10:,} rows": (n_rows * 10, automatic),
+    }
+    results = {
+        name: in_own_process(
+            measure, elmwood, (n, n_columns, n_neurons), repeats if n <= n_rows else 1, changes
+        )
+        for name, (n, changes) in cases.items()
+    }
+    base = results["tanh, fixed α"]["fit"]
+    print_table(
+        [
+            f"{n_rows:,} × {n_columns}, {n_neurons:,} neurons",
+            "fit (s)",
+            "ratio",
+            "peak MB",
+            "test RMSE",
+        ],
+        (
+            (
+                name,
+                f"{r['fit']:.2f}",
+                f"{r['fit'] / base:.2f}",
+                f"{r['MB']:.0f}",
+                f"{r['rmse']:.4f}",
+            )
+            for name, r in results.items()
+        ),
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=2, help="the best of this many runs counts")
+    parser.add_argument("--shrink", type=int, default=1, help="divide rows and neurons by this")
+    arguments = parser.parse_args()
+    shapes = [(n // arguments.shrink, d, size // arguments.shrink) for n, d, size in SHAPES]
+    print_machine()
+    compare_with_peers(shapes, arguments.repeats)
+    compare_options(shapes[1], arguments.repeats)
