@@ -1,0 +1,200 @@
+"""The extreme learning machine that finds its own size."""
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+from elmwood.common.memory import require_memory
+from elmwood.common.options import check_count, check_number, draw_seed, make_rng
+from elmwood.engine.model import Fit, Problem
+from elmwood.estimators.base import RidgeClassifier, RidgeEstimator, RidgeRegressor
+from elmwood.estimators.docs import with_shared_docs
+from elmwood.estimators.hidden_layer import HiddenLayer, copy_columns, layer_for
+from elmwood.features.layer import Layer
+from elmwood.features.neurons import LayerRecipe
+from elmwood.variants.growth import grow
+
+
+class LayerVariant(RidgeEstimator):
+    """A ridge estimator whose hidden layer is stored only in its fit."""
+
+    @property
+    def n_neurons_(self) -> int:
+        """The number of neurons in the model."""
+        return self._solution().model.features.n_features
+
+    @property
+    def hidden_layer_(self) -> HiddenLayer:
+        """The model's neurons, as a fitted transformer."""
+        neurons = self._solution().model.features
+        assert isinstance(neurons, Layer)
+        source = getattr(self, "hidden_layer", None) or self
+        names = ("activation", "init", "scaling", "width")
+        layer = HiddenLayer(neurons.n_features, **{name: getattr(source, name) for name in names})
+        layer._layer = neurons
+        copy_columns(self, layer)
+        return layer
+
+    def _draw_layer(self, problem: Problem) -> Layer:
+        """Draw the layer that the parameters describe, if the sums over its neurons can be held."""
+        size = getattr(self.hidden_layer or self, "n_neurons", None)
+        if isinstance(size, Integral):
+            require_memory(48.0 * int(size) ** 2, f"A fit of {size:,} neurons", "Lower n_neurons.")
+        return layer_for(self, problem.X, problem.weights)._layer
+
+    def _seed(self) -> int:
+        """Return one seed for several fits that must draw alike."""
+        rng = make_rng(self.random_state)
+        return int(self.random_state) if isinstance(self.random_state, Integral) else draw_seed(rng)
+
+
+class GrowingEstimator(LayerVariant):
+    """A ridge estimator on a layer that doubles until that stops helping."""
+
+    def _solve(self, problem: Problem) -> Fit:
+        recipe = LayerRecipe.check(None, self.activation, self.init, self.scaling, self.width)
+        most = check_count("max_neurons", self.max_neurons, minimum=len(recipe.activations))
+        tol, seed = check_number("tol", self.tol, at_least=0, at_most=0.5), self._seed()
+
+        def draw(size: int) -> Layer:
+            return replace(recipe, n_neurons=size).draw(problem.X, problem.weights, make_rng(seed))
+
+        growth = grow(draw, problem, most, tol, seed)
+        self.sizes_, self.size_errors_ = growth.sizes, growth.errors
+        return growth.fit
+
+
+@with_shared_docs
+class GrowingELMClassifier(RidgeClassifier, GrowingEstimator):
+    """An ELM classifier that doubles its layer until more neurons stop helping.
+
+    The result is the `ELMClassifier` of `n_neurons_` neurons and the same integer `random_state`.
+
+    Parameters
+    ----------
+    max_neurons : int, default=4000
+        The largest layer to try. Growth also ends just short of the number of distinct rows.
+    tol : float, default=0.005
+        Growth stops once a doubling lowers the leave-one-out RMSE by less than this share.
+    {activation, init, scaling, width, alpha, fit_intercept, precision}
+    {class_weight, encoding, n_jobs, verbose, random_state}
+
+    Attributes
+    ----------
+    n_neurons_ : int
+        The size kept: the last tried, unless it was worse by more than `tol`.
+    sizes_ : ndarray of shape (n_sizes,)
+        The sizes tried.
+    size_errors_ : ndarray of shape (n_sizes,)
+        The leave-one-out mean squared error of each, at its best penalty.
+    {classes_, hidden_layer_, alpha_, alphas_, loo_errors_, coef_, intercept_}
+    {n_features_in_, feature_names_in_}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from elmwood import GrowingELMClassifier
+    >>> X, y = make_moons(3000, noise=0.3, random_state=0)
+    >>> model = GrowingELMClassifier(random_state=0).fit(X[:2000], y[:2000])
+    >>> model.n_neurons_ < 300, model.score(X[2000:], y[2000:]) > 0.89
+    (True, True)
+    """
+
+    def __init__(
+        self,
+        max_neurons: int = 4000,
+        *,
+        tol: float = 0.005,
+        activation: Any = "gaussian",
+        init: str = "auto",
+        scaling: str | None = "auto",
+        width: float = 1.0,
+        alpha: Any = "auto",
+        fit_intercept: bool = True,
+        precision: str = "auto",
+        class_weight: Any = None,
+        encoding: str = "one_hot",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.max_neurons = max_neurons
+        self.tol = tol
+        self.activation = activation
+        self.init = init
+        self.scaling = scaling
+        self.width = width
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.precision = precision
+        self.class_weight = class_weight
+        self.encoding = encoding
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+
+@with_shared_docs
+class GrowingELMRegressor(RidgeRegressor, GrowingEstimator):
+    """An ELM regressor that doubles its layer until more neurons stop helping.
+
+    The result is the `ELMRegressor` of `n_neurons_` neurons and the same integer `random_state`.
+
+    Parameters
+    ----------
+    max_neurons : int, default=4000
+        The largest layer to try. Growth also ends just short of the number of distinct rows.
+    tol : float, default=0.005
+        Growth stops once a doubling lowers the leave-one-out RMSE by less than this share.
+    {activation, init, scaling, width, alpha, fit_intercept, precision}
+    {n_jobs, verbose, random_state}
+
+    Attributes
+    ----------
+    n_neurons_ : int
+        The size kept: the last tried, unless it was worse by more than `tol`.
+    sizes_ : ndarray of shape (n_sizes,)
+        The sizes tried.
+    size_errors_ : ndarray of shape (n_sizes,)
+        The leave-one-out mean squared error of each, at its best penalty.
+    {hidden_layer_, alpha_, alphas_, loo_errors_, coef_, intercept_}
+    {n_features_in_, feature_names_in_}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from elmwood import GrowingELMRegressor
+    >>> X, y = make_friedman1(3000, n_features=5, noise=1, random_state=0)
+    >>> model = GrowingELMRegressor(random_state=0).fit(X[:2500], y[:2500])
+    >>> model.n_neurons_ < 1000, model.score(X[2500:], y[2500:]) > 0.93
+    (True, True)
+    """
+
+    def __init__(
+        self,
+        max_neurons: int = 4000,
+        *,
+        tol: float = 0.005,
+        activation: Any = "gaussian",
+        init: str = "auto",
+        scaling: str | None = "auto",
+        width: float = 1.0,
+        alpha: Any = "auto",
+        fit_intercept: bool = True,
+        precision: str = "auto",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.max_neurons = max_neurons
+        self.tol = tol
+        self.activation = activation
+        self.init = init
+        self.scaling = scaling
+        self.width = width
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.precision = precision
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state

@@ -1,0 +1,1 @@
+"""The rest of the family: pruned, grown, robust, sparse and ranking models."""
