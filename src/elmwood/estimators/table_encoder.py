@@ -66,9 +66,10 @@ class TableEncoder(TransformerMixin, Estimator):
         """
         self._encoding = learn_encoding(X, self.categorical)
         self.n_features_in_ = len(self._encoding.columns)
-        vars(self).pop("feature_names_in_", None)
         if self._encoding.named:
             self.feature_names_in_ = np.array(self._encoding.names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         return self
 
     def transform(self, X: Table) -> Array:

@@ -1,5 +1,7 @@
 """Dates and times in their common spellings."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from elmwood.tables.cells import blank_out
@@ -16,17 +18,25 @@ _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
 _ZONED = ("%H:%M:%S%.f%#z", "%H:%M%#z")
 
 
+def likely_formats(sample: pl.Series, forms: Sequence[str] = ()) -> list[str]:
+    """Return the formats, among `forms` or the common ones, that fit half of some cells."""
+    if not forms and not sample.str.contains(r"\d.*[-/.: ].*\d|\pL \d{4}$").any():
+        return []
+    days = _regular(sample).str.replace(r" \d\d?:\d\d.*", "")
+
+    def fits(form: str) -> bool:
+        # Any format understands ISO dates, so some cell must be in this very one.
+        own = form == TIME or _strictly(days, form).count() or _strictly(sample, form).count()
+        return bool(own) and parse_dates(sample, form).count() >= len(sample) / 2
+
+    return list(filter(fits, forms or [TIME, *_FORMATS]))
+
+
 def date_formats(text: pl.Series) -> list[str]:
     """Return each format that reads all of the cells; more than one means that they disagree."""
     text = text.drop_nulls().unique(maintain_order=True)
-    if text.is_empty() or not text.head(20).str.contains(r"\d.*[-/.: ].*\d|\pL \d{4}$").all():
-        return []
-    if not parse_dates(text.head(20), TIME).has_nulls():
-        return [] if parse_dates(text, TIME).has_nulls() else [TIME]
     readings: dict[str, pl.Series] = {}
-    for form in _FORMATS:
-        if parse_dates(text.head(5), form).has_nulls():
-            continue
+    for form in likely_formats(text.head(20)):
         dates = parse_dates(text, form)
         if not dates.has_nulls() and not any(map(dates.equals, readings.values())):
             readings[form] = dates

@@ -95,7 +95,7 @@ def _from_pandas(column: Any) -> pl.Series:
         return _from_numpy(column.to_numpy())
     if column.dtype.kind == "f":
         return _from_numpy(column.to_numpy(float, na_value=np.nan))
-    return _from_objects(np.where(column.isna(), None, column.astype(object)).tolist())
+    return _from_objects(column.astype(object).where(column.notna(), None).tolist())
 
 
 def _from_numpy(values: Array) -> pl.Series:

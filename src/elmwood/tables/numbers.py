@@ -31,6 +31,8 @@ def _parse_decorated(text: pl.Series, decimal: str) -> pl.Series:
     whole = rf"[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}|\d*"
     bare = (
         pl.col("text")
+        .str.replace_all("[²³]", "^")  # a power must not be normalised to a digit
+        .str.normalize("NFKC")
         .str.replace_all("[−–]", "-")
         .str.replace(rf"\s*{_CURRENCY}\s*", "")
         .str.replace(r"^\((.*)\)$|^([^-]+)-$", "-${1}${2}")  # as accountants write a loss
