@@ -196,6 +196,16 @@ def test_defaults_are_good_on_raw_data(load, model, least):
     assert cross_val_score(model(random_state=0), *load(return_X_y=True), cv=folds).mean() > least
 
 
+def test_one_far_out_row_does_not_decide_a_classifiers_alpha(rng):
+    X = rng.normal(size=(600, 2))
+    y = np.sin(3 * X[:, 0]) > X[:, 1]
+    X[0] = 1e4, -3e3
+    model = ELMClassifier(200, activation="relu", scaling=None, random_state=0).fit(
+        X[:400], y[:400]
+    )
+    assert model.score(X[400:], y[400:]) > 0.93
+
+
 def test_progress_goes_to_standard_error_when_asked(wave, capsys):
     regressor().fit(*wave)
     assert capsys.readouterr() == ("", "")

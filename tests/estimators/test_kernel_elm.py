@@ -63,14 +63,14 @@ def test_an_offset_in_float32_costs_no_digits(scaling):
     assert_allclose(model.fit(far, y).predict(far), model.fit(X, y).predict(X), atol=1e-4)
 
 
-def test_the_width_follows_the_target(rng):
+@pytest.mark.parametrize("frequency", [1, 20, 80])
+def test_the_chosen_width_is_as_good_as_any_on_a_fine_grid(rng, frequency):
     X = rng.uniform(-1, 1, (400, 1))
-    slow, quick = (
-        KernelELMRegressor().fit(X, np.sin(k * X[:, 0]) + 0.1 * rng.normal(size=400))
-        for k in (1, 20)
-    )
-    assert quick.gamma_ > 8 * slow.gamma_
-    assert quick.score(X, np.sin(20 * X[:, 0])) > 0.99
+    y = np.sin(frequency * X[:, 0]) + 0.1 * rng.normal(size=400)
+    grid = [KernelELMRegressor(gamma=gamma).fit(X, y) for gamma in np.logspace(-2, 3, 16)]
+    model = KernelELMRegressor().fit(X, y)
+    assert model.loo_errors_.min() < 1.02 * min(each.loo_errors_.min() for each in grid)
+    assert model.score(X, np.sin(frequency * X[:, 0])) > 0.99
 
 
 def test_a_kernel_too_large_for_memory_is_refused(rng):

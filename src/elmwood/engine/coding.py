@@ -7,7 +7,6 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, softmax
 
-from elmwood.backends.rows import Targets
 from elmwood.common.labels import Labels
 from elmwood.common.types import Array, Rows
 from elmwood.engine.model import HeldOut
@@ -27,6 +26,10 @@ class CodedRows:
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.codes), int(np.prod(self.codes.shape[1:] + self.table.shape[1:]))
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.table.min(), self.table.max()
 
     def __getitem__(self, rows: Rows) -> Array:
         return self.table[self.codes[rows].astype(np.intp, copy=False)]
@@ -55,7 +58,7 @@ class ClassCoding:
             )
         return cls(labels.classes, "binary" if len(labels.classes) <= 2 else encoding)
 
-    def targets(self, codes: Array) -> Targets:
+    def targets(self, codes: Array) -> CodedRows:
         """Return the targets of rows with these class positions, or these indicators."""
         count = len(self.classes)
         if self.kind == "one_hot":
@@ -86,7 +89,9 @@ class ClassCoding:
 
     def calibrated(self, held_out: HeldOut, codes: Array) -> "ClassCoding":
         """Return this coding with the temperature of least log loss on the held-out rows."""
-        scores, weights = self.scores(held_out.outputs), held_out.weights
+        low, high = self.targets(codes).bounds
+        # Clipped, so that a few wild outputs do not flatten every probability.
+        scores, weights = self.scores(held_out.outputs.clip(low - 2, high + 2)), held_out.weights
         codes = codes[held_out.indices]
         paired = self.kind in ("binary", "multilabel")
         truth = codes.astype(float) if paired else np.eye(len(self.classes))[codes]

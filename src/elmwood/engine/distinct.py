@@ -1,12 +1,13 @@
 """Merging identical training rows, so that none is predicted from its own copy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from elmwood.backends.rows import Targets
 from elmwood.backends.threads import Workers, split_rows
 from elmwood.common.types import Array, Matrix, Rows
+from elmwood.engine.coding import CodedRows
 from elmwood.engine.model import HeldOut
 from elmwood.features.hashing import hash_rows
 from elmwood.features.pilot import subsample
@@ -43,7 +44,10 @@ class DistinctRows:
 
     def probe(self, rows: Array, Y: Targets) -> Probe:
         """Return these rows as a probe, given their features or their positions."""
-        return Probe(rows, Y[self.indices].astype(float), self.weights, self.leaving)
+        probe = Probe(rows, Y[self.indices].astype(float), self.weights, self.leaving)
+        # An output beyond the last class's code is no worse than one on it. Unclipped, one far-out
+        # row could decide α for all the rest.
+        return replace(probe, bounds=Y.bounds) if isinstance(Y, CodedRows) else probe
 
 
 def distinct_rows(

@@ -77,7 +77,7 @@ def _fit_many_rows(
     if not isinstance(alpha, float):
         assert distinct is not None
         path = leave_one_out_path(system, distinct.probe(values, Y), alpha)
-        if may_refine and path.wants_less_than(system.noise):
+        if may_refine and path.limited_by_rounding:
             return None
         alpha = path.best
 

@@ -63,7 +63,8 @@ _ENTRIES = dedent("""
     alphas_ : ndarray of shape (n_candidates,)
         The penalties compared, unless `alpha` was one number.
     loo_errors_ : ndarray of shape (n_candidates,)
-        The leave-one-out mean squared error of each, in the targets' units squared.
+        The leave-one-out mean squared error of each, in the targets' units squared. A classifier's
+        outputs are first clipped to the range of its class codes.
     coef_ : ndarray of shape (n_outputs, n_features) or (n_features,)
         The output weights.
     intercept_ : ndarray of shape (n_outputs,) or float

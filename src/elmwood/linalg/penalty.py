@@ -1,6 +1,6 @@
 """Choosing the ridge penalty α."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,17 +23,19 @@ class PenaltyPath:
 
     alphas: Array
     errors: Array
+    floor: float = 0.0  # penalties below it are lost in the rounding of the sums
 
     @property
     def best(self) -> float:
         """The α of least error; of those that tie to within rounding, the smallest."""
         return float(self.alphas[self.errors <= self.errors.min() * (1 + 1e-9)].min())
 
-    def wants_less_than(self, floor: float) -> bool:
-        """Tell whether the error is least at or below `floor`, and still falling there."""
-        higher = self.errors[self.alphas >= 5 * floor]
-        falling = higher.size == 0 or self.errors.min() < 0.995 * higher.min()
-        return self.best < 1.5 * floor and falling
+    @property
+    def limited_by_rounding(self) -> bool:
+        """Tell whether the error is least at or below the floor, and still falling there."""
+        higher = self.errors[self.alphas >= 2 * self.floor]
+        falling = higher.size == 0 or self.errors.min() < 0.997 * higher.min()
+        return self.best < 1.5 * self.floor and falling
 
 
 def check_penalty(alpha: Any) -> Penalty:
@@ -50,16 +52,22 @@ def check_penalty(alpha: Any) -> Penalty:
     return np.array([check_number("each alpha", each, at_least=0) for each in alpha])
 
 
-def default_candidates(system: System) -> Array:
-    """Return penalties from the smallest that rounding allows to one that flattens the fit."""
-    smallest = max(system.noise / system.norm, _SMALLEST_SHARE)
-    steps = np.arange(round(_STEPS_PER_DECADE * np.log10(10 / smallest)) + 1)
-    return system.norm * smallest * 10 ** (steps / _STEPS_PER_DECADE)
+def penalty_spectrum(system: System, candidates: Array | None) -> tuple[Spectrum, float]:
+    """Decompose the system for its candidates, and return the floor that rounding puts under α.
+
+    By default they run from that floor to a penalty that flattens the fit.
+    """
+    spectrum = Spectrum.of(system.matrix, np.empty(0), system.noise)
+    floor = 0.0 if spectrum.values[0] > 2 * system.noise else system.noise
+    if candidates is None:
+        smallest = max((floor or system.noise / 100) / system.norm, _SMALLEST_SHARE)
+        steps = np.arange(round(_STEPS_PER_DECADE * np.log10(10 / smallest)) + 1)
+        candidates = system.norm * smallest * 10 ** (steps / _STEPS_PER_DECADE)
+    return replace(spectrum, alphas=candidates), floor
 
 
 def leave_one_out_path(system: System, probe: Probe, candidates: Array | None) -> PenaltyPath:
     """Return the exact leave-one-out error of every candidate, from one eigendecomposition."""
-    alphas = default_candidates(system) if candidates is None else candidates
-    spectrum = Spectrum.of(system.matrix, alphas, system.noise)
+    spectrum, floor = penalty_spectrum(system, candidates)
     errors = [probe.error(outputs) for outputs in system.held_out(spectrum, probe)]
-    return PenaltyPath(alphas, np.array(errors))
+    return PenaltyPath(spectrum.alphas, np.array(errors), floor)

@@ -41,11 +41,12 @@ class Probe:
     targets: Array
     weights: Array  # how much each counts in the error
     leaving: Array  # how much weight leaves the fit with each
+    bounds: tuple[float, float] = (-np.inf, np.inf)  # outputs are clipped to these first
 
     def error(self, outputs: Array) -> float:
         """Return the weighted mean squared error of outputs for these rows."""
         with np.errstate(over="ignore"):
-            squares = np.square(outputs - self.targets).mean(axis=1)
+            squares = np.square(outputs.clip(*self.bounds) - self.targets).mean(axis=1)
         return float(np.average(squares, weights=self.weights))
 
 
