@@ -8,9 +8,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from elmwood import datasets, theory
     from elmwood.estimators.elm import ELMClassifier, ELMRegressor
     from elmwood.estimators.hidden_layer import HiddenLayer
     from elmwood.estimators.kernel_elm import KernelELMClassifier, KernelELMRegressor
+    from elmwood.estimators.markov_elm import MarkovELMClassifier, MarkovELMRegressor
+    from elmwood.estimators.markov_sampler import MarkovSampler
 
 __version__ = "0.1.0"
 
@@ -20,9 +23,16 @@ __all__ = [
     "HiddenLayer",
     "KernelELMClassifier",
     "KernelELMRegressor",
+    "MarkovELMClassifier",
+    "MarkovELMRegressor",
+    "MarkovSampler",
+    "datasets",
+    "theory",
 ]
 
 _HOMES = {
+    "estimators.markov_elm": ("MarkovELMClassifier", "MarkovELMRegressor"),
+    "estimators.markov_sampler": ("MarkovSampler",),
     "estimators.elm": ("ELMClassifier", "ELMRegressor"),
     "estimators.hidden_layer": ("HiddenLayer",),
     "estimators.kernel_elm": ("KernelELMClassifier", "KernelELMRegressor"),

@@ -1,0 +1,1 @@
+"""Choosing training rows with a Markov chain."""
