@@ -76,6 +76,7 @@ class GrowingELMClassifier(RidgeClassifier, GrowingEstimator):
         The largest layer to try. Growth also ends just short of the number of distinct rows.
     tol : float, default=0.005
         Growth stops once a doubling lowers the leave-one-out RMSE by less than this share.
+        With ``alpha="auto"``, it goes on while the model does no better than a constant.
     {activation, init, scaling, width, alpha, fit_intercept, precision}
     {class_weight, encoding, n_jobs, verbose, random_state}
 
@@ -146,6 +147,7 @@ class GrowingELMRegressor(RidgeRegressor, GrowingEstimator):
         The largest layer to try. Growth also ends just short of the number of distinct rows.
     tol : float, default=0.005
         Growth stops once a doubling lowers the leave-one-out RMSE by less than this share.
+        With ``alpha="auto"``, it goes on while the model does no better than a constant.
     {activation, init, scaling, width, alpha, fit_intercept, precision}
     {n_jobs, verbose, random_state}
 

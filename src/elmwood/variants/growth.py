@@ -12,6 +12,7 @@ from elmwood.features.layer import Layer
 from elmwood.features.pilot import draw_pilot
 
 _FEWEST = 100  # neurons to start from; below it, one draw's luck hides the trend
+_BLIND = 0.98  # the share of a constant's error above which a fit has learnt nothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,9 @@ def grow(
         before, now = np.sqrt([np.inf, *errors][-2:])
         if now <= before * (1 + tol):  # a smaller rise than that is noise
             kept = replace(fit, moments=None)
-        if now >= before * (1 - tol):
+        # A layer too coarse to beat a constant, which the largest α gives, is on no plateau yet.
+        blind = problem.penalty is None and errors[-1] > _BLIND * fit.path.errors[-1]
+        if now >= before * (1 - tol) and not blind:
             break
     return Growth(kept, np.array(sizes[: len(errors)]), np.array(errors))
 
