@@ -8,12 +8,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from elmwood import datasets, theory
+    from elmwood import datasets, spectral, theory
     from elmwood.estimators.elm import ELMClassifier, ELMRegressor
     from elmwood.estimators.hidden_layer import HiddenLayer
     from elmwood.estimators.kernel_elm import KernelELMClassifier, KernelELMRegressor
     from elmwood.estimators.markov_elm import MarkovELMClassifier, MarkovELMRegressor
     from elmwood.estimators.markov_sampler import MarkovSampler
+    from elmwood.estimators.semi_supervised import SemiSupervisedELMClassifier
+    from elmwood.estimators.spectral_regression import SpectralRegression
+    from elmwood.estimators.table_encoder import TableEncoder
+    from elmwood.estimators.unsupervised import UnsupervisedELM
 
 __version__ = "0.1.0"
 
@@ -26,11 +30,20 @@ __all__ = [
     "MarkovELMClassifier",
     "MarkovELMRegressor",
     "MarkovSampler",
+    "SemiSupervisedELMClassifier",
+    "SpectralRegression",
+    "TableEncoder",
+    "UnsupervisedELM",
     "datasets",
+    "spectral",
     "theory",
 ]
 
 _HOMES = {
+    "estimators.table_encoder": ("TableEncoder",),
+    "estimators.semi_supervised": ("SemiSupervisedELMClassifier",),
+    "estimators.unsupervised": ("UnsupervisedELM",),
+    "estimators.spectral_regression": ("SpectralRegression",),
     "estimators.markov_elm": ("MarkovELMClassifier", "MarkovELMRegressor"),
     "estimators.markov_sampler": ("MarkovSampler",),
     "estimators.elm": ("ELMClassifier", "ELMRegressor"),

@@ -105,3 +105,23 @@ def _weights_by_class(class_weight: Any, classes: list[Any], totals: Array) -> A
     return np.array(
         [check_number("each class_weight", class_weight.get(c, 1), at_least=0) for c in classes]
     )
+
+
+def check_partial_labels(y: Table, n_rows: int, unlabeled: Any) -> Labels:
+    """Read labels of which some are None, NaN or `unlabeled`. Those rows get the position −1."""
+    values = as_targets(y, n_rows, one_column=True)
+    if values.ndim != 1:
+        raise ValueError(f"y should be a 1d array of labels; got the shape {values.shape}.")
+    known = ~find_gaps(values)
+    if unlabeled is not None:
+        # A list such as ["cat", -1] may have become text on its way here.
+        marker = str(unlabeled) if values.dtype.kind == "U" else unlabeled
+        known[known] = values[known] != marker
+    if not known.any():
+        raise ValueError("No row of y has a label. Label at least one row in each of two classes.")
+    if values.dtype.kind == "f":
+        require_finite(np.where(known, values, 0), "y", "Mark rows that have no label with NaN.")
+    labels = check_labels(values[known], int(known.sum()))
+    codes = np.full(n_rows, -1)
+    codes[known] = labels.codes
+    return Labels(labels.classes, codes)

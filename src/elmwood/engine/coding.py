@@ -107,3 +107,9 @@ class ClassCoding:
         low, high = np.log(_SHARPNESS_RANGE)
         best = low if slope(low) >= 0 else high if slope(high) <= 0 else brentq(slope, low, high)
         return replace(self, sharpness=float(np.exp(best)))
+
+    def least_log_loss(self, held_out: HeldOut, codes: Array) -> float:
+        """Return the log loss of held-out rows, each of one class, at the best temperature."""
+        chances = self.calibrated(held_out, codes).probabilities(self.scores(held_out.outputs))
+        own = chances[np.arange(len(chances)), codes[held_out.indices]]
+        return float(np.average(-np.log(np.maximum(own, 1e-9)), weights=held_out.weights))

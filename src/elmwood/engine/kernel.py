@@ -51,12 +51,7 @@ class KernelRecipe:
             )
         rng = np.random.default_rng(0)  # an exact method should give one answer
         distinct = distinct_rows(X, problem.Y, problem.weights, X.shape[0], rng, problem.workers)
-        require_memory(
-            17.0 * len(distinct) ** 2,  # the matrix and its factor
-            f"The exact kernel matrix of {len(distinct):,} rows",
-            'Use a hidden layer (ELMClassifier, ELMRegressor or mapping="elm"), whose memory does '
-            "not grow with the rows.",
-        )
+        self.require_room(len(distinct))
         features: FeatureMap = PrecomputedMap(distinct.indices)
         if self.kernel.name != "precomputed":
             scaler = self._scaler(problem, rng)
@@ -66,6 +61,15 @@ class KernelRecipe:
         matrix = features_of(features, rows, "float64", problem.workers)
         readout, alpha, path, held_out = solve_dual(matrix, problem, distinct, rng)
         return Fit(Model(features, readout, "float64"), alpha, path, held_out)
+
+    def require_room(self, n_rows: int) -> None:
+        """Refuse a kernel matrix that cannot be held."""
+        require_memory(
+            17.0 * n_rows**2,  # the matrix and its factor
+            f"The exact kernel matrix of {n_rows:,} rows",
+            'Use a hidden layer (ELMClassifier, ELMRegressor or mapping="elm"), whose memory does '
+            "not grow with the rows.",
+        )
 
     def _scaler(self, problem: Problem, rng: np.random.Generator) -> Scaler:
         pilot = draw_pilot(problem.X, problem.weights, rng)

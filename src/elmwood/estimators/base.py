@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from elmwood.backends.threads import Workers
 from elmwood.common.inputs import check_numeric_targets, check_rows, check_weights
-from elmwood.common.labels import apply_class_weight, check_labels
+from elmwood.common.labels import Labels, apply_class_weight, check_labels
 from elmwood.common.options import check_choice, check_flag
 from elmwood.common.types import Array, Table
 from elmwood.engine.coding import ENCODINGS, ClassCoding
@@ -125,6 +125,12 @@ class ScoringClassifier(ClassifierMixin):
     _coding: ClassCoding
     _outputs: Callable[[Table], Array]
 
+    def _keep(self, fit: Fit, coding: ClassCoding, labels: Labels) -> None:
+        """Store a fit, and calibrate the probabilities on its held-out outputs."""
+        assert fit.held_out is not None
+        self._coding = coding.calibrated(fit.held_out, labels.codes)
+        self._fit = replace(fit, held_out=None)
+
     @property
     def classes_(self) -> Array:
         """The class labels, sorted."""
@@ -211,10 +217,7 @@ class RidgeClassifier(ScoringClassifier, RidgeEstimator):
         weights = apply_class_weight(self.class_weight, labels, weights)
         coding = ClassCoding.of(labels, encoding)
         problem = self._problem(X, coding.targets(labels.codes), weights, wants_held_out=True)
-        fit = self._solve(problem)
-        assert fit.held_out is not None
-        self._coding = coding.calibrated(fit.held_out, labels.codes)
-        self._fit = replace(fit, held_out=None)
+        self._keep(self._solve(problem), coding, labels)
         return self
 
     def __sklearn_tags__(self) -> Tags:

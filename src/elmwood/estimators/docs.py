@@ -51,6 +51,15 @@ _ENTRIES = dedent("""
         The degree of the polynomial kernel.
     coef0 : float, default=1
         The constant in the polynomial and sigmoid kernels.
+    n_neighbors : int or "auto", default="auto"
+        Rows that each row is linked to in the graph. "auto" is 5, or fewer on tiny tables.
+    affinity : {"heat", "binary"}, matrix or callable, default="heat"
+        The weights of the links, as in `elmwood.spectral.neighbor_graph`; or a precomputed
+        symmetric graph of the training rows; or a function from rows to their graph.
+    graph_ : sparse array of shape (n_graph_rows, n_graph_rows)
+        The graph, if one was needed.
+    graph_rows_ : ndarray of shape (n_graph_rows,)
+        The training rows that are its nodes: all of them up to 30,000, and then a sample.
     n_jobs : int, optional
         Threads to use. By default every core, within any limit set on BLAS. The result does not
         depend on it.
