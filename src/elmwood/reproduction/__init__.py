@@ -1,0 +1,1 @@
+"""The experiments of the Markov paper, with controls."""
