@@ -84,7 +84,7 @@ def test_a_clean_array_is_unchanged_and_later_gaps_are_filled():
     X = np.column_stack([np.arange(31.0), np.full(31, 1e308)])
     encoder = TableEncoder().fit(X)
     assert_array_equal(encoder.transform(X), X, strict=True)
-    assert not np.shares_memory(encoder.transform(X[:, ::-1] % 7), X)
+    assert not np.shares_memory(encoder.transform(X), X)
     assert_array_equal(encoder.transform([[np.nan, np.nan]]), [[15, 1e308]])
 
 
@@ -93,6 +93,8 @@ def test_forced_categories_agree_with_one_hot_encoder():
     encoder = TableEncoder(categorical=[0]).fit(X)
     for same in (X, X.astype(float), X.astype(str)):
         assert_array_equal(encoder.transform(same), OneHotEncoder().fit_transform(X).toarray())
+    declared = pd.DataFrame({"zone": pd.Categorical(X.ravel())})
+    assert_array_equal(TableEncoder().fit_transform(declared), encoder.transform(X))
     with pytest.raises(ValueError, match=r"categorical.*0 to 0"):
         TableEncoder(categorical=[1]).fit(X)
 

@@ -121,8 +121,8 @@ def test_another_column_settles_an_ambiguous_one():
         ("", "empty"),
         ("a,b\n", "no rows"),
         (bytes(range(256)) * 4, "binary"),
-        ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "Line 3 has 2 cells"),
-        ("a,b\n1,2\n\n3,4,5\n6,7\n", "Line 4 has 3 cells"),
+        ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "3 columns, but line 3 has 2"),
+        ("a,b\n1,2\n\n3,4,5\n6,7\n", "2 columns, but line 4 has 3"),
         ('a,b\n1,x\n2,"y\n3,z\n', "quote opened at line 3"),
         ('a,b\n1,x\n2,"y\n3,"z"\n', "quote opened at line 3"),
         ("a,a\n1,2\n", "More than one column is named 'a'"),
@@ -237,3 +237,14 @@ def test_a_frequent_far_out_value_is_pointed_out(rng):
 
 def test_a_sparse_first_row_is_data_and_not_a_title():
     assert read("x,,,\n" + "y,1,2,3\n" * 5)["column_1"] == ["x", *"yyyyy"]
+
+
+def test_names_that_are_numbers_comments_and_versions_are_not_misread():
+    assert read("0,1,2,y\n.5,.1,.2,a\n.1,.2,.3,b\n")["1"] == [0.1, 0.2]
+    assert read("# by Ann, Bo, Cy\n# draft\na b\n1 2\n4 5\n") == {"a": [1, 4], "b": [2, 5]}
+    assert read("v,n\n1.2.10,1\n1.3.11,2\n")["v"] == ["1.2.10", "1.3.11"]
+
+
+def test_points_beside_decimal_commas_are_not_taken_on_trust():
+    with pytest.raises(TableError, match=r"'12\.000' at line 1.*--decimal"):
+        read('{"a": "12.000", "b": "0,5"}\n')

@@ -25,6 +25,8 @@ def likely_formats(sample: pl.Series, forms: Sequence[str] = ()) -> list[str]:
     days = _regular(sample).str.replace(r" \d\d?:\d\d.*", "")
 
     def fits(form: str) -> bool:
+        if form == "%d.%m.%y" and not forms and sample.str.contains(r"^\d\.\d\.").all():
+            return False  # version numbers, such as 1.2.10
         # Any format understands ISO dates, so some cell must be in this very one.
         own = form == TIME or _strictly(days, form).count() or _strictly(sample, form).count()
         return bool(own) and parse_dates(sample, form).count() >= len(sample) / 2

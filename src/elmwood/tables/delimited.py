@@ -150,7 +150,7 @@ class _File:
                 continue
             if len(row) < width or "".join(row[width:]).strip():
                 raise TableError(
-                    f"Line {line:,} has {len(row):,} cells, but the table has {width:,} columns: "
+                    f"The table has {width:,} columns, but line {line:,} has {len(row):,}: "
                     f"{listed([self.sep.join(row)])}. Correct the line, or give the right --sep."
                 )
             rows.append(row[:width])
@@ -161,6 +161,7 @@ class _File:
 
 
 def _find_separator(start: bytes) -> str:
+    start = re.sub(rb"(?m)^# .*\n", b"", start)  # comments are prose
     heads = {sep: _try_separator(start, sep) for sep in _SEPARATORS + " "}
     shapes = {sep: _usual(rows) for sep, rows in heads.items()}
     fitting = [sep for sep in _SEPARATORS if shapes[sep][0] > 1]

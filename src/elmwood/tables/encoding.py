@@ -152,7 +152,7 @@ def learn_encoding(table: Table, categorical: Iterable[str | int] | None = ()) -
     _require_rows(frame)
     names = frame.names or tuple(f"x{k}" for k in range(frame.shape[1]))
     require_distinct(names)
-    forced = _forced_places(categorical, names)
+    forced = _forced_places(categorical, names) | frame.categorical
     columns: list[Column]
     if frame.matrix is not None and not forced and _is_finite(frame.matrix):
         columns = [NumberColumn.learn(n, frame.matrix[:, k], False) for k, n in enumerate(names)]

@@ -79,7 +79,8 @@ def _member_pieces(
         raise TableError(f"It has {len(member.names):,} columns; the first has {len(names):,}.")
     stored = [k for k in wanted if names[k] not in fixed]
     places = dict(zip(stored, locate([names[k] for k in stored], member.names), strict=True))
-    for piece in member.pieces(list(places.values()), {places[k] for k in stored if k in numeric}):
+    floats = {places[k] for k in stored if k in numeric}
+    for piece in member.pieces(list(places.values()), floats):
         cells = {
             k: piece.cells[places[k]]
             if k in places
@@ -87,6 +88,8 @@ def _member_pieces(
             for k in wanted
         }
         yield Piece(cells, piece.lines, f"{piece.wording} of {file}")
+        floats.clear()  # the caller may have learnt more from that piece
+        floats.update(places[k] for k in stored if k in numeric)
 
 
 def _partitions(file: Path) -> dict[str, str]:

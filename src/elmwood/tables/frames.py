@@ -19,13 +19,15 @@ class Frame:
     """A table whose columns are converted only when asked for.
 
     `names` is None where columns have only positions. `matrix` is the table itself if it is a
-    numeric array, which then needs no work column by column.
+    numeric array, which then needs no work column by column. `categorical` holds the positions of
+    columns whose own type says that they are categories.
     """
 
     names: tuple[str, ...] | None
     shape: tuple[int, int]
     column: Callable[[int], pl.Series]
     matrix: Array | None = None
+    categorical: frozenset[int] = frozenset()
 
 
 def as_frame(table: Table) -> Frame:
@@ -35,11 +37,21 @@ def as_frame(table: Table) -> Frame:
     if isinstance(table, pl.LazyFrame):
         table = table.collect()
     if isinstance(table, pl.DataFrame):
-        return Frame(tuple(table.columns), table.shape, lambda k: simplify(table.to_series(k)))
+        declared = frozenset(
+            k for k, t in enumerate(table.dtypes) if t in (pl.Categorical, pl.Enum)
+        )
+        return Frame(
+            tuple(table.columns),
+            table.shape,
+            lambda k: simplify(table.to_series(k)),
+            None,
+            declared,
+        )
     if hasattr(table, "iloc") and table.ndim == 2:  # Polars would need pyarrow to convert pandas
         labels = list(table.columns)
         names = None if labels == list(range(len(labels))) else tuple(map(str, labels))
-        return Frame(names, table.shape, lambda k: _from_pandas(table.iloc[:, k]))
+        declared = frozenset(k for k, t in enumerate(table.dtypes) if t.name == "category")
+        return Frame(names, table.shape, lambda k: _from_pandas(table.iloc[:, k]), None, declared)
     if hasattr(table, "__arrow_c_stream__") and hasattr(table, "column_names"):
         return as_frame(pl.DataFrame(table))
     if hasattr(table, "toarray"):

@@ -145,6 +145,7 @@ def _known_header(rows: Sequence[Row], like: TableReading) -> int | None:
 def _skip_titles(rows: Sequence[Row], typed: set[int]) -> int:
     filled = [sum(map(bool, row)) for row in rows]
     usual, length = median_high(filled[-30:]), median_high(map(_extent, rows[-30:]))
+    longest = max(map(len, rows[len(rows) // 2 :]))
     for k, row in enumerate(rows[:-1]):
         _, values = _tally(row, typed)
         above_header = any(_is_wording(below, typed) for below in rows[k + 1 : k + 10])
@@ -153,7 +154,8 @@ def _skip_titles(rows: Sequence[Row], typed: set[int]) -> int:
             is_title = sparse or above_header or row[0].startswith("#")
         else:  # a row of full length may be data with gaps, or a header with an unnamed index
             is_title = sparse and not values and (above_header or (not typed and length > 2))
-        if not is_title:
+        is_comment = row[0].partition(" ")[0] == "#" and (above_header or len(row) > longest)
+        if not (is_title or is_comment):
             return k
     return len(rows) - 1
 
@@ -172,7 +174,8 @@ def _is_header(rows: Sequence[Row], line: int, typed: set[int], like: TableReadi
         and (counted[0] == 0 or counted[0] >= 1900)
         and all(b == a + 1 for a, b in pairwise(counted))
     )
-    if counts_up and words:
+    fractions = any("." in cell for row in body for k, cell in enumerate(row) if k in typed)
+    if counts_up and (words or fractions):
         return True
     if words or counts_up:
         raise TableError(

@@ -18,10 +18,11 @@ from elmwood.tables.cells import without_gaps
 from elmwood.tables.formats import open_source
 from elmwood.tables.names import TableError, fold, locate, require_distinct
 from elmwood.tables.options import Note, ReadOptions
+from elmwood.tables.outliers import far_out_notes
 from elmwood.tables.readings import ColumnReading, TableReading
 from elmwood.tables.records import open_frame
 from elmwood.tables.source import Source
-from elmwood.tables.survey import ColumnSurvey, far_out_notes
+from elmwood.tables.survey import ColumnSurvey
 
 _DEFAULTS = ReadOptions()
 

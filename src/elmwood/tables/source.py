@@ -26,7 +26,8 @@ class Source:
     """An open table.
 
     ``pieces(wanted, numeric)`` starts a pass over the columns at the `wanted` positions. Those
-    also in `numeric` may come as floats, wherever that is quicker and all of them are plain.
+    also in `numeric` may come as floats, wherever that is quicker and all of them are plain;
+    the caller may change that set between pieces.
     `separator` is empty for formats that have none.
     """
 

@@ -8,7 +8,6 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from elmwood.tables.dates import TIME, likely_formats
@@ -60,6 +59,8 @@ class ColumnSurvey:
         if (kind := kind_of(cells)) != "text":
             self._add_typed(cells, kind)
             return
+        if not self.n_cells and self._start_plain(cells):
+            return
         text = self._reading("number").text(cells)
         if not text.count():
             return
@@ -99,6 +100,25 @@ class ColumnSurvey:
     def _reading(self, kind: str, **details: Any) -> ColumnReading:
         missing = (self.known or self.options).missing
         return ColumnReading(self.name, kind, missing=missing, **details)
+
+    def _start_plain(self, cells: pl.Series) -> bool:
+        """Take a short cut for text that is plainly numbers, which matters in wide tables."""
+        expected = self.known is None or (self.known.kind == "number" and not self.known.unit)
+        if not expected or self.options.decimal or self.options.missing or cells.dtype != pl.String:
+            return False
+        numbers = cells.cast(pl.Float64, strict=False)
+        if not 0 < numbers.count() == cells.count() or cells.str.contains(r"^0\d|[nN]").any():
+            return False
+        if cells.str.contains(r"\.(\d\d?$|\d{4})").any():  # not a group of thousands
+            marks = "."
+        elif cells.str.contains(".", literal=True).any():
+            return False
+        else:
+            marks = ".,"
+        self.misfits = {self._reading("number", decimal=mark): 0 for mark in marks}
+        self.n_cells = numbers.count()
+        self._remember(numbers)
+        return True
 
     def _add_typed(self, cells: pl.Series, kind: str) -> None:
         if not cells.count():
@@ -168,7 +188,7 @@ class ColumnSurvey:
         is_number = rivals[0].kind == "number"
         if len(as_elsewhere) == 1 and (self.separator or not is_number):
             return as_elsewhere[0]
-        if is_number and self.separator in (",", "") and "," not in value:
+        if is_number and self.separator in (",", "") and "," not in value and styles != {","}:
             return rivals[0]  # a point, in a format that has little use for decimal commas
         if known and not (is_number and self.separator_changed):
             return known[0]
@@ -180,35 +200,6 @@ class ColumnSurvey:
             f"Column {self.name!r} has {listed([value])} at {place}, which can be read in more "
             f"than one way. Say which with {choices}."
         )
-
-
-def far_out_notes(values: pl.DataFrame) -> list[Note]:
-    """Warn of frequent values far from the rest of their columns, which often stand for gaps."""
-    suspects: dict[float, list[str]] = {}
-    for column in values.gather_every(values.height // 20_000 + 1):
-        if column.dtype.is_float():
-            for value in _far_out(np.sort(column.drop_nulls().to_numpy())):
-                suspects.setdefault(value, []).append(column.name)
-    return [
-        Note(
-            f"{value:.15g} is frequent in {listed(names, 3)}, and far from the other values. "
-            f"If it means a gap, use --missing={value:.15g}.",
-            warning=True,
-        )
-        for value, names in list(suspects.items())[:5]
-    ]
-
-
-def _far_out(ordered: np.ndarray) -> list[float]:
-    found = []
-    for end in (0, -1) if len(ordered) else ():
-        value, rest = ordered[end], ordered[ordered != ordered[end]] / 2  # halves cannot overflow
-        frequent = len(ordered) - len(rest) >= max(5, len(ordered) / 100)
-        if value and frequent and np.count_nonzero(np.diff(rest)) >= _FEW_VALUES:
-            spread = rest[len(rest) * 9 // 10] - rest[len(rest) // 10]
-            if abs(rest[end] - value / 2) / 2 > spread > 0:
-                found.append(float(value))
-    return found
 
 
 def _style(reading: ColumnReading) -> str:
