@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from elmwood.estimators.spectral_regression import SpectralRegression
     from elmwood.estimators.table_encoder import TableEncoder
     from elmwood.estimators.unsupervised import UnsupervisedELM
+    from elmwood.storage.model_files import load, save
 
 __version__ = "0.1.0"
 
@@ -35,11 +36,14 @@ __all__ = [
     "TableEncoder",
     "UnsupervisedELM",
     "datasets",
+    "load",
+    "save",
     "spectral",
     "theory",
 ]
 
 _HOMES = {
+    "storage.model_files": ("load", "save"),
     "estimators.table_encoder": ("TableEncoder",),
     "estimators.semi_supervised": ("SemiSupervisedELMClassifier",),
     "estimators.unsupervised": ("UnsupervisedELM",),
