@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy import linalg
 
 from elmwood.common.blas import limit_blas
 from elmwood.common.matrices import squared_norms
 from elmwood.common.types import Array
+from elmwood.linalg.lapack import factor_in_place, invert_lower, solve_lower
 
 # Eigenvalues below this share of a matrix's norm are lost in the rounding of its entries.
 RESOLUTION = {"float32": 2e-8, "float64": 1e-15}
@@ -32,7 +32,7 @@ def _scipy_threads(operations: float) -> AbstractContextManager[Any]:
 class Cholesky:
     """A + αI = CCᵀ for one α."""
 
-    lower: Array
+    lower: Array  # C is its lower triangle; the rest means nothing
     alphas: Array
 
     @property
@@ -41,26 +41,23 @@ class Cholesky:
 
     def project(self, rows: Array) -> Array:
         """Return ``rows @ R``."""
-        columns = rows.T.astype(self.lower.dtype, copy=False)
         with _scipy_threads(self.lower.size * len(rows)):
-            return linalg.solve_triangular(self.lower, columns, lower=True, check_finite=False).T
+            return solve_lower(self.lower, rows.T).T
 
     def root(self, indices: Array) -> Array:
         """Return these rows of R."""
         size = len(self.lower)
         if 3 * len(indices) > size:  # inverting the whole factor is then cheaper
-            invert = linalg.get_lapack_funcs("trtri", (self.lower,))
             with _scipy_threads(size**3 / 3):
-                return invert(self.lower, lower=True)[0].T[indices]
+                return invert_lower(self.lower).T[indices]
         units = np.zeros((len(indices), size), self.lower.dtype)
         units[np.arange(len(indices)), indices] = 1
         return self.project(units)
 
     def solve(self, right: Array) -> Array:
         """Return (A + αI)⁻¹ times `right`."""
-        right = right.astype(self.lower.dtype, copy=False)
         with _scipy_threads(2 * len(right) * right.size):
-            return linalg.cho_solve((self.lower, True), right, check_finite=False)
+            return solve_lower(self.lower, solve_lower(self.lower, right), transposed=True)
 
     def smallest_eigenvalue(self) -> float:
         """Estimate the smallest eigenvalue of A + αI from above, by inverse iteration."""
@@ -115,12 +112,10 @@ def cholesky(matrix: Array, alpha: float, noise: float) -> Cholesky | None:
     shifted = matrix.copy()
     shifted.flat[:: len(shifted) + 1] += alpha
     # The transpose of a symmetric matrix is itself, in the order that LAPACK works on in place.
-    decompose = linalg.get_lapack_funcs("potrf", (shifted,))
     with _scipy_threads(len(matrix) ** 3 / 3):
-        lower, failed = decompose(shifted.T, lower=True, overwrite_a=True)
-    if failed:
-        return None
-    factor = Cholesky(lower, np.array([alpha]))
+        if not factor_in_place(shifted.T):
+            return None
+    factor = Cholesky(shifted.T, np.array([alpha]))
     return factor if alpha >= noise or factor.smallest_eigenvalue() >= noise else None
 
 
