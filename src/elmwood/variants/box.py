@@ -51,7 +51,8 @@ def _newton_step(
     factor: Cholesky, gradient: Array, room: Array, forces: Array, aim: Array
 ) -> tuple[Array, Array]:
     """Return the changes that balance the gradient and make ``room * forces`` equal `aim`."""
-    move = _SIDES * factor.solve((_SIDES * aim / room).sum(axis=0) - gradient)
+    pull = (_SIDES * aim / room).sum(axis=0) - gradient
+    move = _SIDES * factor.solve(pull[:, None]).T
     return move, (aim - forces * move) / room - forces
 
 
