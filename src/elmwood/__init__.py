@@ -9,12 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from elmwood import datasets, spectral, theory
+    from elmwood.estimators.auto import AutoELMClassifier, AutoELMRegressor
     from elmwood.estimators.elm import ELMClassifier, ELMRegressor
+    from elmwood.estimators.growing import GrowingELMClassifier, GrowingELMRegressor
     from elmwood.estimators.hidden_layer import HiddenLayer
     from elmwood.estimators.kernel_elm import KernelELMClassifier, KernelELMRegressor
     from elmwood.estimators.markov_elm import MarkovELMClassifier, MarkovELMRegressor
     from elmwood.estimators.markov_sampler import MarkovSampler
+    from elmwood.estimators.pruned import PrunedELMClassifier, PrunedELMRegressor
+    from elmwood.estimators.ranker import ELMRanker
+    from elmwood.estimators.robust import RobustELMRegressor
     from elmwood.estimators.semi_supervised import SemiSupervisedELMClassifier
+    from elmwood.estimators.sparse import SparseELMClassifier
     from elmwood.estimators.spectral_regression import SpectralRegression
     from elmwood.estimators.table_encoder import TableEncoder
     from elmwood.estimators.unsupervised import UnsupervisedELM
@@ -23,15 +29,24 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "AutoELMClassifier",
+    "AutoELMRegressor",
     "ELMClassifier",
+    "ELMRanker",
     "ELMRegressor",
+    "GrowingELMClassifier",
+    "GrowingELMRegressor",
     "HiddenLayer",
     "KernelELMClassifier",
     "KernelELMRegressor",
     "MarkovELMClassifier",
     "MarkovELMRegressor",
     "MarkovSampler",
+    "PrunedELMClassifier",
+    "PrunedELMRegressor",
+    "RobustELMRegressor",
     "SemiSupervisedELMClassifier",
+    "SparseELMClassifier",
     "SpectralRegression",
     "TableEncoder",
     "UnsupervisedELM",
@@ -43,6 +58,12 @@ __all__ = [
 ]
 
 _HOMES = {
+    "estimators.ranker": ("ELMRanker",),
+    "estimators.sparse": ("SparseELMClassifier",),
+    "estimators.robust": ("RobustELMRegressor",),
+    "estimators.growing": ("GrowingELMClassifier", "GrowingELMRegressor"),
+    "estimators.pruned": ("PrunedELMClassifier", "PrunedELMRegressor"),
+    "estimators.auto": ("AutoELMClassifier", "AutoELMRegressor"),
     "storage.model_files": ("load", "save"),
     "estimators.table_encoder": ("TableEncoder",),
     "estimators.semi_supervised": ("SemiSupervisedELMClassifier",),

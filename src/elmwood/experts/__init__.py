@@ -1,0 +1,1 @@
+"""Local kernel experts, with every choice made by leave-one-out error."""

@@ -1,0 +1,206 @@
+"""AutoELM's recipe, from a matrix to a committee of experts."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from elmwood.backends.threads import Workers
+from elmwood.common.memory import require_memory
+from elmwood.common.types import Array
+from elmwood.engine.coding import CodedRows
+from elmwood.engine.distinct import distinct_rows
+from elmwood.engine.model import HeldOut, Problem
+from elmwood.experts.cells import Partition, make_cells
+from elmwood.experts.committee import Committee, Expert, Voice
+from elmwood.experts.effort import WIDE, Effort
+from elmwood.experts.patch import Solution
+from elmwood.experts.search import Table, Trial, blend, choose_view, tune
+from elmwood.experts.steps import fit_steps
+from elmwood.experts.views import View
+from elmwood.features.pilot import draw_pilot, subsample
+from elmwood.linalg.ridge import Readout
+
+_HELD_OUT_ROWS = 20_000
+_STAGE_ROWS = 500  # with fewer rows, steps are too coarse to help
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """A committee, with leave-one-out outputs for some rows and each column's importance."""
+
+    committee: Committee
+    held_out: HeldOut
+    importances: Array
+
+
+def train(problem: Problem, effort: Effort, rng: np.random.Generator) -> Trained:
+    """Choose views, cells and kernels, and fit every cell."""
+    workers, (n_rows, n_columns) = problem.workers, problem.X.shape
+    effort = effort.for_width(n_columns)
+    _require_room(problem, effort)
+    distinct = distinct_rows(problem.X, problem.Y, problem.weights, n_rows, rng, workers)
+    X, mean_weight = problem.X[distinct.indices], distinct.weights.mean()
+    weights, leaving = distinct.weights / mean_weight, distinct.leaving / mean_weight
+    targets, scale, bounds = _standard_targets(problem, distinct.indices, weights)
+    table = Table(X, targets, weights, leaving, targets.shape[1], bounds)
+
+    pilot = draw_pilot(X, weights, rng)
+    kinds = ("standard", "common") if n_columns > WIDE else ("standard", "arcsinh", "ranks")
+    views = {kind: View.of(pilot, kind) for kind in kinds}
+    few = _informative(table, effort.pilot_rows, rng)
+    view, importances = choose_view(table, few, list(views.values()), effort.rounds, workers)
+    stage = None
+    if n_columns <= WIDE and len(X) >= _STAGE_ROWS:
+        stage = fit_steps(Problem(X, targets, weights, workers=workers), pilot, rng)
+    if stage is not None:
+        table = replace(table, targets=np.hstack([targets, stage[1]]))
+
+    partition, cells = make_cells(view, X, effort, rng, workers)
+    # L1 distances between ranks behave much as trees do, whichever view suits the other kernels.
+    ranks = replace(views.get("ranks", view), weights=view.weights)
+    trial_cells = _trial_cells(table, view, cells, effort, rng)
+    trials = workers.map(
+        lambda kernel: tune(table, ranks if kernel == "laplacian" else view, kernel, trial_cells),
+        effort.kernels[::-1],  # the slowest first
+        "Comparing kernels",
+    )
+    shares = blend([each.outputs for each in trials], table.probe(trials[0].rows), effort.blended)
+    trials = [each for each, share in zip(trials, shares, strict=True) if share.any()]
+
+    kept, probed = distinct.sample(_HELD_OUT_ROWS, rng)
+    solutions, smoothed, known = _fit_cells(table, partition, cells, trials, kept, workers)
+    outputs = [table.variants(kept[known], each[known]) for each in smoothed]
+    shares = blend(outputs, table.probe(kept[known]), len(trials))
+    blended = np.einsum("kv,kvij->ij", shares, np.array(outputs))
+    used = np.flatnonzero(shares.any(axis=1))
+    stage_weight = float(shares[:, 1:].sum())
+    committee = Committee(
+        X,
+        partition,
+        tuple(Voice(trials[k].view, trials[k].setting, float(shares[k].sum())) for k in used),
+        tuple(
+            _expert(rows, [each[k] for k in used], shares[used])
+            for rows, each in zip(cells, solutions, strict=True)
+        ),
+        stage[0] if stage is not None and stage_weight else None,
+        stage_weight,
+        scale,
+    )
+    probed = replace(
+        probed,
+        indices=probed.indices[known],
+        weights=probed.weights[known],
+        leaving=probed.leaving[known],
+    )
+    return Trained(committee, probed.held_out(blended * scale.coef + scale.intercept), importances)
+
+
+def _require_room(problem: Problem, effort: Effort) -> None:
+    n_rows, n_outputs = problem.Y.shape
+    copies = effort.blended * effort.cell_rows / effort.own_rows  # of each row's output weights
+    require_memory(
+        problem.X.nbytes + n_rows * (250 + 8 * n_outputs * (4 + 3 * copies)),
+        f"AutoELM on {n_rows:,} rows and {n_outputs:,} outputs",
+        "Use ELMClassifier or ELMRegressor, whose memory does not grow with the rows.",
+    )
+
+
+def _standard_targets(
+    problem: Problem, rows: Array, weights: Array
+) -> tuple[Array, Readout, tuple[float, float]]:
+    """Return targets of about unit size, the way back, and the bounds for judging outputs."""
+    targets = problem.Y[rows].astype(float)
+    if isinstance(problem.Y, CodedRows):
+        return (
+            targets,
+            Readout(np.ones(targets.shape[1]), np.zeros(targets.shape[1])),
+            problem.Y.bounds,
+        )
+    size = np.maximum(abs(targets).max(axis=0), 1e-300)
+    origin = np.average(targets / size, axis=0, weights=weights)
+    spread = np.sqrt(np.average(np.square(targets / size - origin), axis=0, weights=weights))
+    spread = np.where(spread > 1e-15, spread, 1)
+    return (
+        (targets / size - origin) / spread,
+        Readout(spread * size, origin * size),
+        (-np.inf, np.inf),
+    )
+
+
+def _informative(table: Table, size: int, rng: np.random.Generator) -> Array:
+    """Draw rows uniformly, but make room for classes too rare to show up in such a draw."""
+    rows = subsample(len(table.X), None, size, rng)
+    if np.isinf(table.bounds[0]) or len(rows) == len(table.X):
+        return rows
+    signs = table.targets > 0
+    groups = [signs[:, 0], ~signs[:, 0]] if table.n_outputs == 1 else signs.T
+    least = max(1, size // (10 * len(groups)))
+    extra = [
+        subsample(len(members), members, least, rng)
+        for members in groups
+        if members[rows].sum() < least
+    ]
+    return np.unique(np.concatenate([rows, *extra]))
+
+
+def _trial_cells(
+    table: Table, view: View, cells: list[Array], effort: Effort, rng: np.random.Generator
+) -> list[Array]:
+    """Draw a few cells, favouring those whose targets vary, and keep a compact part of each."""
+    variety = np.array([table.targets[rows, : table.n_outputs].var(axis=0).sum() for rows in cells])
+    drawn = np.argsort(rng.exponential(size=len(cells)) / (variety + 1e-12))[: effort.trial_cells]
+    most = effort.trial_rows if len(drawn) > 1 else 3 * effort.trial_rows // 2
+    parts = []
+    for k in drawn:  # a part, not a thinner sample, since the best α depends on the density
+        points = view(table.X[cells[k]])
+        along = points @ rng.standard_normal(points.shape[1])
+        parts.append(np.sort(cells[k][np.argsort(along, kind="stable")[:most]]))
+    return parts
+
+
+def _fit_cells(
+    table: Table,
+    partition: Partition,
+    cells: list[Array],
+    trials: list[Trial],
+    probed: Array,
+    workers: Workers,
+) -> tuple[list[list[Solution]], Array, Array]:
+    """Solve every kernel in every cell.
+
+    Also returns each kernel's leave-one-out outputs for the probed rows, mixed over cells as a
+    prediction is, and which of those rows have any.
+    """
+    asked = partition.shares(table.X[probed], workers)
+
+    def solve(task: tuple[int, int]) -> tuple[Solution, Array, Array]:
+        (places, shares), rows, trial = asked[task[0]], cells[task[0]], trials[task[1]]
+        _, inside, members = np.intersect1d(probed[places], rows, return_indices=True)
+        patch = table.patch(trial.view, rows)
+        solution = patch.solve(trial.setting, patch.distances(trial.setting.kernel), members)
+        return solution, places[inside], shares[inside]
+
+    tasks = [(cell, k) for cell in range(len(cells)) for k in range(len(trials))]
+    results = workers.map(
+        solve, tasks, "Fitting experts", bytes_each=24 * max(map(len, cells)) ** 2
+    )
+    smoothed = np.zeros((len(trials), len(probed), table.targets.shape[1]))
+    covered = np.zeros((len(trials), len(probed), 1))
+    solutions: list[list[Solution]] = [[] for _ in cells]
+    for (cell, k), (solution, places, shares) in zip(tasks, results, strict=True):
+        solutions[cell].append(solution)
+        smoothed[k, places] += shares[:, None] * solution.held_out
+        covered[k, places] += shares[:, None]
+    return solutions, smoothed / np.maximum(covered, 1e-300), covered[0, :, 0] > 0
+
+
+def _expert(rows: Array, solutions: list[Solution], shares: Array) -> Expert:
+    """Fold the blend's weights, and the first stage's correction, into the output weights."""
+    coefs, intercept = [], 0.0
+    for solution, (plain, *staged) in zip(solutions, shares, strict=True):
+        signs = np.array([plain + sum(staged), *(-each for each in staged)])
+        coef = solution.readout.coef.reshape(len(rows), len(signs), -1)
+        coefs.append(np.einsum("v,ivj->ij", signs, coef))
+        intercept += signs @ solution.readout.intercept.reshape(len(signs), -1)
+    gammas = np.array([solution.kernel.gamma for solution in solutions])
+    return Expert(rows, gammas, np.array(coefs), np.asarray(intercept))
