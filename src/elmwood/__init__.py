@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from elmwood import datasets, spectral, theory
+    from elmwood import datasets, plot, spectral, theory
     from elmwood.estimators.auto import AutoELMClassifier, AutoELMRegressor
     from elmwood.estimators.elm import ELMClassifier, ELMRegressor
     from elmwood.estimators.growing import GrowingELMClassifier, GrowingELMRegressor
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from elmwood.estimators.spectral_regression import SpectralRegression
     from elmwood.estimators.table_encoder import TableEncoder
     from elmwood.estimators.unsupervised import UnsupervisedELM
+    from elmwood.storage.export.model import to_onnx
     from elmwood.storage.model_files import load, save
 
 __version__ = "0.1.0"
@@ -52,12 +53,15 @@ __all__ = [
     "UnsupervisedELM",
     "datasets",
     "load",
+    "plot",
     "save",
     "spectral",
     "theory",
+    "to_onnx",
 ]
 
 _HOMES = {
+    "storage.export.model": ("to_onnx",),
     "estimators.ranker": ("ELMRanker",),
     "estimators.sparse": ("SparseELMClassifier",),
     "estimators.robust": ("RobustELMRegressor",),
