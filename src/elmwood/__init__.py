@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from elmwood.estimators.kernel_elm import KernelELMClassifier, KernelELMRegressor
     from elmwood.estimators.markov_elm import MarkovELMClassifier, MarkovELMRegressor
     from elmwood.estimators.markov_sampler import MarkovSampler
+    from elmwood.estimators.merging import merge
     from elmwood.estimators.pruned import PrunedELMClassifier, PrunedELMRegressor
     from elmwood.estimators.ranker import ELMRanker
     from elmwood.estimators.robust import RobustELMRegressor
@@ -53,6 +54,7 @@ __all__ = [
     "UnsupervisedELM",
     "datasets",
     "load",
+    "merge",
     "plot",
     "save",
     "spectral",
@@ -61,6 +63,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "estimators.merging": ("merge",),
     "storage.export.model": ("to_onnx",),
     "estimators.ranker": ("ELMRanker",),
     "estimators.sparse": ("SparseELMClassifier",),

@@ -58,6 +58,48 @@ class ClassCoding:
             )
         return cls(labels.classes, "binary" if len(labels.classes) <= 2 else encoding)
 
+    def including(self, classes: Array, encoding: str) -> "ClassCoding":
+        """Return the coding of these classes as well; itself, if it has them all."""
+        known = set(self.classes.tolist())
+        if known.issuperset(classes.tolist()):
+            return self
+        if len({isinstance(each, str | bytes) for each in (self.classes[0], classes[0])}) > 1:
+            raise ValueError(
+                f"The labels {classes.tolist()[:5]} and the earlier {self.classes.tolist()[:5]} "
+                "mix text and numbers. Make every label text, or every one a number."
+            )
+        union = np.union1d(self.classes, classes)
+        return replace(self, classes=union, kind="binary" if len(union) <= 2 else encoding)
+
+    def positions_of(self, classes: Array) -> Array:
+        """Return where each of some known classes stands."""
+        return np.searchsorted(self.classes, classes)
+
+    def map_from(self, fewer: "ClassCoding") -> tuple[Array, Array]:
+        """Return the matrix and the shift that turn the targets of fewer classes into these."""
+        old = fewer.targets(np.arange(len(fewer.classes)))[:]
+        new = self.targets(self.positions_of(fewer.classes))[:]
+        design = np.column_stack([old, np.ones(len(old))])
+        solution = np.linalg.lstsq(design, new, rcond=None)[0]
+        if not np.allclose(design @ solution, new):
+            late = np.setdiff1d(self.classes, fewer.classes).tolist()
+            raise ValueError(
+                f'With encoding="single", the new classes {late} would renumber those already '
+                'learnt. List every class in the first partial_fit, or use encoding="one_hot".'
+            )
+        return solution[:-1], solution[-1]
+
+    def require_same_form(self, other: "ClassCoding") -> None:
+        """Raise an error unless both code one class a row, or the same number of labels."""
+        forms = [
+            f"{len(each.classes)} columns of indicators"
+            if each.kind == "multilabel"
+            else "one class a row"
+            for each in (self, other)
+        ]
+        if forms[0] != forms[1]:
+            raise ValueError(f"y had {forms[0]} before, and now has {forms[1]}. They must match.")
+
     def targets(self, codes: Array) -> CodedRows:
         """Return the targets of rows with these class positions, or these indicators."""
         count = len(self.classes)
@@ -78,11 +120,14 @@ class ClassCoding:
         """Return the likeliest class of each row, or its indicators."""
         if self.kind == "multilabel":
             return (scores > 0).astype(self.indicator_type)
-        return self.classes[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)]
+        places = (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)
+        return self.classes.take(places, mode="clip")  # a stream may have met only one class
 
     def probabilities(self, scores: Array) -> Array:
         """Return probabilities that rise with the scores, and so agree with `labels`."""
         logits = self.sharpness * scores
+        if self.kind == "binary" and len(self.classes) == 1:  # a stream's first rows
+            return np.ones((len(scores), 1))
         if self.kind == "binary":
             return expit(np.column_stack([-logits, logits]))
         return expit(logits) if self.kind == "multilabel" else softmax(logits, axis=1)

@@ -45,15 +45,35 @@ def fit_features(features: FeatureMap, problem: Problem, rng: np.random.Generato
         distinct = distinct_rows(problem.X, problem.Y, problem.weights, most, rng, problem.workers)
         if distinct.complete and len(distinct) <= size:
             return _fit_few_rows(features, problem, distinct, rng)
-    if problem.precision != "auto":
-        precisions = [problem.precision]
-    else:
-        precisions = ["float32", "float64"][n_rows * size**2 < _SMALL_PROBLEM :]
+    precisions = precisions_for(problem.precision, n_rows, size)
     for precision in precisions:
         fit = _fit_many_rows(features, problem, distinct, precision, rng)
         if fit is not None:
             return fit
-    raise _overflow(precisions[-1])
+    raise overflow_error(precisions[-1])
+
+
+def precisions_for(precision: str, n_rows: int, n_features: int) -> list[str]:
+    """Return the types in which to try the sums, in order."""
+    if precision != "auto":
+        return [precision]
+    return ["float32", "float64"][n_rows * n_features**2 < _SMALL_PROBLEM :]
+
+
+def sound_factor(system: Primal, alpha: float) -> Factor:
+    """Factor the system, with a warning if float32 sums cannot support so small an α."""
+    return cholesky(system.matrix, alpha, system.noise) or _truncated(system, alpha)
+
+
+def _truncated(system: Primal, alpha: float) -> Spectrum:
+    if system.precision == "float32":
+        warnings.warn(
+            f"alpha={alpha:g} is below {system.noise:.1g}, the rounding error of float32 sums, "
+            'so the weakest directions were dropped. Raise alpha, or use precision="float64".',
+            LinAlgWarning,
+            stacklevel=2,
+        )
+    return Spectrum.of(system.matrix, np.array([alpha]), system.noise)
 
 
 def _fit_many_rows(
@@ -85,14 +105,7 @@ def _fit_many_rows(
     if factor is None:
         if may_refine:
             return None
-        if precision == "float32":
-            warnings.warn(
-                f"alpha={alpha:g} is below {system.noise:.1g}, the rounding error of float32 sums, "
-                'so the weakest directions were dropped. Raise alpha, or use precision="float64".',
-                LinAlgWarning,
-                stacklevel=2,
-            )
-        factor = Spectrum.of(system.matrix, np.array([alpha]), system.noise)
+        factor = _truncated(system, alpha)
     if distinct is not None and problem.wants_held_out:
         kept, few = distinct.sample(CALIBRATION_ROWS, rng)
         (outputs,) = system.held_out(factor, few.probe(values[kept], Y))
@@ -148,11 +161,12 @@ def _dual_system(kernel: Array, problem: Problem, distinct: DistinctRows) -> Dua
     with np.errstate(over="ignore", invalid="ignore"):
         system = Dual.of(kernel, targets, distinct.weights, problem.fit_intercept)
         if not np.isfinite(system.norm + np.square(system.right).sum()):
-            raise _overflow("float64")
+            raise overflow_error("float64")
     return system
 
 
-def _overflow(precision: str) -> ValueError:
+def overflow_error(precision: str) -> ValueError:
+    """Return the error for sums that are not finite."""
     finer = ', or use precision="float64"' if precision == "float32" else ""
     return ValueError(
         f"The features, targets or weights are not finite once squared in {precision}. Rescale "

@@ -131,11 +131,15 @@ class ScoringClassifier(ClassifierMixin):
         self._coding = coding.calibrated(fit.held_out, labels.codes)
         self._fit = replace(fit, held_out=None)
 
+    def _class_coding(self) -> ClassCoding:
+        """Return the coding, for uses that do not need its temperature."""
+        return self._coding
+
     @property
     def classes_(self) -> Array:
         """The class labels, sorted."""
         check_is_fitted(self, "n_features_in_")
-        return self._coding.classes
+        return self._class_coding().classes
 
     def decision_function(self, X: Table) -> Array:
         """Score each class; the largest score wins.
@@ -151,7 +155,7 @@ class ScoringClassifier(ClassifierMixin):
             For two classes, one score, positive for ``classes_[1]``.
         """
         outputs = self._outputs(X)
-        return self._coding.scores(outputs)
+        return self._class_coding().scores(outputs)
 
     def predict(self, X: Table) -> Array:
         """Predict the class of each row.
@@ -167,7 +171,7 @@ class ScoringClassifier(ClassifierMixin):
             Labels as they were given to `fit`, or indicators for multi-label data.
         """
         scores = self.decision_function(X)
-        return self._coding.labels(scores)
+        return self._class_coding().labels(scores)
 
     def predict_proba(self, X: Table) -> Array:
         """Estimate the probability of each class.

@@ -35,6 +35,9 @@ _ENTRIES = dedent("""
     precision : {"auto", "float32", "float64"}, default="auto"
         The type in which hidden outputs are computed. "auto" is float64 for small problems, and
         otherwise float32 unless its rounding would limit α.
+    forgetting : float, default=1.0
+        Each new row multiplies the weight of all earlier ones by this, so the model follows a
+        drifting stream with a memory of about ``1 / (1 - forgetting)`` rows.
     class_weight : dict or "balanced", optional
         Multiplies each row's weight by that of its class. It shifts the probabilities too.
     encoding : {"one_hot", "single"}, default="one_hot"
@@ -73,7 +76,8 @@ _ENTRIES = dedent("""
         The penalties compared, unless `alpha` was one number.
     loo_errors_ : ndarray of shape (n_candidates,)
         The leave-one-out mean squared error of each, in the targets' units squared. A classifier's
-        outputs are first clipped to the range of its class codes.
+        outputs are first clipped to the range of its class codes. From sums alone (a long stream, a
+        merge or Dask), it is estimated by generalised cross-validation.
     coef_ : ndarray of shape (n_outputs, n_features) or (n_features,)
         The output weights.
     intercept_ : ndarray of shape (n_outputs,) or float

@@ -1,29 +1,13 @@
 """The regularised extreme learning machine."""
 
-from numbers import Integral
 from typing import Any
 
-from elmwood.common.options import make_rng
-from elmwood.engine.model import Fit, Problem
-from elmwood.engine.solve import fit_features, require_room
-from elmwood.estimators.base import RidgeClassifier, RidgeEstimator, RidgeRegressor
 from elmwood.estimators.docs import with_shared_docs
-from elmwood.estimators.hidden_layer import layer_for
-
-
-class LayerEstimator(RidgeEstimator):
-    """A ridge estimator on a random hidden layer."""
-
-    def _solve(self, problem: Problem) -> Fit:
-        size = getattr(self.hidden_layer or self, "n_neurons", None)
-        if isinstance(size, Integral):  # drawing a huge layer would itself be long work
-            require_room(problem, int(size))
-        self.hidden_layer_ = layer_for(self, problem.X, problem.weights)
-        return fit_features(self.hidden_layer_._layer, problem, make_rng(self.random_state))
+from elmwood.estimators.online import OnlineClassifier, OnlineRegressor
 
 
 @with_shared_docs
-class ELMClassifier(RidgeClassifier, LayerEstimator):
+class ELMClassifier(OnlineClassifier):
     """A classifier made of a random hidden layer and one ridge solve.
 
     It handles two classes, many classes and multi-label data. Its memory does not grow with the
@@ -32,7 +16,7 @@ class ELMClassifier(RidgeClassifier, LayerEstimator):
     Parameters
     ----------
     {n_neurons, activation, init, scaling, width, hidden_layer, alpha, fit_intercept, precision}
-    {class_weight, encoding, n_jobs, verbose, random_state}
+    {forgetting, class_weight, encoding, n_jobs, verbose, random_state}
 
     Attributes
     ----------
@@ -61,6 +45,7 @@ class ELMClassifier(RidgeClassifier, LayerEstimator):
         alpha: Any = "auto",
         fit_intercept: bool = True,
         precision: str = "auto",
+        forgetting: float = 1.0,
         class_weight: Any = None,
         encoding: str = "one_hot",
         n_jobs: int | None = None,
@@ -76,6 +61,7 @@ class ELMClassifier(RidgeClassifier, LayerEstimator):
         self.alpha = alpha
         self.fit_intercept = fit_intercept
         self.precision = precision
+        self.forgetting = forgetting
         self.class_weight = class_weight
         self.encoding = encoding
         self.n_jobs = n_jobs
@@ -84,7 +70,7 @@ class ELMClassifier(RidgeClassifier, LayerEstimator):
 
 
 @with_shared_docs
-class ELMRegressor(RidgeRegressor, LayerEstimator):
+class ELMRegressor(OnlineRegressor):
     """A regressor made of a random hidden layer and one ridge solve.
 
     It handles one target or several. Its memory does not grow with the number of rows.
@@ -92,7 +78,7 @@ class ELMRegressor(RidgeRegressor, LayerEstimator):
     Parameters
     ----------
     {n_neurons, activation, init, scaling, width, hidden_layer, alpha, fit_intercept, precision}
-    {n_jobs, verbose, random_state}
+    {forgetting, n_jobs, verbose, random_state}
 
     Attributes
     ----------
@@ -121,6 +107,7 @@ class ELMRegressor(RidgeRegressor, LayerEstimator):
         alpha: Any = "auto",
         fit_intercept: bool = True,
         precision: str = "auto",
+        forgetting: float = 1.0,
         n_jobs: int | None = None,
         verbose: bool = False,
         random_state: Any = None,
@@ -134,6 +121,7 @@ class ELMRegressor(RidgeRegressor, LayerEstimator):
         self.alpha = alpha
         self.fit_intercept = fit_intercept
         self.precision = precision
+        self.forgetting = forgetting
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state

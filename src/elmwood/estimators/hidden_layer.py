@@ -1,6 +1,7 @@
 """The random feature map, as a transformer."""
 
 from copy import copy
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -12,8 +13,11 @@ from elmwood.backends.rows import features_of
 from elmwood.common.inputs import check_rows, check_weights
 from elmwood.common.options import make_rng
 from elmwood.common.types import Array, Matrix, Table
-from elmwood.estimators.base import Estimator, training
+from elmwood.engine.model import Fit, Problem
+from elmwood.engine.solve import fit_features, require_room
+from elmwood.estimators.base import Estimator, RidgeEstimator, training
 from elmwood.estimators.docs import with_shared_docs
+from elmwood.features.layer import Layer
 from elmwood.features.neurons import LayerRecipe
 
 
@@ -109,11 +113,13 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def _n_features_out(self) -> int:
         return self.n_neurons_
 
-    def _draw(self, X: Matrix, weights: Array | None) -> Self:
-        recipe = LayerRecipe.check(
+    def _recipe(self) -> LayerRecipe:
+        return LayerRecipe.check(
             self.n_neurons, self.activation, self.init, self.scaling, self.width
         )
-        self._layer = recipe.draw(X, weights, make_rng(self.random_state))
+
+    def _draw(self, X: Matrix, weights: Array | None) -> Self:
+        self._layer = self._recipe().draw(X, weights, make_rng(self.random_state))
         return self
 
     def __sklearn_tags__(self) -> Tags:
@@ -122,8 +128,28 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return tags
 
 
+class LayerEstimator(RidgeEstimator):
+    """A ridge estimator on a random hidden layer."""
+
+    def _draw_layer(self, problem: Problem) -> Layer:
+        size = getattr(self.hidden_layer or self, "n_neurons", None)
+        if isinstance(size, Integral):  # drawing a huge layer would itself be long work
+            require_room(problem, int(size))
+        self.hidden_layer_ = layer_for(self, problem.X, problem.weights)
+        return self.hidden_layer_._layer
+
+    def _solve(self, problem: Problem) -> Fit:
+        return fit_features(self._draw_layer(problem), problem, make_rng(self.random_state))
+
+
 def layer_for(owner: Any, X: Matrix, weights: Array | None) -> HiddenLayer:
     """Return the fitted layer that an estimator's parameters describe, for its checked rows."""
+    layer = described_layer(owner)
+    return layer if hasattr(layer, "_layer") else layer._draw(X, weights)
+
+
+def described_layer(owner: Any) -> HiddenLayer:
+    """Return a copy of the fitted layer that an estimator was given, or one yet to be drawn."""
     given = owner.hidden_layer
     given = given.estimator if isinstance(given, FrozenEstimator) else given
     if given is None:
@@ -139,7 +165,7 @@ def layer_for(owner: Any, X: Matrix, weights: Array | None) -> HiddenLayer:
         if layer.random_state is None:
             layer.random_state = owner.random_state
     copy_columns(owner, layer)
-    return layer._draw(X, weights)
+    return layer
 
 
 def copy_columns(source: Any, target: Any) -> None:

@@ -15,8 +15,8 @@ from elmwood.engine.model import Fit, Problem
 from elmwood.engine.solve import fit_features
 from elmwood.estimators.base import training
 from elmwood.estimators.docs import with_shared_docs
-from elmwood.estimators.elm import LayerEstimator
 from elmwood.estimators.embedding import Embedding
+from elmwood.estimators.hidden_layer import LayerEstimator
 from elmwood.estimators.kernel_elm import KernelEstimator
 from elmwood.features.maps import LinearMap
 from elmwood.features.pilot import draw_pilot

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
-from elmwood.common.matrices import product_into
+from elmwood.common.matrices import dense, product_into
 from elmwood.common.types import Array, Matrix
 from elmwood.features.activations import Activation, activate
 from elmwood.features.distances import lift_rows
@@ -20,6 +21,7 @@ class Layer:
     weights: Matrix
     activations: tuple[Activation, ...]
     counts: tuple[int, ...]  # how many neurons, in order, have each activation
+    ranges: Array | None = None  # each column's least and greatest value in the rows drawn from
 
     @property
     def n_features(self) -> int:
@@ -38,3 +40,27 @@ class Layer:
             activate(activation, out[:, start : start + count])
             start += count
         return out
+
+    def columns_outside(self, rows: Matrix) -> Array:
+        """Return the columns in which most rows lie over a range's length outside that range."""
+        if self.ranges is None:
+            return np.empty(0, np.intp)
+        values, (lowest, highest) = dense(rows), self.ranges
+        with np.errstate(over="ignore"):
+            margin = highest - lowest + 1e-6 * abs(highest)
+            outside = (values < lowest - margin) | (values > highest + margin)
+        return np.flatnonzero(outside.mean(axis=0) > 0.5)
+
+    def equals(self, other: "Layer") -> bool:
+        """Tell whether both layers are the same function."""
+        mine, theirs = (
+            (each.weights, each.scaler.factor, each.scaler.offset) for each in (self, other)
+        )
+        alike = (self.activations, self.counts) == (other.activations, other.counts)
+        return alike and all(map(_same_values, mine, theirs))
+
+
+def _same_values(first: Matrix, second: Matrix) -> bool:
+    if sparse.issparse(first) and sparse.issparse(second):
+        return first.shape == second.shape and not (first != second).nnz
+    return np.array_equal(dense(first), dense(second))

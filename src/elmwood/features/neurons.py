@@ -8,6 +8,7 @@ from scipy import sparse
 
 from elmwood.common.matrices import (
     append_columns,
+    column_ranges,
     row_products,
     scale_rows,
     squared_norms,
@@ -67,7 +68,8 @@ class LayerRecipe:
             self._draw_block(activation, count, pilot, scaler, rng)
             for activation, count in zip(self.activations, counts, strict=True)
         ]
-        return Layer(scaler, stack_rows(blocks), self.activations, counts)
+        ranges = None if sparse.issparse(pilot.rows) else np.array(column_ranges(pilot.rows))
+        return Layer(scaler, stack_rows(blocks), self.activations, counts, ranges)
 
     def _draw_block(
         self,

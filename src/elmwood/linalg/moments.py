@@ -1,7 +1,9 @@
 """The sums that hold everything a ridge solve needs to know about a set of rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
+
+import numpy as np
 
 from elmwood.common.types import Array
 
@@ -18,6 +20,7 @@ class Moments:
     scatter: Array
     n_features: int
     precision: str  # the coarsest type in which any of the products was taken
+    coarse_share: float = 1.0  # the share of the weight whose products were taken in that type
 
     @classmethod
     def from_shifted(cls, products: Array, shift: Array, n_features: int, precision: str) -> Self:
@@ -28,15 +31,34 @@ class Moments:
         add_outer(scatter, -weight * offset, offset)
         return cls(weight, shift + offset, scatter, n_features, precision)
 
+    @property
+    def float32_share(self) -> float:
+        return self.coarse_share if self.precision == "float32" else 0.0
+
     def merge(self, other: "Moments") -> "Moments":
         """Return the moments of both sets of rows together."""
         weight = self.weight + other.weight
         gap = other.mean - self.mean
         scatter = self.scatter + other.scatter
         add_outer(scatter, gap * (self.weight * (other.weight / weight)), gap)
-        precision = "float64" if self.precision == other.precision == "float64" else "float32"
+        share = (self.weight * self.float32_share + other.weight * other.float32_share) / weight
         mean = self.mean + gap * (other.weight / weight)
-        return Moments(weight, mean, scatter, self.n_features, precision)
+        precision = "float32" if share else "float64"
+        return Moments(weight, mean, scatter, self.n_features, precision, share or 1.0)
+
+    def scaled(self, factor: float) -> "Moments":
+        """Return the moments with every row's weight multiplied by `factor`."""
+        with np.errstate(under="ignore"):
+            return replace(self, weight=self.weight * factor, scatter=self.scatter * factor)
+
+    def with_targets(self, matrix: Array, shift: Array) -> "Moments":
+        """Return the moments of rows ``[features, targets @ matrix + shift]``."""
+        split = self.n_features
+        cross = self.scatter[:split, split:] @ matrix
+        own = matrix.T @ self.scatter[split:, split:] @ matrix
+        scatter = np.block([[self.scatter[:split, :split], cross], [cross.T, own]])
+        mean = np.concatenate([self.mean[:split], self.mean[split:] @ matrix + shift])
+        return replace(self, mean=mean, scatter=scatter)
 
 
 def add_outer(matrix: Array, left: Array, right: Array) -> None:

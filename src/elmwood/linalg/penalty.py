@@ -8,7 +8,8 @@ import numpy as np
 from elmwood.common.options import check_number, did_you_mean, is_auto
 from elmwood.common.types import Array
 from elmwood.linalg.factors import Spectrum
-from elmwood.linalg.ridge import Probe, System
+from elmwood.linalg.moments import Moments
+from elmwood.linalg.ridge import Primal, Probe, System
 
 # A fixed α, candidates to choose among, or None for a grid that suits the problem.
 Penalty = float | Array | None
@@ -71,3 +72,27 @@ def leave_one_out_path(system: System, probe: Probe, candidates: Array | None) -
     spectrum, floor = penalty_spectrum(system, candidates)
     errors = [probe.error(outputs) for outputs in system.held_out(spectrum, probe)]
     return PenaltyPath(spectrum.alphas, np.array(errors), floor)
+
+
+def cross_validation_path(
+    moments: Moments, count: float, fit_intercept: bool, candidates: Array | None
+) -> PenaltyPath:
+    """Return the generalised cross-validation error of every candidate, from the sums alone.
+
+    It is the leave-one-out error if each of the `count` rows had the mean leverage.
+    """
+    system, split = Primal.of(moments, fit_intercept), moments.n_features
+    spectrum, floor = penalty_spectrum(system, candidates)
+    gains, values = spectrum.gains, spectrum.values[:, None]
+    uncentred = moments.weight * np.square(moments.mean[split:] - system.target_mean)
+    totals = moments.scatter.diagonal()[split:] + uncentred
+    unit = totals.max() or 1.0
+    squares = np.square(spectrum.project(system.right.T / np.sqrt(unit))).mean(axis=0)
+    residual = np.mean(totals / unit) - squares @ (gains * (2 - values * gains))
+    # The subtraction is only as good as the sums, and large weights magnify their rounding.
+    residual = np.maximum(residual, 1e-15) + system.noise / 10 * (squares @ gains**2)
+    freedom = count - fit_intercept - (values * gains).sum(axis=0)
+    errors = residual * (unit / moments.weight) * (count / np.maximum(freedom, 1e-9)) ** 2
+    # Near interpolation the estimate is a ratio of two vanishing numbers, and cannot be trusted.
+    trusted = freedom >= min(0.1 * count, freedom.max())
+    return PenaltyPath(spectrum.alphas, np.where(trusted, errors, np.inf), floor)

@@ -77,6 +77,11 @@ class Primal(_System):
     """(HᵀH + αI) β = HᵀY, for more rows than features."""
 
     intercept_leverage: float
+    coarse_share: float = 1.0  # as in `Moments`
+
+    @property
+    def noise(self) -> float:
+        return max(super().noise * self.coarse_share, RESOLUTION["float64"] * self.norm)
 
     @classmethod
     def of(cls, moments: Moments, fit_intercept: bool) -> Self:
@@ -88,7 +93,8 @@ class Primal(_System):
             mean = np.zeros_like(mean)
         gram, right = products[:split, :split], products[:split, split:]
         leverage = fit_intercept / moments.weight
-        return cls(gram, right, mean[:split], mean[split:], moments.precision, leverage)
+        precision, share = moments.precision, moments.coarse_share
+        return cls(gram, right, mean[:split], mean[split:], precision, leverage, share)
 
     def solve(self, factor: Factor) -> Readout:
         """Return the output weights."""

@@ -1,0 +1,261 @@
+"""What lets an ELM learn in parts: `partial_fit`, and outputs that are solved for on demand."""
+
+from collections.abc import Callable, Mapping
+from copy import copy
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from elmwood.common.inputs import check_numeric_targets, check_rows, check_weights
+from elmwood.common.labels import Labels, apply_class_weight, check_labels
+from elmwood.common.options import check_choice, check_count, check_number, draw_seed, make_rng
+from elmwood.common.types import Array, Table
+from elmwood.engine.coding import ENCODINGS, ClassCoding, CodedRows
+from elmwood.engine.model import Fit, Problem
+from elmwood.engine.solve import fit_features
+from elmwood.estimators.base import RidgeClassifier, RidgeRegressor, training
+from elmwood.estimators.hidden_layer import HiddenLayer, LayerEstimator, described_layer
+from elmwood.streaming.batch import Batch, Settings, fade
+from elmwood.streaming.opening import Opening
+from elmwood.streaming.stream import Stream
+
+
+class _Deferred:
+    """An attribute that `fit` stores, and that is worked out from the stream while it is absent."""
+
+    def __init__(self, derive: Callable[[Any], Any]) -> None:
+        self.derive, self.__doc__ = derive, derive.__doc__
+
+    def __get__(self, model: Any, owner: type | None = None) -> Any:
+        if model is None:
+            return self
+        model._require_fit()
+        return self.derive(model)
+
+
+def _deferred(derive: Callable[[Any], Any]) -> Any:
+    return _Deferred(derive)
+
+
+class OnlineEstimator(LayerEstimator):
+    """A layer estimator that keeps its sums, and so can take more rows."""
+
+    _stream: Opening | Stream | None  # None once the training state has been dropped
+
+    @_deferred
+    def _fit(self) -> Fit:
+        return self._state().solution(self._workers())
+
+    @_deferred
+    def hidden_layer_(self) -> HiddenLayer:
+        """Return the fitted layer."""
+        layer = described_layer(self)
+        layer._layer = self._fit.model.features
+        return layer
+
+    def _without_training_state(self) -> Self:
+        """Return a solved copy that holds no sums and no rows, and so cannot learn more."""
+        model = copy(self)
+        model._fit = replace(self._solution(), moments=None)
+        model.hidden_layer_, model._stream = self.hidden_layer_, None
+        return model
+
+    def _state(self) -> Opening | Stream:
+        if self._stream is None:
+            raise ValueError(
+                "This model was saved with resumable=False, so it has no sums to add rows to. "
+                "Use a copy that was saved with resumable=True, or fit it afresh."
+            )
+        return self._stream
+
+    def _forgetting(self) -> float:
+        return check_number("forgetting", self.forgetting, above=0, at_most=1)
+
+    def _settings(self) -> Settings:
+        return Settings.of(self._problem(None, None, None), self._forgetting())
+
+    def _solve(self, problem: Problem) -> Fit:
+        settings, X, Y = self._settings(), problem.X, problem.Y
+        layer = self._draw_layer(problem)
+        faded = replace(problem, weights=fade(problem.weights, X.shape[0], settings.forgetting))
+        fit = fit_features(layer, faded, make_rng(self.random_state))
+        rows = Batch(X, Y.codes if isinstance(Y, CodedRows) else Y[:], problem.weights)
+        self._stream = Stream.after(fit, rows, None, settings)
+        return replace(fit, moments=None)
+
+    def _learn(self, batch: Batch, coding: ClassCoding | None, first: bool) -> None:
+        settings, workers, batch = self._settings(), self._workers(), batch.live()
+        if first and not len(batch):
+            raise ValueError("Every weight in the first batch is zero; one must be positive.")
+        state = self._opening(settings, coding) if first else self._state()
+        state = state.changed(settings, coding, workers)
+        state = state.add(batch, workers) if len(batch) else state
+        if first or state is not self._stream:
+            self._resume_from(state)
+
+    def _resume_from(self, state: Opening | Stream) -> None:
+        self._stream = state
+        for name in ("_fit", "_coding"):
+            self.__dict__.pop(name, None)
+        if isinstance(state, Stream) and "hidden_layer_" not in vars(self):
+            self.hidden_layer_ = described_layer(self)
+            self.hidden_layer_._layer = state.layer
+
+    def _opening(self, settings: Settings, coding: ClassCoding | None) -> Opening:
+        layer = described_layer(self)
+        source = layer._layer if hasattr(layer, "_layer") else layer._recipe()
+        return Opening(
+            source, _seed(layer.random_state), _seed(self.random_state), settings, coding
+        )
+
+
+def _seed(random_state: Any) -> int:
+    """Return a seed for deferred work: the one that `fit` would use, if that is a number."""
+    if isinstance(random_state, Integral):
+        return check_count("random_state", random_state, minimum=0)
+    return draw_seed(make_rng(random_state))
+
+
+def _batch_weights(sample_weight: Table, n_rows: int) -> Array | None:
+    """Check weights, which in one batch of many may all be zero."""
+    if sample_weight is not None and np.shape(sample_weight) in ((), (n_rows,)):
+        weights = np.asarray(sample_weight)
+        if weights.dtype.kind in "biuf" and not weights.any():
+            return np.zeros(n_rows)
+    return check_weights(sample_weight, n_rows)
+
+
+class OnlineClassifier(RidgeClassifier, OnlineEstimator):
+    """An online estimator whose targets code classes."""
+
+    @_deferred
+    def _coding(self) -> ClassCoding:
+        return self._state().calibrated(self._workers())
+
+    @training
+    def partial_fit(
+        self, X: Table, y: Table, classes: Table = None, sample_weight: Table = None
+    ) -> Self:
+        """Learn from more rows, as if they had been fitted together with all the earlier ones.
+
+        A batch that is refused or interrupted changes nothing. Unless `fit` came first or a fitted
+        `hidden_layer` was given, the layer is drawn from the first 4,000 rows or so.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+            One row or more.
+        y : array-like of shape (n_rows,) or (n_rows, n_labels)
+            Class labels, which may include new ones, or 0/1 indicators for multi-label data.
+        classes : array-like of shape (n_classes,), optional
+            Classes to list in `classes_` before they are met. Only ``encoding="single"`` needs it.
+        sample_weight : array-like of shape (n_rows,), optional
+            A weight of k counts as k copies of the row.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from elmwood import ELMClassifier
+        >>> X, y = load_iris(return_X_y=True)
+        >>> model = ELMClassifier(random_state=0).partial_fit(X[:100], y[:100])
+        >>> model.partial_fit(X[100:], y[100:]).classes_
+        array([0, 1, 2])
+        """
+        first = not hasattr(self, "n_features_in_")
+        coding = None if first else self._state().coding
+        X = check_rows(self, X, reset=first)
+        labels = check_labels(y, X.shape[0], multilabel=True, at_least=1)
+        weights = self._class_weighted(labels, _batch_weights(sample_weight, X.shape[0]))
+        encoding = check_choice("encoding", self.encoding, ENCODINGS)
+        coding = coding or ClassCoding.of(labels, encoding)
+        coding.require_same_form(ClassCoding.of(labels))
+        codes = labels.codes.astype(np.int8) if labels.multilabel else labels.codes
+        if not labels.multilabel:
+            if classes is not None:
+                declared = check_labels(classes, len(classes), at_least=1)
+                coding = coding.including(declared.classes, encoding)
+            coding = coding.including(labels.classes, encoding)
+            codes = coding.positions_of(labels.classes)[codes]
+        self._learn(Batch(X, codes, weights), coding, first)
+        return self
+
+    def _class_weighted(self, labels: Labels, weights: Array | None) -> Array | None:
+        by_class = self.class_weight
+        if isinstance(by_class, str) and by_class == "balanced":
+            raise ValueError(
+                'class_weight="balanced" needs every row at once. Give a dict from class to '
+                "weight; sklearn.utils.class_weight.compute_class_weight makes one from a sample."
+            )
+        if weights is not None and not weights.any():
+            return weights
+        if isinstance(by_class, Mapping) and not labels.multilabel:
+            # A batch may lack some of the classes named, or hold only those of no weight.
+            own = (by_class.get(label, 1) for label in labels.classes.tolist())
+            factors = np.array([check_number("each class_weight", w, at_least=0) for w in own])
+            return factors[labels.codes] * (1 if weights is None else weights)
+        return apply_class_weight(by_class, labels, weights)
+
+    def _keep(self, fit: Fit, coding: ClassCoding, labels: Labels) -> None:
+        super()._keep(fit, coding, labels)
+        self._stream = replace(self._state(), coding=self._coding)
+
+    def _class_coding(self) -> ClassCoding:
+        return vars(self).get("_coding") or self._state().coding  # type: ignore[return-value]
+
+    def _without_training_state(self) -> Self:
+        model = super()._without_training_state()
+        model._coding = self._coding
+        return model
+
+
+class OnlineRegressor(RidgeRegressor, OnlineEstimator):
+    """An online estimator whose targets are the user's numbers."""
+
+    @training
+    def partial_fit(self, X: Table, y: Table, sample_weight: Table = None) -> Self:
+        """Learn from more rows, as if they had been fitted together with all the earlier ones.
+
+        A batch that is refused or interrupted changes nothing. Unless `fit` came first or a fitted
+        `hidden_layer` was given, the layer is drawn from the first 4,000 rows or so.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+            One row or more.
+        y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            As many targets as before.
+        sample_weight : array-like of shape (n_rows,), optional
+            A weight of k counts as k copies of the row.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sklearn.datasets import make_friedman1
+        >>> from elmwood import ELMRegressor
+        >>> model = ELMRegressor(300, random_state=0)
+        >>> for day in range(5):
+        ...     model = model.partial_fit(*make_friedman1(2000, random_state=day))
+        >>> model.score(*make_friedman1(500, random_state=99)) > 0.9
+        True
+        """
+        first = not hasattr(self, "n_features_in_")
+        X = check_rows(self, X, reset=first)
+        y = check_numeric_targets(y, X.shape[0])
+        Y = y.reshape(len(y), -1)
+        if first:
+            self._flat = y.ndim == 1
+        elif Y.shape[1] != (known := self._state().n_targets):
+            raise ValueError(
+                f"y has {Y.shape[1]} targets, but the model has learnt {known}. They must match."
+            )
+        self._learn(Batch(X, Y, _batch_weights(sample_weight, X.shape[0])), None, first)
+        return self
