@@ -3,7 +3,9 @@
 Each function draws on `ax`, or on a new figure, and returns the axes.
 """
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -15,13 +17,9 @@ from elmwood.common.inputs import as_targets, check_numeric_targets, find_gaps
 from elmwood.common.labels import factorise_labels
 from elmwood.common.types import Array, Table
 
-try:
-    from matplotlib import colormaps
+# Matplotlib is imported on use, so that `from elmwood import *` works without it.
+if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.lines import Line2D
-    from matplotlib.ticker import MaxNLocator
-except ImportError as error:
-    raise ImportError("Pictures need Matplotlib: pip install matplotlib") from error
 
 __all__ = [
     "chain_trace",
@@ -31,8 +29,8 @@ __all__ = [
     "predicted_against_actual",
 ]
 
-# Matplotlib's paired colours, the dark ones first. Grey is kept for rows with no colour.
-_COLOURS = [colormaps["tab20"](k) for k in (*range(0, 20, 2), *range(1, 20, 2)) if k // 2 != 7]
+# Places in the "tab20" palette, the dark ones first. Grey is kept for rows with no colour.
+_COLOURS = [k for k in (*range(0, 20, 2), *range(1, 20, 2)) if k // 2 != 7]
 _GREY = "0.8"
 _MOST_POINTS = 50_000
 _MOST_CLASSES = 40
@@ -77,8 +75,9 @@ def embedding(points: Table, labels: Table = None, *, ax: Axes | None = None) ->
     if values is None:
         _scatter(ax, points)
     elif values.dtype.kind in "iuf" and len(np.unique(values[values == values])) > len(_COLOURS):
-        shades = colormaps["viridis"].with_extremes(bad=_GREY)
-        bar = ax.figure.colorbar(_scatter(ax, points, values, cmap=shades, plotnonfinite=True))
+        known = np.isfinite(values)
+        _scatter(ax, points[~known], color=_GREY)
+        bar = ax.figure.colorbar(_scatter(ax, points[known], values[known], cmap="viridis"))
         bar.solids.set_alpha(1)  # type: ignore[union-attr]
     else:
         _scatter_classes(ax, points, values)
@@ -243,7 +242,7 @@ def chain_trace(model: Any, *, ax: Axes | None = None) -> Axes:
         f"effective size {sampler.effective_sample_size_:,.0f}"
     )
     ax.set(xlabel="step", ylabel="energy", title=title)
-    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    ax.locator_params("x", integer=True)
     ax.legend(loc="upper right")
     return ax
 
@@ -251,8 +250,10 @@ def chain_trace(model: Any, *, ax: Axes | None = None) -> Axes:
 def _axes(ax: Axes | None, inches: tuple[float, float] | None = None) -> Axes:
     if ax is not None:
         return ax
-    from matplotlib import pyplot  # it chooses a backend, which a caller's own axes do not need
-
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError("Pictures need Matplotlib: pip install matplotlib") from error
     return pyplot.subplots(figsize=inches, layout="constrained")[1]
 
 
@@ -299,6 +300,8 @@ def _shortened(label: str) -> str:
 
 def _scatter(ax: Axes, points: Array, colours: Array | None = None, **style: Any) -> Any:
     """Draw points smaller and fainter the more there are, shuffled so that no class hides one."""
+    if not len(points):
+        return None
     rows = np.random.default_rng(0).permutation(len(points))[:_MOST_POINTS]
     return ax.scatter(
         points[rows, 0],
@@ -313,13 +316,14 @@ def _scatter(ax: Axes, points: Array, colours: Array | None = None, **style: Any
 
 
 def _scatter_classes(ax: Axes, points: Array, labels: Array) -> None:
+    from matplotlib import colormaps
+    from matplotlib.lines import Line2D
+
     known = ~find_gaps(labels)
     names, codes = _commonest(*factorise_labels(labels[known]), len(_COLOURS))
-    colours = [*_COLOURS, (0.55, 0.55, 0.55, 1.0)][: len(names)]
-    if not known.all():  # beneath the others, which may be few
-        _scatter(ax, points[~known], color=_GREY)
-    if known.any():
-        _scatter(ax, points[known], np.array(colours)[codes])
+    colours = [*colormaps["tab20"](_COLOURS), (0.55, 0.55, 0.55, 1.0)][: len(names)]
+    _scatter(ax, points[~known], color=_GREY)  # beneath the others, which may be few
+    _scatter(ax, points[known], np.array(colours)[codes])
     entries = [*zip(names, colours, strict=True), *[("(no label)", _GREY)] * (not known.all())]
     legend = ax.legend(
         [Line2D([], [], marker="o", linestyle="", color=colour) for _, colour in entries],

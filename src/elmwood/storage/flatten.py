@@ -86,7 +86,8 @@ class _Flattener:
 
     def _estimator_sections(self, estimator: Any) -> dict[str, dict[str, Any]]:
         kind = type(estimator)  # a FrozenEstimator answers for the estimator inside it
-        if not self.resumable and hasattr(kind, "_without_training_state"):
+        fitted = "n_features_in_" in vars(estimator)
+        if fitted and not self.resumable and hasattr(kind, "_without_training_state"):
             estimator = estimator._without_training_state()
         parameters = estimator.get_params(deep=False)
         state = {

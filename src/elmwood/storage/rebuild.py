@@ -1,5 +1,6 @@
 """From a file's records back to a model, trusting none of them."""
 
+from collections.abc import Callable
 from typing import Any
 
 from elmwood.storage.container import Contents
@@ -9,6 +10,17 @@ from elmwood.storage.values import BUILDERS, COLLECTIONS, SPELLED
 
 # A few records that each refer twice to the last would stand for a tree too large to print or use.
 MAX_VALUES = 10**8
+
+# NumPy would broadcast some of these mismatches into wrong answers, and not into an error.
+_SOUND: dict[str, Callable[[Any], bool]] = {
+    "scaler": lambda s: (
+        s.factor.ndim == 1 and (s.offset is None or s.offset.shape == s.factor.shape)
+    ),
+    "layer": lambda layer: layer.weights.shape == (sum(layer.counts), len(layer.scaler.factor) + 2),
+    "kernel_map": lambda kernel: kernel.centres.shape[1:] == kernel.scaler.factor.shape,
+    "readout": lambda r: r.coef.ndim == 2 and r.coef.shape[1:] == r.intercept.shape,
+    "model": lambda model: model.features.n_features == len(model.readout.coef),
+}
 
 
 def rebuild(contents: Contents) -> Any:
@@ -35,6 +47,8 @@ class _Builder:
             built = _estimator(class_of(tag), *sections)
         elif tag in PARTS:
             built = class_of(tag)(**self._members(record["fields"]))
+            if tag in _SOUND and not _SOUND[tag](built):
+                raise ValueError(f"the arrays of a {tag} do not fit together")
         elif tag in BUILDERS:
             built = BUILDERS[tag](**self._members(record["fields"]))
         else:
@@ -76,8 +90,13 @@ def _at(earlier: list[Any], position: object) -> Any:
 
 def _estimator(kind: type, parameters: dict[str, Any], attributes: dict[str, Any]) -> Any:
     for name in (*parameters, *attributes):
-        # Data must not take the place of a method or a property.
-        if name in LEFT_OUT or name.startswith("__") or hasattr(getattr(kind, name, 0), "__get__"):
+        member = getattr(kind, name, None)  # data must not take the place of code
+        if (
+            name in LEFT_OUT
+            or name.startswith("__")
+            or callable(member)
+            or type(member) is property
+        ):
             raise ValueError(f"it sets {kind.__name__}.{name}, which is not data")
     estimator = kind(**parameters)  # a parameter newer than the file takes its default
     vars(estimator).update(attributes)

@@ -8,6 +8,8 @@ from pkgutil import resolve_name
 
 # Rebuilt from their parameters and attributes.
 ESTIMATORS = {
+    "AutoELMClassifier": "elmwood.estimators.auto:AutoELMClassifier",
+    "AutoELMRegressor": "elmwood.estimators.auto:AutoELMRegressor",
     "ELMClassifier": "elmwood.estimators.elm:ELMClassifier",
     "ELMRanker": "elmwood.estimators.ranker:ELMRanker",
     "ELMRegressor": "elmwood.estimators.elm:ELMRegressor",
@@ -33,30 +35,42 @@ ESTIMATORS = {
 
 # Dataclasses, rebuilt from their fields.
 PARTS = {
+    "batch": "elmwood.streaming.batch:Batch",
     "boolean_column": "elmwood.tables.columns:BooleanColumn",
     "category_column": "elmwood.tables.categories:CategoryColumn",
     "class_coding": "elmwood.engine.coding:ClassCoding",
     "column_reading": "elmwood.tables.readings:ColumnReading",
+    "committee": "elmwood.experts.committee:Committee",
     "date_column": "elmwood.tables.columns:DateColumn",
     "dropped_column": "elmwood.tables.columns:DroppedColumn",
     "encoding": "elmwood.tables.encoding:Encoding",
+    "expert": "elmwood.experts.committee:Expert",
     "fit": "elmwood.engine.model:Fit",
-    "held_out": "elmwood.engine.model:HeldOut",
     "kernel": "elmwood.features.kernels:Kernel",
     "kernel_map": "elmwood.features.kernels:KernelMap",
+    "kernel_setting": "elmwood.experts.patch:Setting",
     "layer": "elmwood.features.layer:Layer",
+    "layer_recipe": "elmwood.features.neurons:LayerRecipe",
     "linear_map": "elmwood.features.maps:LinearMap",
     "model": "elmwood.engine.model:Model",
     "moments": "elmwood.linalg.moments:Moments",
     "number_column": "elmwood.tables.columns:NumberColumn",
+    "opening": "elmwood.streaming.opening:Opening",
+    "partition": "elmwood.experts.cells:Partition",
     "penalty_path": "elmwood.linalg.penalty:PenaltyPath",
     "precomputed_map": "elmwood.features.kernels:PrecomputedMap",
     "readout": "elmwood.linalg.ridge:Readout",
     "scaler": "elmwood.features.scaler:Scaler",
+    "step_map": "elmwood.experts.steps:StepMap",
+    "stream": "elmwood.streaming.stream:Stream",
+    "stream_settings": "elmwood.streaming.batch:Settings",
+    "sums": "elmwood.streaming.sums:Sums",
     "table_model": "elmwood.estimators.table_model:TableModel",
     "table_reading": "elmwood.tables.readings:TableReading",
     "target": "elmwood.estimators.table_model:Target",
     "text_column": "elmwood.tables.prose:TextColumn",
+    "view": "elmwood.experts.views:View",
+    "voice": "elmwood.experts.committee:Voice",
 }
 
 # What a file may hold as a whole.

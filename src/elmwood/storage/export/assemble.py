@@ -56,7 +56,7 @@ def _scores(g: Graph, coding: ClassCoding, outputs: str) -> str:
 def _classify(g: Graph, coding: ClassCoding, scores: str, dtype: str) -> None:
     shape, labels = [ROWS, len(coding.classes)], _labels(coding.classes)
     if coding.kind == "binary":  # the softmax of 0 and s is the logistic function of −s and s
-        scores = g("Mul", scores, [0.0, 1.0])
+        scores = g("Mul", scores, [0.0, 1.0][: len(labels)])  # a stream may have met one class
     logits = g("Mul", scores, float(coding.sharpness))
     if coding.kind == "multilabel":
         g.output("label", g.cast(g("Greater", scores, 0.0), np.int64), np.int64, shape)

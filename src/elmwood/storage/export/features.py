@@ -84,7 +84,7 @@ def _kernel(g: Graph, kernel: Kernel, rows: str, centres: Array) -> str:
 
 
 def _sum_over_columns(g: Graph, rows: str, centres: Array, chi_squared: bool) -> str:
-    """Sum |x − c|, or (x − c)² / (x + c), in a loop, so that no rows × centres × columns is held."""
+    """Sum |x − c|, or (x − c)² / (x + c), in a loop, to hold no rows × centres × columns."""
     body, shape = g.inner(), [ROWS, len(centres)]
     total, x, c = map(body.fresh_input, (shape, [ROWS, 1], [len(centres)]))
     gap = body("Abs", body("Sub", x, c))

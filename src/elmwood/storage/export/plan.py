@@ -7,7 +7,6 @@ from typing import Any
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from elmwood.engine.model import Model
 from elmwood.estimators.table_model import TableModel
 from elmwood.features.kernels import KernelMap, PrecomputedMap
 from elmwood.features.layer import Layer
@@ -86,9 +85,12 @@ def _parts(model: Any) -> Iterator[Any]:
 
 def _own_parts(estimator: Any) -> Iterator[Any]:
     coding = getattr(estimator, "_coding", None)
-    if hasattr(estimator, "_encoding") and hasattr(estimator, "transform"):
+    if hasattr(estimator, "_committee"):
+        raise NotExportableError("AutoELM blends local experts, for which there is no graph")
+    if hasattr(estimator, "_encoding"):
         yield Columns(estimator._encoding)
-    elif hasattr(estimator, "_solution") and type(model := estimator._solution().model) is Model:
+    elif hasattr(estimator, "_solution"):
+        model = estimator._solution().model
         yield from (model.features, model.readout)
         if coding is None and hasattr(estimator, "predict"):
             yield Prediction(estimator._shaped(model.readout.coef).ndim == 1)
@@ -97,7 +99,7 @@ def _own_parts(estimator: Any) -> Iterator[Any]:
     elif hasattr(estimator, "estimator_") and hasattr(estimator, "predict"):
         yield from _parts(estimator.estimator_)
     else:
-        raise NotExportableError(f"{type(estimator).__name__} is not one feature map with weights")
+        raise NotExportableError(f"{type(estimator).__name__} neither predicts nor transforms")
     if coding is not None:
         yield coding
 
