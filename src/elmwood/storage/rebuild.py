@@ -18,8 +18,7 @@ _SOUND: dict[str, Callable[[Any], bool]] = {
     ),
     "layer": lambda layer: layer.weights.shape == (sum(layer.counts), len(layer.scaler.factor) + 2),
     "kernel_map": lambda kernel: kernel.centres.shape[1:] == kernel.scaler.factor.shape,
-    "readout": lambda r: r.coef.ndim == 2 and r.coef.shape[1:] == r.intercept.shape,
-    "model": lambda model: model.features.n_features == len(model.readout.coef),
+    "model": lambda m: m.readout.coef.shape == (m.features.n_features, *m.readout.intercept.shape),
 }
 
 
