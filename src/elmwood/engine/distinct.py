@@ -80,9 +80,9 @@ def distinct_rows(
 
         def count(block: slice) -> Array:
             hashes = hash_rows(X[block])
-            hits, where = _find(hashes, input_keys)
+            hits, where = find_known(hashes, input_keys)
             rows = hits + block.start
-            same, which = _find(hashes[hits] + hash_rows(Y[rows], salt=1), keys)
+            same, which = find_known(hashes[hits] + hash_rows(Y[rows], salt=1), keys)
             slots = np.concatenate([which, len(keys) + where])
             return np.bincount(slots, weights_of(np.append(rows[same], rows)), len(totals))
 
@@ -97,7 +97,7 @@ def distinct_rows(
     return DistinctRows(chosen[first[order]], seen[order], leaving[order], len(chosen) == n_live)
 
 
-def _find(values: Array, known: Array) -> tuple[Array, Array]:
+def find_known(values: Array, known: Array) -> tuple[Array, Array]:
     """Return which values are among the sorted `known`, and where."""
     places = np.minimum(np.searchsorted(known, values), len(known) - 1)
     hits = np.flatnonzero(known[places] == values)

@@ -45,11 +45,12 @@ class AutoEstimator(Estimator):
         committee, count = self._committee, len(self._committee.experts)
         cells = "one exact solve" if count == 1 else f"{count:,} overlapping cells"
         lines = [f"{type(self).__name__}: {len(committee.X):,} distinct rows in {cells}"]
-        lines += [
-            f"  {voice.weight:4.0%} {_KERNEL_NAMES[voice.setting.kernel]} kernel on {voice.view.kind} "
-            f"columns, relative gamma {voice.setting.sharpness:.3g}, alpha {voice.setting.alpha:.2g}"
-            for voice in committee.voices
-        ]
+        for voice in committee.voices:
+            setting = voice.setting
+            lines.append(
+                f"  {voice.weight:4.0%} {_KERNEL_NAMES[setting.kernel]} kernel, scaling: "
+                f"{voice.view.kind}, sharpness {setting.sharpness:.3g}, alpha {setting.alpha:.2g}"
+            )
         if committee.stage is not None:
             lines.append(f"  on top of {committee.stage_weight:.0%} of a sum of one-column steps")
         names = getattr(self, "feature_names_in_", [f"x{k}" for k in range(self.n_features_in_)])
@@ -128,7 +129,7 @@ class AutoELMClassifier(ScoringClassifier, AutoEstimator):
         The leave-one-out error rate. It is a little low on small tables, since the same rows made
         the choices.
     loo_indices_ : ndarray of shape (n_held_out,)
-        The distinct training rows, at most 20,000, on which it was measured.
+        The distinct training rows, at most 10,000, on which it was measured.
     loo_predictions_ : ndarray of shape (n_held_out,)
         Their leave-one-out predictions.
     loo_probabilities_ : ndarray of shape (n_held_out, n_classes)
@@ -216,7 +217,7 @@ class AutoELMRegressor(RegressorMixin, AutoEstimator):
         The leave-one-out root mean squared error. It is a little low on small tables, since the
         same rows made the choices.
     loo_indices_ : ndarray of shape (n_held_out,)
-        The distinct training rows, at most 20,000, on which it was measured.
+        The distinct training rows, at most 10,000, on which it was measured.
     loo_predictions_ : ndarray of shape (n_held_out,) or (n_held_out, n_targets)
         Their leave-one-out predictions.
     feature_importances_ : ndarray of shape (n_features_in_,)
@@ -270,10 +271,18 @@ class AutoELMRegressor(RegressorMixin, AutoEstimator):
         held_out = self._train(X, y.reshape(len(y), -1), check_weights(sample_weight, len(X)))
         self.loo_predictions_ = held_out.outputs.reshape(-1, *y.shape[1:])
         self._misses = abs(self.loo_predictions_ - y[held_out.indices])
-        self._miss_weights = held_out.weights
         size = self._misses.max() or 1.0  # so that no square overflows
         squares = np.average(np.square(self._misses / size), axis=0, weights=held_out.weights)
         self.loo_error_ = float(size * np.sqrt(np.mean(squares)))
+        self._miss_weights = held_out.weights
+        repeated = held_out.weights > 1
+        share = np.average(repeated, weights=held_out.weights)
+        # If a modest share of rows recur, new ones will too, and be recalled. A large share more
+        # likely comes from resampling, which says nothing of new rows.
+        if sample_weight is None and share < 0.4 and self._committee.recall is not None:
+            rows = held_out.indices[repeated]
+            recalled = self._committee.outputs(X[rows], self._workers())
+            self._misses[repeated] = abs(recalled.reshape(y[rows].shape) - y[rows])
         return self
 
     def predict(self, X: Table) -> Array:

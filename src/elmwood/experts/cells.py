@@ -62,7 +62,7 @@ def make_cells(
 
 
 def _place_centres(view: View, X: Array, count: int, rng: np.random.Generator) -> Array:
-    """Split the largest cluster again and again, which gives cells of more even size than k-means."""
+    """Split the largest cluster again and again, which gives more even cells than k-means."""
     sample = view(X[subsample(len(X), None, max(5000, _ROWS_A_CENTRE * count), rng)])
     distinct = sample[np.sort(np.unique(hash_rows(sample), return_index=True)[1])]
     if len(distinct) <= 2 * count:

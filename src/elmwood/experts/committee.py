@@ -9,6 +9,7 @@ from elmwood.common.types import Array
 from elmwood.engine.model import Model
 from elmwood.experts.cells import Partition
 from elmwood.experts.patch import Setting, middle_of
+from elmwood.experts.recall import Recall
 from elmwood.experts.views import View
 from elmwood.features.kernels import Kernel
 from elmwood.linalg.ridge import Readout
@@ -45,6 +46,7 @@ class Committee:
     experts: tuple[Expert, ...]
     stage: Model | None
     stage_weight: float
+    recall: Recall | None
     scale: Readout  # its coef is the unit of each output, and its intercept the origin
 
     def outputs(self, X: Array, workers: Workers) -> Array:
@@ -54,6 +56,8 @@ class Committee:
             self._add_experts(X[block], out[block], workers)
         if self.stage is not None:
             out += self.stage_weight * self.stage.outputs(X, workers)
+        if self.recall is not None:
+            self.recall.adjust(X, out)
         return out * self.scale.coef + self.scale.intercept
 
     def _add_experts(self, X: Array, out: Array, workers: Workers) -> None:
@@ -76,6 +80,8 @@ class Committee:
 
     def _ask(self, expert: Expert, X: Array) -> Array:
         out = np.tile(expert.intercept, (len(X), 1))
+        if not expert.coefs.any():  # its rows all have the same target
+            return out
         known = self.X[expert.rows]
         for voice, gamma, coef in zip(self.voices, expert.gammas, expert.coefs, strict=True):
             centres, points = voice.view(known), voice.view(X)

@@ -25,6 +25,8 @@ _SHARPNESS_STEP = 2.5
 _GAIN = 0.999  # a change must lower the error to this share of it
 _GRADIENT_ROWS = 300
 _BLEND_STEPS = 16
+_SCORED_ROWS = 2100
+_KERNEL_CHARGE = 0.002  # the share of the error that a further kernel must save
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +136,8 @@ def tune(table: Table, view: View, kernel: str, cells: list[Array]) -> Trial:
     """Walk a grid of penalties and widths downhill, scoring on these cells."""
     patches = [table.patch(view, rows) for rows in cells]
     distances = [patch.distances(kernel) for patch in patches]
-    probed = [np.arange(0, len(rows), min(4, len(cells))) for rows in cells]
+    # The last rows are the cheapest to leave out.
+    probed = [np.arange(len(rows))[-_SCORED_ROWS // len(cells) :] for rows in cells]
     rows = np.concatenate([cell[some] for cell, some in zip(cells, probed, strict=True)])
     probe, start = table.probe(rows), _START[kernel]
 
@@ -188,6 +191,7 @@ def blend(outputs: list[list[Array]], probe: Probe, most: int) -> Array:
         k, v = next(pick for pick, error in errors.items() if error <= lowest * (1 + 1e-6))
         counts[k, v] += 1
         total += outputs[k][v]
-        if errors[k, v] < least * 0.9995:
-            best, least = counts / step, errors[k, v]
+        charged = errors[k, v] * (1 + _KERNEL_CHARGE * counts.any(axis=1).sum())
+        if charged < 0.9995 * least:
+            best, least = counts / step, charged
     return best

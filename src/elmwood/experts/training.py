@@ -10,17 +10,19 @@ from elmwood.common.types import Array
 from elmwood.engine.coding import CodedRows
 from elmwood.engine.distinct import distinct_rows
 from elmwood.engine.model import HeldOut, Problem
-from elmwood.experts.cells import Partition, make_cells
+from elmwood.experts.cells import make_cells
 from elmwood.experts.committee import Committee, Expert, Voice
 from elmwood.experts.effort import WIDE, Effort
 from elmwood.experts.patch import Solution
+from elmwood.experts.recall import fit_recall
 from elmwood.experts.search import Table, Trial, blend, choose_view, tune
 from elmwood.experts.steps import fit_steps
 from elmwood.experts.views import View
+from elmwood.features.kernels import Kernel
 from elmwood.features.pilot import draw_pilot, subsample
 from elmwood.linalg.ridge import Readout
 
-_HELD_OUT_ROWS = 20_000
+_HELD_OUT_ROWS = 10_000
 _STAGE_ROWS = 500  # with fewer rows, steps are too coarse to help
 
 
@@ -68,7 +70,12 @@ def train(problem: Problem, effort: Effort, rng: np.random.Generator) -> Trained
     trials = [each for each, share in zip(trials, shares, strict=True) if share.any()]
 
     kept, probed = distinct.sample(_HELD_OUT_ROWS, rng)
-    solutions, smoothed, known = _fit_cells(table, partition, cells, trials, kept, workers)
+    asked = partition.shares(X[kept], workers)
+    cells = [  # the last rows are the cheapest to leave out
+        rows[np.argsort(np.isin(rows, kept[places]), kind="stable")]
+        for rows, (places, _) in zip(cells, asked, strict=True)
+    ]
+    solutions, smoothed, known = _fit_cells(table, cells, trials, kept, asked, workers)
     outputs = [table.variants(kept[known], each[known]) for each in smoothed]
     shares = blend(outputs, table.probe(kept[known]), len(trials))
     blended = np.einsum("kv,kvij->ij", shares, np.array(outputs))
@@ -84,6 +91,7 @@ def train(problem: Problem, effort: Effort, rng: np.random.Generator) -> Trained
         ),
         stage[0] if stage is not None and stage_weight else None,
         stage_weight,
+        fit_recall(X, targets, distinct.weights, table.probe(kept[known]).error(blended)),
         scale,
     )
     probed = replace(
@@ -154,16 +162,19 @@ def _trial_cells(
     for k in drawn:  # a part, not a thinner sample, since the best α depends on the density
         points = view(table.X[cells[k]])
         along = points @ rng.standard_normal(points.shape[1])
-        parts.append(np.sort(cells[k][np.argsort(along, kind="stable")[:most]]))
+        part = cells[k][np.argsort(along, kind="stable")]
+        parts.append(
+            rng.permutation(part[:most]) if len(cells) > 1 else rng.permutation(part)[:most]
+        )
     return parts
 
 
 def _fit_cells(
     table: Table,
-    partition: Partition,
     cells: list[Array],
     trials: list[Trial],
     probed: Array,
+    asked: list[tuple[Array, Array]],
     workers: Workers,
 ) -> tuple[list[list[Solution]], Array, Array]:
     """Solve every kernel in every cell.
@@ -171,13 +182,16 @@ def _fit_cells(
     Also returns each kernel's leave-one-out outputs for the probed rows, mixed over cells as a
     prediction is, and which of those rows have any.
     """
-    asked = partition.shares(table.X[probed], workers)
 
     def solve(task: tuple[int, int]) -> tuple[Solution, Array, Array]:
         (places, shares), rows, trial = asked[task[0]], cells[task[0]], trials[task[1]]
         _, inside, members = np.intersect1d(probed[places], rows, return_indices=True)
         patch = table.patch(trial.view, rows)
-        solution = patch.solve(trial.setting, patch.distances(trial.setting.kernel), members)
+        if np.ptp(patch.targets, axis=0).any():
+            solution = patch.solve(trial.setting, patch.distances(trial.setting.kernel), members)
+        else:
+            constant = Readout(np.zeros_like(patch.targets), patch.targets[0])
+            solution = Solution(Kernel(trial.setting.kernel), constant, patch.targets[members])
         return solution, places[inside], shares[inside]
 
     tasks = [(cell, k) for cell in range(len(cells)) for k in range(len(trials))]

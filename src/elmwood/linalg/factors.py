@@ -46,13 +46,17 @@ class Cholesky:
 
     def root(self, indices: Array) -> Array:
         """Return these rows of R."""
-        size = len(self.lower)
-        if 3 * len(indices) > size:  # inverting the whole factor is then cheaper
-            with _scipy_threads(size**3 / 3):
-                return invert_lower(self.lower).T[indices]
-        units = np.zeros((len(indices), size), self.lower.dtype)
-        units[np.arange(len(indices)), indices] = 1
-        return self.project(units)
+        # R is upper triangular, so rows near the end need only that corner of the factor.
+        first = int(indices.min())
+        corner = np.asfortranarray(self.lower[first:, first:])
+        rows, size = np.zeros((len(indices), len(self.lower)), corner.dtype), len(corner)
+        with _scipy_threads(size**2 * min(len(indices), size / 3)):
+            if 2 * len(indices) > size:  # inverting the whole corner is then cheaper
+                rows[:, first:] = invert_lower(corner).T[indices - first]
+            else:
+                rows[np.arange(len(indices)), indices] = 1
+                rows[:, first:] = solve_lower(corner, rows[:, first:].T).T
+        return rows
 
     def solve(self, right: Array) -> Array:
         """Return (A + αI)⁻¹ times `right`."""
