@@ -8,18 +8,25 @@ from typing import Annotated, Any
 import typer
 
 from elmwood import __version__
+from elmwood.cli.console import complain
 from elmwood.cli.demo import demo
+from elmwood.cli.embed import embed
+from elmwood.cli.evaluate import evaluate
+from elmwood.cli.export import export
+from elmwood.cli.fit import fit
+from elmwood.cli.inspect import inspect
+from elmwood.cli.predict import predict
 from elmwood.cli.reproduce import reproduce
+from elmwood.cli.sample import sample
 
 # Plain help, because drawing it with Rich would double the time that --help takes.
 app = typer.Typer(
     add_completion=False,
-    no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (demo, reproduce):
+for _command in (demo, fit, predict, evaluate, embed, sample, inspect, export, reproduce):
     app.command()(_command)
 
 
@@ -35,22 +42,44 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Extreme learning machines: a random hidden layer and one ridge solve."""
+    """Extreme learning machines: a random hidden layer and one ridge solve.
+
+    \b
+    Examples:
+      elmwood fit train.csv --target price -o model.elm
+      elmwood evaluate model.elm test.csv
+      elmwood predict model.elm new.csv -o predictions.csv
+      elmwood fit --help
+    """  # noqa: D301
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    complain("warning", message)
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command, ending with one line and no traceback if the input is at fault."""
+    words = sys.argv[1:] if arguments is None else arguments
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            app(arguments, prog_name="elmwood")
+            status = app(words or ["--help"], prog_name="elmwood", standalone_mode=False)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit would flush
         sys.exit(1)
-    except (ValueError, OSError, MemoryError, ImportError) as error:
-        print("error:", *str(error).split(), file=sys.stderr)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        complain("error", f"{place}{error.strerror}." if error.strerror else error)
         sys.exit(1)
+    except (ValueError, MemoryError, ImportError) as error:
+        complain("error", str(error) or "There is not enough memory.")
+        sys.exit(1)
+    except Exception as error:
+        # A misused flag. The class is Click's or Typer's own, depending on Typer's version.
+        if not hasattr(error, "format_message"):
+            raise
+        complain("error", error.format_message())
+        sys.exit(2)
+    sys.exit(status or 0)

@@ -185,7 +185,7 @@ def _learn(name: str, values: pl.Series, forced: bool) -> Column:
         return _learn_text(name, values, cells)
     if values.dtype.is_temporal():
         return DateColumn.learn(name, _days(values), values.dtype != pl.Time, None)
-    if _is_row_number(name, values):
+    if is_row_number(name, values):
         return DroppedColumn(name, "it numbers the rows")
     kind = BooleanColumn if values.dtype == pl.Boolean else NumberColumn
     return kind.learn(name, values.cast(pl.Float64).to_numpy(), values.has_nulls())
@@ -221,8 +221,8 @@ def _numbers_if_all_are(values: pl.Series) -> pl.Series:
     return values if only_markers or looks_like_codes(text) else numbers
 
 
-def _is_row_number(name: str, values: pl.Series) -> bool:
-    """Both the name and the values must say so: years and doses also count upwards."""
+def is_row_number(name: str, values: pl.Series) -> bool:
+    """Tell whether a column numbers the rows. Its name must say so: years also count upwards."""
     if not _ROW_NUMBER_NAME.fullmatch(name) or len(values) < _ENOUGH_ROWS or values.has_nulls():
         return False
     numbers = values.cast(pl.Float64).to_numpy()

@@ -13,7 +13,7 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
-from elmwood.common.types import Array, Table
+from elmwood.common.types import Array, Rows, Table
 from elmwood.tables.cells import without_gaps
 from elmwood.tables.formats import open_source
 from elmwood.tables.names import TableError, fold, locate, require_distinct
@@ -45,6 +45,11 @@ class Chunk:
     exact: pl.DataFrame
     lines: Array
 
+    def take(self, rows: Rows) -> "Chunk":
+        """Return some of the rows."""
+        values, exact = (each[rows] if each.width else each for each in (self.values, self.exact))
+        return Chunk(values, exact, self.lines[rows])
+
 
 class OpenTable:
     """A table that may be read any number of times. `open_table` makes one.
@@ -54,6 +59,8 @@ class OpenTable:
     names : tuple of str
         The columns. Without a header they are column_1, column_2, ..., or as in training.
     has_header : bool
+    n_rows : int
+        The rows of data, once `learn` has counted them.
     """
 
     def __init__(
@@ -61,7 +68,7 @@ class OpenTable:
     ) -> None:
         self._source, self._options, self._notes = source, options, notes
         self._learnt: set[ColumnReading] = set()
-        self.names, self.has_header = source.names, source.has_header
+        self.names, self.has_header, self.n_rows = source.names, source.has_header, 0
         if like and not (self.has_header and (like.has_header or set(like.names) & {*self.names})):
             self.names = like.names_by_width(len(self.names))
 
@@ -129,7 +136,7 @@ class OpenTable:
         for chunk in self.chunks(reading, exact):
             tickets = np.append(tickets, rng.random(len(chunk.lines)))
             rows = np.sort(np.argpartition(tickets, min(n_rows, len(tickets) - 1))[:n_rows])
-            kept, tickets = [_rows_of(_joined([*kept, chunk]), rows)], tickets[rows]
+            kept, tickets = [_joined([*kept, chunk]).take(rows)], tickets[rows]
         return self._checked(_joined(kept))
 
     def _checked(self, chunk: Chunk) -> Chunk:
@@ -163,8 +170,10 @@ class OpenTable:
             numeric.update(k for k, survey in surveys.items() if survey.plain)
             if not thorough and all(survey.settled for survey in surveys.values()):
                 break
-        if thorough and not n_rows:
-            raise TableError("The table has no rows of data.")
+        if thorough:
+            self.n_rows = n_rows
+            if not n_rows:
+                raise TableError("The table has no rows of data.")
         proven = {reading for survey in surveys.values() if (reading := survey.proven())}
         return {k: survey.decide(proven, self._notes) for k, survey in surveys.items()}
 
@@ -244,8 +253,3 @@ def _joined(chunks: list[Chunk]) -> Chunk:
         pl.concat([chunk.exact for chunk in chunks]),
         np.concatenate([chunk.lines for chunk in chunks]),
     )
-
-
-def _rows_of(chunk: Chunk, rows: Array) -> Chunk:
-    values, exact = (frame[rows] if frame.width else frame for frame in (chunk.values, chunk.exact))
-    return Chunk(values, exact, chunk.lines[rows])

@@ -1,0 +1,83 @@
+"""Results on standard output, and messages on standard error."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from elmwood.tables.options import Note
+    from elmwood.tables.reader import OpenTable
+    from elmwood.tables.readings import TableReading
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+# The library's messages name parameters, where a user of the command needs flags.
+_PARAMETERS = re.compile(
+    r"(?<!['\w])(?:n_(neurons|samples|components|neighbors)|(max_neurons))(=?)"
+)
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a cell cannot break a line or steer the terminal."""
+    return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def complain(kind: str, message: object) -> None:
+    """Print an error or a warning as one line."""
+
+    def flag(found: re.Match[str]) -> str:
+        return f"--{(found[1] or found[2]).replace('_', '-')}{' ' * len(found[3])}"
+
+    text = _PARAMETERS.sub(flag, " ".join(str(message).split()))
+    print(f"{kind}: {printable(text)}", file=sys.stderr)
+
+
+def show(lines: Iterable[str]) -> None:
+    """Print a result."""
+    print(*(printable(line).rstrip() for line in lines), sep="\n", flush=True)
+
+
+def show_json(result: dict[str, Any]) -> None:
+    """Print a result for a program to read."""
+    print(json.dumps(result, indent=2), flush=True)
+
+
+@dataclass
+class Console:
+    """Gathers what the reader and the workflow have to say, and says each thing once."""
+
+    quiet: bool
+    notes: list["Note"] = field(default_factory=list)
+    _said: set["Note"] = field(default_factory=set)
+
+    @property
+    def shows_progress(self) -> bool:
+        return not self.quiet and sys.stderr.isatty()
+
+    def say(self, text: str) -> None:
+        """Print a message, unless asked to be quiet."""
+        if not self.quiet:
+            print(printable(text), file=sys.stderr)
+
+    def flush(self, table: "OpenTable") -> None:
+        """Print the notes that have come since last time."""
+        for note in (*table.notes, *self.notes):
+            if note not in self._said and (note.warning or not self.quiet):
+                complain("warning" if note.warning else "note", note.text)
+            self._said.add(note)
+
+    @contextmanager
+    def opened(
+        self, file: str, reading: dict[str, Any], like: "TableReading | None" = None
+    ) -> Iterator["OpenTable"]:
+        """Open a table as the flags say, and print the notes if all goes well."""
+        from elmwood.tables.options import ReadOptions
+        from elmwood.tables.reader import open_table
+
+        with open_table(file, ReadOptions(**reading), like) as table:
+            yield table
+            self.flush(table)

@@ -1,0 +1,101 @@
+"""``elmwood embed``."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from elmwood.cli import options as flags
+from elmwood.cli import wording
+from elmwood.cli.console import Console
+from elmwood.cli.files import check_picture, checked_file, checked_output, load_table_model, picture
+
+Method = StrEnum("Method", {"spectral": "spectral", "us_elm": "us-elm"})
+Mapping = StrEnum("Mapping", "elm kernel linear")
+
+
+@flags.reads_a_table
+def embed(
+    table: flags.Table,
+    *,
+    output: flags.TableOutput = None,
+    components: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Coordinates. [default: 2, or the classes less one]"),
+    ] = None,
+    target: Annotated[
+        str | None,
+        Option("--target", "-t", metavar="COLUMN", help="Classes to set apart. It may have gaps."),
+    ] = None,
+    plot: flags.Plot = None,
+    color: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="Colour the picture by a column that is not learnt from."),
+    ] = None,
+    save: Annotated[Path | None, Option(metavar="MAP", help="Save the map for later rows.")] = None,
+    load: Annotated[Path | None, Option(metavar="MAP", help="Place rows with a saved map.")] = None,
+    keep: flags.Keep = None,
+    drop: flags.Drop = None,
+    categorical: flags.Categorical = None,
+    case_sensitive: flags.CaseSensitive = False,
+    method: Annotated[Method | None, Option(help="[default: spectral]")] = None,
+    mapping: Annotated[Mapping | None, Option(help="For spectral. [default: elm]")] = None,
+    neurons: flags.Neurons = None,
+    neighbors: flags.Neighbors = None,
+    seed: flags.Seed = 0,
+    json: flags.JsonLines = False,
+    quiet: flags.Quiet = False,
+    reading: dict[str, Any],
+) -> None:
+    """Give each row coordinates that keep similar rows close.
+
+    It is unsupervised without --target, supervised with it, and semi-supervised where the target
+    has gaps.
+
+    \b
+    Examples:
+      elmwood embed data.csv --components 2 -o points.csv --plot points.png
+      elmwood embed data.csv --target species --save map.elm -o points.csv
+      elmwood embed new.csv --load map.elm --keep id
+    """  # noqa: D301
+    import elmwood
+    from elmwood.workflow import embedding
+    from elmwood.workflow.dataset import Roles
+    from elmwood.workflow.output import format_of, write_table
+
+    path, console = checked_output(output, table, load), Console(quiet)
+    format_of(path)
+    check_picture(plot, table, output)
+    if save:
+        checked_file(save, table, output, plot)
+    columns = flags.given(target=target, categorical=categorical, case_sensitive=case_sensitive)
+    tuning = flags.given(
+        components=components, mapping=mapping, neurons=neurons, neighbors=neighbors
+    )
+    if load and (extra := columns | tuning | flags.given(drop=drop, method=method, save=save)):
+        name = next(iter(extra)).replace("_", "-")
+        raise ValueError(f"--{name} cannot go with --load, which uses the map as it was learnt.")
+
+    fitted = load_table_model(load) if load else None
+    with console.opened(table, reading, fitted.reading if fitted else None) as rows:
+        if fitted is None:
+            unused = [*(drop or ()), *filter(None, [None if color == target else color])]
+            tuning |= {"random_state": seed, "verbose": console.shows_progress}
+            roles, name = Roles(drop=unused, **columns), str(method or "spectral")
+            fitted = embedding.learn_map(rows, roles, name, tuning, console.notes)
+            report = fitted.report
+            lines = wording.task_lines(report) + wording.column_lines(report)
+            for line in [*lines, *wording.model_lines(report)]:
+                console.say(line)
+        points = embedding.place(fitted, rows, keep or (), console.notes)
+        if plot:
+            shown = color or target
+            colours = embedding.colours(rows, shown) if shown else None
+            with picture(plot) as axes:
+                elmwood.plot.embedding(embedding.matrix_of(points, fitted), colours, ax=axes)
+    if save:
+        elmwood.save(fitted, save)
+    count = write_table([points], path, json)
+    if path:
+        console.say(f"Wrote {count:,} rows to {path}.")

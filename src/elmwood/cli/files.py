@@ -1,0 +1,84 @@
+"""The files that commands name: model files, outputs and pictures."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from elmwood.estimators.table_model import TableModel
+
+_PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+
+
+def load_table_model(path: Path) -> "TableModel":
+    """Load a model that knows how to read a table."""
+    from elmwood import load
+    from elmwood.estimators.table_model import TableModel
+
+    if not isinstance(model := load(path), TableModel):
+        raise ValueError(
+            f"{path} holds a {type(model).__name__} that was saved from Python, so it does not "
+            "know how to read a table. Use it through elmwood.load, or make one with elmwood fit."
+        )
+    return model
+
+
+def checked_output(path: Path | None, *others: str | Path | None) -> Path | None:
+    """Refuse a bad output before the work rather than after. None means standard output."""
+    if path is None or str(path) == "-":
+        return None
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder. Name a file to write.")
+    if not path.parent.is_dir():
+        raise ValueError(f"Cannot write {path}: there is no folder {path.parent}.")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise ValueError(f"Cannot write {path}: permission denied.")
+    if any(other and Path(other).resolve() == path.resolve() for other in others):
+        raise ValueError(f"{path} is named twice, and would be overwritten. Choose another name.")
+    return path
+
+
+def checked_file(path: Path, *others: str | Path | None) -> Path:
+    """Do as `checked_output`, for what cannot go to standard output."""
+    if checked_output(path, *others) is None:
+        raise ValueError("A model or a picture cannot go to standard output. Name a file.")
+    return path
+
+
+def check_picture(path: Path | None, *others: str | Path | None) -> None:
+    """Refuse a picture that could not be drawn."""
+    if path is None:
+        return
+    if checked_file(path, *others).suffix.lower() not in _PICTURES:
+        raise ValueError(f"--plot must name a .png, .svg or .pdf file; got {path}.")
+    if not find_spec("matplotlib"):
+        raise ImportError("--plot needs Matplotlib: pip install 'elmwood[plot]'")
+
+
+@contextmanager
+def picture(path: Path) -> Iterator[Any]:
+    """Yield axes to draw on, and save them. No window or display is involved."""
+    from matplotlib.figure import Figure
+
+    from elmwood.common.files import write_atomically
+
+    figure = Figure(figsize=(7, 5.5), dpi=130, layout="constrained")
+    yield figure.add_subplot()
+    with write_atomically(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower())
+
+
+def abilities(model: Any) -> dict[str, Any]:
+    """Tell what else can be done with a model."""
+    from elmwood.storage.export.plan import why_not_exportable
+    from elmwood.workflow.models import can_update
+
+    obstacle, estimator = why_not_exportable(model), getattr(model, "model", None)
+    return {
+        "exportable": not obstacle,
+        "export_obstacle": obstacle,
+        "updatable": can_update(estimator),
+    }

@@ -1,0 +1,153 @@
+"""``elmwood fit``."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from elmwood.cli import options as flags
+from elmwood.cli import wording
+from elmwood.cli.console import Console, show, show_json
+from elmwood.cli.files import abilities, checked_file, load_table_model
+
+Model = StrEnum("Model", "auto elm kernel markov semi pruned growing robust sparse")
+Effort = StrEnum("Effort", "fast balanced best")
+
+_MODELS = (
+    "auto tunes itself and is the most accurate. elm is the fastest, reads a file of any size, and "
+    "can be exported and updated. Also: kernel, markov (noisy labels), semi (few labels), pruned, "
+    "growing, robust (wild targets), sparse. [default: auto]"
+)
+
+
+@flags.reads_a_table
+def fit(
+    table: flags.Table,
+    *,
+    target: flags.Target = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="[default: model.elm]")
+    ] = None,
+    task: flags.TaskOption = None,
+    model: Annotated[Model | None, Option(metavar="NAME", help=_MODELS)] = None,
+    update: Annotated[
+        Path | None, Option(metavar="MODEL", help="Add the rows to this model file.")
+    ] = None,
+    drop: flags.Drop = None,
+    categorical: flags.Categorical = None,
+    weight: Annotated[str | None, Option(metavar="COLUMN", help="Each row's weight.")] = None,
+    class_weight: Annotated[
+        list[str] | None, Option(metavar="WEIGHT", help="balanced, or CLASS=NUMBER; repeatable.")
+    ] = None,
+    relabel: flags.Relabel = None,
+    case_sensitive: flags.CaseSensitive = False,
+    holdout: Annotated[
+        float | None,
+        Option(
+            metavar="FRACTION", callback=flags.fraction, help="Estimate the error on this share."
+        ),
+    ] = None,
+    time: Annotated[
+        str | None, Option(metavar="COLUMN", help="Estimate the error on the latest rows.")
+    ] = None,
+    group: Annotated[
+        str | None, Option(metavar="COLUMN", help="Estimate the error on unseen groups.")
+    ] = None,
+    effort: Annotated[Effort | None, Option(help="For auto. [default: balanced]")] = None,
+    neurons: flags.Neurons = None,
+    max_neurons: Annotated[
+        int | None, Option(min=1, metavar="N", help="The most that pruned or growing keeps.")
+    ] = None,
+    activation: Annotated[
+        str | None, Option(metavar="NAME", help="Such as gaussian, sigmoid, tanh or relu.")
+    ] = None,
+    alpha: Annotated[
+        float | None, Option(min=0, metavar="X", help="The penalty. [default: by leave-one-out]")
+    ] = None,
+    kernel: Annotated[
+        str | None, Option(metavar="NAME", help="Such as rbf, matern, laplacian or linear.")
+    ] = None,
+    gamma: Annotated[float | None, Option(metavar="X", help="The kernel's inverse width.")] = None,
+    samples: flags.Samples = None,
+    balance: flags.Balance = False,
+    neighbors: flags.Neighbors = None,
+    jobs: Annotated[int | None, Option(min=1, metavar="N", help="Threads. [default: all]")] = None,
+    seed: flags.Seed = 0,
+    json: flags.Json = False,
+    quiet: flags.Quiet = False,
+    reading: dict[str, Any],
+) -> None:
+    """Learn from a table, estimate the error, and save the model.
+
+    The saved model learns from every row that has a target, held-out ones included.
+
+    \b
+    Examples:
+      elmwood fit train.csv --target price -o model.elm
+      elmwood fit visits.xlsx --target outcome --group patient --class-weight balanced
+      elmwood fit huge.parquet --target last --model elm
+      elmwood fit --update model.elm more.csv
+    """  # noqa: D301
+    path = checked_file(output or update or Path("model.elm"), table)
+    columns = flags.given(task=task, drop=drop, categorical=categorical, weight=weight)
+    columns |= flags.given(time=time, group=group, case_sensitive=case_sensitive)
+    tuning = flags.given(effort=effort, neurons=neurons, max_neurons=max_neurons, alpha=alpha)
+    tuning |= flags.given(activation=activation, kernel=kernel, gamma=gamma, samples=samples)
+    tuning |= flags.given(balance=balance, neighbors=neighbors)
+    console, renamed = Console(quiet), flags.pairs(relabel, "--relabel")
+
+    from elmwood import save
+    from elmwood.workflow import fitting, updating
+    from elmwood.workflow.dataset import Roles
+    from elmwood.workflow.models import Recipe
+
+    if update:
+        other = None if model == "elm" else model
+        _refuse(
+            columns | tuning | flags.given(model=other, class_weight=class_weight, holdout=holdout)
+        )
+        old = load_table_model(update)
+        with console.opened(table, reading, old.reading) as rows:
+            if target and old.target and rows.find(target) != rows.find(old.target.name):
+                raise ValueError(f"The model's target is {old.target.name!r}. Leave out --target.")
+            fitted = updating.update(old, rows, renamed, console.notes, console.shows_progress)
+    else:
+        weights = _class_weights(class_weight)
+        recipe = Recipe(str(model or "auto"), tuning, weights, seed, jobs, console.shows_progress)
+        with console.opened(table, reading) as rows:
+
+            def announce(facts: dict[str, Any]) -> None:
+                console.flush(rows)
+                if not json:
+                    show([*wording.task_lines(facts), *wording.column_lines(facts)])
+
+            roles = Roles(flags.required_target(target, rows.names), relabel=renamed, **columns)
+            fitted = fitting.fit_table(rows, roles, recipe, holdout, console.notes, announce)
+    save(fitted, path)
+
+    report = fitted.report | abilities(fitted) | {"output": str(path)}
+    if json:
+        show_json(report)
+    else:
+        lines = [*wording.model_lines(report), *wording.estimate_lines(report)]
+        show([*lines[bool(update) :], "", f"Saved {path}.", *wording.ability_lines(report)])
+
+
+def _refuse(fixed: dict[str, Any]) -> None:
+    for name in fixed:
+        raise ValueError(
+            f"--{name.replace('_', '-')} cannot go with --update, which keeps the model's columns "
+            "and settings."
+        )
+
+
+def _class_weights(texts: list[str] | None) -> str | dict[str, float] | None:
+    if not texts or texts == ["balanced"]:
+        return "balanced" if texts else None
+    form = "balanced or CLASS=NUMBER"
+    weights = flags.pairs(texts, "--class-weight", form)
+    try:
+        return {label: float(weight) for label, weight in weights.items()}
+    except ValueError:
+        raise ValueError(f"--class-weight must be spelled {form}; got {' '.join(texts)}.") from None

@@ -1,0 +1,163 @@
+"""The flags that several commands share. Nothing slow is imported here, for the sake of --help."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterable
+from enum import StrEnum
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, BadParameter, Option
+
+
+class Task(StrEnum):
+    """The values of --task."""
+
+    classification = "classification"
+    regression = "regression"
+
+
+def fraction(value: float | None) -> float | None:
+    """Refuse a number that is not strictly between 0 and 1."""
+    if value is not None and not 0 < value < 1:
+        raise BadParameter(f"it must be between 0 and 1, as 0.25 or 0.9 is; got {value:g}.")
+    return value
+
+
+def number(value: float | None) -> float | None:
+    """Refuse NaN, which passes every check of range."""
+    if value is not None and not math.isfinite(value):
+        raise BadParameter(f"it must be a finite number; got {value}.")
+    return value
+
+
+def _column(text: str) -> Any:
+    return Option(metavar="COLUMN", help=text)
+
+
+def _count(text: str) -> Any:
+    return Option(min=1, metavar="N", help=text)
+
+
+Table = Annotated[
+    str, Argument(metavar="TABLE", help="A file, a folder of files, or - for standard input.")
+]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
+TableOutput = Annotated[
+    Path | None,
+    Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="A .csv, .tsv, .jsonl or .parquet file. [default: CSV on standard output]",
+    ),
+]
+Target = Annotated[
+    str | None,
+    Option(
+        "--target",
+        "-t",
+        metavar="COLUMN",
+        help="What to predict: a name, first, last or a number from 1.",
+    ),
+]
+TaskOption = Annotated[Task | None, Option("--task", help="[default: judged from the target]")]
+Drop = Annotated[list[str] | None, _column("A column not to learn from; repeatable.")]
+Categorical = Annotated[list[str] | None, _column("A column of categories; repeatable.")]
+Keep = Annotated[list[str] | None, _column("A column to copy to the output; repeatable.")]
+Relabel = Annotated[
+    list[str] | None, Option(metavar="OLD=NEW", help="Rename a class in the table; repeatable.")
+]
+CaseSensitive = Annotated[
+    bool,
+    Option("--case-sensitive", help="Labels that differ in letter case are different classes."),
+]
+ThresholdLevel = Annotated[
+    float | None,
+    Option(
+        "--threshold",
+        min=0,
+        max=1,
+        callback=number,
+        metavar="P",
+        help="Predict the --positive class from this probability up.",
+    ),
+]
+Positive = Annotated[str | None, Option(metavar="CLASS", help="The class that --threshold is for.")]
+Neurons = Annotated[int | None, _count("Hidden neurons. [default: to suit the table]")]
+Neighbors = Annotated[int | None, _count("Links from each row in the graph of similar rows.")]
+Samples = Annotated[int | None, _count("Rows that the Markov chain records. [default: 2000]")]
+Balance = Annotated[bool, Option("--balance", help="The chain records each class equally often.")]
+Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw a picture: .png, .svg or .pdf.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+JsonLines = Annotated[bool, Option("--json", help="Write JSON Lines, one object for each row.")]
+Seed = Annotated[int, Option(min=0, metavar="N", help="Seed of all random choices.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress or notes, only warnings.")]
+
+
+def _text(metavar: str, text: str) -> Any:
+    return Annotated[str | None, Option(metavar=metavar, help=text)]
+
+
+_READING = {
+    "sep": _text("CHAR", "The separator: a character, tab or space."),
+    "decimal": _text("CHAR", "The decimal mark: . or ,"),
+    "header": Annotated[
+        bool | None, Option("--header/--no-header", help="Whether the first row holds names.")
+    ],
+    "encoding": _text("NAME", "The text encoding, such as cp1251."),
+    "date_format": _text("FORMAT", "How dates are spelled, such as %d/%m/%Y."),
+    "sheet": _text("SHEET", "A workbook's sheet, by name or number."),
+    "missing": Annotated[
+        list[str] | None, Option(metavar="VALUE", help="A value that means a gap; repeatable.")
+    ],
+}
+
+
+def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the reader's flags, which it receives together as the dict `reading`."""
+
+    @wraps(command)
+    def with_flags(**arguments: Any) -> None:
+        reading = {name: arguments.pop(name) for name in _READING}
+        command(**arguments, reading=reading)
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        for name, kind in _READING.items()
+    ]
+    with_flags.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
+    with_flags.__annotations__ = {each.name: each.annotation for each in own + added}
+    return with_flags
+
+
+def required_target(target: str | None, names: Iterable[str]) -> str:
+    """Return --target, or ask for it with the columns to choose from."""
+    from elmwood.tables.names import listed
+
+    if target is None:
+        raise ValueError(f"Say what to predict with --target. The columns are {listed(names, 20)}.")
+    return target
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """Return the options that the user set, as plain values."""
+    return {
+        name: value.value if isinstance(value, StrEnum) else value
+        for name, value in options.items()
+        if value is not None and value is not False
+    }
+
+
+def pairs(texts: Iterable[str] | None, flag: str, form: str = "OLD=NEW") -> dict[str, str]:
+    """Split each text at its "=". Labels such as <=50K may hold one of their own."""
+    found = {}
+    for text in texts or ():
+        marks = [k for k, each in enumerate(text) if each == "=" and k]
+        marks = [k for k in marks if text[k - 1] not in "<>!"] or marks
+        if not marks:
+            raise ValueError(f"{flag} must be spelled {form}; got {text!r}.")
+        found[text[: marks[0]].strip()] = text[marks[0] + 1 :].strip()
+    return found

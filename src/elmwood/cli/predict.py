@@ -1,0 +1,60 @@
+"""``elmwood predict``."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+from elmwood.cli import options as flags
+from elmwood.cli.console import Console
+from elmwood.cli.files import checked_output, load_table_model
+
+
+@flags.reads_a_table
+def predict(
+    model: flags.ModelFile,
+    table: flags.Table,
+    *,
+    output: flags.TableOutput = None,
+    keep: flags.Keep = None,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Add a column for each class.")
+    ] = False,
+    threshold: flags.ThresholdLevel = None,
+    positive: flags.Positive = None,
+    interval: Annotated[
+        float | None,
+        Option(
+            metavar="COVERAGE",
+            callback=flags.fraction,
+            help="Add the columns lower and upper, which hold this share of targets, such as 0.9.",
+        ),
+    ] = None,
+    json: flags.JsonLines = False,
+    quiet: flags.Quiet = False,
+    reading: dict[str, Any],
+) -> None:
+    """Predict each row of a table, in order.
+
+    Columns are matched by name, and others are ignored. The table may be of any size.
+
+    \b
+    Examples:
+      elmwood predict model.elm new.csv -o predictions.csv
+      elmwood predict model.elm new.csv --keep id --probabilities
+      elmwood predict model.elm new.csv --threshold 0.2 --positive yes
+      cat new.csv | elmwood predict model.elm - --interval 0.9
+    """  # noqa: D301
+    from elmwood.common.progress import track
+    from elmwood.workflow import prediction
+    from elmwood.workflow.output import write_table
+
+    path, console = checked_output(output, table, model), Console(quiet)
+    fitted = load_table_model(model)
+    rule = prediction.Threshold.of(fitted, threshold, positive)
+    wanted = prediction.Wanted(keep or (), probabilities, rule, interval)
+    with console.opened(table, reading, fitted.reading) as rows:
+        frames = prediction.predict(fitted, rows, wanted, console.notes)
+        shown = console.shows_progress and path is not None  # a bar would garble the rows
+        count = write_table(track(frames, "Predicting", None, shown), path, json)
+    if path:
+        console.say(f"Wrote {count:,} rows to {path}.")

@@ -1,0 +1,1 @@
+"""The steps between a table and a model: targets, splits, scores and outputs."""

@@ -1,0 +1,131 @@
+"""Estimating a model's error on rows that it has not seen."""
+
+import warnings
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from elmwood.common.types import Array
+from elmwood.tables.options import Note
+from elmwood.workflow import splits
+from elmwood.workflow.dataset import Dataset
+from elmwood.workflow.importance import shuffled_importances
+from elmwood.workflow.models import train
+from elmwood.workflow.rows import Examples, as_times
+from elmwood.workflow.scores import Outcomes, score
+
+_MOST_RESIDUALS = 2_000
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """Predictions for unseen rows, and how they were come by."""
+
+    method: str
+    description: str
+    outcomes: Outcomes
+    importances: dict[str, float] = field(default_factory=dict)
+
+    def report(self, facts: dict[str, Any]) -> dict[str, Any]:
+        """Name the method and give the scores."""
+        named = {"method": self.method, "description": self.description}
+        return named | score(self.outcomes, facts)
+
+    def residuals(self) -> Array | None:
+        """Return a regressor's absolute errors in order, evenly thinned if they are many."""
+        if self.outcomes.predicted.ndim > 1:
+            return None
+        errors = np.sort(np.abs(self.outcomes.predicted - self.outcomes.truth))
+        step = -(-len(errors) // _MOST_RESIDUALS)
+        return errors[step - 1 :: step].copy()
+
+
+def asked_split(data: Dataset, holdout: float | None, seed: int) -> splits.Split | None:
+    """Return the split that --time or --group calls for, if either does."""
+    examples, converter = data.examples, data.converter
+    if converter.time and examples.times is not None:
+        return splits.by_time(examples.times[examples.labelled], converter.time.name, holdout)
+    if converter.group:
+        return splits.by_group(examples, converter.group, holdout, np.random.default_rng(seed))
+    return None
+
+
+def leave_one_out(estimator: Any, examples: Examples) -> Estimate:
+    """Take the results that a self-tuning estimator has kept."""
+    rows = estimator.loo_indices_
+    classify = hasattr(estimator, "classes_")
+    predicted = estimator.loo_probabilities_ if classify else estimator.loo_predictions_
+    weights = None if examples.weights is None else examples.weights[rows]
+    return Estimate(
+        "leave_one_out", "leave-one-out", Outcomes(examples.y[rows], predicted, weights)
+    )
+
+
+def by_trials(
+    estimator: Any, data: Dataset, split: splits.Split, seed: int | None
+) -> Estimate | None:
+    """Fit a copy of the estimator for each fold. With a seed, also weigh the columns.
+
+    Return None if the rows are too few for any trial.
+    """
+    examples, classes = data.examples, data.converter.classes
+    parts, importances = [], []
+    for fold in split.folds:
+        held = fold(examples)
+        known, unseen = examples[~held], examples[held & examples.labelled]
+        if not can_try(known, unseen):
+            continue
+        trial = clone(estimator)
+        if isinstance(size := trial.get_params().get("n_samples"), int):
+            trial.set_params(n_samples=min(size, len(known)))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # the real fit gives them once
+            train(trial, known, data.labels)
+        parts.append(Outcomes.of(trial, unseen, classes))
+        if seed is not None:
+            importances.append(
+                shuffled_importances(trial, unseen, classes, data.converter.encoding, seed)
+            )
+    if not parts:
+        return None
+    return Estimate(split.method, split.description, Outcomes.joined(parts), _mean(importances))
+
+
+def can_try(known: Examples, unseen: Examples) -> bool:
+    """Tell whether there is something to learn from one part, and something to score."""
+    y = known.y[known.labelled]
+    counted = len(unseen) if unseen.weights is None else unseen.weights.sum()
+    return bool(counted and len(y) and np.ptp(y))
+
+
+def check_latest(
+    estimator: Any, data: Dataset, usual: dict[str, Any] | None, notes: list[Note]
+) -> dict[str, Any] | None:
+    """If the rows are in order of a date, score the latest ones too, and warn."""
+    if usual is None or usual["method"] == "time":
+        return None
+    if (dates := splits.sorted_dates(data.chunk.values)) is None:
+        return None
+    times = as_times(dates)
+    dated = replace(data, examples=replace(data.examples, times=times))
+    if not (estimate := by_trials(estimator, dated, splits.by_time(times, dates.name, None), None)):
+        return None
+    report = estimate.report(data.facts)
+    key, name = ("rmse", "RMSE") if "rmse" in report else ("accuracy", "accuracy")
+    text = (
+        f"The rows are in order of {dates.name!r}, and neighbours in time flatter the usual "
+        f"estimate. On the latest rows the {name} is {report[key]:.4g}, against {usual[key]:.4g}. "
+        f"To forecast, go by the first figure, or use --time {dates.name!r}."
+    )
+    notes.append(Note(text, warning=True))
+    return report
+
+
+def _mean(shares: list[dict[str, float]]) -> dict[str, float]:
+    shares = [each for each in shares if each]
+    if not shares:
+        return {}
+    means = {name: sum(each[name] for each in shares) / len(shares) for name in shares[0]}
+    return dict(sorted(means.items(), key=lambda pair: -pair[1]))

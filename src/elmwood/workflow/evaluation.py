@@ -1,0 +1,106 @@
+"""Scoring a fitted model on a table whose targets are known."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import confusion_matrix
+
+from elmwood.common.types import Array
+from elmwood.estimators.table_model import TableModel
+from elmwood.tables.names import TableError, listed
+from elmwood.tables.options import Note
+from elmwood.tables.reader import OpenTable
+from elmwood.workflow.dataset import count_rows
+from elmwood.workflow.labels import require_few_classes
+from elmwood.workflow.prediction import Threshold
+from elmwood.workflow.rows import Converter
+from elmwood.workflow.scores import Outcomes, score
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """The scores, and the true and predicted targets as a picture needs them."""
+
+    report: dict[str, Any]
+    truth: Array
+    predicted: Array
+
+
+def evaluate(
+    model: TableModel,
+    table: OpenTable,
+    notes: list[Note],
+    *,
+    target: str | None = None,
+    relabel: Mapping[str, str] | None = None,
+    threshold: Threshold | None = None,
+) -> Evaluation:
+    """Score every row that has a target. `target` names its column, if that differs here."""
+    if model.target is None or model.task == "embedding":
+        raise ValueError("This model is an embedding, so there is nothing to score. Use predict.")
+    converter = Converter.like(model, relabel or {})
+    name = model.target.name if target is None else table.find(target)
+    converter.target = replace(model.target, column=replace(model.target.column, name=name))
+    n_rows, parts = 0, []
+    for chunk in converter.batches(table):
+        examples = converter.examples(chunk)
+        n_rows += len(examples)
+        require_few_classes(name, len(converter.unknown_labels) // 10)
+        if examples.labelled.any():
+            parts.append(Outcomes.of(model.model, examples[examples.labelled], converter.classes))
+    if not parts:
+        raise TableError(f"No row has a value of {name!r} to compare with. Use predict.")
+    outcomes, classes = Outcomes.joined(parts), converter.classes
+    _check_labels(converter.unknown_labels, classes, len(outcomes.truth), notes)
+    notes += converter.notes()
+
+    report = {"task": model.task, "target": name} | count_rows(n_rows, len(outcomes.truth))
+    if not classes:
+        return Evaluation(
+            report | score(outcomes, model.report), outcomes.truth, outcomes.predicted
+        )
+    chosen = threshold.choose(outcomes.predicted) if threshold else outcomes.predicted.argmax(1)
+    report |= score(outcomes, model.report, chosen)
+    known, names = outcomes.truth >= 0, np.array(classes)
+    counts = confusion_matrix(outcomes.truth, chosen, labels=np.arange(len(classes)))
+    report |= {"confusion": counts.tolist(), "unknown_labels": dict(converter.unknown_labels)}
+    return Evaluation(report, names[outcomes.truth[known]], names[chosen[known]])
+
+
+def mismatch_remedy(labels: Iterable[str], classes: Sequence[str], guess: bool) -> str:
+    """Return the flags that would turn labels into the classes that they resemble.
+
+    Without `guess`, only a difference in spaces, quotes or closing punctuation counts.
+    """
+    bare = {_bare(name): name for name in classes}
+    flags = []
+    for label in sorted(labels):
+        close = get_close_matches(_bare(label), bare, n=1, cutoff=0.75 if guess else 1)
+        flags += [f"--relabel {shlex.quote(f'{label}={bare[each]}')}" for each in close]
+    return " ".join(flags[:10])
+
+
+def _bare(label: str) -> str:
+    return re.sub(r"[\s\"']|[.,;:]+$", "", label.casefold())
+
+
+def _check_labels(
+    unknown: Counter[str], classes: Sequence[str], n_rows: int, notes: list[Note]
+) -> None:
+    if not unknown:
+        return
+    found = (
+        f"{unknown.total():,} of {n_rows:,} rows have labels that the model does not know: "
+        f"{listed(sorted(unknown))}. Its classes are {listed(classes)}."
+    )
+    remedy = mismatch_remedy(unknown, classes, guess=True) or "--relabel OLD=NEW"
+    advice = f"If they are the same classes, use {remedy}"
+    if unknown.total() > n_rows / 2:
+        raise TableError(f"{found} {advice}")
+    notes.append(Note(f"{found} They count as errors. {advice}", warning=True))

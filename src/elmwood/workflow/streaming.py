@@ -1,0 +1,69 @@
+"""Learning from a table that is too large to hold, a chunk at a time."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from elmwood.common.progress import track
+from elmwood.estimators.hidden_layer import HiddenLayer
+from elmwood.tables.reader import OpenTable
+from elmwood.workflow import splits
+from elmwood.workflow.dataset import Dataset, count_rows
+from elmwood.workflow.estimates import Estimate, asked_split, can_try
+from elmwood.workflow.importance import shuffled_importances
+from elmwood.workflow.models import Recipe, silenced, train
+from elmwood.workflow.rows import Converter, Examples
+from elmwood.workflow.scores import Outcomes
+
+
+def stream(table: OpenTable, converter: Converter, label: str, shown: bool) -> Iterator[Examples]:
+    """Yield the rows that have a target, in batches."""
+    for chunk in track(converter.batches(table), label, None, shown):
+        examples = converter.examples(chunk)
+        if examples.labelled.any():
+            yield examples[examples.labelled]
+
+
+def fit_in_chunks(
+    table: OpenTable, estimator: Any, sample: Dataset, holdout: float | None, recipe: Recipe
+) -> Estimate | None:
+    """Fit an ELM to the whole table, and correct the sample's facts.
+
+    The layer is drawn from a uniform sample, and sums do not depend on order, so it does not
+    matter how the table is sorted. The held-out rows are scored, and then added in a second pass.
+    """
+    split = asked_split(sample, holdout or splits.HOLDOUT, recipe.seed)
+    split = split or splits.by_lottery(holdout, recipe.seed)
+    (is_held,), converter = split.folds, sample.converter
+    held = is_held(sample.examples)
+    known, unseen = sample.examples[~held], sample.examples[held]
+    scored = can_try(known, unseen)
+    _fix_layer(silenced(estimator), known if scored else sample.examples)
+    estimator.set_params(n_jobs=recipe.jobs)
+
+    def learn(wanted: bool, label: str) -> tuple[int, float]:
+        count, total = 0, 0.0
+        for examples in stream(table, converter, label, recipe.verbose):
+            if (rows := is_held(examples) == wanted).any():
+                train(estimator, examples[rows], sample.labels, add=True)
+                count, total = count + int(rows.sum()), total + float(examples.y[rows].sum())
+        return count, total
+
+    first, estimate = learn(False, "Learning"), None
+    if scored:
+        classes, encoding = converter.classes, converter.encoding
+        importances = shuffled_importances(estimator, unseen, classes, encoding, recipe.seed)
+        outcomes = Outcomes.of(estimator, unseen, classes)
+        estimate = Estimate(split.method, split.description, outcomes, importances)
+    count, total = np.add(first, learn(True, "Adding the held-out rows"))
+    sample.facts.update(count_rows(table.n_rows, int(count)))
+    if sample.labels is None:
+        sample.facts["target_mean"] = float(total / count)
+    return estimate
+
+
+def _fix_layer(estimator: Any, examples: Examples) -> None:
+    layer, given = HiddenLayer(), estimator.get_params()
+    layer.set_params(**{name: given[name] for name in layer.get_params()})
+    estimator.set_params(hidden_layer=layer.fit(examples.X, sample_weight=examples.weights))

@@ -1,0 +1,110 @@
+"""Adding the rows of another table to a fitted model."""
+
+from collections import Counter
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from elmwood.common.types import Array
+from elmwood.estimators.table_model import TableModel
+from elmwood.tables.names import TableError, listed
+from elmwood.tables.options import Note
+from elmwood.tables.reader import OpenTable
+from elmwood.workflow import labels
+from elmwood.workflow.dataset import count_rows
+from elmwood.workflow.estimates import Estimate
+from elmwood.workflow.evaluation import mismatch_remedy
+from elmwood.workflow.models import can_update, settings_of, train
+from elmwood.workflow.rows import Converter
+from elmwood.workflow.scores import Outcomes
+from elmwood.workflow.streaming import stream
+
+_SCORED_ROWS = 20_000
+
+
+def update(
+    old: TableModel,
+    table: OpenTable,
+    relabel: Mapping[str, str],
+    notes: list[Note],
+    verbose: bool = False,
+) -> TableModel:
+    """Return the model with these rows added. Its encoding and its layer stay as they are."""
+    if not can_update(old.model):
+        raise ValueError(
+            f"This {type(old.model).__name__} cannot take more rows. Only a model made with "
+            "--model elm can: fit a new one on all the rows."
+        )
+    converter = replace(Converter.like(old, relabel), weight=old.weight)
+    n_rows, counts, mean = _count(table, converter)
+    report = dict(old.report)
+    typed, added = None, counts[""]
+    if converter.classes:
+        typed, report["class_rows"] = _classes(old, counts, converter, notes)
+        converter.classes = tuple(report["class_rows"])
+        added = sum(report["class_rows"].values()) - report["rows"]
+    if not added:
+        raise TableError("No row of the table has a target, so there is nothing to add.")
+
+    estimator, parts = deepcopy(old.model), []
+    rng = np.random.default_rng(0)
+    for examples in stream(table, converter, "Learning", verbose):
+        if (scored := rng.random(len(examples)) < _SCORED_ROWS / added).any():
+            parts.append(Outcomes.of(old.model, examples[scored], converter.classes))
+        train(estimator, examples, typed, add=True)
+    notes += converter.notes()
+
+    before = Estimate("new_rows", "the new rows, before they were added", Outcomes.joined(parts))
+    report["estimate"], report["latest_estimate"] = before.report(report), None
+    total = report["rows"] + added
+    if typed is None:
+        report["target_mean"] += (mean - report["target_mean"]) * added / total
+    report |= count_rows(n_rows, added) | {"rows": total, "rows_added": added}
+    return replace(old, model=estimator, report=report | {"settings": settings_of(estimator)})
+
+
+def _count(table: OpenTable, converter: Converter) -> tuple[int, Counter[str], float]:
+    """Read the targets alone: the rows, each label's count ("" for numbers), and their mean."""
+    assert converter.target is not None
+    n_rows, total, counts = 0, 0.0, Counter[str]()
+    alone = replace(converter, inputs=replace(converter.inputs, columns=()), weight=None)
+    for chunk in alone.batches(table):
+        n_rows += len(chunk.lines)
+        if converter.classes:
+            spelled = chunk.exact[converter.target.name]
+            counts += labels.tally(labels.relabelled(spelled, converter.relabel))
+            labels.require_few_classes(converter.target.name, len(counts) // 10)
+        else:
+            y, labelled = alone.targets(chunk)
+            counts[""] += int(labelled.sum())
+            total += float(y[labelled].sum())
+    return n_rows, counts, total / max(counts[""], 1)
+
+
+def _classes(
+    old: TableModel, counts: Counter[str], converter: Converter, notes: list[Note]
+) -> tuple[Array, dict[str, Any]]:
+    assert old.target is not None
+    sizes, strangers = Counter(old.report["class_rows"]), Counter[str]()
+    places = labels.positions_of(list(counts), converter.classes, old.target.column.missing)
+    for (spelling, count), place in zip(counts.items(), places, strict=True):
+        if place == labels.UNKNOWN:
+            strangers[spelling] = count
+        elif place != labels.GAP:
+            sizes[converter.classes[place]] += count
+    if remedy := mismatch_remedy(strangers, converter.classes, guess=False):
+        raise TableError(f"The labels {listed(strangers)} look like the model's own. Use {remedy}.")
+    if new := labels.learn_classes(strangers, (), False, notes):
+        notes.append(Note(f"New classes were added: {listed(new)}.", warning=True))
+    sizes.update(new)
+    labels.require_few_classes(old.target.name, len(sizes))
+    typed = labels.typed_labels(list(sizes))
+    if (typed.dtype.kind == "U") != (old.classes_.dtype.kind in "UO"):
+        raise TableError(
+            f"The model's classes are numbers, such as {converter.classes[0]}, but the table has "
+            f"{listed(new)}. Rename them with --relabel OLD=NEW."
+        )
+    return typed, {name: sizes[name] for name in labels.spellings_of(typed)}
