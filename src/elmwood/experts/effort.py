@@ -16,6 +16,8 @@ class Effort:
     cell_rows: int  # rows that a cell learns from, its neighbours' included
     pilot_rows: int
     rounds: int  # of reweighting the columns
+    local_rounds: int  # of the same within cells
+    steps: int  # in the first stage
     trial_cells: int  # cells on which kernels are compared
     trial_rows: int
     kernels: tuple[str, ...]
@@ -28,7 +30,7 @@ class Effort:
         # In many dimensions most rows lie near a cell's edge, so cells must be larger.
         return replace(
             self,
-            one_cell=5 * self.one_cell // 2,
+            one_cell=max(self.one_cell, 3 * self.cell_rows) + self.own_rows,
             own_rows=5 * self.own_rows // 2,
             cell_rows=3 * self.cell_rows,
             rounds=min(self.rounds, 1),
@@ -41,7 +43,7 @@ class Effort:
 _KERNELS = ("exponential", "laplacian", "matern", "rbf")
 
 EFFORTS = {
-    "fast": Effort(1200, 500, 900, 700, 2, 1, 800, _KERNELS[:3], 2),
-    "balanced": Effort(3000, 1000, 2000, 1500, 4, 3, 1300, _KERNELS, 3),
-    "best": Effort(6000, 1500, 4000, 3000, 6, 4, 2500, _KERNELS, 5),
+    "fast": Effort(1200, 500, 850, 700, 2, 0, 300, 1, 700, _KERNELS[:3], 2),
+    "balanced": Effort(3000, 1000, 2000, 1500, 4, 2, 700, 3, 1300, _KERNELS, 3),
+    "best": Effort(6000, 1500, 4000, 3000, 6, 4, 1500, 4, 2500, _KERNELS, 4),
 }

@@ -73,22 +73,25 @@ class Trial:
 
 
 def choose_view(
-    table: Table, rows: Array, views: list[View], rounds: int, workers: Workers
+    table: Table, cells: list[Array], views: list[View], rounds: int, workers: Workers
 ) -> tuple[View, Array]:
     """Pick a view, then weight its columns by how much the fitted function leans on each.
 
-    Returns the view, and each column's share of that leaning.
+    Returns the view, and the function's root mean square slope along each column of it.
     """
     table = replace(table, targets=table.targets[:, : table.n_outputs])
-    probe, everyone = table.probe(rows), np.arange(len(rows))
+    probed, rows = _scored(cells)
+    probe = table.probe(rows)
 
     def attempt(view: View, setting: Setting) -> tuple[float, View, Setting, Array]:
-        patch = table.patch(view, rows)
-        distances = patch.distances(setting.kernel)
-        solution = patch.solve(setting, distances, everyone)
-        slopes = np.zeros(len(view.weights))
-        slopes[view.weights > 0] = _slopes(patch, distances, solution)
-        return probe.error(solution.held_out), view, setting, slopes * view.weights
+        squares, outputs = np.zeros(len(view.weights)), []
+        for cell, some in zip(cells, probed, strict=True):
+            patch = table.patch(view, cell)
+            distances = patch.distances(setting.kernel)
+            solution = patch.solve(setting, distances, some)
+            squares[view.weights > 0] += _squared_slopes(patch, distances, solution)
+            outputs.append(solution.held_out)
+        return probe.error(np.concatenate(outputs)), view, setting, np.sqrt(squares) * view.weights
 
     def best_of(options: list[tuple[View, Setting]]) -> tuple[float, View, Setting, Array]:
         results = workers.map(lambda option: attempt(*option), options, "Weighing columns")
@@ -108,13 +111,18 @@ def choose_view(
         if result[0] >= _GAIN * error:
             break
         error, view, setting, slopes = result
-    bare = replace(view, weights=np.ones_like(view.weights))
-    leaning = slopes * bare(table.X[rows]).std(axis=0)
-    return view, leaning / leaning.sum() if leaning.any() else np.full(len(slopes), 1 / len(slopes))
+    return view, slopes
 
 
-def _slopes(patch: Patch, distances: Array, solution: Solution) -> Array:
-    """Return the root mean square of the exponential kernel fit's slope along each column."""
+def _scored(cells: list[Array]) -> tuple[list[Array], Array]:
+    """Return the rows to score: their places in each cell, and in the table."""
+    # The last rows are the cheapest to leave out.
+    probed = [np.arange(len(rows))[-_SCORED_ROWS // len(cells) :] for rows in cells]
+    return probed, np.concatenate([cell[some] for cell, some in zip(cells, probed, strict=True)])
+
+
+def _squared_slopes(patch: Patch, distances: Array, solution: Solution) -> Array:
+    """Return the summed square of the exponential kernel fit's slope along each column."""
     step = 1 + len(distances) // _GRADIENT_ROWS
     near = distances[::step]
     # The kernel has a corner at its own centre, which is left out.
@@ -124,7 +132,7 @@ def _slopes(patch: Patch, distances: Array, solution: Solution) -> Array:
         forces = pull * coef
         gradients = forces @ points - forces.sum(axis=1, keepdims=True) * points[::step]
         squares += patch.weights[::step] @ np.square(gradients, dtype=float)
-    return np.sqrt(squares)
+    return squares * (solution.kernel.gamma**2 * step)
 
 
 def _pruned(weights: Array) -> Array:
@@ -136,9 +144,7 @@ def tune(table: Table, view: View, kernel: str, cells: list[Array]) -> Trial:
     """Walk a grid of penalties and widths downhill, scoring on these cells."""
     patches = [table.patch(view, rows) for rows in cells]
     distances = [patch.distances(kernel) for patch in patches]
-    # The last rows are the cheapest to leave out.
-    probed = [np.arange(len(rows))[-_SCORED_ROWS // len(cells) :] for rows in cells]
-    rows = np.concatenate([cell[some] for cell, some in zip(cells, probed, strict=True)])
+    probed, rows = _scored(cells)
     probe, start = table.probe(rows), _START[kernel]
 
     @cache
@@ -180,7 +186,7 @@ def blend(outputs: list[list[Array]], probe: Probe, most: int) -> Array:
     counts = np.zeros((len(outputs), len(outputs[0])))
     total, best, least = np.zeros_like(outputs[0][0]), counts, np.inf
     for step in range(1, _BLEND_STEPS + 1):
-        used = counts.any(axis=1)
+        used = counts.sum(axis=1) > 0
         errors = {
             (k, v): probe.error((total + each) / step)
             for k, variants in enumerate(outputs)

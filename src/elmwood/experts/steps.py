@@ -18,9 +18,8 @@ from elmwood.features.pilot import Pilot, subsample
 from elmwood.linalg.factors import factorise
 from elmwood.linalg.ridge import Primal, Probe
 
-_MOST_STEPS = 700
 _STEPS_A_COLUMN = 128
-_MOST_ROWS = 40_000
+_ROWS_A_STEP = 50  # more rows than this add little
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,15 +39,15 @@ class StepMap:
 
 
 def fit_steps(
-    problem: Problem, pilot: Pilot, rng: np.random.Generator
+    problem: Problem, pilot: Pilot, most: int, rng: np.random.Generator
 ) -> tuple[Model, Array] | None:
     """Return the stage and each row's output from a fit without it, or None if rows are too few."""
     X, weights, workers = problem.X, problem.weights, problem.workers
     assert weights is not None
-    steps = _place_steps(pilot, min(_MOST_STEPS, len(X) // 4))
+    steps = _place_steps(pilot, min(most, len(X) // 4))
     if not 0 < steps.n_features < len(X) // 2:
         return None
-    rows = subsample(len(X), None, _MOST_ROWS, rng)
+    rows = subsample(len(X), None, _ROWS_A_STEP * most, rng)
     part = Problem(X[rows], problem.Y[rows], weights[rows], workers=workers, precision="float64")
     fit = fit_features(steps, part, rng)
     if fit.moments is None:

@@ -50,14 +50,23 @@ def train(problem: Problem, effort: Effort, rng: np.random.Generator) -> Trained
     kinds = ("standard", "common") if n_columns > WIDE else ("standard", "arcsinh", "ranks")
     views = {kind: View.of(pilot, kind) for kind in kinds}
     few = _informative(table, effort.pilot_rows, rng)
-    view, importances = choose_view(table, few, list(views.values()), effort.rounds, workers)
+    view, slopes = choose_view(table, [few], list(views.values()), effort.rounds, workers)
+    importances = slopes * replace(view, weights=np.ones(n_columns))(X[few]).std(axis=0)
+    importances = (
+        importances / importances.sum() if importances.any() else np.full(n_columns, 1 / n_columns)
+    )
     stage = None
     if n_columns <= WIDE and len(X) >= _STAGE_ROWS:
-        stage = fit_steps(Problem(X, targets, weights, workers=workers), pilot, rng)
+        stage = fit_steps(Problem(X, targets, weights, workers=workers), pilot, effort.steps, rng)
     if stage is not None:
         table = replace(table, targets=np.hstack([targets, stage[1]]))
 
     partition, cells = make_cells(view, X, effort, rng, workers)
+    if len(cells) > 2 and n_columns <= WIDE and effort.local_rounds:
+        # Within a cell rows lie far closer than in the pilot, and other columns may matter.
+        some = _trial_cells(table, view, cells, effort, rng)
+        view, _ = choose_view(table, some, [view], effort.local_rounds, workers)
+        partition, cells = make_cells(view, X, effort, rng, workers)
     # L1 distances between ranks behave much as trees do, whichever view suits the other kernels.
     ranks = replace(views.get("ranks", view), weights=view.weights)
     trial_cells = _trial_cells(table, view, cells, effort, rng)

@@ -1,0 +1,169 @@
+"""AutoELM beside a tuned SVM and tree ensembles. Needs ELMWOOD_DATA.
+
+LightGBM is included if it is installed.
+"""
+
+import argparse
+import importlib.util
+from pathlib import Path
+
+import numpy as np
+from harness import in_own_process, peak_memory, print_machine, print_table, timed
+from sklearn import ensemble, svm
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from speed import make_rows
+from suite import SUITE, load
+
+import elmwood
+
+SKLEARN_PEERS = ["tuned SVM", "boosting", "extra trees"]
+TOO_LARGE_FOR_SVM = ["covertype"]
+
+
+def tuned_svm(task):
+    """Search C and γ by 3-fold cross-validation on at most 3,000 rows, then refit on all."""
+    model = make_pipeline(StandardScaler(), svm.SVC() if task.classification else svm.SVR())
+    prefix = model.steps[-1][0]
+    if not task.classification:
+        model, prefix = (
+            TransformedTargetRegressor(model, transformer=StandardScaler()),
+            f"regressor__{prefix}",
+        )
+    grid = {
+        f"{prefix}__C": [1, 10, 100],
+        f"{prefix}__gamma": np.array([0.25, 1, 4]) / task.X.shape[1],
+    }
+    rows = np.random.default_rng(0).permutation(len(task.y))[:3000]
+    best = GridSearchCV(model, grid, cv=3, refit=False).fit(task.X[rows], task.y[rows]).best_params_
+    return model.set_params(**best).fit(task.X, task.y)
+
+
+def fitter(module, stem, **options):
+    def fit(task):
+        kind = "Classifier" if task.classification else "Regressor"
+        return getattr(module, stem + kind)(random_state=0, **options).fit(task.X, task.y)
+
+    return fit
+
+
+def all_methods():
+    methods = {
+        "AutoELM": fitter(elmwood, "AutoELM"),
+        "AutoELM, fast": fitter(elmwood, "AutoELM", effort="fast"),
+        "tuned SVM": tuned_svm,
+        "boosting": fitter(ensemble, "HistGradientBoosting"),
+        "extra trees": fitter(ensemble, "ExtraTrees", n_jobs=-1),
+    }
+    if importlib.util.find_spec("lightgbm"):
+        methods["LightGBM"] = fitter(importlib.import_module("lightgbm"), "LGBM", verbose=-1)
+    return methods
+
+
+def measure(fit, task):
+    model, fitting = timed(fit, task)
+    predicted, predicting = timed(model.predict, task.X_test)
+    result = {"error": task.error(predicted), "seconds": fitting + predicting}
+    if hasattr(model, "predict_proba"):
+        result["log loss"] = log_loss(
+            task.y_test, model.predict_proba(task.X_test), labels=model.classes_
+        )
+    if hasattr(model, "predict_interval"):
+        low, high = model.predict_interval(task.X_test, coverage=0.9).T
+        result["coverage"] = np.mean((low <= task.y_test) & (task.y_test <= high))
+    return result
+
+
+def cell(result):
+    return f"{result['error']:.3f} ({result['seconds']:.1f})" if result else ""
+
+
+def report_suite(names, picture):
+    methods, results, tasks = all_methods(), {}, {name: load(name) for name in names}
+
+    def rows():
+        for name, task in tasks.items():
+            skipped = "tuned SVM" if name in TOO_LARGE_FOR_SVM else None
+            results[name] = {
+                way: measure(fit, task) for way, fit in methods.items() if way != skipped
+            }
+            yield name, *(cell(results[name].get(way)) for way in methods)
+
+    print_table(["error (seconds)", *methods], rows())
+    best = {
+        name: min(r[way]["error"] for way in SKLEARN_PEERS if way in r)
+        for name, r in results.items()
+    }
+    wins = sum(results[name]["AutoELM"]["error"] <= best[name] for name in names)
+    shared = [r for r in results.values() if "tuned SVM" in r]
+    seconds = {way: sum(r[way]["seconds"] for r in shared) for way in methods}
+    loss = (
+        np.mean([r["AutoELM, fast"]["error"] / r["AutoELM"]["error"] for r in results.values()]) - 1
+    )
+    print(f"\nAt or below the best scikit-learn peer on {wins} of {len(names)} sets.")
+    print("Seconds on the SVM's sets:", ", ".join(f"{way} {s:.0f}" for way, s in seconds.items()))
+    print(f"Mean relative error of the fast effort: {loss:+.1%}")
+    print_table(
+        ["log loss", "AutoELM", "boosting"],
+        (
+            (name, *(f"{r[way]['log loss']:.3f}" for way in ("AutoELM", "boosting")))
+            for name, r in results.items()
+            if tasks[name].classification
+        ),
+    )
+    print_table(
+        ["90% intervals", "coverage", "three standard errors"],
+        (
+            (name, f"{r['AutoELM']['coverage']:.1%}", f"{0.9 / len(tasks[name].y_test) ** 0.5:.1%}")
+            for name, r in results.items()
+            if not tasks[name].classification
+        ),
+    )
+    if picture:
+        draw(shared, seconds, picture)
+
+
+def draw(results, seconds, path):
+    from matplotlib.figure import Figure
+
+    ax = Figure((6, 3.8), layout="constrained").subplots()
+    for way, total in seconds.items():
+        excess = 100 * (np.median([r[way]["error"] / r["AutoELM"]["error"] for r in results]) - 1)
+        ax.plot(total, excess, "o", color="C2" if "ELM" in way else "C7", markersize=9)
+        ax.annotate(way, (total, excess), (8, -3), textcoords="offset points")
+    ax.set(xscale="log", xlabel=f"seconds to fit and predict {len(results)} data sets")
+    ax.set(ylabel="test error above AutoELM's, % (median)")
+    ax.margins(x=0.25, y=0.1)
+    ax.figure.savefig(path, dpi=110)
+
+
+def on_synthetic_rows(n_rows):
+    X, y = make_rows(n_rows, 20, 0)
+    model = elmwood.AutoELMRegressor(random_state=0)
+    with peak_memory() as peak:
+        seconds = timed(model.fit, X, y)[1]
+    return f"{n_rows:,}", f"{seconds:.1f}", f"{peak['MB']:,.0f}", f"{X.nbytes / 1e6:,.0f}"
+
+
+def on_images(name):
+    return name, cell(measure(all_methods()["AutoELM"], load(name)))
+
+
+if __name__ == "__main__":
+    parts = ["suite", "images", "growth"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--data", nargs="+", choices=SUITE, default=SUITE)
+    parser.add_argument("--picture", type=Path, help="where to draw error against time")
+    arguments = parser.parse_args()
+    print_machine()
+    if "suite" in arguments.only:
+        report_suite(arguments.data, arguments.picture)
+    if "images" in arguments.only:
+        print_table(["error (seconds)", "AutoELM"], map(on_images, ["mnist", "fashion_mnist"]))
+    if "growth" in arguments.only:
+        sizes = (in_own_process(on_synthetic_rows, n) for n in (1000, 100_000, 1_000_000))
+        print_table(["rows of 20 columns", "fit (s)", "peak MB", "input MB"], sizes)
