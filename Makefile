@@ -3,13 +3,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 BENCH := .venv-bench/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-torch lint bench
 
 demo: .venv/.package
 	$(BIN)/elmwood demo
 
 test: .venv/.test
 	$(BIN)/pytest -q
+
+# PyTorch is a large download, so its tests have a target of their own.
+test-torch: .venv/.test
+	$(BIN)/python -m pip install --quiet torch==2.13.0
+	$(BIN)/pytest -q tests/backends/test_devices.py
 
 lint: .venv/.lint
 	$(BIN)/ruff check .
