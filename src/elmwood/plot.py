@@ -117,16 +117,18 @@ def confusion_matrix(y_true: Table, y_pred: Table, *, ax: Axes | None = None) ->
     counts = sparse.coo_array((np.ones(n_rows, int), codes.reshape(2, -1)), (size, size)).toarray()
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
 
-    ax = _axes(ax, (max(6.4, 0.2 * size + 2), max(4.8, 0.2 * size + 1)))
+    side = np.clip(0.45 * size, 3.5, 8) + 0.06 * max(map(len, names))
+    ax = _axes(ax, (side + 2, side + 0.8))
     image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     ax.figure.colorbar(image, label="share of the actual class")
-    style: dict[str, Any] = {"parse_math": False, "fontsize": np.clip(220 / size, 6, 10)}
+    style: dict[str, Any] = {"parse_math": False, "fontsize": np.clip(300 / size, 7, 10)}
     ax.set_yticks(range(size), names, **style)
     if size * max(map(len, names)) > 36:
         style |= {"rotation": 45 if size <= 20 else 90, "ha": "right", "va": "center"}
     ax.set_xticks(range(size), names, rotation_mode="anchor", **style)
     if size <= _MOST_COUNTED_CLASSES:
-        font = min(10, 360 / size / len(f"{counts.max():,}"))
+        points = 72 * min(ax.bbox.size) / ax.figure.dpi / size  # the side of a cell, roughly
+        font = min(10, 1.3 * points / max(3, len(f"{counts.max():,}")))
         for row, column in np.argwhere(counts):
             colour = "white" if shares[row, column] > 0.55 else "black"
             text = f"{counts[row, column]:,}"
@@ -158,7 +160,8 @@ def predicted_against_actual(y_true: Table, y_pred: Table, *, ax: Axes | None = 
     actual = check_numeric_targets(_column(y_true, n_rows, "y_true"), n_rows)
     predicted = check_numeric_targets(_column(y_pred, n_rows, "y_pred"), n_rows)
     points = np.column_stack([actual, predicted]).astype(float)
-    title = f"RMSE {root_mean_squared_error(*points.T):.4g}"
+    error = root_mean_squared_error(*points.T)
+    title = f"RMSE {error:,.0f}" if 1e3 < error < 1e9 else f"RMSE {error:.4g}"
     if np.ptp(points[:, 0]):
         title += f", R² {r2_score(*points.T):.3f}"
     ax = _axes(ax, (5.2, 5.2))

@@ -106,7 +106,7 @@ def test_weights_that_cancel_keep_their_digits(rng):
 
 @pytest.mark.parametrize("model", [ELMRegressor(20), KernelELMRegressor()], ids=name_of)
 def test_a_model_of_sparse_rows_and_several_targets(model, wave):
-    X = wave[0].clip(0)
+    X = np.pad(wave[0].clip(0), [(0, 0), (0, 3000)])  # narrow rows would be made dense
     assert_agrees(clone(model).fit(sparse.csr_array(X), np.column_stack([wave[1], X[:, 0]])), X)
 
 
@@ -219,6 +219,16 @@ def test_a_refusal_gives_the_reason_and_names_what_can_be_exported(model, reason
     assert reason in why_not_exportable(model)
     with pytest.raises(ValueError, match=f"{reason}.*kernel ELM, Markov, spectral"):
         to_onnx(model)
+
+
+def test_local_experts_are_refused(wave):
+    assert "local experts" in why_not_exportable(elmwood.AutoELMRegressor().fit(*wave))
+
+
+def test_a_stream_is_solved_for_export(blobs):
+    model = ELMClassifier(10, random_state=0)
+    for rows in (slice(30), slice(30, 90)):  # at first it has met one class
+        assert_agrees(model.partial_fit(blobs[0][rows], blobs[1][rows]), blobs[0])
 
 
 def test_dates_are_refused_by_name():

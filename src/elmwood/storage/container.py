@@ -75,7 +75,7 @@ def read_contents(file: BinaryIO, newest: int) -> Contents:
 
 
 def _pieces(contents: Contents) -> Iterator[Any]:
-    layouts = [
+    layouts: list[dict[str, Any]] = [
         {
             "dtype": array.dtype.newbyteorder("<").str,
             "shape": array.shape,

@@ -60,6 +60,7 @@ PARTS = {
     "penalty_path": "elmwood.linalg.penalty:PenaltyPath",
     "precomputed_map": "elmwood.features.kernels:PrecomputedMap",
     "readout": "elmwood.linalg.ridge:Readout",
+    "recall": "elmwood.experts.recall:Recall",
     "scaler": "elmwood.features.scaler:Scaler",
     "step_map": "elmwood.experts.steps:StepMap",
     "stream": "elmwood.streaming.stream:Stream",

@@ -8,11 +8,12 @@ import onnx
 
 from elmwood.common.types import Array
 from elmwood.engine.coding import ClassCoding
+from elmwood.features.kernels import PrecomputedMap
 from elmwood.linalg.ridge import Readout
 from elmwood.storage.export.columns import encode_columns
 from elmwood.storage.export.features import map_features
 from elmwood.storage.export.graph import ROWS, Graph
-from elmwood.storage.export.plan import Columns, Prediction, n_columns
+from elmwood.storage.export.plan import Columns, Prediction
 
 
 def assemble(parts: list[Any], name: str, dtype: str, names: Array | None) -> onnx.ModelProto:
@@ -23,7 +24,8 @@ def assemble(parts: list[Any], name: str, dtype: str, names: Array | None) -> on
         tensor, width = encode_columns(g, first, dtype), len(first.encoding.feature_names)
     else:
         g = Graph()
-        tensor = g.cast(g.input("X", dtype, [ROWS, n_columns(first)]), np.float64)
+        n_columns = None if isinstance(first, PrecomputedMap) else len(first.scaler.factor)
+        tensor = g.cast(g.input("X", dtype, [ROWS, n_columns]), np.float64)
         if names is not None:
             notes["columns"] = json.dumps(list(map(str, names)))
     for part in parts:

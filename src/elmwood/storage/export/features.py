@@ -86,7 +86,8 @@ def _kernel(g: Graph, kernel: Kernel, rows: str, centres: Array) -> str:
 def _sum_over_columns(g: Graph, rows: str, centres: Array, chi_squared: bool) -> str:
     """Sum |x − c|, or (x − c)² / (x + c), in a loop, to hold no rows × centres × columns."""
     body, shape = g.inner(), [ROWS, len(centres)]
-    total, x, c = map(body.fresh_input, (shape, [ROWS, 1], [len(centres)]))
+    total = body.fresh_input(shape)
+    x, c = body.fresh_input([ROWS, 1]), body.fresh_input([len(centres)])
     gap = body("Abs", body("Sub", x, c))
     if chi_squared:
         gap = body("Div", body("Mul", gap, gap), body("Max", body("Add", x, c), _TINY))

@@ -8,9 +8,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from elmwood.estimators.table_model import TableModel
-from elmwood.features.kernels import KernelMap, PrecomputedMap
+from elmwood.features.kernels import KernelMap
 from elmwood.features.layer import Layer
-from elmwood.features.maps import LinearMap
 from elmwood.linalg.ridge import Readout
 from elmwood.tables.categories import CategoryColumn
 from elmwood.tables.columns import DateColumn, DroppedColumn, NumberColumn
@@ -114,7 +113,7 @@ def _check(part: Any) -> int:
         case KernelMap() if callable(part.kernel.name):
             raise NotExportableError("its kernel is a Python callable")
         case Layer() | KernelMap():
-            return part.n_features * (n_columns(part) + 2)
+            return part.n_features * (len(part.scaler.factor) + 2)
         case Readout():
             return part.coef.size
     return 0
@@ -128,8 +127,3 @@ def _check_columns(encoding: Encoding) -> None:
             f"a graph cannot read the {' and '.join(sorted(kinds))} in "
             f"{listed(column.name for column in others)}; fit it again without them"
         )
-
-
-def n_columns(features: Layer | KernelMap | LinearMap | PrecomputedMap) -> int | None:
-    """Return the width of the rows that a feature map takes, if it fixes one."""
-    return None if isinstance(features, PrecomputedMap) else len(features.scaler.factor)
