@@ -15,10 +15,17 @@ if TYPE_CHECKING:
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
-# The library's messages name parameters, where a user of the command needs flags.
-_PARAMETERS = re.compile(
-    r"(?<!['\w])(?:n_(neurons|samples|components|neighbors)|(max_neurons))(=?)"
-)
+# The library's remedies name parameters, where a user of the command needs flags.
+_FLAGS = {
+    r"(?<!['\w])n_(neurons|samples|components|neighbors)\b": r"--\1",
+    r"(?<!['\w])max_(neurons|iter)\b(,? or tol|, tol)?": r"--max-\1",
+    r'use supervision="none"': "leave out --target",
+    r"use replace=True or balance=False": "leave out --distinct or --balance",
+    r"Consider balance=False": "Consider leaving out --balance",
+    r"balance=True": "--balance",
+    r"replace=False": "--distinct",
+    r'ELMClassifier, ELMRegressor or mapping="elm"': "--model elm, or --mapping elm",
+}
 
 
 def printable(text: str) -> str:
@@ -28,11 +35,9 @@ def printable(text: str) -> str:
 
 def complain(kind: str, message: object) -> None:
     """Print an error or a warning as one line."""
-
-    def flag(found: re.Match[str]) -> str:
-        return f"--{(found[1] or found[2]).replace('_', '-')}{' ' * len(found[3])}"
-
-    text = _PARAMETERS.sub(flag, " ".join(str(message).split()))
+    text = " ".join(str(message).split())
+    for parameter, flag in _FLAGS.items():
+        text = re.sub(parameter, flag, text)
     print(f"{kind}: {printable(text)}", file=sys.stderr)
 
 

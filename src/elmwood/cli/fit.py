@@ -69,6 +69,9 @@ def fit(
         str | None, Option(metavar="NAME", help="Such as rbf, matern, laplacian or linear.")
     ] = None,
     gamma: Annotated[float | None, Option(metavar="X", help="The kernel's inverse width.")] = None,
+    max_iter: Annotated[
+        int | None, Option(min=1, metavar="N", help="The most rounds that robust or sparse takes.")
+    ] = None,
     samples: flags.Samples = None,
     balance: flags.Balance = False,
     neighbors: flags.Neighbors = None,
@@ -94,7 +97,7 @@ def fit(
     columns |= flags.given(time=time, group=group, case_sensitive=case_sensitive)
     tuning = flags.given(effort=effort, neurons=neurons, max_neurons=max_neurons, alpha=alpha)
     tuning |= flags.given(activation=activation, kernel=kernel, gamma=gamma, samples=samples)
-    tuning |= flags.given(balance=balance, neighbors=neighbors)
+    tuning |= flags.given(balance=balance, neighbors=neighbors, max_iter=max_iter)
     console, renamed = Console(quiet), flags.pairs(relabel, "--relabel")
 
     from elmwood import save

@@ -121,6 +121,6 @@ def _grid(rows: Iterable[Sequence[str]], numbers: bool = True) -> list[str]:
     widths = [min(max(map(len, column)), 40) for column in zip(*rows, strict=True)]
     align = str.rjust if numbers else str.ljust
     return [
-        "  ".join(["", first.ljust(widths[0]), *map(align, rest, widths[1:])])
+        "  ".join(["", first.ljust(widths[0]), *map(align, rest, widths[1:])]).rstrip()
         for first, *rest in rows
     ]

@@ -10,7 +10,7 @@ import numpy as np
 from elmwood.common.types import Array
 from elmwood.estimators.table_model import TableModel, Target
 from elmwood.tables.columns import DroppedColumn
-from elmwood.tables.encoding import learn_encoding
+from elmwood.tables.encoding import Encoding, learn_encoding
 from elmwood.tables.names import TableError, fold, listed
 from elmwood.tables.options import Note
 from elmwood.tables.reader import Chunk, OpenTable
@@ -133,7 +133,7 @@ def load(
     # The encoding is learnt below, once it is known which rows count.
     converter = Converter(
         reading,
-        learn_encoding([[0.0]]),
+        Encoding((), named=True),
         target,
         tuple(facts.get("class_rows", ())),
         roles.relabel,

@@ -1,6 +1,5 @@
 """From an open table to an embedding that can place later rows too."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,13 +14,14 @@ from elmwood.estimators.table_model import TableModel
 from elmwood.estimators.unsupervised import UnsupervisedELM
 from elmwood.tables.options import Note
 from elmwood.tables.reader import OpenTable
+from elmwood.tables.readings import TableReading
 from elmwood.workflow.dataset import Roles, load, survey
 from elmwood.workflow.labels import learn_classes, positions, tally
 from elmwood.workflow.models import PARAMETERS, settings_of, silenced, targets_of
 from elmwood.workflow.prediction import Wanted, predict, require_task
 from elmwood.workflow.task import FEW_NUMBERS
 
-_FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
+_FRACTION = r"^-?\d*[.,]\d*[1-9]\d*$"
 
 
 def learn_map(
@@ -33,13 +33,10 @@ def learn_map(
             "--method us-elm takes no --target or --mapping. For colours, use --color."
         )
     roles = replace(roles, task="classification").found_in(table)
-    data = load(table, survey(table, roles), roles, notes, unlabelled=True)
-    amounts = [name for name in data.converter.classes if _FRACTION.fullmatch(name)]
-    if len(amounts) > FEW_NUMBERS:
-        raise ValueError(
-            f"--target must hold classes, but {roles.target!r} holds fractions. To colour the "
-            "picture by it, use --color."
-        )
+    reading = survey(table, roles)
+    if roles.target:
+        _refuse_amounts(table, reading, roles.target)
+    data = load(table, reading, roles, notes, unlabelled=True)
     kind = UnsupervisedELM if method == "us-elm" else SpectralRegression
     estimator = kind(**{PARAMETERS.get(name, name): value for name, value in options.items()})
     setting = "unsupervised"
@@ -58,6 +55,15 @@ def learn_map(
         seed=options.get("random_state"),
         version=__version__,
     )
+
+
+def _refuse_amounts(table: OpenTable, reading: TableReading, target: str) -> None:
+    first = next(table.chunks(replace(reading, columns=()), [target])).exact[target]
+    if first.unique().str.contains(_FRACTION).sum() > FEW_NUMBERS:
+        raise ValueError(
+            f"--target must hold classes, but {target!r} holds amounts. To colour the picture by "
+            "it, use --color."
+        )
 
 
 def place(

@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from elmwood.backends.threads import split_rows
 from elmwood.common.types import Array
+from elmwood.engine.distinct import find_known
+from elmwood.features.hashing import hash_rows
 from elmwood.tables.options import Note
 from elmwood.workflow import splits
 from elmwood.workflow.dataset import Dataset
@@ -54,13 +57,16 @@ def asked_split(data: Dataset, holdout: float | None, seed: int) -> splits.Split
 
 def leave_one_out(estimator: Any, examples: Examples) -> Estimate:
     """Take the results that a self-tuning estimator has kept."""
-    rows = estimator.loo_indices_
     classify = hasattr(estimator, "classes_")
     predicted = estimator.loo_probabilities_ if classify else estimator.loo_predictions_
+    # It keeps one result for all the copies of a row, but each copy must count.
+    blocks = [examples[block] for block in split_rows(len(examples), 10_000)]
+    keys = np.concatenate([hash_rows(b.X) + hash_rows(b.y[:, None], salt=1) for b in blocks])
+    order = np.argsort(kept := keys[estimator.loo_indices_])
+    rows, which = find_known(keys, kept[order])
     weights = None if examples.weights is None else examples.weights[rows]
-    return Estimate(
-        "leave_one_out", "leave-one-out", Outcomes(examples.y[rows], predicted, weights)
-    )
+    outcomes = Outcomes(examples.y[rows], predicted[order[which]], weights)
+    return Estimate("leave_one_out", "leave-one-out", outcomes)
 
 
 def by_trials(
@@ -115,7 +121,7 @@ def check_latest(
     report = estimate.report(data.facts)
     key, name = ("rmse", "RMSE") if "rmse" in report else ("accuracy", "accuracy")
     text = (
-        f"The rows are in order of {dates.name!r}, and neighbours in time flatter the usual "
+        f"The rows are in order of {dates.name!r}, and neighbours in time can flatter the usual "
         f"estimate. On the latest rows the {name} is {report[key]:.4g}, against {usual[key]:.4g}. "
         f"To forecast, go by the first figure, or use --time {dates.name!r}."
     )

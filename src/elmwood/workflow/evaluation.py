@@ -1,11 +1,8 @@
 """Scoring a fitted model on a table whose targets are known."""
 
-import re
-import shlex
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -17,7 +14,7 @@ from elmwood.tables.names import TableError, listed
 from elmwood.tables.options import Note
 from elmwood.tables.reader import OpenTable
 from elmwood.workflow.dataset import count_rows
-from elmwood.workflow.labels import require_few_classes
+from elmwood.workflow.labels import mismatch_remedy, require_few_classes
 from elmwood.workflow.prediction import Threshold
 from elmwood.workflow.rows import Converter
 from elmwood.workflow.scores import Outcomes, score
@@ -60,7 +57,8 @@ def evaluate(
     _check_labels(converter.unknown_labels, classes, len(outcomes.truth), notes)
     notes += converter.notes()
 
-    report = {"task": model.task, "target": name} | count_rows(n_rows, len(outcomes.truth))
+    report: dict[str, Any] = {"task": model.task, "target": name}
+    report |= count_rows(n_rows, len(outcomes.truth))
     if not classes:
         return Evaluation(
             report | score(outcomes, model.report), outcomes.truth, outcomes.predicted
@@ -71,23 +69,6 @@ def evaluate(
     counts = confusion_matrix(outcomes.truth, chosen, labels=np.arange(len(classes)))
     report |= {"confusion": counts.tolist(), "unknown_labels": dict(converter.unknown_labels)}
     return Evaluation(report, names[outcomes.truth[known]], names[chosen[known]])
-
-
-def mismatch_remedy(labels: Iterable[str], classes: Sequence[str], guess: bool) -> str:
-    """Return the flags that would turn labels into the classes that they resemble.
-
-    Without `guess`, only a difference in spaces, quotes or closing punctuation counts.
-    """
-    bare = {_bare(name): name for name in classes}
-    flags = []
-    for label in sorted(labels):
-        close = get_close_matches(_bare(label), bare, n=1, cutoff=0.75 if guess else 1)
-        flags += [f"--relabel {shlex.quote(f'{label}={bare[each]}')}" for each in close]
-    return " ".join(flags[:10])
-
-
-def _bare(label: str) -> str:
-    return re.sub(r"[\s\"']|[.,;:]+$", "", label.casefold())
 
 
 def _check_labels(

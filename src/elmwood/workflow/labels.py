@@ -1,7 +1,10 @@
 """Class labels as people spell them. A row's class is held as a position among the spellings."""
 
+import re
+import shlex
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
 
 import numpy as np
 import polars as pl
@@ -13,6 +16,8 @@ from elmwood.tables.options import Note
 
 MAX_CLASSES = 1_000
 GAP, UNKNOWN = -1, -2
+
+_STOPS = ".,;:"
 
 
 def tally(spelled: pl.Series) -> Counter[str]:
@@ -53,7 +58,13 @@ def learn_classes(
     if mixed := [g for key, g in groups.items() if len(g) > 1 and not _are_numbers([key])]:
         text = f"{listed(mixed[0])} count as one class. If they are not, use --case-sensitive."
         notes.append(Note(text, warning=True))
-    return {group[0]: sum(counts[each] for each in group) for group in groups.values()}
+    sizes = {group[0]: sum(counts[each] for each in group) for group in groups.values()}
+    tidy_ones = [name for name in sizes if name[-1] not in _STOPS]
+    stopped = [name for name in sizes if name[-1] in _STOPS][:10]
+    if remedy := mismatch_remedy(stopped, tidy_ones[:MAX_CLASSES], guess=False):
+        text = f"Some classes differ only in punctuation. If they are the same, use {remedy}"
+        notes.append(Note(text, warning=True))
+    return sizes
 
 
 def require_few_classes(name: str, count: int) -> None:
@@ -108,6 +119,23 @@ def position_of(label: str, classes: Sequence[str], flag: str) -> int:
     if (place := positions_of([label.strip()], classes)[0]) < 0:
         raise ValueError(f"{flag} names {label!r}, but the classes are {listed(classes, 12)}.")
     return place
+
+
+def mismatch_remedy(labels: Iterable[str], classes: Sequence[str], guess: bool) -> str:
+    """Return the flags that would turn labels into the classes that they resemble.
+
+    Without `guess`, only a difference in spaces, quotes or closing punctuation counts.
+    """
+    bare = {_bare(name): name for name in classes}
+    flags = []
+    for label in sorted(labels):
+        close = get_close_matches(_bare(label), bare, n=1, cutoff=0.75 if guess else 1)
+        flags += [f"--relabel {shlex.quote(f'{label}={bare[each]}')}" for each in close]
+    return " ".join(flags[:10])
+
+
+def _bare(label: str) -> str:
+    return re.sub(r"[\s\"']", "", label.casefold()).rstrip(_STOPS)
 
 
 def _keys(spellings: Sequence[str]) -> list[str]:

@@ -23,8 +23,8 @@ MODELS: dict[str, tuple[str | None, str | None, tuple[str, ...]]] = {
     "semi": ("SemiSupervisedELMClassifier", None, ("neurons", "alpha", "neighbors")),
     "pruned": ("PrunedELMClassifier", "PrunedELMRegressor", (*_LAYER, "max_neurons")),
     "growing": ("GrowingELMClassifier", "GrowingELMRegressor", (*_LAYER[1:], "max_neurons")),
-    "robust": (None, "RobustELMRegressor", _LAYER),
-    "sparse": ("SparseELMClassifier", None, _KERNEL),
+    "robust": (None, "RobustELMRegressor", (*_LAYER, "max_iter")),
+    "sparse": ("SparseELMClassifier", None, (*_KERNEL, "max_iter")),
 }
 
 # The options whose parameter has another name.
@@ -99,7 +99,10 @@ def targets_of(examples: Examples, labels: Array | None) -> Array:
     if labels is None:
         return examples.y
     y = labels[examples.y]
-    return y if examples.labelled.all() else np.where(examples.labelled, y.astype(object), None)
+    if not examples.labelled.all():
+        y = y.astype(object)
+        y[~examples.labelled] = None
+    return y
 
 
 def train(estimator: Any, examples: Examples, labels: Array | None, *, add: bool = False) -> None:

@@ -16,7 +16,6 @@ from elmwood.tables.reader import OpenTable
 from elmwood.workflow import labels
 from elmwood.workflow.dataset import count_rows
 from elmwood.workflow.estimates import Estimate
-from elmwood.workflow.evaluation import mismatch_remedy
 from elmwood.workflow.models import can_update, settings_of, train
 from elmwood.workflow.rows import Converter
 from elmwood.workflow.scores import Outcomes
@@ -95,8 +94,8 @@ def _classes(
             strangers[spelling] = count
         elif place != labels.GAP:
             sizes[converter.classes[place]] += count
-    if remedy := mismatch_remedy(strangers, converter.classes, guess=False):
-        raise TableError(f"The labels {listed(strangers)} look like the model's own. Use {remedy}.")
+    if remedy := labels.mismatch_remedy(strangers, converter.classes, guess=False):
+        raise TableError(f"The labels {listed(strangers)} look like the model's own. Use {remedy}")
     if new := labels.learn_classes(strangers, (), False, notes):
         notes.append(Note(f"New classes were added: {listed(new)}.", warning=True))
     sizes.update(new)

@@ -1,0 +1,188 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import elmwood
+from elmwood.cli.fit import Effort, Model
+from elmwood.experts.effort import EFFORTS
+from elmwood.workflow.models import MODELS
+
+ELM = "--model elm --neurons 20"
+
+
+def test_fit_explains_itself_and_saves_a_model_of_raw_columns(run, homes):
+    _, test = homes
+    out = run("fit train.csv --target grade --drop price --effort fast").out
+    for part in (
+        "classification of 'grade' into 2 classes",
+        "dropped: it is an identifier",
+        "3 categories",
+        "leave-one-out",
+        "baseline (always 'cheap')",
+        "AUC",
+        "precision",
+        "Can be exported to ONNX: no",
+    ):
+        assert part in out
+    assert out.partition("mattered most\n")[2].split()[0] == "area"
+    model = elmwood.load("model.elm")
+    labels = model.predict(test[["noise", "town", "area"]])
+    assert np.mean(labels == test.grade) > 0.9
+    assert (model.predict(pl.read_csv("test.csv")) == labels).all()
+
+
+def test_the_flags_offer_what_the_library_has():
+    assert list(Model) == list(MODELS)
+    assert list(Effort) == list(EFFORTS)
+
+
+@pytest.mark.parametrize("name", list(MODELS)[1:])
+def test_every_model_learns_each_task_that_it_has(run, refusal, homes, name):
+    classifier, regressor, takes = MODELS[name]
+    size = "--neurons 30" if "neurons" in takes else ""
+    for kind, columns, score in (
+        (classifier, "-t grade --drop price --task classification", "accuracy"),
+        (regressor, "-t price --drop grade --task regression", "r2"),
+    ):
+        line = f"fit train.csv {columns} --model {name} {size} --holdout 0.3"
+        if kind is None:
+            assert "does only" in refusal(line)
+            continue
+        run(line)
+        assert run("inspect model.elm --json").json["estimator"] == kind
+        assert run("evaluate model.elm test.csv --json").json[score] > 0.9
+
+
+def test_the_model_is_the_librarys_on_every_row(run, wave):
+    X, y = wave
+    pd.DataFrame(np.column_stack([y, X])).to_csv("t.csv", index=False, header=False)
+    run(f"fit t.csv -t first {ELM} --seed 3 --holdout 0.5")
+    expected = elmwood.ELMRegressor(20, random_state=3).fit(X, y).predict(X)
+    np.testing.assert_allclose(run("predict model.elm t.csv").table.prediction, expected, atol=1e-6)
+
+
+def test_the_estimate_is_honest_about_noise(run, homes, rng):
+    homes[0].assign(price=rng.normal(size=200)).to_csv("t.csv", index=False)
+    report = run("fit t.csv -t price --model kernel --alpha 1e-6 --json").json
+    assert run("evaluate model.elm t.csv --json").json["r2"] > 0.5  # it has memorised
+    assert report["estimate"]["method"] == "cross_validation"
+    assert report["estimate"]["rows"] == 200
+    assert report["estimate"]["r2"] < 0
+
+
+def test_importances_follow_the_columns_that_matter(pricer):
+    assert list(pricer["importances"]) == ["area", "town", "noise"]
+    assert pricer["importances"]["noise"] < 0.01
+
+
+def test_leave_one_out_counts_every_copy_of_a_row(run):
+    rows = ["a,yes"] * 90 + ["a,no"] * 2 + ["b,no"] * 7 + ["b,yes"]
+    Path("t.csv").write_text("\n".join(["x,y", *rows]))
+    estimate = run("fit t.csv -t y --effort fast --json").json["estimate"]
+    assert (estimate["rows"], estimate["baseline"]["accuracy"]) == (100, pytest.approx(0.91))
+
+
+def test_groups_are_held_out_whole(run, rng):
+    patient = np.repeat(np.arange(30), 6)
+    x = rng.normal(size=(30, 3))[patient] + rng.normal(0, 0.01, (180, 3))
+    table = pd.DataFrame(x, columns=list("abc")).assign(who=patient, y=rng.normal(size=30)[patient])
+    table.to_csv("t.csv", index=False)
+    assert run("fit t.csv -t y --model kernel --drop who --json").json["estimate"]["r2"] > 0.9
+    report = run("fit t.csv -t y --model kernel --group who --json").json
+    assert report["estimate"]["r2"] < 0.2
+    assert report["columns"]["who"] == "groups the rows"
+
+
+def test_sorted_dates_get_a_score_on_the_latest_rows(run, rng):
+    days = pd.date_range("2024-01-01", periods=200)
+    table = pd.DataFrame({"day": days, "x": rng.normal(size=200), "y": (np.arange(200) / 50) ** 3})
+    table.to_csv("t.csv", index=False)
+    result = run(f"fit t.csv -t y {ELM} --json")
+    usual, latest = result.json["estimate"], result.json["latest_estimate"]
+    assert "warning: The rows are in order of 'day'" in result.err
+    assert latest["rows"] == 50
+    assert latest["rmse"] > 2 * usual["rmse"]
+    assert run(f"fit t.csv -t y {ELM} --time day --json").json["estimate"] == latest
+
+    table.sample(frac=1, random_state=0).to_csv("t.csv", index=False)
+    assert run(f"fit t.csv -t y {ELM} --json").json["latest_estimate"] is None
+    assert run(f"fit t.csv -t y {ELM} --time day --json").json["estimate"]["rows"] == 50
+
+
+def test_rows_with_no_target_are_skipped_or_used_unlabelled(run, homes):
+    train, _ = homes
+    train.loc[60:, "grade"] = ["", "?"] * 70
+    train.drop(columns="price").to_csv("t.csv", index=False)
+    assert "60 rows; 140 with no target were skipped" in run(f"fit t.csv -t grade {ELM}").out
+    report = run("fit t.csv -t grade --model semi --neurons 20 --holdout 0.5 --json").json
+    assert (report["rows"], report["estimate"]["rows"]) == (200, 30)
+
+
+def test_a_few_whole_numbers_state_the_rule_and_the_other_task(run, homes):
+    table = homes[0].assign(stars=homes[0].price // 500).astype({"stars": int})
+    table.to_csv("t.csv", index=False)
+    assert "use --task regression" in run(f"fit t.csv -t stars {ELM}").out
+    assert np.mean(elmwood.load("model.elm").predict(table) == table.stars) > 0.7
+    assert run(f"fit t.csv -t stars {ELM} --task regression --json").json["estimate"]["r2"] > 0.8
+
+
+def test_weights_of_rows_and_classes_pull_the_model(run, homes):
+    train, test = homes
+    wrong = train.assign(price=0.5, w=0)
+    pd.concat([train.assign(w=2), wrong]).to_csv("t.csv", index=False)
+    assert run(f"fit t.csv -t price --weight w {ELM} --json").json["estimate"]["r2"] > 0.9
+    assert run("evaluate model.elm test.csv --json").json["r2"] > 0.9
+
+    def share_of_dear(flags):
+        run(f"fit train.csv -t grade --drop price,area {ELM} {flags}")
+        return np.mean(elmwood.load("model.elm").predict(test) == "dear")
+
+    shares = [share_of_dear(f) for f in ("", "--class-weight balanced", "--class-weight dear=50")]
+    assert shares[0] < shares[1] < shares[2]
+
+
+def test_categorical_overrides_numbers(run, homes):
+    homes[0].assign(zone=np.arange(200) % 4).to_csv("t.csv", index=False)
+    report = run(f"fit t.csv -t price --categorical zone {ELM} --json").json
+    assert report["columns"]["zone"] == "4 categories"
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("", "--target. The columns are 'id', 'area'"),
+        ("-t prize", "Did you mean 'price'?"),
+        ("-t id", "identifier"),
+        ("-t town --task regression", "needs numbers"),
+        ("-t price --drop price", "is the target"),
+        ("-t price --drop id,area,town,noise,grade", "no column left"),
+        ("-t price --weight noise", "negative at line"),
+        ("-t price --weight town", "needs a column of numbers"),
+        ("-t price --time area --group town", "only one"),
+        ("-t price --neurons 5", "not an option of --model auto"),
+        ("-t price --class-weight balanced", "needs classes"),
+        ("-t grade --class-weight deer=2", "the classes are 'cheap', 'dear'"),
+        ("-t grade --model markov --samples 900", "--samples"),
+        ("-t price -o train.csv", "would be overwritten"),
+        ("-t price -o absent/model.elm", "no folder absent"),
+    ],
+)
+def test_mistakes_get_one_line_and_leave_the_old_model(refusal, homes, flags, message):
+    Path("model.elm").write_text("old")
+    assert message in refusal(f"fit train.csv {flags}")
+    assert Path("model.elm").read_text() == "old"
+
+
+def test_too_many_classes_are_refused(refusal):
+    Path("t.csv").write_text("x,y\n" + "".join(f"{k},c{k % 1001}\n" for k in range(3003)))
+    assert "more than 1,000 classes" in refusal("fit t.csv -t y")
+
+
+@pytest.mark.parametrize("model", ["auto", "elm"])
+def test_a_tiny_table_still_gives_a_model(run, model):
+    Path("t.csv").write_text("x,y\n1,a\n2,b\n")
+    run(f"fit t.csv -t y --model {model}")
+    assert len(run("predict model.elm t.csv").table) == 2

@@ -1,0 +1,116 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import elmwood
+from elmwood.common import memory
+from elmwood.workflow import fitting, rows
+
+ELM = "--model elm --neurons 40"
+
+
+@pytest.fixture
+def small_memory(monkeypatch):
+    """Make a few thousand rows count as a table too large to hold."""
+    monkeypatch.setattr(fitting, "IN_MEMORY_CELLS", 1000)
+    monkeypatch.setattr(fitting, "SAMPLE_CELLS", 1000)
+    monkeypatch.setattr(rows, "_BATCH_CELLS", 3000)
+
+
+def rings(rng, n_rows):
+    x, z = rng.normal(size=(2, n_rows)).round(4)
+    kind = np.array(["core", "mid", "rim"])[np.digitize(np.hypot(x, z), [0.9, 1.5])]
+    return pl.DataFrame({"x": x, "z": z, "kind": kind})
+
+
+def test_a_sorted_folder_is_as_good_as_a_shuffled_file(run, rng, small_memory):
+    table = rings(rng, 9000)
+    rings(rng, 2000).write_csv("test.csv")
+    table.write_csv("shuffled.csv")
+    Path("sorted").mkdir()
+    for k, part in enumerate(table.sort("kind", "x").iter_slices(3000)):
+        part.write_parquet(f"sorted/{k}.parquet")
+    scores = []
+    for source in ("shuffled.csv", "sorted"):
+        report = run(f"fit {source} -t kind {ELM} --class-weight balanced --json").json
+        assert (report["read_in_chunks"], report["rows"]) == (True, 9000)
+        scores.append(run("evaluate model.elm test.csv --json").json["accuracy"])
+        assert report["estimate"]["accuracy"] == pytest.approx(scores[-1], abs=0.04)
+    assert min(scores) > 0.93
+    assert scores[0] == pytest.approx(scores[1], abs=0.02)
+
+
+@pytest.mark.parametrize("split", ["", "--time z", "--group kind"])
+def test_chunks_give_the_batch_fit_of_every_row(run, rng, small_memory, split):
+    table = rings(rng, 6000).with_columns(y=pl.when(pl.col("x") < 2).then(pl.col("x").sin()))
+    table.write_csv("t.csv")
+    report = run(f"fit t.csv -t y --drop kind {ELM} --alpha 0.1 {split} --json").json
+    known, model = table.drop_nulls(), elmwood.load("model.elm")
+    assert report["rows_without_target"] == table["y"].null_count() > 0
+    assert report["target_mean"] == pytest.approx(known["y"].mean())
+    X = known["x", "z"].to_numpy()
+    batch = elmwood.ELMRegressor(hidden_layer=model.model.hidden_layer_, alpha=0.1)
+    np.testing.assert_allclose(model.predict(known), batch.fit(X, known["y"]).predict(X), atol=1e-4)
+
+
+def test_a_class_that_the_sample_misses_is_kept(run, rng, small_memory):
+    rare = pl.DataFrame({"x": [9.0] * 5, "z": [9.0] * 5, "kind": list("abcde")})
+    pl.concat([rings(rng, 8000), rare]).write_csv("t.csv")
+    run(f"fit t.csv -t kind {ELM}")
+    assert set(elmwood.load("model.elm").classes_) == {*"abcde", "core", "mid", "rim"}
+
+
+def test_a_table_too_large_for_auto_names_the_way_that_works(refusal, rng, monkeypatch):
+    monkeypatch.setattr(memory, "available_memory", lambda: 10**8)
+    rings(rng, 5000).write_csv("t.csv")
+    message = refusal("fit t.csv -t kind")
+    assert "too large for --model auto" in message
+    assert "Use --model elm" in message
+
+
+def test_update_equals_a_fit_of_both_tables(run, homes):
+    train, test = homes
+    run(f"fit train.csv -t price --drop grade {ELM} --alpha 0.1")
+    before = run("evaluate model.elm test.csv --json").json
+    report = run("fit --update model.elm test.csv --json").json
+    both, model = pd.concat([train, test]), elmwood.load("model.elm")
+    assert (report["rows"], report["rows_added"]) == (500, 300)
+    assert report["target_mean"] == pytest.approx(both.price.mean())
+    assert report["estimate"]["rmse"] == pytest.approx(before["rmse"])
+    X = model.features(both)
+    batch = elmwood.ELMRegressor(hidden_layer=model.model.hidden_layer_, alpha=0.1)
+    np.testing.assert_allclose(model.predict(both), batch.fit(X, both.price).predict(X), rtol=1e-6)
+
+
+def test_update_reports_new_categories_and_learns_new_classes(run, grader, homes):
+    more = homes[1].assign(town=homes[1].town.replace("Rye", "Wick"))
+    more.loc[more.area < 60, "grade"] = "bargain"
+    more.to_csv("more.csv", index=False)
+    old = Path("grade.elm").read_bytes()
+    err = run("fit --update grade.elm more.csv -o new.elm").err
+    assert "Column 'town' holds categories that are new to the model: 'Wick'" in err
+    assert "New classes were added: 'bargain'" in err
+    assert Path("grade.elm").read_bytes() == old
+    assert run("evaluate new.elm more.csv --json").json["classes"]["bargain"]["recall"] > 0.5
+
+
+def test_a_refused_or_interrupted_update_leaves_the_file(run, refusal, grader, homes, monkeypatch):
+    old = Path("grade.elm").read_bytes()
+    homes[1].assign(grade=homes[1].grade + ".").to_csv("dotted.csv", index=False)
+    assert "--relabel cheap.=cheap" in refusal("fit --update grade.elm dotted.csv")
+    assert "--neurons cannot go" in refusal("fit --update grade.elm test.csv --neurons 9")
+
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(elmwood.ELMClassifier, "partial_fit", interrupt)
+    assert not run("fit --update grade.elm test.csv", code=130).err.strip()
+    assert Path("grade.elm").read_bytes() == old
+
+
+def test_only_an_elm_can_be_updated(run, refusal, homes):
+    assert not run("fit train.csv -t price --model kernel --json").json["updatable"]
+    assert "--model elm" in refusal("fit --update model.elm test.csv")

@@ -1,0 +1,95 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import elmwood
+
+COMMAND = [sys.executable, "-m", "elmwood"]
+
+
+def test_help_imports_nothing_slow():
+    line = [sys.executable, "-X", "importtime", "-m", "elmwood", "fit", "--help"]
+    done = subprocess.run(line, capture_output=True, text=True, check=True)
+    imported = {each.rpartition("|")[2].strip() for each in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"numpy", "polars", "sklearn", "rich.console"}
+
+
+@pytest.mark.parametrize(
+    "name", ["fit", "predict", "evaluate", "embed", "sample", "inspect", "export"]
+)
+def test_help_has_examples(run, name):
+    assert f"elmwood {name} " in run(f"{name} --help").out.partition("Examples:")[2]
+
+
+def test_the_version_and_misused_flags(run, refusal):
+    assert run("--version").out == f"elmwood {elmwood.__version__}\n"
+    assert "--target" in refusal("fit t.csv --targt y", code=2)
+    assert "between 0 and 1" in refusal("fit t.csv --holdout 25", code=2)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "empty"),
+        (bytes(range(256)), "binary"),
+        (b"a,y\n1,2\n3,4\n5,6,7\n8,9\n", "ine 4"),
+        (b"a,a,y\n1,2,3\n4,5,6\n", "named 'a'"),
+        (b"a,y\n1,2\n3,2\n", "only one value"),
+    ],
+)
+def test_bad_files_get_one_line_and_no_model(refusal, content, message):
+    Path("t.csv").write_bytes(content)
+    assert message in refusal("fit t.csv -t y")
+    assert not Path("model.elm").exists()
+
+
+def test_a_full_disk_leaves_the_old_files(refusal, pricer, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    monkeypatch.setattr("os.fsync", full)
+    assert "price.elm: No space left" in refusal("fit --update price.elm test.csv")
+    assert "train.csv: No space left" in refusal("predict price.elm test.csv -o train.csv")
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_closed_pipe_ends_quietly(pricer):
+    line, pipe = [*COMMAND, "predict", "price.elm", "test.csv"], subprocess.PIPE
+    with subprocess.Popen(line, stdout=pipe, stderr=pipe) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+def test_quiet_keeps_results_and_drops_messages(run, pricer):
+    assert "Wrote 300 rows" in run("predict price.elm test.csv -o p.csv").err
+    assert not run("predict price.elm test.csv -o p.csv --quiet").err
+
+
+def test_inspect_repeats_what_fit_found(run, pricer):
+    report = run("inspect price.elm --json --plot p.png").json
+    assert all(report[key] == pricer[key] for key in pricer.keys() - {"output"})
+    assert "3 categories" in run("inspect price.elm").out
+
+
+def test_a_model_saved_from_python_is_described(run, refusal, blobs):
+    elmwood.save(elmwood.ELMClassifier(10).fit(*blobs), "plain.elm")
+    assert "Classes: 0, 1, 2" in run("inspect plain.elm").out
+    assert "saved from Python" in refusal("predict plain.elm t.csv")
+
+
+def test_the_exported_graph_takes_raw_columns(run, pricer, homes):
+    runtime, test = pytest.importorskip("onnxruntime"), homes[1]
+    assert run("export price.elm --json").json["inputs"] == ["area", "town", "noise"]
+    session = runtime.InferenceSession("price.onnx")
+    types = {"tensor(string)": object, "tensor(double)": np.float64, "tensor(float)": np.float32}
+    feed = {
+        each.name: test[each.name].to_numpy(types[each.type]).reshape(-1, *each.shape[1:])
+        for each in session.get_inputs()
+    }
+    expected = run("predict price.elm test.csv").table.prediction
+    np.testing.assert_allclose(session.run(None, feed)[0].ravel(), expected, rtol=1e-4)
