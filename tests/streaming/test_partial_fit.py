@@ -251,3 +251,21 @@ def test_a_memory_mapped_array_is_never_copied(tmp_path, rng, method, dtype):
     tracemalloc.stop()
     assert peak < X.nbytes / 2
     assert model.score(X[:1000], y[:1000]) > 0.5
+
+
+def test_repeated_epochs_do_not_collapse_the_penalty(rng):
+    X = rng.normal(size=(2200, 10))
+    y = X[:, 0] + rng.normal(size=2200)
+    model = ELMRegressor(190, random_state=0)
+    once = clone(model).fit(X[:200], y[:200]).score(X[200:], y[200:])
+    for _ in range(25):
+        order = rng.permutation(200)
+        model.partial_fit(X[order], y[order])
+    assert model.score(X[200:], y[200:]) > once - 0.05
+
+
+def test_rows_of_categories_count_as_repeated_measurements(rng):
+    X, chances = rng.integers(0, 4, (8000, 3)), rng.uniform(0.2, 0.8, (4, 4, 4))
+    y = (rng.uniform(size=8000) < chances[*X.T]).astype(float)
+    model = feed(ELMRegressor(random_state=0), X, y, 8)
+    assert np.std(model.predict(X) - chances[*X.T]) < 0.06  # the cells' own means err by 0.04

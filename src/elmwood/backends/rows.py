@@ -14,6 +14,7 @@ from elmwood.common.memory import require_memory
 from elmwood.common.types import Array, Matrix, Rows
 from elmwood.features.maps import FeatureMap
 from elmwood.features.pilot import MAX_DENSE_COLUMNS, subsample
+from elmwood.linalg.devices import Block, Device, beside, library_of, to_host
 from elmwood.linalg.moments import Moments
 from elmwood.linalg.ridge import Readout
 
@@ -37,43 +38,50 @@ def sum_over_rows(
     workers: Workers,
 ) -> Moments:
     """Return the moments of ``[features(X), Y]``; they are not finite if `precision` overflows."""
-    split = features.n_features
+    workers, split = workers.placed(precision), features.n_features
     width = split + Y.shape[1] + 1
     shift, unit = _typical_row(features, X, Y, weights, precision)
-    feature_shift = shift[:split].astype(precision)
+    feature_shift = workers.device.put(shift[:split].astype(precision))
+    shifting = shift[:split].any()
     # Long blocks pay for the L² work that each one ends with, and for Python's own overhead.
     most = 4096 if width > 1500 else int(np.clip(2**21 // width, 2048, 8192))
     blocks = split_rows(X.shape[0], min(most, _rows_for(X, 2**22)))
-    buffers = _Buffers(blocks, width, precision)
+    buffers = _Buffers(blocks, width, precision, workers.device)
 
-    def products_of(rows: slice) -> tuple[Array, float]:
+    def products_of(rows: slice) -> tuple[Block, float]:
         block = buffers.take(rows)
         heaviest = 1.0
         with np.errstate(over="ignore", invalid="ignore"):
             features.fill(X[rows], block[:, :split])
-            if feature_shift.any():  # without it, centring afterwards would cancel the digits
+            if shifting:  # without it, centring afterwards would cancel the digits
                 block[:, :split] -= feature_shift
-            block[:, split:-1] = (Y[rows] - shift[split:]) / unit
+            block[:, split:-1] = beside(block, (Y[rows] - shift[split:]) / unit)
             block[:, -1] = 1
             if weights is not None:
-                heaviest = weights[rows].max() or 1.0
-                block[weights[rows] == 0] = 0
-                block *= np.sqrt(weights[rows] / heaviest).astype(precision)[:, None]
+                heaviest = float(weights[rows].max()) or 1.0
+                roots = beside(block, np.sqrt(weights[rows] / heaviest).astype(precision))
+                block[roots == 0] = 0
+                block *= roots[:, None]
             return block.T @ block, heaviest  # NumPy sees the symmetry, and calls syrk
 
-    total = np.zeros((width, width))
+    adder = workers.device.taking("float64")
+    total = adder.put(np.zeros((width, width)))
+    xp = library_of(total)
 
-    def add(result: tuple[Array, float]) -> None:
-        products, heaviest = result
+    def add(result: tuple[Block, float]) -> None:
+        products, heaviest = adder.put(result[0]), result[1]
         with np.errstate(over="ignore", invalid="ignore"):
-            np.add(total, products if heaviest == 1 else np.float64(heaviest) * products, out=total)
+            if heaviest != 1:
+                products = heaviest * xp.asarray(products, dtype=xp.float64)
+            xp.add(total, products, out=total)
 
     bytes_each = buffers.n_bytes + 3 * width**2 * buffers.dtype.itemsize
     workers.run(products_of, blocks, "Fitting", collect=add, bytes_each=bytes_each)
+    summed = to_host(total)
     with np.errstate(over="ignore", invalid="ignore"):
-        total[split:-1] *= unit[:, None]
-        total[:, split:-1] *= unit
-        return Moments.from_shifted(total, shift, split, precision)
+        summed[split:-1] *= unit[:, None]
+        summed[:, split:-1] *= unit
+        return Moments.from_shifted(summed, shift, split, precision)
 
 
 def features_of(features: FeatureMap, X: Matrix, precision: str, workers: Workers) -> Array:
@@ -84,12 +92,16 @@ def features_of(features: FeatureMap, X: Matrix, precision: str, workers: Worker
         f"A matrix of {shape[0]:,} rows and {shape[1]:,} features",
         "Transform the rows in batches.",
     )
-    out = np.empty(shape, precision)
+    out, workers = np.empty(shape, precision), workers.placed(precision)
+    device = workers.device
 
     def fill(rows: slice) -> None:
-        features.fill(X[rows], out[rows])
+        if device.name is None:
+            features.fill(X[rows], out[rows])
+        else:
+            out[rows] = to_host(features.fill(X[rows], device.empty(out[rows].shape, precision)))
 
-    workers.run(fill, _output_blocks(features, X), "Computing features")
+    workers.run(fill, _output_blocks(features, X, device), "Computing features")
     return out
 
 
@@ -97,15 +109,17 @@ def outputs_of(
     features: FeatureMap, readout: Readout, X: Matrix, precision: str, workers: Workers
 ) -> Array:
     """Return ``features(X) @ coef + intercept``, in float64."""
-    blocks = _output_blocks(features, X)
-    buffers = _Buffers(blocks, features.n_features, precision)
+    workers = workers.placed(precision)
+    blocks = _output_blocks(features, X, workers.device)
+    buffers = _Buffers(blocks, features.n_features, precision, workers.device)
     coef, unit = readout.in_precision(precision)
+    coef = workers.device.put(coef)
     out = np.empty((X.shape[0], coef.shape[1]))
 
     def fill(rows: slice) -> None:
         with np.errstate(over="ignore", invalid="ignore"):
             block = features.fill(X[rows], buffers.take(rows))
-            out[rows] = (block @ coef) * unit + readout.intercept
+            out[rows] = to_host(block @ coef) * unit + readout.intercept
         if precision == "float32" and not np.isfinite(out[rows]).all():  # rows absurdly far out
             out[rows] = outputs_of(features, readout, X[rows], "float64", Workers(1))
 
@@ -116,12 +130,12 @@ def outputs_of(
 class _Buffers(threading.local):
     """One block of memory for each thread, reused from block to block within a call."""
 
-    def __init__(self, blocks: list[slice], width: int, precision: str) -> None:
+    def __init__(self, blocks: list[slice], width: int, precision: str, device: Device) -> None:
         self.width, self.dtype = width, np.dtype(precision)
-        self.flat = np.empty((blocks[0].stop - blocks[0].start + 1) * width, self.dtype)
+        self.flat = device.empty((blocks[0].stop - blocks[0].start + 1) * width, precision)
         self.n_bytes = self.flat.nbytes
 
-    def take(self, rows: slice) -> Array:
+    def take(self, rows: slice) -> Block:
         # Column by column, so that any range of neurons is one contiguous run.
         return self.flat[: (rows.stop - rows.start) * self.width].reshape(self.width, -1).T
 
@@ -132,9 +146,10 @@ def _rows_for(X: Matrix, n_values: int) -> int:
     return max(64, n_values // (MAX_DENSE_COLUMNS if stays_sparse else X.shape[1]))
 
 
-def _output_blocks(features: FeatureMap, X: Matrix) -> list[slice]:
+def _output_blocks(features: FeatureMap, X: Matrix, device: Device) -> list[slice]:
     """Return blocks small enough for the cache, yet long enough for a fast matrix product."""
-    most = max(2**19 // features.n_features, 512 if X.shape[1] > 100 else 256)
+    n_values = 2**19 if device.name is None else 2**24  # a device pays for each call, not its cache
+    most = max(n_values // features.n_features, 512 if X.shape[1] > 100 else 256)
     return split_rows(X.shape[0], min(most, _rows_for(X, 2**21)))
 
 

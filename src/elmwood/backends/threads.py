@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from numbers import Integral
 from typing import Any, TypeVar
@@ -17,6 +17,7 @@ import joblib
 from elmwood.common.blas import allowed_threads, limit_blas
 from elmwood.common.memory import how_many_fit
 from elmwood.common.progress import track
+from elmwood.linalg.devices import HOST, Device
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -26,10 +27,11 @@ _cores = cache(joblib.cpu_count)  # which respects a container's quota
 
 @dataclass(frozen=True)
 class Workers:
-    """How many threads may work, and whether they show progress."""
+    """How many threads may work, whether they show progress, and the device that they feed."""
 
     n_jobs: int | None = None
     verbose: bool = False
+    device: Device = HOST
 
     def __post_init__(self) -> None:
         if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or not self.n_jobs):
@@ -48,6 +50,13 @@ class Workers:
         """Hold BLAS to these workers' share of the machine, for the work outside `run`."""
         n_threads = self.n_threads
         return limit_blas(n_threads) if n_threads < (allowed_threads() or 0) else nullcontext()
+
+    def placed(self, precision: str) -> "Workers":
+        """Return the workers for blocks of that type. A device is fed by one thread."""
+        if self.device.name is None:
+            return self
+        device = self.device.taking(precision)
+        return replace(self, n_jobs=self.n_jobs if device == HOST else 1, device=device)
 
     def run(
         self,

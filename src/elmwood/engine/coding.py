@@ -22,6 +22,7 @@ class CodedRows:
 
     table: Array
     codes: Array
+    coding: "ClassCoding | None" = None  # which made the table, if one did
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -75,6 +76,12 @@ class ClassCoding:
         """Return where each of some known classes stands."""
         return np.searchsorted(self.classes, classes)
 
+    def codes_of(self, labels: Labels) -> Array:
+        """Return the codes of rows that may hold only some of the classes."""
+        if labels.multilabel:
+            return labels.codes.astype(np.int8)
+        return self.positions_of(labels.classes)[labels.codes]
+
     def map_from(self, fewer: "ClassCoding") -> tuple[Array, Array]:
         """Return the matrix and the shift that turn the targets of fewer classes into these."""
         old = fewer.targets(np.arange(len(fewer.classes)))[:]
@@ -104,11 +111,11 @@ class ClassCoding:
         """Return the targets of rows with these class positions, or these indicators."""
         count = len(self.classes)
         if self.kind == "one_hot":
-            return CodedRows(2 * np.eye(count) - 1, codes)
+            return CodedRows(2 * np.eye(count) - 1, codes, self)
         if self.kind == "single":
-            return CodedRows(np.arange(count, dtype=float)[:, None], codes)
+            return CodedRows(np.arange(count, dtype=float)[:, None], codes, self)
         signs = np.array([-1.0, 1.0])
-        return CodedRows(signs[:, None] if self.kind == "binary" else signs, codes)
+        return CodedRows(signs[:, None] if self.kind == "binary" else signs, codes, self)
 
     def scores(self, outputs: Array) -> Array:
         """Return what `decision_function` gives: the larger, the likelier."""

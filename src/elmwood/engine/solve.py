@@ -11,6 +11,7 @@ from elmwood.common.types import Array
 from elmwood.engine.distinct import DistinctRows, distinct_rows
 from elmwood.engine.model import Fit, HeldOut, Model, Problem
 from elmwood.features.maps import FeatureMap
+from elmwood.linalg.devices import to_host
 from elmwood.linalg.factors import Factor, Spectrum, cholesky, factorise
 from elmwood.linalg.penalty import PenaltyPath, leave_one_out_path
 from elmwood.linalg.ridge import Dual, Primal, Readout
@@ -62,7 +63,7 @@ def precisions_for(precision: str, n_rows: int, n_features: int) -> list[str]:
 
 def sound_factor(system: Primal, alpha: float) -> Factor:
     """Factor the system, with a warning if float32 sums cannot support so small an α."""
-    return cholesky(system.matrix, alpha, system.noise) or _truncated(system, alpha)
+    return cholesky(system.matrix, alpha, system.noise, system.device) or _truncated(system, alpha)
 
 
 def _truncated(system: Primal, alpha: float) -> Spectrum:
@@ -73,7 +74,7 @@ def _truncated(system: Primal, alpha: float) -> Spectrum:
             LinAlgWarning,
             stacklevel=2,
         )
-    return Spectrum.of(system.matrix, np.array([alpha]), system.noise)
+    return Spectrum.of(system.matrix, np.array([alpha]), system.noise, system.device)
 
 
 def _fit_many_rows(
@@ -87,7 +88,7 @@ def _fit_many_rows(
     X, Y, workers = problem.X, problem.Y, problem.workers
     may_refine = problem.precision == "auto" and precision == "float32"
     moments = sum_over_rows(features, X, Y, problem.weights, precision, workers)
-    system = Primal.of(moments, problem.fit_intercept)
+    system = Primal.of(moments, problem.fit_intercept, workers.device)
     if not (np.isfinite(system.norm) and np.isfinite(moments.scatter.diagonal()).all()):
         return None
 
@@ -101,7 +102,7 @@ def _fit_many_rows(
             return None
         alpha = path.best
 
-    factor: Factor | None = cholesky(system.matrix, alpha, system.noise)
+    factor: Factor | None = cholesky(system.matrix, alpha, system.noise, system.device)
     if factor is None:
         if may_refine:
             return None
@@ -123,7 +124,8 @@ def _fit_few_rows(
     with np.errstate(over="ignore", invalid="ignore"):
         mean = np.average(values, axis=0, weights=distinct.weights) * problem.fit_intercept
         values -= mean
-        kernel = values @ values.T
+        placed = problem.workers.device.taking("float64").put(values)
+        kernel = to_host(placed @ placed.T)
     dual, alpha, path, held_out = solve_dual(kernel, problem, distinct, rng)
     coef = values.T @ dual.coef
     readout = Readout(coef, dual.intercept - mean @ coef)
@@ -141,7 +143,7 @@ def solve_dual(
         path = dual_path(kernel[np.ix_(kept, kept)], problem, few)
         alpha = path.best
     system = _dual_system(kernel, problem, distinct)
-    factor = factorise(system.matrix, alpha, system.noise)
+    factor = factorise(system.matrix, alpha, system.noise, system.device)
     if problem.wants_held_out:
         kept, few = distinct.sample(CALIBRATION_ROWS, rng)
         (outputs,) = system.held_out(factor, few.probe(kept, problem.Y))
@@ -159,7 +161,9 @@ def dual_path(kernel: Array, problem: Problem, distinct: DistinctRows) -> Penalt
 def _dual_system(kernel: Array, problem: Problem, distinct: DistinctRows) -> Dual:
     targets = problem.Y[distinct.indices].astype(float)
     with np.errstate(over="ignore", invalid="ignore"):
-        system = Dual.of(kernel, targets, distinct.weights, problem.fit_intercept)
+        system = Dual.of(
+            kernel, targets, distinct.weights, problem.fit_intercept, problem.workers.device
+        )
         if not np.isfinite(system.norm + np.square(system.right).sum()):
             raise overflow_error("float64")
     return system

@@ -1,5 +1,6 @@
 """What the estimators share: safe fitting, the fitted readout, and the two kinds of target."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps
@@ -16,6 +17,7 @@ from elmwood.common.options import check_choice, check_flag
 from elmwood.common.types import Array, Table
 from elmwood.engine.coding import ENCODINGS, ClassCoding
 from elmwood.engine.model import PRECISIONS, Fit, Problem
+from elmwood.linalg.devices import HOST, open_device
 from elmwood.linalg.penalty import PenaltyPath, check_penalty
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -31,6 +33,7 @@ def training(method: Method) -> Method:
     def guarded(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
         before = dict(vars(self))
         try:
+            open_device(getattr(self, "device", None))
             with self._workers().limited():
                 return method(self, *args, **kwargs)
         except BaseException:
@@ -49,7 +52,12 @@ class Estimator(BaseEstimator):
         return tags
 
     def _workers(self) -> Workers:
-        return Workers(getattr(self, "n_jobs", None), bool(getattr(self, "verbose", False)))
+        try:
+            device = open_device(getattr(self, "device", None))
+        except (ImportError, ValueError) as error:  # a fitted model must work on any machine
+            warnings.warn(f"Running on NumPy instead. {error}", stacklevel=2)
+            device = HOST
+        return Workers(getattr(self, "n_jobs", None), bool(getattr(self, "verbose", False)), device)
 
     def _require_fit(self) -> None:
         if not hasattr(self, "n_features_in_"):

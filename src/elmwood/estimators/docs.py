@@ -63,6 +63,9 @@ _ENTRIES = dedent("""
         The graph, if one was needed.
     graph_rows_ : ndarray of shape (n_graph_rows,)
         The training rows that are its nodes: all of them up to 30,000, and then a sample.
+    device : str, optional
+        A PyTorch device, such as "cuda", on which to compute features and factor matrices. The
+        rows stay in host memory, and the fitted model holds only NumPy arrays.
     n_jobs : int, optional
         Threads to use. By default every core, within any limit set on BLAS. The result does not
         depend on it.

@@ -16,7 +16,7 @@ class ELMClassifier(OnlineClassifier):
     Parameters
     ----------
     {n_neurons, activation, init, scaling, width, hidden_layer, alpha, fit_intercept, precision}
-    {forgetting, class_weight, encoding, n_jobs, verbose, random_state}
+    {forgetting, class_weight, encoding, device, n_jobs, verbose, random_state}
 
     Attributes
     ----------
@@ -48,6 +48,7 @@ class ELMClassifier(OnlineClassifier):
         forgetting: float = 1.0,
         class_weight: Any = None,
         encoding: str = "one_hot",
+        device: str | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
         random_state: Any = None,
@@ -64,6 +65,7 @@ class ELMClassifier(OnlineClassifier):
         self.forgetting = forgetting
         self.class_weight = class_weight
         self.encoding = encoding
+        self.device = device
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
@@ -78,7 +80,7 @@ class ELMRegressor(OnlineRegressor):
     Parameters
     ----------
     {n_neurons, activation, init, scaling, width, hidden_layer, alpha, fit_intercept, precision}
-    {forgetting, n_jobs, verbose, random_state}
+    {forgetting, device, n_jobs, verbose, random_state}
 
     Attributes
     ----------
@@ -108,6 +110,7 @@ class ELMRegressor(OnlineRegressor):
         fit_intercept: bool = True,
         precision: str = "auto",
         forgetting: float = 1.0,
+        device: str | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
         random_state: Any = None,
@@ -122,6 +125,7 @@ class ELMRegressor(OnlineRegressor):
         self.fit_intercept = fit_intercept
         self.precision = precision
         self.forgetting = forgetting
+        self.device = device
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state

@@ -42,7 +42,7 @@ class KernelELMClassifier(RidgeClassifier, KernelEstimator):
     Parameters
     ----------
     {kernel, gamma, degree, coef0, scaling, alpha, fit_intercept, class_weight, encoding}
-    {n_jobs, verbose}
+    {device, n_jobs, verbose}
 
     Attributes
     ----------
@@ -70,6 +70,7 @@ class KernelELMClassifier(RidgeClassifier, KernelEstimator):
         fit_intercept: bool = True,
         class_weight: Any = None,
         encoding: str = "one_hot",
+        device: str | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -82,6 +83,7 @@ class KernelELMClassifier(RidgeClassifier, KernelEstimator):
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
         self.encoding = encoding
+        self.device = device
         self.n_jobs = n_jobs
         self.verbose = verbose
 
@@ -96,7 +98,7 @@ class KernelELMRegressor(RidgeRegressor, KernelEstimator):
 
     Parameters
     ----------
-    {kernel, gamma, degree, coef0, scaling, alpha, fit_intercept, n_jobs, verbose}
+    {kernel, gamma, degree, coef0, scaling, alpha, fit_intercept, device, n_jobs, verbose}
 
     Attributes
     ----------
@@ -122,6 +124,7 @@ class KernelELMRegressor(RidgeRegressor, KernelEstimator):
         scaling: str | None = "auto",
         alpha: Any = "auto",
         fit_intercept: bool = True,
+        device: str | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -132,5 +135,6 @@ class KernelELMRegressor(RidgeRegressor, KernelEstimator):
         self.scaling = scaling
         self.alpha = alpha
         self.fit_intercept = fit_intercept
+        self.device = device
         self.n_jobs = n_jobs
         self.verbose = verbose

@@ -1,25 +1,27 @@
 """What lets an ELM learn in parts: `partial_fit`, and outputs that are solved for on demand."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
-import numpy as np
+from sklearn.metrics import accuracy_score, r2_score
 
-from elmwood.common.inputs import check_numeric_targets, check_rows, check_weights
-from elmwood.common.labels import Labels, apply_class_weight, check_labels
+from elmwood.common.inputs import check_numeric_targets, check_rows
+from elmwood.common.labels import Labels, check_labels
 from elmwood.common.options import check_choice, check_count, check_number, draw_seed, make_rng
-from elmwood.common.types import Array, Table
+from elmwood.common.types import Table
 from elmwood.engine.coding import ENCODINGS, ClassCoding, CodedRows
 from elmwood.engine.model import Fit, Problem
 from elmwood.engine.solve import fit_features
 from elmwood.estimators.base import RidgeClassifier, RidgeRegressor, training
 from elmwood.estimators.hidden_layer import HiddenLayer, LayerEstimator, described_layer
+from elmwood.estimators.partitioned import fits_dask, lazy_on_dask, scores_dask
 from elmwood.streaming.batch import Batch, Settings, fade
 from elmwood.streaming.opening import Opening
 from elmwood.streaming.stream import Stream
+from elmwood.streaming.weights import check_batch_weights, weigh_batch
 
 
 class _Deferred:
@@ -81,8 +83,8 @@ class OnlineEstimator(LayerEstimator):
         layer = self._draw_layer(problem)
         faded = replace(problem, weights=fade(problem.weights, X.shape[0], settings.forgetting))
         fit = fit_features(layer, faded, make_rng(self.random_state))
-        rows = Batch(X, Y.codes if isinstance(Y, CodedRows) else Y[:], problem.weights)
-        self._stream = Stream.after(fit, rows, None, settings)
+        y, coding = (Y.codes, Y.coding) if isinstance(Y, CodedRows) else (Y[:], None)
+        self._stream = Stream.after(fit, Batch(X, y, problem.weights), coding, settings)
         return replace(fit, moments=None)
 
     def _learn(self, batch: Batch, coding: ClassCoding | None, first: bool) -> None:
@@ -118,17 +120,14 @@ def _seed(random_state: Any) -> int:
     return draw_seed(make_rng(random_state))
 
 
-def _batch_weights(sample_weight: Table, n_rows: int) -> Array | None:
-    """Check weights, which in one batch of many may all be zero."""
-    if sample_weight is not None and np.shape(sample_weight) in ((), (n_rows,)):
-        weights = np.asarray(sample_weight)
-        if weights.dtype.kind in "biuf" and not weights.any():
-            return np.zeros(n_rows)
-    return check_weights(sample_weight, n_rows)
-
-
 class OnlineClassifier(RidgeClassifier, OnlineEstimator):
     """An online estimator whose targets code classes."""
+
+    fit = fits_dask(RidgeClassifier.fit)
+    decision_function = lazy_on_dask(RidgeClassifier.decision_function)
+    predict = lazy_on_dask(RidgeClassifier.predict)
+    predict_proba = lazy_on_dask(RidgeClassifier.predict_proba)
+    score = scores_dask(RidgeClassifier.score, accuracy_score)
 
     @_deferred
     def _coding(self) -> ClassCoding:
@@ -171,35 +170,19 @@ class OnlineClassifier(RidgeClassifier, OnlineEstimator):
         coding = None if first else self._state().coding
         X = check_rows(self, X, reset=first)
         labels = check_labels(y, X.shape[0], multilabel=True, at_least=1)
-        weights = self._class_weighted(labels, _batch_weights(sample_weight, X.shape[0]))
+        weights = weigh_batch(
+            self.class_weight, labels, check_batch_weights(sample_weight, X.shape[0])
+        )
         encoding = check_choice("encoding", self.encoding, ENCODINGS)
         coding = coding or ClassCoding.of(labels, encoding)
         coding.require_same_form(ClassCoding.of(labels))
-        codes = labels.codes.astype(np.int8) if labels.multilabel else labels.codes
         if not labels.multilabel:
             if classes is not None:
                 declared = check_labels(classes, len(classes), at_least=1)
                 coding = coding.including(declared.classes, encoding)
             coding = coding.including(labels.classes, encoding)
-            codes = coding.positions_of(labels.classes)[codes]
-        self._learn(Batch(X, codes, weights), coding, first)
+        self._learn(Batch(X, coding.codes_of(labels), weights), coding, first)
         return self
-
-    def _class_weighted(self, labels: Labels, weights: Array | None) -> Array | None:
-        by_class = self.class_weight
-        if isinstance(by_class, str) and by_class == "balanced":
-            raise ValueError(
-                'class_weight="balanced" needs every row at once. Give a dict from class to '
-                "weight; sklearn.utils.class_weight.compute_class_weight makes one from a sample."
-            )
-        if weights is not None and not weights.any():
-            return weights
-        if isinstance(by_class, Mapping) and not labels.multilabel:
-            # A batch may lack some of the classes named, or hold only those of no weight.
-            own = (by_class.get(label, 1) for label in labels.classes.tolist())
-            factors = np.array([check_number("each class_weight", w, at_least=0) for w in own])
-            return factors[labels.codes] * (1 if weights is None else weights)
-        return apply_class_weight(by_class, labels, weights)
 
     def _keep(self, fit: Fit, coding: ClassCoding, labels: Labels) -> None:
         super()._keep(fit, coding, labels)
@@ -216,6 +199,10 @@ class OnlineClassifier(RidgeClassifier, OnlineEstimator):
 
 class OnlineRegressor(RidgeRegressor, OnlineEstimator):
     """An online estimator whose targets are the user's numbers."""
+
+    fit = fits_dask(RidgeRegressor.fit)
+    predict = lazy_on_dask(RidgeRegressor.predict)
+    score = scores_dask(RidgeRegressor.score, r2_score)
 
     @training
     def partial_fit(self, X: Table, y: Table, sample_weight: Table = None) -> Self:
@@ -257,5 +244,5 @@ class OnlineRegressor(RidgeRegressor, OnlineEstimator):
             raise ValueError(
                 f"y has {Y.shape[1]} targets, but the model has learnt {known}. They must match."
             )
-        self._learn(Batch(X, Y, _batch_weights(sample_weight, X.shape[0])), None, first)
+        self._learn(Batch(X, Y, check_batch_weights(sample_weight, X.shape[0])), None, first)
         return self

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from elmwood.common.inputs import check_rows
-from elmwood.common.labels import Labels, check_partial_labels
+from elmwood.common.labels import Labels, check_partial_labels, looks_continuous
 from elmwood.common.matrices import column_ranges
 from elmwood.common.options import check_choice, check_size, make_rng
 from elmwood.common.types import Matrix, Table
@@ -47,7 +47,7 @@ class SpectralRegression(Embedding, LayerEstimator):
         "none" ignores `y`, for use in a pipeline. "auto" uses it, and refuses a continuous one.
     unlabeled : object, optional
         A value of `y` that means no label, as None and NaN always do.
-    {n_jobs, verbose, random_state}
+    {device, n_jobs, verbose, random_state}
 
     Attributes
     ----------
@@ -84,6 +84,7 @@ class SpectralRegression(Embedding, LayerEstimator):
         affinity: Any = "heat",
         supervision: str = "auto",
         unlabeled: Any = None,
+        device: str | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
         random_state: Any = None,
@@ -100,6 +101,7 @@ class SpectralRegression(Embedding, LayerEstimator):
         self.affinity = affinity
         self.supervision = supervision
         self.unlabeled = unlabeled
+        self.device = device
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
@@ -191,6 +193,11 @@ class SpectralRegression(Embedding, LayerEstimator):
 def _check_classes(X: Matrix, labels: Labels, wanted: int | None) -> int:
     """Return the number of components that these classes allow."""
     most = len(labels.classes) - 1
+    if looks_continuous(labels.classes[labels.codes]):
+        raise ValueError(
+            f"y looks continuous: it holds {most + 1:,} numbers, many of them only once. Use "
+            'supervision="none" or, if they are classes, turn them into text.'
+        )
     if wanted is not None and wanted > most:
         raise ValueError(
             f"n_components={wanted} is too many for {most + 1} classes: the limit is {most}. Lower "

@@ -7,59 +7,62 @@ import numpy as np
 
 from elmwood.common.options import check_choice
 from elmwood.common.types import Array
+from elmwood.linalg.devices import Block, beside, library_of, to_host
 
 Activation = str | Callable[[Array], Array]
 
 
-def _logistic(block: Array, slope: float, height: float) -> None:
+def _logistic(block: Block, slope: float, height: float) -> None:
+    xp = library_of(block)
     block *= -slope
-    np.exp(block, out=block)  # may overflow to infinity, which gives the right limit
+    xp.exp(block, out=block)  # may overflow to infinity, which gives the right limit
     block += 1
-    np.divide(height, block, out=block)
+    xp.divide(height, block, out=block)
 
 
-def _tanh(block: Array) -> None:
+def _tanh(block: Block) -> None:
     _logistic(block, 2, 2)  # NumPy's own tanh takes twice as long as its exp
     block -= 1
 
 
-def _gaussian(block: Array) -> None:
+def _relu(block: Block) -> Block:
+    return library_of(block).clip(block, 0, np.inf, out=block)
+
+
+def _gaussian(block: Block) -> None:
     # Rounding can make the exponent positive, and results that underflow are slow.
-    np.exp(block.clip(-80, 0, out=block), out=block)
+    xp = library_of(block)
+    xp.exp(xp.clip(block, -80, 0, out=block), out=block)
 
 
-def _multiquadric(block: Array) -> None:
-    np.sqrt(block.clip(0, np.inf, out=block), out=block)
-
-
-IN_PLACE: dict[str, Callable[[Array], object]] = {
+IN_PLACE: dict[str, Callable[[Block], object]] = {
     "sigmoid": lambda block: _logistic(block, 1, 1),
     "tanh": _tanh,
-    "relu": lambda block: block.clip(0, np.inf, out=block),
-    "square": lambda block: np.square(block, out=block),
-    "fourier": lambda block: np.cos(block, out=block),
-    "step": lambda block: np.greater(block, 0, out=block),
+    "relu": _relu,
+    "square": lambda block: library_of(block).square(block, out=block),
+    "fourier": lambda block: library_of(block).cos(block, out=block),
+    "step": lambda block: library_of(block).greater(block, 0, out=block),
     "gaussian": _gaussian,
-    "multiquadric": _multiquadric,
+    "multiquadric": lambda block: library_of(block).sqrt(_relu(block), out=block),
 }
 
 # Functions of the distance to a centre. The rest are functions of w·x + b.
 RADIAL = ("gaussian", "multiquadric")
 
 
-def activate(activation: Activation, block: Array) -> None:
+def activate(activation: Activation, block: Block) -> None:
     """Apply an activation to a block, in place."""
     if isinstance(activation, str):
         with np.errstate(over="ignore", under="ignore"):
             IN_PLACE[activation](block)
         return
-    outputs = np.asarray(activation(block))
+    outputs = np.asarray(activation(to_host(block)))
     if outputs.shape != block.shape or not np.isfinite(outputs).all():
         raise ValueError(
             f"The activation {activation!r} must return one finite number for each element of "
             "the array that it is given."
         )
-    block[...] = outputs
+    block[...] = beside(block, outputs)
 
 
 def check_activations(activation: Any) -> tuple[Activation, ...]:

@@ -6,8 +6,10 @@ distance to a centre is, like any other, a function of a product of the row with
 
 import numpy as np
 
-from elmwood.common.matrices import append_columns, product_into, squared_norms
-from elmwood.common.types import Array, Matrix
+from elmwood.common.matrices import append_columns, squared_norms
+from elmwood.common.types import Matrix
+from elmwood.features.products import fill_products
+from elmwood.linalg.devices import Block, library_of, precision_of
 
 
 def lift_rows(rows: Matrix) -> Matrix:
@@ -20,12 +22,12 @@ def lift_centres(centres: Matrix) -> Matrix:
     return append_columns(-2 * centres, squared_norms(centres), np.ones(centres.shape[0]))
 
 
-def squared_distances(rows: Matrix, centres: Matrix, out: Array | None = None) -> Array:
+def squared_distances(rows: Matrix, centres: Matrix, out: Block = None) -> Block:
     """Return the squared distance from each row to each centre. Both should lie around zero."""
     if out is None:
         out = np.empty((rows.shape[0], centres.shape[0]), rows.dtype)
     # Shrinking the norms by their rounding error makes a row's distance to itself exactly zero.
-    shrink = 1 - 4 * np.finfo(out.dtype).eps
+    shrink = 1 - 4 * np.finfo(precision_of(out)).eps
     left = append_columns(rows, np.full(rows.shape[0], shrink), shrink * squared_norms(rows))
-    product_into(left, lift_centres(centres), out)
-    return out.clip(0, np.inf, out=out)
+    fill_products(left, lift_centres(centres), out)
+    return library_of(out).clip(out, 0, np.inf, out=out)

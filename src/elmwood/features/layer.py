@@ -6,11 +6,13 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from elmwood.common.matrices import dense, product_into
+from elmwood.common.matrices import dense
 from elmwood.common.types import Array, Matrix
 from elmwood.features.activations import Activation, activate
 from elmwood.features.distances import lift_rows
+from elmwood.features.products import fill_products
 from elmwood.features.scaler import Scaler
+from elmwood.linalg.devices import Block, precision_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +34,10 @@ class Layer:
         with np.errstate(over="ignore"):  # the engine turns to float64 if the sums show it
             return self.weights.astype(np.float32)
 
-    def fill(self, rows: Matrix, out: Array) -> Array:
-        weights = self._weights32 if out.dtype == np.float32 else self.weights
-        product_into(lift_rows(self.scaler(rows, out.dtype)), weights, out)
+    def fill(self, rows: Matrix, out: Block) -> Block:
+        precision = precision_of(out)
+        weights = self._weights32 if precision == "float32" else self.weights
+        fill_products(lift_rows(self.scaler(rows, precision)), weights, out)
         start = 0
         for activation, count in zip(self.activations, self.counts, strict=True):
             activate(activation, out[:, start : start + count])

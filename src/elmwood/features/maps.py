@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from elmwood.common.matrices import dense
-from elmwood.common.types import Array, Matrix
+from elmwood.common.types import Matrix
 from elmwood.features.scaler import Scaler
+from elmwood.linalg.devices import Block, beside, precision_of
 
 
 class FeatureMap(Protocol):
@@ -15,8 +16,8 @@ class FeatureMap(Protocol):
     def n_features(self) -> int:
         """The number of features."""
 
-    def fill(self, rows: Matrix, out: Array) -> Array:
-        """Write the features of `rows` into `out`, computing in its type, and return it."""
+    def fill(self, rows: Matrix, out: Block) -> Block:
+        """Write the features of `rows` into `out`, in its type and place, and return it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,6 @@ class LinearMap:
     def n_features(self) -> int:
         return len(self.scaler.factor)
 
-    def fill(self, rows: Matrix, out: Array) -> Array:
-        out[...] = dense(self.scaler(rows, out.dtype))
+    def fill(self, rows: Matrix, out: Block) -> Block:
+        out[...] = beside(out, dense(self.scaler(rows, precision_of(out))))
         return out

@@ -39,12 +39,16 @@ def subsample(n_rows: int, weights: Array | None, size: int, rng: np.random.Gene
     return chosen if live is None else live[chosen]
 
 
+def pilot_size(n_columns: int, at_least: int = 0) -> int:
+    """Return the most rows that a pilot holds."""
+    return max(at_least, int(np.clip(200_000 // n_columns, 5000, 20_000)))
+
+
 def draw_pilot(
     X: Matrix, weights: Array | None, rng: np.random.Generator, at_least: int = 0
 ) -> Pilot:
     """Return the pilot of a table: all of a small one, a uniform sample of a large one."""
-    size = max(at_least, int(np.clip(200_000 // X.shape[1], 5000, 20_000)))
-    chosen = subsample(X.shape[0], weights, size, rng)
+    chosen = subsample(X.shape[0], weights, pilot_size(X.shape[1], at_least), rng)
     rows = X[chosen]
     _, first, group = np.unique(hash_rows(rows), return_index=True, return_inverse=True)
     totals = np.bincount(group, None if weights is None else weights[chosen]).astype(float)
@@ -63,3 +67,15 @@ def _sort_keys(rows: Matrix) -> Array:
     direction = np.random.default_rng(0).uniform(0.5, 1, len(spread))
     direction = np.divide(direction, spread, out=np.zeros_like(spread), where=spread > 1e-300)
     return rows @ direction if sparse.issparse(rows) else np.einsum("ij,j->i", rows, direction)
+
+
+def quantiles(column: Array, weights: Array, count: int) -> tuple[Array, Array]:
+    """Return `count` values spread evenly over a column's weight, and the mid-rank of each."""
+    values, group = np.unique(column, return_inverse=True)
+    shares = np.bincount(group, weights) / weights.sum()
+    below = shares.cumsum()
+    # The odd offset keeps a step from landing on a tie, where rounding would decide.
+    picked = np.searchsorted(below, np.linspace(0, 1, count) - 1e-9 * np.pi).clip(
+        max=len(values) - 1
+    )
+    return values[picked], (below - shares / 2)[picked]

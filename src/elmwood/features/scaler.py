@@ -9,7 +9,7 @@ from scipy import sparse
 
 from elmwood.common.matrices import column_ranges, dense
 from elmwood.common.types import Array, Matrix
-from elmwood.features.pilot import Pilot
+from elmwood.features.pilot import Pilot, quantiles
 
 SCALINGS = ("auto", "standard", "minmax", "common", None)
 
@@ -20,6 +20,8 @@ LARGEST = {4: 1e15, 8: 1e100}  # by bytes a number
 # than this many times the median range.
 _SHARED_UNIT_COLUMNS = 32
 _SHARED_UNIT_RATIO = 4
+
+_WILD = 30  # a deviation of this many times the bulk's range comes from outliers alone
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +48,9 @@ class Scaler:
             flags = _flag_columns(rows, lowest, highest)
             measured = varies if sparse.issparse(rows) else varies & ~flags
             scaling = "common" if _share_a_unit(ranges[measured], ranges) else "standard"
-            if (
-                scaling == "standard"
-            ):  # a rare flag's small deviation would let it outweigh the rest
+            if scaling == "standard":
+                _discount_outliers(pilot, mean, deviation, ~flags & (ranges > 4.5 * deviation))
+                # A rare flag's small deviation would let it outweigh the rest.
                 deviation = np.where(flags, ranges, deviation)
         if scaling == "common" and varies.any():
             largest = deviation[varies].max()
@@ -89,6 +91,14 @@ def _mean_and_deviation(pilot: Pilot, size: Array) -> tuple[Array, Array]:
         rows -= mean
         variance = np.einsum("i,ij->j", shares, np.square(rows, out=rows))
     return mean * size, np.sqrt(variance) * size
+
+
+def _discount_outliers(pilot: Pilot, mean: Array, deviation: Array, suspects: Array) -> None:
+    """Where a few wild values would squash all the others, use the middle nine tenths instead."""
+    for column in np.flatnonzero(suspects):
+        values = quantiles(np.ravel(dense(pilot.rows[:, [column]])), pilot.weights, 21)[0]
+        if 0 < (bulk := values[-2] - values[1]) < deviation[column] / _WILD:
+            mean[column], deviation[column] = values[10], bulk
 
 
 def _flag_columns(rows: Matrix, lowest: Array, highest: Array) -> Array:

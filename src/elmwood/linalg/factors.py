@@ -13,6 +13,7 @@ import numpy as np
 from elmwood.common.blas import limit_blas
 from elmwood.common.matrices import squared_norms
 from elmwood.common.types import Array
+from elmwood.linalg.devices import HOST, Block, Device, library_of, on_host, to_host
 from elmwood.linalg.lapack import factor_in_place, invert_lower, solve_lower
 
 # Eigenvalues below this share of a matrix's norm are lost in the rounding of its entries.
@@ -81,9 +82,10 @@ class Spectrum:
     noise: float
 
     @classmethod
-    def of(cls, matrix: Array, alphas: Array, noise: float) -> Self:
+    def of(cls, matrix: Array, alphas: Array, noise: float, device: Device = HOST) -> Self:
         """Decompose a symmetric matrix whose eigenvalues are known to within `noise`."""
-        values, vectors = np.linalg.eigh(matrix)
+        placed = device.taking(matrix.dtype.name).put(matrix)
+        values, vectors = map(to_host, library_of(placed).linalg.eigh(placed))
         # A slightly negative value is rounding. A large one is an indefinite kernel's, and stays.
         values[(values < 0) & (values > -100 * noise)] = 0
         return cls(values, vectors, alphas, noise)
@@ -111,18 +113,30 @@ class Spectrum:
 Factor = Cholesky | Spectrum
 
 
-def cholesky(matrix: Array, alpha: float, noise: float) -> Cholesky | None:
+def cholesky(matrix: Array, alpha: float, noise: float, device: Device = HOST) -> Cholesky | None:
     """Factor `matrix` + αI, or return None if its smallest eigenvalue is lost in `noise`."""
     shifted = matrix.copy()
     shifted.flat[:: len(shifted) + 1] += alpha
-    # The transpose of a symmetric matrix is itself, in the order that LAPACK works on in place.
-    with _scipy_threads(len(matrix) ** 3 / 3):
-        if not factor_in_place(shifted.T):
-            return None
-    factor = Cholesky(shifted.T, np.array([alpha]))
+    lower = _lower_factor(device.taking(matrix.dtype.name).put(shifted))
+    if lower is None:
+        return None
+    factor = Cholesky(lower, np.array([alpha]))
     return factor if alpha >= noise or factor.smallest_eigenvalue() >= noise else None
 
 
-def factorise(matrix: Array, alpha: float, noise: float) -> Factor:
+def _lower_factor(matrix: Block) -> Array | None:
+    """Return the factor of a symmetric matrix, which may be overwritten, if it has one."""
+    # The transpose of a symmetric matrix is itself, in the order that LAPACK works on in place.
+    lower = matrix.T
+    if on_host(matrix):
+        with _scipy_threads(len(matrix) ** 3 / 3):
+            return lower if factor_in_place(lower) else None
+    lower, failed = library_of(matrix).linalg.cholesky_ex(lower)
+    return None if failed else np.asfortranarray(to_host(lower))
+
+
+def factorise(matrix: Array, alpha: float, noise: float, device: Device = HOST) -> Factor:
     """Factor `matrix` + αI by the cheapest method that is sound."""
-    return cholesky(matrix, alpha, noise) or Spectrum.of(matrix, np.array([alpha]), noise)
+    return cholesky(matrix, alpha, noise, device) or Spectrum.of(
+        matrix, np.array([alpha]), noise, device
+    )

@@ -16,6 +16,7 @@ Penalty = float | Array | None
 
 _STEPS_PER_DECADE = 3
 _SMALLEST_SHARE = 1e-13  # of the matrix's norm; below it float64 errors are themselves noisy
+_CANCELLING_SHARE = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,13 +59,23 @@ def penalty_spectrum(system: System, candidates: Array | None) -> tuple[Spectrum
 
     By default they run from that floor to a penalty that flattens the fit.
     """
-    spectrum = Spectrum.of(system.matrix, np.empty(0), system.noise)
+    spectrum = Spectrum.of(system.matrix, np.empty(0), system.noise, system.device)
     floor = 0.0 if spectrum.values[0] > 2 * system.noise else system.noise
     if candidates is None:
-        smallest = max((floor or system.noise / 100) / system.norm, _SMALLEST_SHARE)
+        smallest = max((floor or system.noise / 100) / system.norm, _least_share(system, spectrum))
         steps = np.arange(round(_STEPS_PER_DECADE * np.log10(10 / smallest)) + 1)
         candidates = system.norm * smallest * 10 ** (steps / _STEPS_PER_DECADE)
     return replace(spectrum, alphas=candidates), floor
+
+
+def _least_share(system: System, spectrum: Spectrum) -> float:
+    """Return the smallest α worth trying, as a share of the matrix's norm."""
+    if isinstance(system, Primal):
+        return _SMALLEST_SHARE
+    # What a kernel cannot fit is divided by α in the dual weights, and must cancel in the outputs.
+    lost = spectrum.vectors[:, abs(spectrum.values) < _CANCELLING_SHARE * system.norm]
+    unfitted = np.linalg.norm(lost.T @ system.right) / (np.linalg.norm(system.right) or 1)
+    return max(_SMALLEST_SHARE, _CANCELLING_SHARE * float(unfitted))
 
 
 def leave_one_out_path(system: System, probe: Probe, candidates: Array | None) -> PenaltyPath:
@@ -75,13 +86,13 @@ def leave_one_out_path(system: System, probe: Probe, candidates: Array | None) -
 
 
 def cross_validation_path(
-    moments: Moments, count: float, fit_intercept: bool, candidates: Array | None
+    system: Primal, moments: Moments, count: float, candidates: Array | None
 ) -> PenaltyPath:
     """Return the generalised cross-validation error of every candidate, from the sums alone.
 
     It is the leave-one-out error if each of the `count` rows had the mean leverage.
     """
-    system, split = Primal.of(moments, fit_intercept), moments.n_features
+    split, fit_intercept = moments.n_features, system.intercept_leverage > 0
     spectrum, floor = penalty_spectrum(system, candidates)
     gains, values = spectrum.gains, spectrum.values[:, None]
     uncentred = moments.weight * np.square(moments.mean[split:] - system.target_mean)

@@ -5,13 +5,14 @@ exact outputs that each row would get from a fit without it.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from elmwood.common.types import Array
+from elmwood.linalg.devices import HOST, Device
 from elmwood.linalg.factors import RESOLUTION, Factor
 from elmwood.linalg.moments import Moments, add_outer
 
@@ -57,6 +58,7 @@ class _System:
     feature_mean: Array
     target_mean: Array
     precision: str
+    device: Device = field(default=HOST, kw_only=True)  # where the matrix is to be factored
 
     @cached_property
     def norm(self) -> float:
@@ -84,7 +86,7 @@ class Primal(_System):
         return max(super().noise * self.coarse_share, RESOLUTION["float64"] * self.norm)
 
     @classmethod
-    def of(cls, moments: Moments, fit_intercept: bool) -> Self:
+    def of(cls, moments: Moments, fit_intercept: bool, device: Device = HOST) -> Self:
         """Set the problem up from the sums over the rows."""
         split, mean, products = moments.n_features, moments.mean, moments.scatter
         if not fit_intercept:
@@ -94,7 +96,9 @@ class Primal(_System):
         gram, right = products[:split, :split], products[:split, split:]
         leverage = fit_intercept / moments.weight
         precision, share = moments.precision, moments.coarse_share
-        return cls(gram, right, mean[:split], mean[split:], precision, leverage, share)
+        return cls(
+            gram, right, mean[:split], mean[split:], precision, leverage, share, device=device
+        )
 
     def solve(self, factor: Factor) -> Readout:
         """Return the output weights."""
@@ -119,7 +123,14 @@ class Dual(_System):
     lift: float  # the eigenvalue given to the constant direction; 0 without an intercept
 
     @classmethod
-    def of(cls, kernel: Array, targets: Array, weights: Array, fit_intercept: bool) -> Self:
+    def of(
+        cls,
+        kernel: Array,
+        targets: Array,
+        weights: Array,
+        fit_intercept: bool,
+        device: Device = HOST,
+    ) -> Self:
         """Set the problem up from a kernel matrix, which is overwritten."""
         shares = weights / weights.sum() * fit_intercept
         row_mean = (kernel @ shares.astype(kernel.dtype)).astype(float)
@@ -138,7 +149,9 @@ class Dual(_System):
             kernel *= roots.astype(kernel.dtype)
             kernel *= roots.astype(kernel.dtype)[:, None]
         right = roots[:, None] * (targets - target_mean)
-        return cls(kernel, right, row_mean, target_mean, kernel.dtype.name, roots, lift)
+        return cls(
+            kernel, right, row_mean, target_mean, kernel.dtype.name, roots, lift, device=device
+        )
 
     def solve(self, factor: Factor) -> Readout:
         """Return the weights of the kernel's columns."""

@@ -16,6 +16,7 @@ from elmwood.streaming.stream import GROWTH, MOST_WAITING, Stream
 
 OPENING_ROWS = 4000
 _ALWAYS_REFITTED = 256  # so few rows are quick to fit afresh
+_MOST_COPIED = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +47,7 @@ class Opening:
         total = before + len(batch)
         size = self.source.n_features if isinstance(self.source, Layer) else self.source.n_neurons
         if total > max(OPENING_ROWS, 2 * (size or 0)):
-            rows = Batch.join((*self.batches, batch)) if self.batches else batch
-            return Stream(self._layer_for(rows), self.settings, self.coding).add(rows, workers)
+            return self._closed_by(batch, workers)
         opening = replace(self, batches=appended(self.batches, batch), stand_in=None)
         asked = "_cache" in vars(self)
         if asked and total > _ALWAYS_REFITTED and len(batch) <= MOST_WAITING:
@@ -97,6 +97,15 @@ class Opening:
     @cached_property
     def _cache(self) -> dict[str, tuple[Fit, ClassCoding | None]]:
         return {}
+
+    def _closed_by(self, batch: Batch, workers: Workers) -> Stream:
+        """Fix the layer, and sum the rows kept and then the batch, which may be too big to copy."""
+        rows = batch
+        if self.batches:
+            step = max(1, len(batch) // _MOST_COPIED)
+            rows = Batch.join((*self.batches, batch[::step]))
+        stream = Stream(self._layer_for(rows), self.settings, self.coding, waiting=self.batches)
+        return stream.add(batch, workers)
 
     def _layer_for(self, rows: Batch) -> Layer:
         if isinstance(self.source, Layer):

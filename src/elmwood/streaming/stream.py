@@ -9,7 +9,6 @@ import numpy as np
 
 from elmwood.backends.rows import features_of
 from elmwood.backends.threads import Workers
-from elmwood.common.memory import require_memory
 from elmwood.engine.coding import ClassCoding
 from elmwood.engine.model import Fit, Model
 from elmwood.engine.solve import overflow_error, precisions_for, sound_factor
@@ -17,9 +16,10 @@ from elmwood.features.layer import Layer
 from elmwood.linalg.factors import Cholesky
 from elmwood.linalg.penalty import PenaltyPath
 from elmwood.linalg.recursion import Recursion
-from elmwood.linalg.ridge import Primal, Readout
+from elmwood.linalg.ridge import Readout
 from elmwood.streaming.batch import Batch, Settings, appended
-from elmwood.streaming.sums import Sums
+from elmwood.streaming.copies import sketch_of
+from elmwood.streaming.sums import Sums, require_room_for_sums
 
 MOST_WAITING = 128  # rows that may wait outside the sums, and reach the solution by low rank
 GROWTH = 0.25  # the share of new rows at which α and the temperature are chosen again
@@ -48,7 +48,9 @@ class Stream:
         assert isinstance(layer, Layer)
         if fit.moments is None:  # fewer rows than neurons, which are smaller than their sums
             return cls(layer, settings, coding, waiting=appended((), rows.live()))
-        sums = Sums.counted(fit.moments, len(rows), rows.faded(settings.forgetting).weights)
+        n_rows = len(rows) if rows.weights is None else int(np.count_nonzero(rows.weights))
+        weights = rows.faded(settings.forgetting).weights
+        sums = Sums.counted(fit.moments, n_rows, weights, sketch_of(rows, coding))
         return cls(layer, settings, coding, sums, (), fit.path, GROWTH * sums.count)
 
     @property
@@ -123,14 +125,13 @@ class Stream:
 
     def _with_sums_of(self, batch: Batch, workers: Workers) -> "Stream":
         size, settings, forgetting = self.layer.n_features, self.settings, self.settings.forgetting
-        require_memory(40.0 * size**2, f"The sums of {size:,} neurons", "Lower n_neurons.")
+        require_room_for_sums(self.layer)
         precisions = precisions_for(settings.precision, len(batch), size)
         precisions = precisions[-1:] if self.needs_float64 else precisions
-        earlier = self.sums and self.sums.faded(forgetting ** len(batch))
-        faded, checked = batch.faded(forgetting), self.checked_rows
+        checked = self.checked_rows
         for precision in precisions:
-            sums = Sums.of(self.layer, faded, self.coding, precision, workers, forgetting < 1)
-            sums = earlier.merge(sums, forgetting < 1) if earlier else sums
+            sums = Sums.of(self.layer, batch, self.coding, precision, workers, forgetting)
+            sums = self.sums.followed_by(sums, forgetting) if self.sums else sums
             if not sums.is_finite:
                 continue
             # There is no second pass, so float32 is left while the rows can still double safely.
@@ -170,7 +171,7 @@ class Stream:
         if forgetting**n_waiting < (0.5 if self.settings.alpha is None else 1):
             return None
         if "recursion" not in self._cache:
-            system = Primal.of(sums.moments, self.settings.fit_intercept)
+            system = sums.system(self.settings, workers)
             self._cache["recursion"] = Recursion.of(system, sound_factor(system, alpha))
         recursion = self._cache["recursion"]
         if recursion.n_added < n_waiting:

@@ -8,6 +8,7 @@ import numpy as np
 
 from elmwood.backends.rows import features_of, sum_over_rows
 from elmwood.backends.threads import Workers
+from elmwood.common.memory import require_memory
 from elmwood.common.types import Array
 from elmwood.engine.coding import ClassCoding
 from elmwood.engine.distinct import distinct_rows
@@ -18,9 +19,16 @@ from elmwood.linalg.moments import Moments
 from elmwood.linalg.penalty import PenaltyPath, cross_validation_path
 from elmwood.linalg.ridge import Primal
 from elmwood.streaming.batch import Batch, Settings
+from elmwood.streaming.copies import merge_sketches, novel_share, sketch_of
 
 SAMPLE_ROWS = 1000  # rows that a classifier keeps, to calibrate its probabilities
 _FEWEST_TO_CALIBRATE = 200
+
+
+def require_room_for_sums(layer: Layer) -> None:
+    """Refuse a layer whose sums cannot be held, merged and solved."""
+    size = layer.n_features
+    require_memory(48.0 * size**2, f"Keeping the sums of {size:,} neurons", "Lower n_neurons.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +39,7 @@ class Sums:
     n_rows: int
     count: float  # the number of equally weighted rows that would tell as much
     sample: Batch | None = None
+    sketch: Array | None = None  # of the rows' hashes, to tell how many are copies
 
     @classmethod
     def of(
@@ -40,27 +49,28 @@ class Sums:
         coding: ClassCoding | None,
         precision: str,
         workers: Workers,
-        latest: bool = False,
+        forgetting: float = 1.0,
     ) -> Self:
-        """Sum a batch. The sample is of its `latest` rows, or else uniform."""
+        """Sum rows that all have weight. The sample is uniform or, with forgetting, the latest."""
+        sketch, batch = sketch_of(batch, coding), batch.faded(forgetting)
         targets = batch.targets(coding)
         moments = sum_over_rows(layer, batch.X, targets, batch.weights, precision, workers)
-        sums = cls.counted(moments, len(batch), batch.weights)
+        sums = cls.counted(moments, len(batch), batch.weights, sketch)
         if coding is None:
             return sums
         rows = np.arange(max(0, len(batch) - SAMPLE_ROWS), len(batch))
-        if not latest:
+        if forgetting == 1:
             rng = np.random.default_rng(0)
             rows = subsample(len(batch), batch.weights, SAMPLE_ROWS, rng)
         return replace(sums, sample=batch[rows].live())
 
     @classmethod
-    def counted(cls, moments: Moments, n_rows: int, weights: Array | None) -> Self:
+    def counted(cls, moments: Moments, n_rows: int, weights: Array | None, sketch: Array) -> Self:
         """Return the sums of rows with these moments and weights."""
         if weights is None:
-            return cls(moments, n_rows, float(n_rows))
+            return cls(moments, n_rows, float(n_rows), None, sketch)
         shares = weights / weights.max()
-        return cls(moments, int(np.count_nonzero(weights)), shares.sum() ** 2 / (shares @ shares))
+        return cls(moments, n_rows, float(shares.sum() ** 2 / (shares @ shares)), None, sketch)
 
     @property
     def is_finite(self) -> bool:
@@ -69,8 +79,12 @@ class Sums:
             features = diagonal[: self.moments.n_features]
             return bool(np.isfinite(diagonal).all() and np.isfinite(features.sum() ** 2))
 
+    def followed_by(self, later: "Sums", forgetting: float) -> "Sums":
+        """Return the sums of both sets of rows, these having faded once for each later row."""
+        return self._faded(forgetting**later.n_rows).merge(later, latest=forgetting < 1)
+
     def merge(self, later: "Sums", latest: bool = False) -> "Sums":
-        """Return the sums of both sets of rows together."""
+        """Return the sums of both sets of rows together, with a uniform or the `latest` sample."""
         with np.errstate(over="ignore", invalid="ignore"):
             moments = self.moments.merge(later.moments)
         parts = (self, later)
@@ -81,7 +95,9 @@ class Sums:
             if len(sample) > SAMPLE_ROWS:
                 arrivals = -np.arange(len(sample)) if latest else self._arrivals(later)
                 sample = sample[np.sort(np.argsort(arrivals)[:SAMPLE_ROWS])]
-        return Sums(moments, self.n_rows + later.n_rows, count, sample)
+        sketches = [part.sketch for part in parts if part.sketch is not None]
+        sketch = merge_sketches(*sketches) if sketches else None
+        return Sums(moments, self.n_rows + later.n_rows, count, sample, sketch)
 
     def _arrivals(self, later: "Sums") -> Array:
         """Order both samples' rows at random, so that the first are a uniform sample of all."""
@@ -94,7 +110,7 @@ class Sums:
             times.append(rng.permutation(np.cumsum(gaps)))
         return np.concatenate(times)
 
-    def faded(self, factor: float) -> "Sums":
+    def _faded(self, factor: float) -> "Sums":
         """Return these sums with every row's weight multiplied by `factor`."""
         if factor == 1:
             return self
@@ -110,12 +126,18 @@ class Sums:
     def _cache(self) -> dict[Any, Any]:
         return {}
 
+    def system(self, settings: Settings, workers: Workers) -> Primal:
+        """Return the ridge problem of these rows."""
+        return Primal.of(self.moments, settings.fit_intercept, workers.device)
+
     def path(self, settings: Settings, workers: Workers) -> PenaltyPath:
         """Return the estimated error of each α that the settings allow."""
         if settings not in self._cache:
             candidates = None if settings.alpha is None else np.atleast_1d(settings.alpha)
+            novel = 1.0 if self.sketch is None else novel_share(self.sketch)
+            count = min(self.count, novel * self.n_rows)
             self._cache[settings] = cross_validation_path(
-                self.moments, self.count, settings.fit_intercept, candidates
+                self.system(settings, workers), self.moments, count, candidates
             )
         return self._cache[settings]
 
@@ -123,9 +145,11 @@ class Sums:
         """Tell whether rounding errors, `margin` times their present size, would limit α."""
         if not isinstance(settings.alpha, float):
             return self.path(settings, workers).limited_by_rounding
-        system = Primal.of(self.moments, settings.fit_intercept)
+        system = self.system(settings, workers)
         noise = margin * system.noise
-        return settings.alpha < noise and cholesky(system.matrix, settings.alpha, noise) is None
+        return settings.alpha < noise and not cholesky(
+            system.matrix, settings.alpha, noise, system.device
+        )
 
     def calibrate(
         self, layer: Layer, coding: ClassCoding, settings: Settings, workers: Workers
@@ -137,11 +161,11 @@ class Sums:
         if key not in self._cache:
             alpha = settings.alpha
             alpha = alpha if isinstance(alpha, float) else self.path(settings, workers).best
-            system = Primal.of(self.moments, settings.fit_intercept)
+            system = self.system(settings, workers)
             targets, rng = sample.targets(coding), np.random.default_rng(0)
             distinct = distinct_rows(sample.X, targets, sample.weights, len(sample), rng, workers)
             values = features_of(layer, sample.X[distinct.indices], "float64", workers)
-            factor = factorise(system.matrix, alpha, system.noise)
+            factor = factorise(system.matrix, alpha, system.noise, system.device)
             (outputs,) = system.held_out(factor, distinct.probe(values, targets))
             self._cache[key] = coding.calibrated(distinct.held_out(outputs), sample.y)
         return self._cache[key]

@@ -1,0 +1,48 @@
+"""Estimating how many of a stream's rows are copies, as those of repeated epochs are.
+
+Cross-validation that counted each copy as news would let α collapse. A sketch lists the least
+hashes met, each with a mark of its target and its number of copies, and sketches merge exactly.
+"""
+
+from zlib import crc32
+
+import numpy as np
+
+from elmwood.common.types import Array
+from elmwood.engine.coding import ClassCoding
+from elmwood.features.hashing import hash_rows
+from elmwood.streaming.batch import Batch
+
+_KEPT = 256
+_ROWS_HASHED = 4096  # of each batch; copies matter little among many more distinct rows than this
+_MIXED = 0  # the mark of inputs that were met with different targets
+
+
+def sketch_of(batch: Batch, coding: ClassCoding | None) -> Array:
+    """Return rows of ``[hash, mark, copies]``."""
+    batch = batch[:_ROWS_HASHED].live()
+    if coding is None or coding.kind == "multilabel":
+        marks = hash_rows(batch.y.astype(float))
+    else:  # by name, since a late class moves the others' positions
+        names = [crc32(str(label).encode()) for label in coding.classes.tolist()]
+        marks = 2 * np.array(names, np.uint64)[batch.y]
+    ones = np.ones(len(batch), np.uint64)
+    return merge_sketches(np.column_stack([hash_rows(batch.X), marks | ones, ones]))
+
+
+def merge_sketches(*sketches: Array) -> Array:
+    """Return the sketch of all the rows together."""
+    hashes, marks, copies = np.concatenate(sketches).T
+    keys, first, group = np.unique(hashes, return_index=True, return_inverse=True)
+    mixed = np.bincount(group, marks != marks[first][group]) > 0
+    totals = np.bincount(group, copies).astype(np.uint64)
+    return np.column_stack([keys, np.where(mixed, np.uint64(_MIXED), marks[first]), totals])[:_KEPT]
+
+
+def novel_share(sketch: Array) -> float:
+    """Return the share of rows that tell something new.
+
+    As in an ordinary fit, the same inputs with different targets are repeated measurements.
+    """
+    _, marks, copies = sketch.T
+    return float(np.where(marks == _MIXED, copies, 1).sum() / copies.sum()) if len(sketch) else 1.0
