@@ -23,6 +23,7 @@ from elmwood import (
     ELMClassifier,
     ELMRegressor,
     HiddenLayer,
+    KernelELMClassifier,
     KernelELMRegressor,
     MarkovELMClassifier,
     MarkovELMRegressor,
@@ -94,7 +95,7 @@ def test_the_same_model_gives_the_same_bytes(wave, path):
     ids=lambda names: ascii(names.tolist()),
 )
 def test_labels_keep_their_values_and_types(names, blobs, reloaded):
-    model = ELMClassifier(10, random_state=0).fit(blobs[0], names[blobs[1] % 2])
+    model = KernelELMClassifier().fit(blobs[0], names[blobs[1] % 2])
     predicted = reloaded(model).predict(blobs[0])
     assert predicted.dtype == model.classes_.dtype.newbyteorder("=")
     assert repr(predicted.tolist()) == repr(model.predict(blobs[0]).tolist())
