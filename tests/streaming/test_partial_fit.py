@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss
 
-from elmwood import ELMClassifier, ELMRegressor, HiddenLayer
+from elmwood import ELMClassifier, ELMRegressor, HiddenLayer, load, save
 from elmwood.linalg.moments import Moments
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -269,3 +269,15 @@ def test_rows_of_categories_count_as_repeated_measurements(rng):
     y = (rng.uniform(size=8000) < chances[*X.T]).astype(float)
     model = feed(ELMRegressor(random_state=0), X, y, 8)
     assert np.std(model.predict(X) - chances[*X.T]) < 0.06  # the cells' own means err by 0.04
+
+
+@pytest.mark.parametrize("seen", [100, 5000])
+def test_a_saved_model_carries_on_where_it_stopped(rows, tmp_path, seen):
+    X, y = rows[0], np.digitize(rows[1], [-1, 1])
+    model = feed(ELMClassifier(30, random_state=0), X[:seen], y[:seen], [seen - 5], peek=True)
+    save(model, tmp_path / "model.elm")
+    loaded = load(tmp_path / "model.elm")
+    for start, stop in ((seen, seen + 3), (seen + 3, 6000)):
+        for each in (model, loaded):
+            each.partial_fit(X[start:stop], y[start:stop])
+        assert_allclose(loaded.predict_proba(X), model.predict_proba(X), atol=1e-9)

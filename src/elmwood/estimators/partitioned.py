@@ -64,8 +64,8 @@ def scores_dask(score: Method, metric: Callable[..., float]) -> Method:
     def dispatched(self: Any, X: Table, y: Table, sample_weight: Table = None) -> Any:
         if not cluster.is_dask(X):
             return score(self, X, y, sample_weight)
-        y, predicted, weights = cluster.compute(y, self.predict(X), sample_weight)
-        return metric(y, predicted, sample_weight=weights)
+        y, weights = cluster.compute(y, sample_weight)
+        return metric(y, self.predict(X).compute(), sample_weight=weights)
 
     return cast(Method, dispatched)
 

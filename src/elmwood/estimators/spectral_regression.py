@@ -10,13 +10,14 @@ from elmwood.common.labels import Labels, check_partial_labels, looks_continuous
 from elmwood.common.matrices import column_ranges
 from elmwood.common.options import check_choice, check_size, make_rng
 from elmwood.common.types import Matrix, Table
+from elmwood.engine.coding import CodedRows
 from elmwood.engine.kernel import KernelRecipe
 from elmwood.engine.model import Fit, Problem
 from elmwood.engine.solve import fit_features
 from elmwood.estimators.base import training
 from elmwood.estimators.docs import with_shared_docs
 from elmwood.estimators.embedding import Embedding
-from elmwood.estimators.hidden_layer import LayerEstimator
+from elmwood.estimators.hidden_layer import LayerEstimator, described_layer
 from elmwood.estimators.kernel_elm import KernelEstimator
 from elmwood.features.maps import LinearMap
 from elmwood.features.pilot import draw_pilot
@@ -41,7 +42,8 @@ class SpectralRegression(Embedding, LayerEstimator):
     n_components : int or "auto", default="auto"
         Coordinates to keep. "auto" is one less than the classes, or 2 without labels.
     mapping : {"elm", "kernel", "linear"}, default="elm"
-        Regress on a hidden layer (extreme spectral regression), a kernel, or the columns.
+        Regress on a hidden layer (extreme spectral regression), a kernel, or the columns. With
+        labels for all of 6,000 rows or more, the default layer has 3,000 neurons.
     {n_neurons, hidden_layer, kernel, gamma, scaling, alpha, n_neighbors, affinity}
     supervision : {"auto", "none"}, default="auto"
         "none" ignores `y`, for use in a pipeline. "auto" uses it, and refuses a continuous one.
@@ -177,6 +179,14 @@ class SpectralRegression(Embedding, LayerEstimator):
 
     def _solve(self, problem: Problem) -> Fit:
         if self.mapping == "elm":
+            sized_for_us = self.hidden_layer is None and not check_size("n_neurons", self.n_neurons)
+            if sized_for_us and isinstance(problem.Y, CodedRows) and problem.X.shape[0] > 4000:
+                # With no graph to build, there is time for a larger layer.
+                layer = described_layer(self).set_params(
+                    n_neurons=min(3000, problem.X.shape[0] // 2)
+                )
+                self.hidden_layer_ = layer._draw(problem.X, None)
+                return fit_features(layer._layer, problem, make_rng(self.random_state))
             return super()._solve(problem)
         if self.mapping == "kernel":
             return self._check_options().fit(problem)

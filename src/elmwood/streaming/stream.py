@@ -16,7 +16,6 @@ from elmwood.features.layer import Layer
 from elmwood.linalg.factors import Cholesky
 from elmwood.linalg.penalty import PenaltyPath
 from elmwood.linalg.recursion import Recursion
-from elmwood.linalg.ridge import Readout
 from elmwood.streaming.batch import Batch, Settings, appended
 from elmwood.streaming.copies import sketch_of
 from elmwood.streaming.sums import Sums, require_room_for_sums
@@ -157,14 +156,14 @@ class Stream:
             basis = self.basis or self.sums
             path = basis if isinstance(basis, PenaltyPath) else basis.path(self.settings, workers)
             alpha = path.best
-        readout = self._by_recursion(self.sums, alpha, workers)
-        if readout is None:
+        recursion = self._recursion(self.sums, alpha, workers)
+        if recursion is None:
             return replace(self, warned=True).settled(workers)._solve(workers)
-        alpha *= self.settings.forgetting**self._n_waiting
+        alpha = float(recursion.factor.alphas[0]) * self.settings.forgetting**self._n_waiting
         precision = "float32" if self.sums.moments.float32_share > 0.5 else "float64"
-        return Fit(Model(self.layer, readout, precision), alpha, path)
+        return Fit(Model(self.layer, recursion.readout, precision), alpha, path)
 
-    def _by_recursion(self, sums: Sums, alpha: float, workers: Workers) -> Readout | None:
+    def _recursion(self, sums: Sums, alpha: float, workers: Workers) -> Recursion | None:
         """Solve the sums and add the waiting rows, or return None if they must be summed."""
         forgetting, n_waiting = self.settings.forgetting, self._n_waiting
         # The recursion fades α along with the rows, which will do only where α is ours to choose.
@@ -172,6 +171,12 @@ class Stream:
             return None
         if "recursion" not in self._cache:
             system = sums.system(self.settings, workers)
+            if (
+                self.settings.alpha is None
+                and sums is not self.basis
+                and system.precision == "float32"
+            ):
+                alpha = max(alpha, system.noise)  # the floor has risen since α was chosen
             self._cache["recursion"] = Recursion.of(system, sound_factor(system, alpha))
         recursion = self._cache["recursion"]
         if recursion.n_added < n_waiting:
@@ -188,7 +193,7 @@ class Stream:
             if recursion is None:
                 return None
             self._cache["recursion"] = recursion
-        return recursion.readout
+        return recursion
 
 
 def _warn_if_outside(layer: Layer, batch: Batch) -> bool:

@@ -156,7 +156,7 @@ class Sums:
     ) -> ClassCoding:
         """Fit the temperature to the sample's leave-one-out outputs, if it is large enough."""
         sample, key = self.sample, (settings, "calibration")
-        if sample is None or len(sample) < _FEWEST_TO_CALIBRATE:
+        if sample is None or len(sample) < min(_FEWEST_TO_CALIBRATE, self.n_rows):
             return coding
         if key not in self._cache:
             alpha = settings.alpha
