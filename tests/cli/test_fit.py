@@ -85,6 +85,12 @@ def test_leave_one_out_counts_every_copy_of_a_row(run):
     assert (estimate["rows"], estimate["baseline"]["accuracy"]) == (100, pytest.approx(0.91))
 
 
+def test_a_class_that_no_trial_has_seen_counts_as_missed(run):
+    Path("t.csv").write_text("x,y\n" + "".join(f"{k % 7},{'ab'[k == 9]}\n" for k in range(50)))
+    estimate = run(f"fit t.csv -t y {ELM} --json").json["estimate"]
+    assert (estimate["rows"], estimate["classes"]["b"]["recall"]) == (50, 0)
+
+
 def test_groups_are_held_out_whole(run, rng):
     patient = np.repeat(np.arange(30), 6)
     x = rng.normal(size=(30, 3))[patient] + rng.normal(0, 0.01, (180, 3))

@@ -97,6 +97,16 @@ def test_update_reports_new_categories_and_learns_new_classes(run, grader, homes
     assert run("evaluate new.elm more.csv --json").json["classes"]["bargain"]["recall"] > 0.5
 
 
+def test_update_spells_a_new_number_like_the_old_ones(run, refusal):
+    Path("t.csv").write_text("x,y\n" + "1,0.0\n2,1.0\n" * 5)
+    run("fit t.csv -t y --model elm")
+    Path("t.csv").write_text("x,y\n2,1\n3,2\n")
+    sizes = run("fit --update model.elm t.csv --json").json["class_rows"]
+    assert sizes == {"0.0": 5, "1.0": 6, "2.0": 1}
+    Path("t.csv").write_text("x,y\n2,1\n3,many\n")
+    assert "classes are numbers" in refusal("fit --update model.elm t.csv")
+
+
 def test_a_refused_or_interrupted_update_leaves_the_file(run, refusal, grader, homes, monkeypatch):
     old = Path("grade.elm").read_bytes()
     homes[1].assign(grade=homes[1].grade + ".").to_csv("dotted.csv", index=False)

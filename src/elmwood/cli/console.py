@@ -48,7 +48,8 @@ def show(lines: Iterable[str]) -> None:
 
 def show_json(result: dict[str, Any]) -> None:
     """Print a result for a program to read."""
-    print(json.dumps(result, indent=2), flush=True)
+    strict = json.loads(json.dumps(result), parse_constant=lambda _: None)  # JSON has no NaN
+    print(json.dumps(strict, indent=2), flush=True)
 
 
 @dataclass

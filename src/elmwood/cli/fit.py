@@ -110,7 +110,7 @@ def fit(
         _refuse(
             columns | tuning | flags.given(model=other, class_weight=class_weight, holdout=holdout)
         )
-        old = load_table_model(update)
+        updating.require_updatable(old := load_table_model(update))
         with console.opened(table, reading, old.reading) as rows:
             if target and old.target and rows.find(target) != rows.find(old.target.name):
                 raise ValueError(f"The model's target is {old.target.name!r}. Leave out --target.")

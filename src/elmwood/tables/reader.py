@@ -79,6 +79,8 @@ class OpenTable:
 
     def find(self, column: str) -> str:
         """Return the column meant by a name, by "first" or "last", or by a number from 1."""
+        if column in self.names:
+            return column
         if fold(column) not in map(fold, self.names):
             places = {"first": 1, "last": len(self.names)}
             number = int(column) if column.isdecimal() else places.get(fold(column), 0)
@@ -110,7 +112,8 @@ class OpenTable:
     def chunks(self, reading: TableReading, exact: Sequence[str] = ()) -> Iterator[Chunk]:
         """Yield the rows in order, in bounded memory, with the `exact` columns as text too."""
         columns = self._adapt(reading)
-        spelled = {name: locate([self.find(name)], self.names)[0] for name in exact}
+        found = {self.find(name): name for name in exact}
+        spelled = dict(zip(found.values(), locate(list(found), self.names), strict=True))
         numeric = {
             k
             for k, column in columns.items()
@@ -174,7 +177,9 @@ class OpenTable:
             self.n_rows = n_rows
             if not n_rows:
                 raise TableError("The table has no rows of data.")
-        proven = {reading for survey in surveys.values() if (reading := survey.proven())}
+        # Without their names the readings are few, however wide the table.
+        found = filter(None, (survey.proven() for survey in surveys.values()))
+        proven = {replace(reading, name="") for reading in found}
         return {k: survey.decide(proven, self._notes) for k, survey in surveys.items()}
 
 

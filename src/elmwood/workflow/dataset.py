@@ -196,7 +196,8 @@ def _column_of(
 
 
 def _encode(converter: Converter, chunk: Chunk, roles: Roles) -> None:
-    inputs = [c for c in converter.inputs.columns if c.name not in roles.not_inputs]
+    others = roles.not_inputs
+    inputs = [column for column in converter.inputs.columns if column.name not in others]
     if not inputs:
         raise TableError(
             "The table has no column left to learn from. If it should have more, check --sep."

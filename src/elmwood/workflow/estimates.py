@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from elmwood.backends.threads import split_rows
 from elmwood.common.types import Array
@@ -81,9 +82,12 @@ def by_trials(
     for fold in split.folds:
         held = fold(examples)
         known, unseen = examples[~held], examples[held & examples.labelled]
-        if not can_try(known, unseen):
+        if not (known.has_weight and unseen.has_weight):
             continue
         trial = clone(estimator)
+        if not np.ptp(known.y[known.labelled]):  # skipping such a fold would flatter the model
+            trial = DummyClassifier() if classes else DummyRegressor()
+            known = known[known.labelled]
         if isinstance(size := trial.get_params().get("n_samples"), int):
             trial.set_params(n_samples=min(size, len(known)))
         with warnings.catch_warnings():
@@ -97,13 +101,6 @@ def by_trials(
     if not parts:
         return None
     return Estimate(split.method, split.description, Outcomes.joined(parts), _mean(importances))
-
-
-def can_try(known: Examples, unseen: Examples) -> bool:
-    """Tell whether there is something to learn from one part, and something to score."""
-    y = known.y[known.labelled]
-    counted = len(unseen) if unseen.weights is None else unseen.weights.sum()
-    return bool(counted and len(y) and np.ptp(y))
 
 
 def check_latest(

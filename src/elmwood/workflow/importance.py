@@ -32,6 +32,8 @@ def shuffled_importances(
     if (count := _BUDGET // len(used := np.unique(sources))) < _FEWEST_ROWS:
         return {}
     rows = held_out[rng.permutation(len(held_out))[: min(count, 2_000)]]
+    if not rows.has_weight:
+        return {}
     truth = np.eye(len(classes))[rows.y] if classes else rows.y
 
     def loss() -> float:

@@ -37,6 +37,11 @@ class Examples:
     def __len__(self) -> int:
         return len(self.lines)
 
+    @property
+    def has_weight(self) -> bool:
+        """Whether any row has a target and counts for something."""
+        return bool((self.labelled if self.weights is None else self.weights[self.labelled]).any())
+
     def __getitem__(self, rows: Rows) -> "Examples":
         if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.all():
             return self  # saves a copy

@@ -10,7 +10,7 @@ from elmwood.estimators.hidden_layer import HiddenLayer
 from elmwood.tables.reader import OpenTable
 from elmwood.workflow import splits
 from elmwood.workflow.dataset import Dataset, count_rows
-from elmwood.workflow.estimates import Estimate, asked_split, can_try
+from elmwood.workflow.estimates import Estimate, asked_split
 from elmwood.workflow.importance import shuffled_importances
 from elmwood.workflow.models import Recipe, silenced, train
 from elmwood.workflow.rows import Converter, Examples
@@ -38,7 +38,7 @@ def fit_in_chunks(
     (is_held,), converter = split.folds, sample.converter
     held = is_held(sample.examples)
     known, unseen = sample.examples[~held], sample.examples[held]
-    scored = can_try(known, unseen)
+    scored = known.has_weight and unseen.has_weight
     _fix_layer(silenced(estimator), known if scored else sample.examples)
     estimator.set_params(n_jobs=recipe.jobs)
 

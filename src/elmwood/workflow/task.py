@@ -28,6 +28,11 @@ def choose_task(values: pl.Series, spelled: pl.Series, wanted: str | None) -> tu
             f"Regression needs numbers, but the target {name!r} holds "
             f"{listed(known.unique(maintain_order=True), 3)}."
         )
+    if values.dtype.is_temporal() and not wanted:
+        raise TableError(
+            f"The target {name!r} holds dates or times. Turn them into numbers, or use "
+            "--task classification."
+        )
     if not numeric and len(known) >= _ENOUGH_ROWS and count > 0.6 * len(known):
         raise TableError(
             f"The target {name!r} has {count:,} different values in {len(known):,} rows, as an "
@@ -35,11 +40,6 @@ def choose_task(values: pl.Series, spelled: pl.Series, wanted: str | None) -> tu
         )
     if wanted:
         return wanted, "as asked"
-    if values.dtype.is_temporal():
-        raise TableError(
-            f"The target {name!r} holds dates or times. Turn them into numbers, or use "
-            "--task classification."
-        )
     if not numeric:
         return "classification", "because it holds labels, not amounts"
     if is_row_number(name, known):

@@ -1,5 +1,6 @@
 """Adding the rows of another table to a fitted model."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from copy import deepcopy
@@ -24,6 +25,15 @@ from elmwood.workflow.streaming import stream
 _SCORED_ROWS = 20_000
 
 
+def require_updatable(old: TableModel) -> None:
+    """Refuse a model that cannot take more rows."""
+    if not can_update(old.model):
+        raise ValueError(
+            f"This {type(old.model).__name__} cannot take more rows. Only a model made with "
+            "--model elm can: fit a new one on all the rows."
+        )
+
+
 def update(
     old: TableModel,
     table: OpenTable,
@@ -32,11 +42,6 @@ def update(
     verbose: bool = False,
 ) -> TableModel:
     """Return the model with these rows added. Its encoding and its layer stay as they are."""
-    if not can_update(old.model):
-        raise ValueError(
-            f"This {type(old.model).__name__} cannot take more rows. Only a model made with "
-            "--model elm can: fit a new one on all the rows."
-        )
     converter = replace(Converter.like(old, relabel), weight=old.weight)
     n_rows, counts, mean = _count(table, converter)
     report = dict(old.report)
@@ -51,13 +56,16 @@ def update(
     estimator, parts = deepcopy(old.model), []
     rng = np.random.default_rng(0)
     for examples in stream(table, converter, "Learning", verbose):
-        if (scored := rng.random(len(examples)) < _SCORED_ROWS / added).any():
-            parts.append(Outcomes.of(old.model, examples[scored], converter.classes))
+        scored = examples[rng.random(len(examples)) < _SCORED_ROWS / added]
+        if scored.has_weight:
+            parts.append(Outcomes.of(old.model, scored, converter.classes))
         train(estimator, examples, typed, add=True)
     notes += converter.notes()
 
-    before = Estimate("new_rows", "the new rows, before they were added", Outcomes.joined(parts))
-    report["estimate"], report["latest_estimate"] = before.report(report), None
+    if parts:
+        rows = "the new rows, before they were added"
+        report["estimate"] = Estimate("new_rows", rows, Outcomes.joined(parts)).report(report)
+        report["latest_estimate"] = None
     total = report["rows"] + added
     if typed is None:
         report["target_mean"] += (mean - report["target_mean"]) * added / total
@@ -87,6 +95,7 @@ def _classes(
     old: TableModel, counts: Counter[str], converter: Converter, notes: list[Note]
 ) -> tuple[Array, dict[str, Any]]:
     assert old.target is not None
+    kind = labels.typed_labels(converter.classes).dtype.kind
     sizes, strangers = Counter(old.report["class_rows"]), Counter[str]()
     places = labels.positions_of(list(counts), converter.classes, old.target.column.missing)
     for (spelling, count), place in zip(counts.items(), places, strict=True):
@@ -98,10 +107,12 @@ def _classes(
         raise TableError(f"The labels {listed(strangers)} look like the model's own. Use {remedy}")
     if new := labels.learn_classes(strangers, (), False, notes):
         notes.append(Note(f"New classes were added: {listed(new)}.", warning=True))
-    sizes.update(new)
+    for name, count in new.items():  # among classes spelled 0.0 and 1.0, a new 2 is 2.0
+        whole = re.fullmatch(r"(-?\d+)(\.0)?", name) if kind != "U" else None
+        sizes[whole[1] + ".0" * (kind == "f") if whole else name] += count
     labels.require_few_classes(old.target.name, len(sizes))
     typed = labels.typed_labels(list(sizes))
-    if (typed.dtype.kind == "U") != (old.classes_.dtype.kind in "UO"):
+    if typed.dtype.kind != kind:
         raise TableError(
             f"The model's classes are numbers, such as {converter.classes[0]}, but the table has "
             f"{listed(new)}. Rename them with --relabel OLD=NEW."
