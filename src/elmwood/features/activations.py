@@ -7,7 +7,7 @@ import numpy as np
 
 from elmwood.common.options import check_choice
 from elmwood.common.types import Array
-from elmwood.linalg.devices import Block, beside, library_of, to_host
+from elmwood.linalg.devices import Block, beside, clip_block, library_of, to_host
 
 Activation = str | Callable[[Array], Array]
 
@@ -26,13 +26,12 @@ def _tanh(block: Block) -> None:
 
 
 def _relu(block: Block) -> Block:
-    return library_of(block).clip(block, 0, np.inf, out=block)
+    return clip_block(block, 0, np.inf)
 
 
 def _gaussian(block: Block) -> None:
     # Rounding can make the exponent positive, and results that underflow are slow.
-    xp = library_of(block)
-    xp.exp(xp.clip(block, -80, 0, out=block), out=block)
+    library_of(block).exp(clip_block(block, -80, 0), out=block)
 
 
 IN_PLACE: dict[str, Callable[[Block], object]] = {

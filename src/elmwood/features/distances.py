@@ -9,7 +9,7 @@ import numpy as np
 from elmwood.common.matrices import append_columns, squared_norms
 from elmwood.common.types import Matrix
 from elmwood.features.products import fill_products
-from elmwood.linalg.devices import Block, library_of, precision_of
+from elmwood.linalg.devices import Block, beside, clip_block, precision_of
 
 
 def lift_rows(rows: Matrix) -> Matrix:
@@ -28,6 +28,11 @@ def squared_distances(rows: Matrix, centres: Matrix, out: Block = None) -> Block
         out = np.empty((rows.shape[0], centres.shape[0]), rows.dtype)
     # Shrinking the norms by their rounding error makes a row's distance to itself exactly zero.
     shrink = 1 - 4 * np.finfo(precision_of(out)).eps
-    left = append_columns(rows, np.full(rows.shape[0], shrink), shrink * squared_norms(rows))
-    fill_products(left, lift_centres(centres), out)
-    return library_of(out).clip(out, 0, np.inf, out=out)
+    if rows.shape[0] < 2 * rows.shape[1]:  # lifting would then copy more than it saves
+        fill_products(-2 * rows, centres, out)
+        out += beside(out, shrink * squared_norms(rows)[:, None])
+        out += beside(out, shrink * squared_norms(centres))
+    else:
+        left = append_columns(rows, np.full(rows.shape[0], shrink), shrink * squared_norms(rows))
+        fill_products(left, lift_centres(centres), out)
+    return clip_block(out, 0, np.inf)

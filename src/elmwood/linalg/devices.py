@@ -54,7 +54,12 @@ def on_host(block: Block) -> bool:
 
 def library_of(block: Block) -> Any:
     """Return the module whose functions work on a block."""
-    return np if on_host(block) else import_module("torch")
+    return np if isinstance(block, np.ndarray) else import_module("torch")
+
+
+def clip_block(block: Block, low: float, high: float) -> Block:
+    """Clip a block in place, and return it."""
+    return block.clip(low, high, out=block) if on_host(block) else block.clip_(low, high)
 
 
 def precision_of(block: Block) -> str:
@@ -71,7 +76,7 @@ def beside(block: Block, values: Matrix) -> Block:
 
 def to_host(block: Block) -> Array:
     """Return a block as a NumPy array."""
-    return block if on_host(block) else block.cpu().numpy()
+    return block if isinstance(block, np.ndarray) else block.cpu().numpy()
 
 
 def open_device(device: Any) -> Device:

@@ -14,13 +14,13 @@ from elmwood.features.hashing import hash_rows
 from elmwood.streaming.batch import Batch
 
 _KEPT = 256
-_ROWS_HASHED = 4096  # of each batch; copies matter little among many more distinct rows than this
+_HASHED_PER_NEURON = 4  # rows of each batch; among far more distinct rows, copies do no harm
 _MIXED = 0  # the mark of inputs that were met with different targets
 
 
-def sketch_of(batch: Batch, coding: ClassCoding | None) -> Array:
+def sketch_of(batch: Batch, coding: ClassCoding | None, n_neurons: int) -> Array:
     """Return rows of ``[hash, mark, copies]``."""
-    batch = batch[:_ROWS_HASHED].live()
+    batch = batch[: _HASHED_PER_NEURON * n_neurons].live()
     if coding is None or coding.kind == "multilabel":
         marks = hash_rows(batch.y.astype(float))
     else:  # by name, since a late class moves the others' positions

@@ -49,7 +49,7 @@ class Stream:
             return cls(layer, settings, coding, waiting=appended((), rows.live()))
         n_rows = len(rows) if rows.weights is None else int(np.count_nonzero(rows.weights))
         weights = rows.faded(settings.forgetting).weights
-        sums = Sums.counted(fit.moments, n_rows, weights, sketch_of(rows, coding))
+        sums = Sums.counted(fit.moments, n_rows, weights, sketch_of(rows, coding, layer.n_features))
         return cls(layer, settings, coding, sums, (), fit.path, GROWTH * sums.count)
 
     @property

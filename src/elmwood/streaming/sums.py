@@ -52,7 +52,7 @@ class Sums:
         forgetting: float = 1.0,
     ) -> Self:
         """Sum rows that all have weight. The sample is uniform or, with forgetting, the latest."""
-        sketch, batch = sketch_of(batch, coding), batch.faded(forgetting)
+        sketch, batch = sketch_of(batch, coding, layer.n_features), batch.faded(forgetting)
         targets = batch.targets(coding)
         moments = sum_over_rows(layer, batch.X, targets, batch.weights, precision, workers)
         sums = cls.counted(moments, len(batch), batch.weights, sketch)
