@@ -20,7 +20,8 @@ _MIXED = 0  # the mark of inputs that were met with different targets
 
 def sketch_of(batch: Batch, coding: ClassCoding | None, n_neurons: int) -> Array:
     """Return rows of ``[hash, mark, copies]``."""
-    batch = batch[: _HASHED_PER_NEURON * n_neurons].live()
+    size = _HASHED_PER_NEURON * n_neurons
+    batch = batch[slice(size) if batch.weights is None else np.flatnonzero(batch.weights)[:size]]
     if coding is None or coding.kind == "multilabel":
         marks = hash_rows(batch.y.astype(float))
     else:  # by name, since a late class moves the others' positions
@@ -39,10 +40,15 @@ def merge_sketches(*sketches: Array) -> Array:
     return np.column_stack([keys, np.where(mixed, np.uint64(_MIXED), marks[first]), totals])[:_KEPT]
 
 
-def novel_share(sketch: Array) -> float:
-    """Return the share of rows that tell something new.
+def novel_rows(sketch: Array, n_rows: int) -> float:
+    """Estimate how many of the rows tell something new.
 
     As in an ordinary fit, the same inputs with different targets are repeated measurements.
     """
-    _, marks, copies = sketch.T
-    return float(np.where(marks == _MIXED, copies, 1).sum() / copies.sum()) if len(sketch) else 1.0
+    hashes, marks, copies = sketch.T.astype(float)
+    covered = 1.0 if len(sketch) < _KEPT else hashes[-1] / 2.0**64
+    hashed, mixed = min(n_rows, copies.sum() / covered), marks == _MIXED
+    among_hashed = np.where(mixed, copies, 1).sum() / copies.sum()
+    # Good and Turing's estimate: another row is new as often as one was met only once.
+    among_others = copies[mixed | (copies == 1)].sum() / copies.sum()
+    return float(hashed * among_hashed + (n_rows - hashed) * among_others)

@@ -19,7 +19,7 @@ from elmwood.linalg.moments import Moments
 from elmwood.linalg.penalty import PenaltyPath, cross_validation_path
 from elmwood.linalg.ridge import Primal
 from elmwood.streaming.batch import Batch, Settings
-from elmwood.streaming.copies import merge_sketches, novel_share, sketch_of
+from elmwood.streaming.copies import merge_sketches, novel_rows, sketch_of
 
 SAMPLE_ROWS = 1000  # rows that a classifier keeps, to calibrate its probabilities
 _FEWEST_TO_CALIBRATE = 200
@@ -134,8 +134,8 @@ class Sums:
         """Return the estimated error of each α that the settings allow."""
         if settings not in self._cache:
             candidates = None if settings.alpha is None else np.atleast_1d(settings.alpha)
-            novel = 1.0 if self.sketch is None else novel_share(self.sketch)
-            count = min(self.count, novel * self.n_rows)
+            novel = self.n_rows if self.sketch is None else novel_rows(self.sketch, self.n_rows)
+            count = min(self.count, novel)
             self._cache[settings] = cross_validation_path(
                 self.system(settings, workers), self.moments, count, candidates
             )
