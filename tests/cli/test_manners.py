@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import elmwood
+from elmwood.cli.console import Console
 
 COMMAND = [sys.executable, "-m", "elmwood"]
 
@@ -68,6 +69,13 @@ def test_a_closed_pipe_ends_quietly(pricer):
 def test_quiet_keeps_results_and_drops_messages(run, pricer):
     assert "Wrote 300 rows" in run("predict price.elm test.csv -o p.csv").err
     assert not run("predict price.elm test.csv -o p.csv --quiet").err
+
+
+def test_a_terminal_gets_progress_but_the_saved_model_is_silent(run, homes, monkeypatch):
+    monkeypatch.setattr(Console, "shows_progress", True)
+    err = run("fit train.csv -t price --model elm --neurons 20").err
+    assert (err.count("Fitting"), err.count("Estimating"), err.count("Predicting")) == (1, 1, 0)
+    assert not run("predict model.elm test.csv").err
 
 
 def test_inspect_repeats_what_fit_found(run, pricer):

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from elmwood.backends.threads import split_rows
+from elmwood.common.progress import track
 from elmwood.common.types import Array
 from elmwood.engine.distinct import find_known
 from elmwood.features.hashing import hash_rows
@@ -71,7 +72,7 @@ def leave_one_out(estimator: Any, examples: Examples) -> Estimate:
 
 
 def by_trials(
-    estimator: Any, data: Dataset, split: splits.Split, seed: int | None
+    estimator: Any, data: Dataset, split: splits.Split, seed: int | None, verbose: bool
 ) -> Estimate | None:
     """Fit a copy of the estimator for each fold. With a seed, also weigh the columns.
 
@@ -79,7 +80,7 @@ def by_trials(
     """
     examples, classes = data.examples, data.converter.classes
     parts, importances = [], []
-    for fold in split.folds:
+    for fold in track(split.folds, "Estimating the error", len(split.folds), verbose):
         held = fold(examples)
         known, unseen = examples[~held], examples[held & examples.labelled]
         if not (known.has_weight and unseen.has_weight):
@@ -104,7 +105,7 @@ def by_trials(
 
 
 def check_latest(
-    estimator: Any, data: Dataset, usual: dict[str, Any] | None, notes: list[Note]
+    estimator: Any, data: Dataset, usual: dict[str, Any] | None, notes: list[Note], verbose: bool
 ) -> dict[str, Any] | None:
     """If the rows are in order of a date, score the latest ones too, and warn."""
     if usual is None or usual["method"] == "time":
@@ -113,7 +114,8 @@ def check_latest(
         return None
     times = as_times(dates)
     dated = replace(data, examples=replace(data.examples, times=times))
-    if not (estimate := by_trials(estimator, dated, splits.by_time(times, dates.name, None), None)):
+    split = splits.by_time(times, dates.name, None)
+    if not (estimate := by_trials(estimator, dated, split, None, verbose)):
         return None
     report = estimate.report(data.facts)
     key, name = ("rmse", "RMSE") if "rmse" in report else ("accuracy", "accuracy")

@@ -55,7 +55,7 @@ def fit_table(
         notes.append(Note("There are too few rows to estimate the error this way.", warning=True))
     notes += data.converter.notes()
     usual = estimate.report(data.facts) if estimate else None
-    latest = estimates.check_latest(estimator, data, usual, notes)
+    latest = estimates.check_latest(estimator, data, usual, notes, recipe.verbose)
     importances = estimate.importances if estimate else {}
     if recipe.name == "auto":
         importances = own_importances(estimator, data.converter.encoding)
@@ -102,9 +102,10 @@ def _fit_in_memory(
 ) -> Estimate | None:
     split = estimates.asked_split(data, holdout, recipe.seed)
     train(estimator, data.examples, data.labels)
+    silenced(estimator, recipe.jobs)  # or every trial and prediction would draw its own bars
     if split is None and holdout is None and recipe.name == "auto":
         return estimates.leave_one_out(estimator, data.examples)
     rng = np.random.default_rng(recipe.seed)
     split = split or splits.at_random(data.examples, data.labels is not None, holdout, rng)
     seed = None if recipe.name == "auto" else recipe.seed
-    return estimates.by_trials(estimator, data, split, seed)
+    return estimates.by_trials(estimator, data, split, seed, recipe.verbose)

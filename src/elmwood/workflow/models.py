@@ -114,9 +114,9 @@ def train(estimator: Any, examples: Examples, labels: Array | None, *, add: bool
     learn(examples.X, targets_of(examples, labels), **extra)
 
 
-def silenced(estimator: Any) -> Any:
-    """Return the estimator without the progress bars and thread count of this run."""
-    defaults = {"verbose": False, "n_jobs": None}
+def silenced(estimator: Any, jobs: int | None = None) -> Any:
+    """Return the estimator without its progress bars, and on so many threads."""
+    defaults = {"verbose": False, "n_jobs": jobs}
     names = [name for name in estimator.get_params() if name.rpartition("__")[2] in defaults]
     return estimator.set_params(**{name: defaults[name.rpartition("__")[2]] for name in names})
 

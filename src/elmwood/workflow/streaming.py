@@ -39,8 +39,7 @@ def fit_in_chunks(
     held = is_held(sample.examples)
     known, unseen = sample.examples[~held], sample.examples[held]
     scored = known.has_weight and unseen.has_weight
-    _fix_layer(silenced(estimator), known if scored else sample.examples)
-    estimator.set_params(n_jobs=recipe.jobs)
+    _fix_layer(silenced(estimator, recipe.jobs), known if scored else sample.examples)
 
     def learn(wanted: bool, label: str) -> tuple[int, float]:
         count, total = 0, 0.0
