@@ -155,6 +155,7 @@ def bad_inputs(model, X, y):
     if not get_tags(model).input_tags.allow_nan:
         yield "NaN.*row 7", (spoilt(X, np.nan), y)
         yield "columns.*colour", (pd.DataFrame({"size": X[:, 0], "colour": "red"}), y)
+        yield "columns.*'hue'", (pd.DataFrame({"hue": pd.Categorical(["red"] * 90)}), y)
     yield "infinity.*row 7", (pd.DataFrame(spoilt(X, np.inf), columns=list("abcd")), y)
     if hasattr(model, "predict"):
         yield "90 rows and y has 89", (X[:, :2], y[1:])

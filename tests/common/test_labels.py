@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from elmwood.common.labels import apply_class_weight, check_labels
+from elmwood.common.labels import apply_class_weight, check_labels, looks_continuous
 
 
 @pytest.mark.parametrize(
@@ -25,6 +25,16 @@ def test_a_class_of_one_row_among_many_is_found():
     labels = check_labels(y, len(y))
     assert labels.classes.tolist() == [3, 5, 9]
     assert_array_equal(labels.classes[labels.codes], y)
+
+
+def test_an_identifier_is_refused_as_a_target():
+    with pytest.raises(ValueError, match="limit is 10,000 classes"):
+        check_labels(np.arange(200_000), 200_000)
+
+
+def test_whole_amounts_are_told_from_class_numbers(rng):
+    assert looks_continuous(rng.integers(25, 350, 440))
+    assert not looks_continuous(rng.integers(0, 200, 5000))
 
 
 def test_a_misspelt_class_in_class_weight_is_named():

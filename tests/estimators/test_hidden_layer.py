@@ -78,6 +78,14 @@ def test_pixels_get_one_common_scale_and_tables_do_not(rng):
     assert_allclose(hidden(table), hidden(table, scaling="standard"))
 
 
+def test_one_wild_row_does_not_squash_the_others(wave):
+    X, y = wave
+    model = ELMRegressor(random_state=0).fit(
+        np.vstack([X[:90], [1e12, 0, 0, 0]]), np.append(y[:90], 0)
+    )
+    assert model.score(X[90:], y[90:]) > 0.8
+
+
 def test_a_mixture_splits_the_neurons(wave):
     H = hidden(wave[0], 31, activation=("step", "gaussian"))
     assert np.isin(H, [0, 1]).all(axis=0).tolist() == [True] * 16 + [False] * 15

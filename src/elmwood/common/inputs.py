@@ -12,8 +12,9 @@ from sklearn.utils.validation import check_array, validate_data
 from elmwood.common.matrices import dense
 from elmwood.common.types import Array, Matrix, Table
 
-_FILL_GAPS = "Fill or drop those values first, for instance with sklearn.impute.SimpleImputer."
-_ENCODE_TEXT = "Encode text and dates as numbers first, for instance with OneHotEncoder."
+_TEXT_TYPES = (nw.String, nw.Categorical, nw.Enum)
+_FILL_GAPS = "Fill the gaps first, for instance with elmwood.TableEncoder, or drop those rows."
+_ENCODE_TEXT = "Encode text and dates as numbers first, for instance with elmwood.TableEncoder."
 
 
 def check_rows(estimator: Any, X: Table, *, reset: bool, finite: bool = True) -> Matrix:
@@ -31,12 +32,11 @@ def check_rows(estimator: Any, X: Table, *, reset: bool, finite: bool = True) ->
             rows = validate_data(
                 estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False
             )
+            rows = rows.astype(float) if rows.dtype.kind == "O" else rows  # a list with None in it
         except ValueError as error:
             if "string" in str(error):
                 raise ValueError(f"X must hold numbers, but: {error}. {_ENCODE_TEXT}") from None
             raise
-        if rows.dtype.kind == "O":  # a list with None in it
-            rows = rows.astype(float)
         if rows.dtype.kind not in "biuf":
             raise ValueError(f"X must hold numbers, not {rows.dtype}. {_ENCODE_TEXT}")
         if np.ma.is_masked(X):
@@ -166,6 +166,6 @@ def _refuse_text_columns(X: Table) -> None:
     if not nw.dependencies.is_into_dataframe(X):
         return
     schema = nw.from_native(X, eager_only=True).schema
-    text = [name for name, kind in schema.items() if kind == nw.String or kind.is_temporal()]
+    text = [name for name, kind in schema.items() if kind in _TEXT_TYPES or kind.is_temporal()]
     if text:
         raise ValueError(f"X must hold numbers, but the columns {text[:10]} do not. {_ENCODE_TEXT}")

@@ -10,6 +10,8 @@ from elmwood.common.inputs import as_targets, find_gaps, require_finite
 from elmwood.common.options import check_number, did_you_mean
 from elmwood.common.types import Array, Table
 
+MAX_CLASSES = 10_000  # each class is an output, and the sums hold every pair of outputs
+
 
 @dataclass(frozen=True, eq=False)
 class Labels:
@@ -43,11 +45,25 @@ def check_labels(y: Table, n_rows: int, *, multilabel: bool = False, at_least: i
             "Unknown label type: continuous. y holds fractions, so it is not a set of classes. "
             "Use a regressor, or turn the labels into text."
         )
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"y holds {len(classes):,} different labels, and the limit is {MAX_CLASSES:,} classes. "
+            "If they are amounts, use a regressor; an identifier cannot be a target."
+        )
     if len(classes) < at_least:
         raise ValueError(
             f"y holds only one class, {classes.tolist()[0]!r}. At least two classes are needed."
         )
     return Labels(classes, codes)
+
+
+def looks_continuous(values: Array) -> bool:
+    """Tell amounts from class numbers: they have fractions, or many values that occur only once."""
+    if values.dtype.kind not in "iuf":
+        return False
+    distinct, counts = np.unique(values[:: 1 + len(values) // 100_000], return_counts=True)
+    scattered = len(distinct) > 50 and np.mean(counts == 1) > 0.25
+    return bool(scattered or (distinct != np.round(distinct)).any())
 
 
 def factorise_labels(values: Array) -> tuple[Array, Array]:

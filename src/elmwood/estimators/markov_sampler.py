@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from elmwood.common.inputs import as_targets, check_numeric_targets, check_rows, require_finite
-from elmwood.common.labels import Labels, check_labels
+from elmwood.common.labels import Labels, check_labels, looks_continuous
 from elmwood.common.options import (
     check_choice,
     check_count,
@@ -46,8 +46,8 @@ class MarkovSampler(Estimator):
         Rows to record, counting repeats. "auto" is 2,000, or the number of rows if that is less.
     estimator : classifier or regressor, optional
         The pilot, which also says whether `y` holds classes. By default an `ELMRegressor` if `y`
-        has fractions or several columns, otherwise an `ELMClassifier`. A `FrozenEstimator` is
-        used as it is.
+        has fractions, several columns or many numbers that occur only once, otherwise an
+        `ELMClassifier`. A `FrozenEstimator` is used as it is.
     n_pilot : int or "auto", default="auto"
         Uniformly drawn rows to fit the pilot on. "auto" is `n_samples`.
     balance : bool, default=False
@@ -194,8 +194,9 @@ class MarkovSampler(Estimator):
 
     def _default_pilot(self, y: Table, n_rows: int) -> Any:
         values = as_targets(y, n_rows)
-        fractions = values.dtype.kind == "f" and (values != np.round(values)).any()
-        return ELMRegressor() if fractions or values.size > n_rows else ELMClassifier()
+        return (
+            ELMRegressor() if values.size > n_rows or looks_continuous(values) else ELMClassifier()
+        )
 
     def _sample(
         self, X: Table, targets: Labels | Array, pilot: Any, rng: np.random.Generator

@@ -33,7 +33,6 @@ class Effort:
             one_cell=max(self.one_cell, 3 * self.cell_rows) + self.own_rows,
             own_rows=5 * self.own_rows // 2,
             cell_rows=3 * self.cell_rows,
-            rounds=min(self.rounds, 1),
             trial_cells=1,
             kernels=tuple(name for name in self.kernels if name != "laplacian"),
             blended=max(1, self.blended - 2),
@@ -43,7 +42,7 @@ class Effort:
 _KERNELS = ("exponential", "laplacian", "matern", "rbf")
 
 EFFORTS = {
-    "fast": Effort(1200, 500, 850, 700, 2, 0, 300, 1, 700, _KERNELS[:3], 2),
-    "balanced": Effort(3000, 1000, 2000, 1500, 4, 2, 700, 3, 1300, _KERNELS, 3),
-    "best": Effort(6000, 1500, 4000, 3000, 6, 4, 1500, 4, 2500, _KERNELS, 4),
+    "fast": Effort(1200, 500, 850, 700, 3, 0, 300, 1, 700, _KERNELS[:3], 2),
+    "balanced": Effort(3000, 1000, 2000, 1500, 7, 2, 700, 3, 1300, _KERNELS, 3),
+    "best": Effort(6000, 1500, 4000, 3000, 10, 4, 1500, 4, 2500, _KERNELS, 4),
 }

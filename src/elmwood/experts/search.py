@@ -23,6 +23,7 @@ _START = {
 _ALPHA_STEP = 4.0
 _SHARPNESS_STEP = 2.5
 _GAIN = 0.999  # a change must lower the error to this share of it
+_WORTH_A_ROUND = 0.003
 _GRADIENT_ROWS = 300
 _BLEND_STEPS = 16
 _SCORED_ROWS = 2100
@@ -103,14 +104,16 @@ def choose_view(
         [(view, replace(start, alpha=alpha)) for view in views for alpha in (0.004, 0.1)]
     )
     for _ in range(rounds):
-        if not slopes.any():
+        if not (slopes.any() and error):
             break
         # A full step, and half of one for where the slopes are mostly noise.
         steps = (slopes, np.sqrt(slopes * view.weights))
         result = best_of([(replace(view, weights=_pruned(step)), setting) for step in steps])
-        if result[0] >= _GAIN * error:
+        gain = 1 - result[0] / error
+        if gain > 1 - _GAIN:
+            error, view, setting, slopes = result
+        if gain < _WORTH_A_ROUND:
             break
-        error, view, setting, slopes = result
     return view, slopes
 
 

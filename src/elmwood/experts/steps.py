@@ -13,8 +13,7 @@ from elmwood.backends.threads import Workers
 from elmwood.common.types import Array, Matrix
 from elmwood.engine.model import Model, Problem
 from elmwood.engine.solve import fit_features
-from elmwood.experts.views import quantiles
-from elmwood.features.pilot import Pilot, subsample
+from elmwood.features.pilot import Pilot, quantiles, subsample
 from elmwood.linalg.factors import factorise
 from elmwood.linalg.ridge import Primal, Probe
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from elmwood.common.types import Array
-from elmwood.features.pilot import Pilot
+from elmwood.features.pilot import Pilot, quantiles
 from elmwood.features.scaler import Scaler
 
 _KNOTS = 256
@@ -58,15 +58,3 @@ class View:
         return np.ascontiguousarray(
             placed[:, used].clip(-_FARTHEST, _FARTHEST) * self.weights[used]
         )
-
-
-def quantiles(column: Array, weights: Array, count: int) -> tuple[Array, Array]:
-    """Return `count` values spread evenly over a column's weight, and the mid-rank of each."""
-    values, group = np.unique(column, return_inverse=True)
-    shares = np.bincount(group, weights) / weights.sum()
-    below = shares.cumsum()
-    # The odd offset keeps a step from landing on a tie, where rounding would decide.
-    picked = np.searchsorted(below, np.linspace(0, 1, count) - 1e-9 * np.pi).clip(
-        max=len(values) - 1
-    )
-    return values[picked], (below - shares / 2)[picked]

@@ -140,7 +140,9 @@ class Dual(_System):
             # Centring leaves the constant direction at zero. Lifting it to a typical eigenvalue
             # changes no solution, and keeps a small α from dividing by it.
             overall = row_mean @ shares
-            lift = abs(float((kernel.diagonal() - overall) @ weights)) / len(weights) or 1.0
+            typical = abs(float((kernel.diagonal() - overall) @ weights)) / len(weights)
+            # Of a nearly constant kernel, centring leaves only rounding, which is no scale.
+            lift = max(typical, 0.1 * abs(overall) * weights.sum()) or 1.0
             half = (overall + lift / weights.sum()) / 2 - row_mean
             pair = np.column_stack([half, np.ones_like(half)]).astype(kernel.dtype)
             add_outer(kernel, pair, pair[:, ::-1].copy())
