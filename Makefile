@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BENCH := .venv-bench/bin
 
-.PHONY: demo test test-torch lint bench
+.PHONY: demo test test-torch lint docs bench
 
 demo: .venv/.package
 	$(BIN)/elmwood demo
@@ -21,6 +21,9 @@ lint: .venv/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+docs: .venv/.docs
+	$(BIN)/mkdocs build --strict
+
 bench: .venv-bench/.peers
 	$(BENCH)/python benchmarks/speed.py
 
@@ -31,7 +34,7 @@ bench: .venv-bench/.peers
 	$*/bin/python -m pip install --quiet --editable .
 	touch $@
 
-.venv/.test .venv/.lint: .venv/.%: .venv/.package
+.venv/.test .venv/.lint .venv/.docs: .venv/.%: .venv/.package
 	$(BIN)/python -m pip install --quiet --group $*
 	touch $@
 
