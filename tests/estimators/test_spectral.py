@@ -92,6 +92,13 @@ def test_a_pipeline_classifies_new_rows(mapping, supervision):
     assert cross_val_score(pipeline, X, y).mean() > 0.9
 
 
+def test_supervised_neurons_gather_where_the_classes_meet(rng):
+    X = rng.normal(size=(5000, 2))
+    model = embedding(n_neurons=200).fit(X, X[:, 0] > 0)
+    centres = X[model.hidden_layer_.transform(X).argmax(axis=0)]
+    assert np.median(abs(centres[:, 0])) < np.median(abs(X[:, 0])) / 3
+
+
 def test_distant_clusters_each_get_a_place(rng):
     groups = np.repeat(np.arange(8), 20)
     X = rng.normal(size=(160, 8)) + 100 * np.eye(8)[groups]

@@ -1,10 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import Ridge, RidgeCV
 
 from elmwood.linalg.factors import Spectrum, cholesky, factorise
 from elmwood.linalg.moments import Moments
+from elmwood.linalg.penalty import climbing_path
 from elmwood.linalg.ridge import Dual, Primal, Probe
 
 
@@ -53,6 +56,16 @@ def test_held_out_outputs_match_explicit_refits(data, fit_intercept, form, metho
     readout = system.solve(factor)
     features = H if form == "primal" else H @ H.T
     assert_allclose(features @ readout.coef + readout.intercept, ridge.fit(H, Y, w).predict(H))
+
+
+def test_climbing_ends_beside_the_best_penalty(rng):
+    H, w = rng.normal(size=(60, 40)), np.ones(60)
+    Y = H @ rng.normal(size=(40, 2)) + 3 * rng.normal(size=(60, 2))
+    system = replace(Primal.of(moments_of(H, Y, w), True), precision="float32")
+    path = climbing_path(system, Probe(H, Y, w, w))
+    best = RidgeCV(np.logspace(-3, 4, 200)).fit(H, Y).alpha_
+    assert 0.2 < path.best / best < 5
+    assert path.errors[-2] == pytest.approx(-RidgeCV([path.best]).fit(H, Y).best_score_)
 
 
 def test_no_penalty_on_a_singular_matrix_gives_the_solution_of_least_norm(data):

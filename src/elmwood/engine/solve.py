@@ -13,12 +13,12 @@ from elmwood.engine.model import Fit, HeldOut, Model, Problem
 from elmwood.features.maps import FeatureMap
 from elmwood.linalg.devices import to_host
 from elmwood.linalg.factors import Factor, Spectrum, cholesky, factorise
-from elmwood.linalg.penalty import PenaltyPath, leave_one_out_path
+from elmwood.linalg.penalty import PenaltyPath, climbing_path, leave_one_out_path
 from elmwood.linalg.ridge import Dual, Primal, Readout
 
 PROBE_ROWS = 4000  # rows whose leave-one-out error chooses α in the primal form
 CALIBRATION_ROWS = 1500  # rows whose leave-one-out outputs calibrate probabilities
-EIGEN_ROWS = 2500  # the largest dual problem that is worth an eigendecomposition
+EIGEN_ROWS = 2500  # the largest problem that is worth an eigendecomposition
 
 # precision="auto" takes float64 while the sums cost fewer operations than this.
 _SMALL_PROBLEM = 5e9
@@ -97,7 +97,12 @@ def _fit_many_rows(
         values = features_of(features, X[distinct.indices], precision, workers)
     if not isinstance(alpha, float):
         assert distinct is not None
-        path = leave_one_out_path(system, distinct.probe(values, Y), alpha)
+        # Float32 sums leave so few decades of α that trying them in turn can be the quicker way.
+        if alpha is None and precision == "float32" and features.n_features > EIGEN_ROWS:
+            kept, few = distinct.sample(PROBE_ROWS // 2, rng)
+            path = climbing_path(system, few.probe(values[kept], Y))
+        else:
+            path = leave_one_out_path(system, distinct.probe(values, Y), alpha)
         if may_refine and path.limited_by_rounding:
             return None
         alpha = path.best

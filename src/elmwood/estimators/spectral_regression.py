@@ -13,21 +13,23 @@ from elmwood.common.types import Matrix, Table
 from elmwood.engine.coding import CodedRows
 from elmwood.engine.kernel import KernelRecipe
 from elmwood.engine.model import Fit, Problem
-from elmwood.engine.solve import fit_features
+from elmwood.engine.solve import fit_features, require_room
 from elmwood.estimators.base import training
 from elmwood.estimators.docs import with_shared_docs
 from elmwood.estimators.embedding import Embedding
 from elmwood.estimators.hidden_layer import LayerEstimator, described_layer
 from elmwood.estimators.kernel_elm import KernelEstimator
+from elmwood.features.layer import Layer
 from elmwood.features.maps import LinearMap
 from elmwood.features.pilot import draw_pilot
 from elmwood.features.scaler import Scaler
 from elmwood.spectral.graph import AFFINITIES, link_codes
 from elmwood.spectral.landmarks import MAX_GRAPH_ROWS, graph_of
-from elmwood.spectral.regression import regress_on_classes
+from elmwood.spectral.regression import hard_rows, regress_on_classes
 from elmwood.spectral.responses import graph_responses
 
 _MAPPINGS = ("elm", "kernel", "linear")
+_SUPERVISED_NEURONS = 3000
 
 
 @with_shared_docs
@@ -43,7 +45,8 @@ class SpectralRegression(Embedding, LayerEstimator):
         Coordinates to keep. "auto" is one less than the classes, or 2 without labels.
     mapping : {"elm", "kernel", "linear"}, default="elm"
         Regress on a hidden layer (extreme spectral regression), a kernel, or the columns. With
-        labels for all of 6,000 rows or more, the default layer has 3,000 neurons.
+        labels for all of 4,000 rows or more, the default layer has up to 3,000 neurons, centred
+        on rows that a small first fit finds hard.
     {n_neurons, hidden_layer, kernel, gamma, scaling, alpha, n_neighbors, affinity}
     supervision : {"auto", "none"}, default="auto"
         "none" ignores `y`, for use in a pipeline. "auto" uses it, and refuses a continuous one.
@@ -177,16 +180,21 @@ class SpectralRegression(Embedding, LayerEstimator):
         except ValueError as error:
             raise ValueError(f'{error} To embed without labels, use supervision="none".') from None
 
+    def _draw_layer(self, problem: Problem) -> Layer:
+        n_rows, size = problem.X.shape[0], check_size("n_neurons", self.n_neurons)
+        size = size or min(
+            _SUPERVISED_NEURONS, n_rows // 2
+        )  # with no graph, there is time for more
+        supervised = isinstance(problem.Y, CodedRows)
+        if self.hidden_layer is not None or not supervised or n_rows < max(4000, 2 * size):
+            return super()._draw_layer(problem)
+        require_room(problem, size)
+        rows = hard_rows(problem, size, self.scaling, make_rng(self.random_state))
+        self.hidden_layer_ = described_layer(self).set_params(n_neurons=size)
+        return self.hidden_layer_._draw(problem.X[rows], None)._layer
+
     def _solve(self, problem: Problem) -> Fit:
         if self.mapping == "elm":
-            sized_for_us = self.hidden_layer is None and not check_size("n_neurons", self.n_neurons)
-            if sized_for_us and isinstance(problem.Y, CodedRows) and problem.X.shape[0] > 4000:
-                # With no graph to build, there is time for a larger layer.
-                layer = described_layer(self).set_params(
-                    n_neurons=min(3000, problem.X.shape[0] // 2)
-                )
-                self.hidden_layer_ = layer._draw(problem.X, None)
-                return fit_features(layer._layer, problem, make_rng(self.random_state))
             return super()._solve(problem)
         if self.mapping == "kernel":
             return self._check_options().fit(problem)

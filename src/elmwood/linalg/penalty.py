@@ -7,7 +7,7 @@ import numpy as np
 
 from elmwood.common.options import check_number, did_you_mean, is_auto
 from elmwood.common.types import Array
-from elmwood.linalg.factors import Spectrum
+from elmwood.linalg.factors import Spectrum, cholesky
 from elmwood.linalg.moments import Moments
 from elmwood.linalg.ridge import Primal, Probe, System
 
@@ -17,6 +17,7 @@ Penalty = float | Array | None
 _STEPS_PER_DECADE = 3
 _SMALLEST_SHARE = 1e-13  # of the matrix's norm; below it float64 errors are themselves noisy
 _CANCELLING_SHARE = 1e-8
+_CLIMB_STEP = 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +84,28 @@ def leave_one_out_path(system: System, probe: Probe, candidates: Array | None) -
     spectrum, floor = penalty_spectrum(system, candidates)
     errors = [probe.error(outputs) for outputs in system.held_out(spectrum, probe)]
     return PenaltyPath(spectrum.alphas, np.array(errors), floor)
+
+
+def climbing_path(system: System, probe: Probe) -> PenaltyPath:
+    """Raise α from its floor until the leave-one-out error rises, with a Cholesky factor a step.
+
+    For a large matrix, a few of those cost less than one eigendecomposition.
+    """
+    errors: dict[float, float] = {}
+
+    def attempt(alpha: float) -> bool:
+        """Record the error at `alpha`, and tell whether the climb should go on."""
+        if factor := cholesky(system.matrix, alpha, 0, system.device):
+            errors[alpha] = probe.error(*system.held_out(factor, probe))
+        return not factor or errors[alpha] == min(errors.values())
+
+    alpha = floor = system.noise
+    while alpha < 10 * system.norm and attempt(alpha):
+        alpha *= _CLIMB_STEP
+    if errors.get(floor) == min(errors.values()) and not attempt(floor / 2):
+        floor /= 2  # the floor is cautious, and a look beneath it shows that it costs nothing
+    alphas = sorted(alpha for alpha in errors if alpha >= floor)
+    return PenaltyPath(np.array(alphas), np.array([errors[alpha] for alpha in alphas]), floor)
 
 
 def cross_validation_path(

@@ -5,14 +5,31 @@ from dataclasses import replace
 
 import numpy as np
 
+from elmwood.common.matrices import squared_norms
 from elmwood.common.types import Array
 from elmwood.engine.coding import CodedRows
 from elmwood.engine.model import Fit, Problem
+from elmwood.engine.solve import fit_features
+from elmwood.features.neurons import LayerRecipe
 from elmwood.features.pilot import subsample
 from elmwood.linalg.ridge import Readout
 from elmwood.spectral.responses import contrasts, signs_of
 
 _ROTATION_ROWS = 5000
+_FIRST_NEURONS = 400
+
+
+def hard_rows(problem: Problem, count: int, scaling: str | None, rng: np.random.Generator) -> Array:
+    """Draw rows in proportion to a small first fit's squared error on them.
+
+    Those lie near the boundaries between classes, where a neuron does the most good.
+    """
+    rows = subsample(problem.X.shape[0], None, 10 * count, rng)
+    X, Y = problem.X[rows], problem.Y[rows]
+    layer = LayerRecipe.check(_FIRST_NEURONS, "gaussian", "auto", scaling, 1.0).draw(X, None, rng)
+    first = fit_features(layer, Problem(X, Y, workers=problem.workers), rng)
+    errors = squared_norms(first.model.outputs(X, problem.workers) - Y) + 1e-300
+    return np.sort(rows[np.argsort(rng.exponential(size=len(rows)) / errors)[:count]])
 
 
 def regress_on_classes(
