@@ -41,7 +41,7 @@ bench: .venv-bench/.peers
 # The other ELM packages pin versions that no longer install, so their needs are listed in ours.
 .venv-bench/.peers: .venv-bench/.package
 	$(BENCH)/python -m pip install --quiet --group bench
-	$(BENCH)/python -m pip install --quiet --no-deps hpelm==1.0.10 scikit-elm==0.21a0
+	$(BENCH)/python -m pip install --quiet --no-deps hpelm==1.0.10 pyoselm==1.2.0 scikit-elm==0.21a0
 	touch $@
 
 .PRECIOUS: %/.package
