@@ -148,13 +148,13 @@ def few_labels(name):
 
     alone = elmwood.ELMClassifier(random_state=0)
     graphs = [kneighbors_graph(X, k, include_self=True) for k in (5, 7, 10)]  # as kernel="knn"
-    laplacian, seconds = timed(ours, "laplacian")
+    spectral, seconds = timed(ours, "spectral")
     figures = (
         error(lambda few: alone.fit(X[few >= 0], few[few >= 0]).predict(X)),
         spreading(graphs),
         spreading([graph.maximum(graph.T) for graph in graphs]),
-        laplacian,
-        ours("spectral"),
+        spectral,
+        ours("laplacian"),
         seconds / len(draws),
     )
     return name, *(f"{each:.1f}" for each in figures)
@@ -162,7 +162,7 @@ def few_labels(name):
 
 def report_semi():
     header = ["five labels a class, error %", "labelled rows alone", "LabelSpreading"]
-    header += ["same, on a symmetric graph", "laplacian", "spectral", "laplacian fit (s)"]
+    header += ["same, on a symmetric graph", "spectral", "laplacian", "spectral fit (s)"]
     print_table(header, map(few_labels, SMALL[:3]))
 
 

@@ -176,7 +176,9 @@ def test_us_elm_solves_its_generalised_eigenproblem(blobs):
 
 def test_ss_elm_solves_its_normal_equations(blobs):
     X, few = blobs[0], with_few_labels(blobs[1], 5)
-    model = SemiSupervisedELMClassifier(n_neurons=25, smoothness=100, alpha=0.1, random_state=0)
+    model = SemiSupervisedELMClassifier(
+        "laplacian", n_neurons=25, smoothness=100, alpha=0.1, random_state=0
+    )
     H, roughness = roughness_of(model.fit(X, few), X)
     H -= H[few >= 0].mean(axis=0)
     labelled, Y = H[few >= 0], 2 * np.eye(3)[few[few >= 0]] - 1

@@ -18,8 +18,9 @@ def assert_leading_solutions(graph, count):
     assert_allclose(D.diagonal() @ Y, 0, atol=1e-7)
 
 
-def test_the_graph_follows_its_definition(rng):
-    X = rng.normal(size=(40, 3))
+@pytest.mark.parametrize("shape", [(40, 3), (40, 12), (1301, 12)])  # a tree, all pairs, groups
+def test_the_graph_follows_its_definition(rng, shape):
+    X = rng.normal(size=shape)
     distances = cdist(X, X)
     reach = np.sort(distances, axis=1)[:, 4]
     linked = (distances <= reach[:, None]) & (distances > 0)

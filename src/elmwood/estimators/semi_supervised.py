@@ -28,9 +28,9 @@ class SemiSupervisedELMClassifier(ScoringClassifier, RidgeEstimator):
 
     Parameters
     ----------
-    method : {"laplacian", "spectral"}, default="laplacian"
-        "laplacian" is SS-ELM, which penalises differences across the graph's links. "spectral"
-        adds the graph's spectral-regression embedding to the hidden outputs.
+    method : {"spectral", "laplacian"}, default="spectral"
+        "spectral" adds the graph's spectral-regression embedding to the hidden outputs.
+        "laplacian" is SS-ELM, which penalises differences across the graph's links.
     unlabeled : object, default=-1
         The value of `y` that means no label, as None and NaN always do. If −1 would leave only
         one class, it is taken for a class, with a warning.
@@ -63,7 +63,7 @@ class SemiSupervisedELMClassifier(ScoringClassifier, RidgeEstimator):
 
     def __init__(
         self,
-        method: str = "laplacian",
+        method: str = "spectral",
         *,
         unlabeled: Any = -1,
         smoothness: float | str = "auto",

@@ -4,22 +4,18 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.decomposition import PCA
-from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.validation import check_array
 
+from elmwood.backends.threads import Workers
 from elmwood.common.labels import check_partial_labels
 from elmwood.common.options import check_choice, check_size
 from elmwood.common.types import Array, Matrix, Table
 from elmwood.features.hashing import hash_rows
+from elmwood.spectral.neighbours import nearest_rows
 
 AFFINITIES = ("heat", "binary")
 
 _NEIGHBOURS = 5
-
-# Beyond this many multiplications, neighbours are sought among the leading principal components.
-_EXACT_SEARCH = 1e11
-_COMPONENTS = 64
 
 _CLASS_LINKS = 4_000_000  # the most links that joining labelled rows may add
 
@@ -28,7 +24,7 @@ def neighbor_graph(X: Table, n_neighbors: int | str = "auto", *, affinity: str =
     """Link each row to its nearest rows, and them back to it.
 
     The search costs the square of the rows. Where rows² × columns passes 10¹¹, it runs on the
-    leading 64 principal components. Copies of a row do not count as its neighbours: each is linked
+    leading 32 principal components. Copies of a row do not count as its neighbours: each is linked
     to the first copy and to that one's neighbours, so that they never form an island.
 
     Parameters
@@ -52,8 +48,13 @@ def neighbor_graph(X: Table, n_neighbors: int | str = "auto", *, affinity: str =
            [1., 0., 1.],
            [0., 1., 0.]])
     """
-    check_choice("affinity", affinity, AFFINITIES)
     X = check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32])
+    return link_neighbours(X, n_neighbors, affinity, Workers())
+
+
+def link_neighbours(X: Matrix, n_neighbors: Any, affinity: Any, workers: Workers) -> Matrix:
+    """Do `neighbor_graph` for checked rows, on these workers."""
+    check_choice("affinity", affinity, AFFINITIES)
     n_rows, asked = X.shape[0], check_size("n_neighbors", n_neighbors)
     if asked is not None and asked >= n_rows:
         raise ValueError(
@@ -67,7 +68,9 @@ def neighbor_graph(X: Table, n_neighbors: int | str = "auto", *, affinity: str =
         )
     # Back in the table's order, so that ties between neighbours do not fall by the hashes.
     first, group = np.sort(first), np.argsort(np.argsort(first))[group]
-    distances, neighbours = _search(X[first], min(asked or _NEIGHBOURS, len(first) - 1))
+    distances, neighbours = nearest_rows(
+        X[first], min(asked or _NEIGHBOURS, len(first) - 1), workers
+    )
     weights = np.ones_like(distances)
     if affinity == "heat":
         reach = np.maximum(distances[:, -1], 1e-150)
@@ -152,15 +155,3 @@ def _compact(graph: Matrix) -> Matrix:
     graph.eliminate_zeros()
     parts = graph.data, graph.indices.astype(np.int32), graph.indptr.astype(np.int32)
     return sparse.csr_array(parts, shape=graph.shape)
-
-
-def _search(rows: Matrix, count: int) -> tuple[Array, Array]:
-    if not sparse.issparse(rows):
-        rows = rows - rows.mean(axis=0)
-        if len(rows) * rows.size > _EXACT_SEARCH and rows.shape[1] > _COMPONENTS:
-            rows = PCA(_COMPONENTS, copy=False, random_state=0).fit_transform(rows)
-    algorithm = "auto" if rows.shape[1] <= 8 else "brute"  # trees are slower beyond that
-    distances, neighbours = (
-        NearestNeighbors(n_neighbors=count, algorithm=algorithm).fit(rows).kneighbors()
-    )
-    return distances.astype(float), neighbours

@@ -4,14 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from elmwood.backends.threads import Workers
-from elmwood.common.blas import limit_blas
 from elmwood.common.types import Array, Matrix
 from elmwood.features.pilot import draw_pilot, subsample
 from elmwood.features.scaler import Scaler
-from elmwood.spectral.graph import check_graph, neighbor_graph
+from elmwood.spectral.graph import check_graph, link_neighbours
 
 # The graph's cost stops growing here. The learnt map places the other rows as it does new ones.
 MAX_GRAPH_ROWS = 30_000
@@ -48,6 +46,4 @@ def graph_of(
         return RowGraph(rows, check_graph(affinity(nodes), len(rows)))
     scaler = Scaler.of(draw_pilot(X, None, rng), scaling)
     scaled = scaler(nodes, np.float32 if nodes.size > 5_000_000 else np.float64)
-    # scikit-learn's search limits BLAS too; inside our guard, what it restores does no harm.
-    with threadpool_limits(workers.n_threads, "openmp"), limit_blas(workers.n_threads):
-        return RowGraph(rows, neighbor_graph(scaled, n_neighbors, affinity=affinity))
+    return RowGraph(rows, link_neighbours(scaled, n_neighbors, affinity, workers))
