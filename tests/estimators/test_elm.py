@@ -206,6 +206,11 @@ def test_one_far_out_row_does_not_decide_a_classifiers_alpha(rng):
     assert model.score(X[400:], y[400:]) > 0.93
 
 
+def test_any_text_can_be_a_label(blobs):
+    names = np.array(["\udc80", "日本", ""], dtype=object)[blobs[1]]  # the first has no UTF-8 form
+    assert ELMClassifier(20, random_state=0).fit(blobs[0], names).score(blobs[0], names) > 0.9
+
+
 def test_progress_goes_to_standard_error_when_asked(wave, capsys):
     regressor().fit(*wave)
     assert capsys.readouterr() == ("", "")

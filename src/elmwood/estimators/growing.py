@@ -1,51 +1,16 @@
 """The extreme learning machine that finds its own size."""
 
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
-from elmwood.common.memory import require_memory
-from elmwood.common.options import check_count, check_number, draw_seed, make_rng
+from elmwood.common.options import check_count, check_number, make_rng
 from elmwood.engine.model import Fit, Problem
-from elmwood.estimators.base import RidgeClassifier, RidgeEstimator, RidgeRegressor
+from elmwood.estimators.base import RidgeClassifier, RidgeRegressor
 from elmwood.estimators.docs import with_shared_docs
-from elmwood.estimators.hidden_layer import HiddenLayer, copy_columns, layer_for
+from elmwood.estimators.variant import LayerVariant
 from elmwood.features.layer import Layer
 from elmwood.features.neurons import LayerRecipe
 from elmwood.variants.growth import grow
-
-
-class LayerVariant(RidgeEstimator):
-    """A ridge estimator whose hidden layer is stored only in its fit."""
-
-    @property
-    def n_neurons_(self) -> int:
-        """The number of neurons in the model."""
-        return self._solution().model.features.n_features
-
-    @property
-    def hidden_layer_(self) -> HiddenLayer:
-        """The model's neurons, as a fitted transformer."""
-        neurons = self._solution().model.features
-        assert isinstance(neurons, Layer)
-        source = getattr(self, "hidden_layer", None) or self
-        names = ("activation", "init", "scaling", "width")
-        layer = HiddenLayer(neurons.n_features, **{name: getattr(source, name) for name in names})
-        layer._layer = neurons
-        copy_columns(self, layer)
-        return layer
-
-    def _draw_layer(self, problem: Problem) -> Layer:
-        """Draw the layer that the parameters describe, if the sums over its neurons can be held."""
-        size = getattr(self.hidden_layer or self, "n_neurons", None)
-        if isinstance(size, Integral):
-            require_memory(48.0 * int(size) ** 2, f"A fit of {size:,} neurons", "Lower n_neurons.")
-        return layer_for(self, problem.X, problem.weights)._layer
-
-    def _seed(self) -> int:
-        """Return one seed for several fits that must draw alike."""
-        rng = make_rng(self.random_state)
-        return int(self.random_state) if isinstance(self.random_state, Integral) else draw_seed(rng)
 
 
 class GrowingEstimator(LayerVariant):

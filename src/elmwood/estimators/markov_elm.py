@@ -15,8 +15,9 @@ from elmwood.engine.model import HeldOut
 from elmwood.estimators.base import Estimator, ScoringClassifier, training
 from elmwood.estimators.docs import with_shared_docs
 from elmwood.estimators.elm import ELMClassifier, ELMRegressor
-from elmwood.estimators.markov_sampler import MarkovSampler, fit_on_rows, use_rows
+from elmwood.estimators.markov_sampler import MarkovSampler
 from elmwood.sampling.energies import class_scores
+from elmwood.sampling.subsets import fit_on_rows, use_rows
 
 _HOLDOUT_ROWS = 2000
 

@@ -6,12 +6,11 @@ from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from sklearn.base import clone, is_classifier, is_regressor
-from sklearn.frozen import FrozenEstimator
+from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from elmwood.common.inputs import as_targets, check_numeric_targets, check_rows, require_finite
+from elmwood.common.inputs import as_targets, check_numeric_targets, check_rows
 from elmwood.common.labels import Labels, check_labels, looks_continuous
 from elmwood.common.options import (
     check_choice,
@@ -19,7 +18,6 @@ from elmwood.common.options import (
     check_flag,
     check_number,
     check_size,
-    draw_seed,
     make_rng,
 )
 from elmwood.common.types import Array, Table
@@ -28,6 +26,7 @@ from elmwood.estimators.docs import with_shared_docs
 from elmwood.estimators.elm import ELMClassifier, ELMRegressor
 from elmwood.sampling.chain import REFUSALS, Rule, class_quotas, effective_sample_size, run_chain
 from elmwood.sampling.energies import ENERGIES, class_energies, regression_energies
+from elmwood.sampling.subsets import fit_on_rows, take_rows, use_rows
 
 DEFAULT_SAMPLES = 2000
 
@@ -162,7 +161,7 @@ class MarkovSampler(Estimator):
             Data frames and series stay what they were.
         """
         self.fit(X, y)
-        return _take(X, self.sample_indices_), _take(y, self.sample_indices_)
+        return take_rows(X, self.sample_indices_), take_rows(y, self.sample_indices_)
 
     def energies(self, X: Table, y: Table) -> Array:
         """Return the energy of every row, as `elmwood.theory` takes them.
@@ -302,49 +301,6 @@ class MarkovSampler(Estimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
-
-
-def fit_on_rows(
-    estimator: Any, X: Table, targets: Labels | Array, indices: Array, rng: np.random.Generator
-) -> Any:
-    """Fit a seeded copy of the estimator on these rows, plus one of each class that they lack."""
-    seed = draw_seed(rng)
-    if isinstance(estimator, FrozenEstimator):
-        return estimator
-    estimator = clone(estimator)
-    unseeded = [
-        name
-        for name, value in estimator.get_params().items()
-        if name.split("__")[-1] == "random_state" and value is None
-    ]
-    estimator.set_params(**dict.fromkeys(unseeded, seed))
-    if isinstance(targets, Labels):
-        absent = np.delete(np.arange(len(targets.classes)), targets.codes[indices])
-        extra = [np.argmax(targets.codes == code) for code in absent]
-        indices = np.append(indices, np.array(extra, np.intp))
-        y = targets.classes[targets.codes[indices]]
-    else:
-        y = targets[indices]
-    return use_rows(lambda rows: estimator.fit(rows, y), X, indices)
-
-
-def use_rows(function: Callable[[Table], Any], X: Table, indices: Array) -> Any:
-    """Call `function` on some rows. If it refuses a gap, say where in the whole of X that is."""
-    rows = _take(X, indices)
-    try:
-        return function(rows)
-    except ValueError as error:
-        if "NaN" in str(error) or "infinity" in str(error):
-            numbers = np.asarray(rows) if nw.dependencies.is_into_dataframe(rows) else rows
-            require_finite(numbers, "X", row_numbers=indices)
-        raise
-
-
-def _take(table: Table, indices: Array) -> Table:
-    wrapped = nw.from_native(table, pass_through=True, allow_series=True)
-    if isinstance(wrapped, nw.DataFrame | nw.Series):
-        return wrapped[indices].to_native()
-    return (table.tocsr() if hasattr(table, "tocsr") else np.asarray(table))[indices]
 
 
 def _within_rows(name: str, value: Any, default: int, n_rows: int) -> int:

@@ -6,7 +6,7 @@ from elmwood.common.options import check_count, check_number, make_rng
 from elmwood.engine.model import Fit, Problem
 from elmwood.estimators.base import RidgeClassifier, RidgeRegressor
 from elmwood.estimators.docs import with_shared_docs
-from elmwood.estimators.growing import LayerVariant
+from elmwood.estimators.variant import LayerVariant
 from elmwood.variants.pruning import prune
 
 

@@ -12,7 +12,7 @@ from elmwood.common.options import make_rng
 from elmwood.common.types import Array, Table
 from elmwood.estimators.base import training
 from elmwood.estimators.docs import with_shared_docs
-from elmwood.estimators.growing import LayerVariant
+from elmwood.estimators.variant import LayerVariant
 from elmwood.variants.concordance import concordance
 from elmwood.variants.ranking import fit_ranking
 

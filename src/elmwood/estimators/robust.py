@@ -6,7 +6,7 @@ from elmwood.common.options import check_count, check_number
 from elmwood.engine.model import Fit, Problem
 from elmwood.estimators.base import RidgeRegressor
 from elmwood.estimators.docs import with_shared_docs
-from elmwood.estimators.growing import LayerVariant
+from elmwood.estimators.variant import LayerVariant
 from elmwood.variants.robust import fit_robust
 
 

@@ -25,7 +25,9 @@ def sketch_of(batch: Batch, coding: ClassCoding | None, n_neurons: int) -> Array
     if coding is None or coding.kind == "multilabel":
         marks = hash_rows(batch.y.astype(float))
     else:  # by name, since a late class moves the others' positions
-        names = [crc32(str(label).encode()) for label in coding.classes.tolist()]
+        names = [
+            crc32(str(label).encode(errors="surrogatepass")) for label in coding.classes.tolist()
+        ]
         marks = 2 * np.array(names, np.uint64)[batch.y]
     ones = np.ones(len(batch), np.uint64)
     return merge_sketches(np.column_stack([hash_rows(batch.X), marks | ones, ones]))

@@ -1,0 +1,43 @@
+"""What the pruned, growing, robust and ranking estimators share."""
+
+from numbers import Integral
+
+from elmwood.common.memory import require_memory
+from elmwood.common.options import draw_seed, make_rng
+from elmwood.engine.model import Problem
+from elmwood.estimators.base import RidgeEstimator
+from elmwood.estimators.hidden_layer import HiddenLayer, copy_columns, layer_for
+from elmwood.features.layer import Layer
+
+
+class LayerVariant(RidgeEstimator):
+    """A ridge estimator whose hidden layer is stored only in its fit."""
+
+    @property
+    def n_neurons_(self) -> int:
+        """The number of neurons in the model."""
+        return self._solution().model.features.n_features
+
+    @property
+    def hidden_layer_(self) -> HiddenLayer:
+        """The model's neurons, as a fitted transformer."""
+        neurons = self._solution().model.features
+        assert isinstance(neurons, Layer)
+        source = getattr(self, "hidden_layer", None) or self
+        names = ("activation", "init", "scaling", "width")
+        layer = HiddenLayer(neurons.n_features, **{name: getattr(source, name) for name in names})
+        layer._layer = neurons
+        copy_columns(self, layer)
+        return layer
+
+    def _draw_layer(self, problem: Problem) -> Layer:
+        """Draw the layer that the parameters describe, if the sums over its neurons can be held."""
+        size = getattr(self.hidden_layer or self, "n_neurons", None)
+        if isinstance(size, Integral):
+            require_memory(48.0 * int(size) ** 2, f"A fit of {size:,} neurons", "Lower n_neurons.")
+        return layer_for(self, problem.X, problem.weights)._layer
+
+    def _seed(self) -> int:
+        """Return one seed for several fits that must draw alike."""
+        rng = make_rng(self.random_state)
+        return int(self.random_state) if isinstance(self.random_state, Integral) else draw_seed(rng)
