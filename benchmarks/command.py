@@ -26,16 +26,18 @@ BLOCK_ROWS = 100_000
 def elmwood(*words):
     """Run the command; return its output, its seconds and its peak memory in MB."""
 
-    def run():
+    def run(log):
         line = [sys.executable, "-m", "elmwood", *map(str, words)]
-        with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as process:
+        with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=log, text=True) as process:
             output = process.stdout.read()
             _, status, usage = os.wait4(process.pid, 0)
         if status:
-            raise RuntimeError(f"{' '.join(line)} failed")
+            log.seek(0)
+            raise RuntimeError(log.read())
         return output, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
 
-    (output, megabytes), seconds = timed(run)
+    with tempfile.TemporaryFile("w+") as log:
+        (output, megabytes), seconds = timed(run, log)
     return output, seconds, megabytes
 
 

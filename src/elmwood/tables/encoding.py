@@ -108,6 +108,8 @@ class Encoding:
 
     def unseen(self, table: Table) -> dict[str, list[str]]:
         """Return the categories that training did not have, by column."""
+        if not any(isinstance(column, CategoryColumn) for column in self.columns):
+            return {}
         found = {
             column.name: _unseen(column, values, column.places(values))
             for column, values in self._match(as_frame(table))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from elmwood.common.options import is_auto
 from elmwood.common.progress import track
 from elmwood.estimators.hidden_layer import HiddenLayer
 from elmwood.tables.reader import OpenTable
@@ -15,6 +16,9 @@ from elmwood.workflow.importance import shuffled_importances
 from elmwood.workflow.models import Recipe, silenced, train
 from elmwood.workflow.rows import Converter, Examples
 from elmwood.workflow.scores import Outcomes
+
+# Half the library's default for many rows: a quarter of the time, and of the memory of the sums.
+NEURONS = 1_000
 
 
 def stream(table: OpenTable, converter: Converter, label: str, shown: bool) -> Iterator[Examples]:
@@ -63,6 +67,8 @@ def fit_in_chunks(
 
 
 def _fix_layer(estimator: Any, examples: Examples) -> None:
+    if is_auto(estimator.n_neurons):
+        estimator.set_params(n_neurons=min(NEURONS, len(examples)))
     layer, given = HiddenLayer(), estimator.get_params()
     layer.set_params(**{name: given[name] for name in layer.get_params()})
     estimator.set_params(hidden_layer=layer.fit(examples.X, sample_weight=examples.weights))
