@@ -43,14 +43,10 @@ def write_rows(folder, n_rows):
 
 
 def fit_mapped(folder):
-    import tracemalloc  # resident memory would count the file's own pages
-
     X, y = (np.load(folder / name, mmap_mode="r") for name in ("X.npy", "y.npy"))
     model = warmed_up()
     seconds = timed(model.fit, X, y)[1]
-    tracemalloc.start()
-    regressor().set_params(n_neurons=20).fit(X, y)
-    return len(y), seconds, f"{tracemalloc.get_traced_memory()[1] / 1e6:.0f} allocated", rmse(model)
+    return len(y), seconds, "", rmse(model)  # resident memory would count the file's own pages
 
 
 def fit_stream(n_rows):

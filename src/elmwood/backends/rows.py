@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from elmwood.backends.threads import Workers, split_rows
+from elmwood.common.blas import limit_blas
 from elmwood.common.memory import require_memory
 from elmwood.common.types import Array, Matrix, Rows
 from elmwood.features.maps import FeatureMap
@@ -40,7 +41,8 @@ def sum_over_rows(
     """Return the moments of ``[features(X), Y]``; they are not finite if `precision` overflows."""
     workers, split = workers.placed(precision), features.n_features
     width = split + Y.shape[1] + 1
-    shift, unit = _typical_row(features, X, Y, weights, precision)
+    with limit_blas(1):  # BLAS threads, once woken, would spin beside those that sum the blocks
+        shift, unit = _typical_row(features, X, Y, weights, precision)
     feature_shift = workers.device.put(shift[:split].astype(precision))
     shifting = shift[:split].any()
     # Long blocks pay for the L² work that each one ends with, and for Python's own overhead.
