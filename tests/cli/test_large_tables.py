@@ -7,7 +7,7 @@ import pytest
 
 import elmwood
 from elmwood.common import memory
-from elmwood.workflow import fitting, rows
+from elmwood.workflow import fitting, rows, streaming
 
 ELM = "--model elm --neurons 40"
 
@@ -18,6 +18,7 @@ def small_memory(monkeypatch):
     monkeypatch.setattr(fitting, "IN_MEMORY_CELLS", 1000)
     monkeypatch.setattr(fitting, "SAMPLE_CELLS", 1000)
     monkeypatch.setattr(rows, "_BATCH_CELLS", 3000)
+    monkeypatch.setattr(streaming, "GATHERED_CELLS", 3000)
 
 
 def rings(rng, n_rows):

@@ -34,6 +34,12 @@ class Examples:
     times: Array | None = None
     groups: Array | None = None
 
+    @classmethod
+    def joined(cls, parts: Sequence["Examples"]) -> Self:
+        """Put several together."""
+        names = [each.name for each in fields(cls) if getattr(parts[0], each.name) is not None]
+        return cls(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
+
     def __len__(self) -> int:
         return len(self.lines)
 

@@ -1,6 +1,8 @@
 """Learning from a table that is too large to hold, a chunk at a time."""
 
-from collections.abc import Iterator
+import ctypes
+import sys
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from elmwood.workflow.scores import Outcomes
 
 # Half the library's default for many rows: a quarter of the time, and of the memory of the sums.
 NEURONS = 1_000
+GATHERED_CELLS = 1_500_000
 
 
 def stream(table: OpenTable, converter: Converter, label: str, shown: bool) -> Iterator[Examples]:
@@ -27,6 +30,7 @@ def stream(table: OpenTable, converter: Converter, label: str, shown: bool) -> I
         examples = converter.examples(chunk)
         if examples.labelled.any():
             yield examples[examples.labelled]
+        _return_free_memory()
 
 
 def fit_in_chunks(
@@ -47,10 +51,10 @@ def fit_in_chunks(
 
     def learn(wanted: bool, label: str) -> tuple[int, float]:
         count, total = 0, 0.0
-        for examples in stream(table, converter, label, recipe.verbose):
-            if (rows := is_held(examples) == wanted).any():
-                train(estimator, examples[rows], sample.labels, add=True)
-                count, total = count + int(rows.sum()), total + float(examples.y[rows].sum())
+        batches = stream(table, converter, label, recipe.verbose)
+        for examples in _gathered(each[is_held(each) == wanted] for each in batches):
+            train(estimator, examples, sample.labels, add=True)
+            count, total = count + len(examples), total + float(examples.y.sum())
         return count, total
 
     first, estimate = learn(False, "Learning"), None
@@ -64,6 +68,24 @@ def fit_in_chunks(
     if sample.labels is None:
         sample.facts["target_mean"] = float(total / count)
     return estimate
+
+
+def _gathered(batches: Iterable[Examples]) -> Iterator[Examples]:
+    """Join small batches, since each addition costs the square of the neurons besides its rows."""
+    waiting: list[Examples] = []
+    for examples in filter(len, batches):
+        waiting.append(examples)
+        if sum(each.X.size for each in waiting) >= GATHERED_CELLS:
+            yield Examples.joined(waiting)
+            waiting = []
+    if waiting:
+        yield Examples.joined(waiting)
+
+
+def _return_free_memory() -> None:
+    """Ask glibc to give back the freed matrices, which it would keep in each thread's heap."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _fix_layer(estimator: Any, examples: Examples) -> None:
