@@ -1,0 +1,80 @@
+"""Released names, parameters and flags keep working. Run this file to list today's."""
+
+import inspect
+import re
+from pathlib import Path
+
+import typer
+from sklearn.base import BaseEstimator
+
+import elmwood
+from elmwood.cli import app
+
+HERE = Path(__file__).parent
+
+
+def signature_lines(name, function):
+    yield name
+    for place, each in enumerate(
+        p for p in inspect.signature(function).parameters.values() if p.name != "self"
+    ):
+        where = "keyword" if each.kind == each.KEYWORD_ONLY else f"position {place}"
+        default = "required" if each.default is each.empty else f"default {each.default!r}"
+        yield f"{name}({each.name}): {where}, {default}"
+
+
+def members(prefix, module):
+    for name in module.__all__:
+        value = getattr(module, name)
+        if inspect.ismodule(value):
+            yield from members(f"{prefix}.{name}", value)
+        else:
+            yield f"{prefix}.{name}", value
+
+
+def public_lines():
+    for name, value in members("elmwood", elmwood):
+        yield from signature_lines(name, value) if callable(value) else [name]
+        if isinstance(value, type) and issubclass(value, BaseEstimator):
+            for attribute in dir(value):
+                member = inspect.getattr_static(value, attribute)
+                if attribute.startswith("_"):
+                    continue
+                if isinstance(member, property):
+                    yield f"{name}.{attribute}"
+                elif inspect.isfunction(member) and member.__module__.startswith("elmwood"):
+                    yield from signature_lines(f"{name}.{attribute}", member)
+    for name, command in typer.main.get_command(app).commands.items():
+        for option in command.params:
+            yield from (f"elmwood {name} {flag}" for flag in option.opts + option.secondary_opts)
+
+
+def test_the_public_interface_is_the_pinned_one():
+    pinned, today = (
+        set((HERE / "public_api.txt").read_text("utf-8").splitlines()),
+        set(public_lines()),
+    )
+    assert sorted(pinned - today) == [], "these would break programs"
+    assert sorted(today - pinned) == [], (
+        "add these to public_api.txt if they are meant to be public"
+    )
+
+
+def test_every_public_name_is_in_the_reference_with_an_example():
+    listed = re.findall(
+        r"::: elmwood\.(\w+)", (HERE.parent / "docs/reference.md").read_text("utf-8")
+    )
+    assert sorted(listed) == sorted(elmwood.__all__)
+    documented = {name: value for name, value in members("elmwood", elmwood) if callable(value)}
+    assert [name for name, value in documented.items() if ">>>" not in value.__doc__] == []
+
+
+def test_every_parameter_is_documented():
+    for name, value in members("elmwood", elmwood):
+        if isinstance(value, type) and issubclass(value, BaseEstimator):
+            described = re.findall(r"^ *(\w+) : ", value.__doc__, re.M)
+            assert set(value().get_params()) <= set(described), name
+
+
+if __name__ == "__main__":
+    print(*sorted(set(public_lines())), sep="\n")
