@@ -111,8 +111,9 @@ def large(folder):
     for seed, label in enumerate(["inside", "outside"]):
         in_own_process(write_rows, rows, 2_550_000, seed, label)
     in_own_process(write_rows, test, 50_000, 2)
-    name = f"`fit --model elm`, {rows.stat().st_size / 1e9:.1f} GB sorted by class"
-    _, seconds, megabytes = elmwood("fit", rows, "--target", "y", "--model", "elm", "-o", model)
+    flags = "--model elm --neurons 500"
+    name = f"`fit {flags}`, {rows.stat().st_size / 1e9:.1f} GB sorted by class"
+    _, seconds, megabytes = elmwood("fit", rows, "--target", "y", *flags.split(), "-o", model)
     rows.unlink()
     accuracy = json.loads(elmwood("evaluate", model, test, "--json")[0])["accuracy"]
     yield name, f"{megabytes:.0f} MB, {seconds:.0f} s, accuracy {accuracy:.3f}", "under 1 GB"
