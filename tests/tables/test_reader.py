@@ -207,6 +207,15 @@ def test_standard_input_is_read(monkeypatch):
         assert table.read(table.learn()).values.to_dict(as_series=False) == EXPECTED
 
 
+def test_a_decimal_comma_leaves_true_numbers_alone(tmp_path):
+    book = openpyxl.Workbook()
+    for cell in ["x", 1.234, "1.234", "2,5"]:
+        book.active.append([cell])
+    book.save(path := tmp_path / "book.xlsx")
+    assert read(path, decimal=",") == {"x": [1.234, 1234, 2.5]}
+    assert read('{"x": 1.234}\n{"x": "2,5"}\n', decimal=",") == {"x": [1.234, 2.5]}
+
+
 def test_a_workbook_reads_as_the_clean_file(tmp_path, monkeypatch):
     book = openpyxl.Workbook()
     for row in [[], ["Sales"], list(EXPECTED), *zip(*EXPECTED.values(), strict=True)]:

@@ -66,11 +66,14 @@ def open_json_lines(path: Path, options: ReadOptions, notes: list[Note]) -> Sour
     for records in blocks():
         keys |= {key: None for record in records.values() for key in record}
         require_columns(len(keys))
-    names = tuple(keys)
+    names, decimal = tuple(keys), options.decimal or "."
 
     def pieces(wanted: Collection[int], numeric: Collection[int]) -> Iterator[Piece]:
         for records in filter(None, blocks()):
-            columns = {k: [_spelled(row.get(names[k])) for row in records.values()] for k in wanted}
+            columns = {
+                k: [_spelled(row.get(names[k]), decimal) for row in records.values()]
+                for k in wanted
+            }
             cells = {k: pl.Series(column, dtype=pl.String) for k, column in columns.items()}
             yield Piece(cells, np.array(list(records)))
 
@@ -93,7 +96,9 @@ def _record(text: str, line: int) -> dict[str, Any]:
     return record
 
 
-def _spelled(value: Any) -> str | None:
+def _spelled(value: Any, decimal: str) -> str | None:
     if isinstance(value, str):
         return value.encode(errors="replace").decode()  # JSON allows half a surrogate pair
+    if isinstance(value, float):  # a true number must be spelled as the quoted ones are
+        return json.dumps(value).replace(".", decimal)
     return None if value is None else json.dumps(value)

@@ -29,7 +29,7 @@ def open_workbook(
         if len(book.sheet_names) > 1 and options.sheet is None:
             others = listed(book.sheet_names[1:], 10)
             notes.append(Note(f"Read the sheet {sheet!r}; --sheet chooses among {others}."))
-        cells = _cells(book, sheet)
+        cells = _cells(book, sheet, options.decimal or ".")
     except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, NotImplementedError):
         raise TableError(
             "The file is not a workbook that can be read: it is damaged, locked with a password, "
@@ -54,7 +54,7 @@ def open_workbook(
     return Source(layout.names, layout.has_header, "", pieces)
 
 
-def _cells(book: fastexcel.ExcelReader, sheet: str) -> pl.DataFrame:
+def _cells(book: fastexcel.ExcelReader, sheet: str, decimal: str) -> pl.DataFrame:
     text = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
     require_columns(text.width)
     numbers = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
@@ -64,6 +64,13 @@ def _cells(book: fastexcel.ExcelReader, sheet: str) -> pl.DataFrame:
         rounded = (spelled.cast(pl.Float64, strict=False) != exact).fill_null(False)
         merged = exact.cast(pl.String).zip_with(rounded, spelled)
         columns.append(merged.str.replace(r"^1899-12-3[01] ", ""))
+    if decimal != ".":  # a cell that holds a true number must be spelled as the text cells are
+        # Only such cells convert to booleans.
+        native = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="boolean").to_polars()
+        columns = [
+            each.str.replace(".", decimal, literal=True).zip_with(flags.is_not_null(), each)
+            for each, flags in zip(columns, native, strict=True)
+        ]
     return pl.DataFrame(columns)
 
 
