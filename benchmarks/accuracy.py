@@ -5,6 +5,7 @@ LightGBM is included if it is installed.
 
 import argparse
 import importlib.util
+import json
 from pathlib import Path
 
 import numpy as np
@@ -81,18 +82,23 @@ def cell(result):
     return f"{result['error']:.3f} ({result['seconds']:.1f})" if result else ""
 
 
-def report_suite(names, picture):
-    methods, results, tasks = all_methods(), {}, {name: load(name) for name in names}
+def report_suite(names, picture, kept):
+    methods, tasks = all_methods(), {name: load(name) for name in names}
+    results, earlier = {}, json.loads(kept.read_text()) if kept and kept.exists() else {}
+
+    def result_of(name, way):
+        reusable = way in earlier.get(name, ()) and not way.startswith("AutoELM")
+        return earlier[name][way] if reusable else measure(methods[way], tasks[name])
 
     def rows():
-        for name, task in tasks.items():
+        for name in names:
             skipped = "tuned SVM" if name in TOO_LARGE_FOR_SVM else None
-            results[name] = {
-                way: measure(fit, task) for way, fit in methods.items() if way != skipped
-            }
+            results[name] = {way: result_of(name, way) for way in methods if way != skipped}
             yield name, *(cell(results[name].get(way)) for way in methods)
 
     print_table(["error (seconds)", *methods], rows())
+    if kept:
+        kept.write_text(json.dumps(earlier | results))
     best = {
         name: min(r[way]["error"] for way in SKLEARN_PEERS if way in r)
         for name, r in results.items()
@@ -158,10 +164,11 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--data", nargs="+", choices=SUITE, default=SUITE)
     parser.add_argument("--picture", type=Path, help="where to draw error against time")
+    parser.add_argument("--peers", type=Path, help="a JSON file that keeps the slow peers' results")
     arguments = parser.parse_args()
     print_machine()
     if "suite" in arguments.only:
-        report_suite(arguments.data, arguments.picture)
+        report_suite(arguments.data, arguments.picture, arguments.peers)
     if "images" in arguments.only:
         print_table(["error (seconds)", "AutoELM"], map(on_images, ["mnist", "fashion_mnist"]))
     if "growth" in arguments.only:

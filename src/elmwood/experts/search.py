@@ -22,8 +22,9 @@ _START = {
 }
 _ALPHA_STEP = 4.0
 _SHARPNESS_STEP = 2.5
-_GAIN = 0.999  # a change must lower the error to this share of it
-_WORTH_A_ROUND = 0.003
+# Weights are judged on the rows that suggested them, so small gains are mostly luck.
+_GAIN = 0.995  # a change must lower the error to this share of it
+_WORTH_A_ROUND = 0.015  # and save this share for another to be tried
 _GRADIENT_ROWS = 300
 _BLEND_STEPS = 16
 _SCORED_ROWS = 2100
@@ -106,8 +107,8 @@ def choose_view(
     for _ in range(rounds):
         if not (slopes.any() and error):
             break
-        # A full step, and half of one for where the slopes are mostly noise.
-        steps = (slopes, np.sqrt(slopes * view.weights))
+        # Half a step, for where the slopes are mostly noise, and a full one.
+        steps = (np.sqrt(slopes * view.weights), slopes)
         result = best_of([(replace(view, weights=_pruned(step)), setting) for step in steps])
         gain = 1 - result[0] / error
         if gain > 1 - _GAIN:

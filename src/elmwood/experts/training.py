@@ -65,7 +65,8 @@ def train(problem: Problem, effort: Effort, rng: np.random.Generator) -> Trained
     if len(cells) > 2 and n_columns <= WIDE and effort.local_rounds:
         # Within a cell rows lie far closer than in the pilot, and other columns may matter.
         some = _trial_cells(table, view, cells, effort, rng)
-        view, _ = choose_view(table, some, [view], effort.local_rounds, workers)
+        gentler = [replace(view, weights=view.weights**power) for power in (0.5, 1)]
+        view, _ = choose_view(table, some, gentler, effort.local_rounds, workers)
         partition, cells = make_cells(view, X, effort, rng, workers)
     # L1 distances between ranks behave much as trees do, whichever view suits the other kernels.
     ranks = replace(views.get("ranks", view), weights=view.weights)

@@ -80,8 +80,12 @@ def open_json_lines(path: Path, options: ReadOptions, notes: list[Note]) -> Sour
     return Source(names, True, "", pieces)
 
 
+class _Fraction(str):
+    """The spelling of a number that had no quotes around it."""
+
+
 # Numbers stay as they are spelled, since they may be labels.
-_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+_DECODER = json.JSONDecoder(parse_float=_Fraction, parse_int=str, parse_constant=str)
 
 
 def _record(text: str, line: int) -> dict[str, Any]:
@@ -97,8 +101,8 @@ def _record(text: str, line: int) -> dict[str, Any]:
 
 
 def _spelled(value: Any, decimal: str) -> str | None:
+    if isinstance(value, _Fraction):  # a true number must be spelled as the quoted ones are
+        return value.replace(".", decimal)
     if isinstance(value, str):
         return value.encode(errors="replace").decode()  # JSON allows half a surrogate pair
-    if isinstance(value, float):  # a true number must be spelled as the quoted ones are
-        return json.dumps(value).replace(".", decimal)
     return None if value is None else json.dumps(value)
