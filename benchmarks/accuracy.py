@@ -139,10 +139,15 @@ def draw(results, seconds, path):
     for way, total in seconds.items():
         excess = 100 * (np.median([r[way]["error"] / r["AutoELM"]["error"] for r in results]) - 1)
         ax.plot(total, excess, "o", color="C2" if "ELM" in way else "C7", markersize=9)
-        ax.annotate(way, (total, excess), (8, -3), textcoords="offset points")
-    ax.set(xscale="log", xlabel=f"seconds to fit and predict {len(results)} data sets")
+        left = way == "boosting"  # which lies close to LightGBM
+        place = {"xytext": (-8 if left else 8, -3), "ha": "right" if left else "left"}
+        ax.annotate(way, (total, excess), textcoords="offset points", **place)
+    ax.set(
+        xlim=(0, 1.25 * max(seconds.values())),
+        xlabel=f"seconds to fit and predict {len(results)} data sets",
+    )
     ax.set(ylabel="test error above AutoELM's, % (median)")
-    ax.margins(x=0.25, y=0.1)
+    ax.margins(y=0.1)
     ax.figure.savefig(path, dpi=110)
 
 

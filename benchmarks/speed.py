@@ -161,8 +161,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=2, help="the best of this many runs counts")
     parser.add_argument("--shrink", type=int, default=1, help="divide rows and neurons by this")
+    parser.add_argument("--only", choices=["peers", "options"], help="make only one of the tables")
     arguments = parser.parse_args()
     shapes = [(n // arguments.shrink, d, size // arguments.shrink) for n, d, size in SHAPES]
     print_machine()
-    compare_with_peers(shapes, arguments.repeats)
-    compare_options(shapes[1], arguments.repeats)
+    if arguments.only != "options":
+        compare_with_peers(shapes, arguments.repeats)
+    if arguments.only != "peers":
+        compare_options(shapes[1], arguments.repeats)

@@ -1,7 +1,7 @@
 """Bringing columns to a common scale."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,6 +15,8 @@ SCALINGS = ("auto", "standard", "minmax", "common", None)
 
 # Scaled values are clipped here, so that their squares, summed, stay finite.
 LARGEST = {4: 1e15, 8: 1e100}  # by bytes a number
+
+_CHUNK_VALUES = 2**16  # the float64 passes then stay in the cache
 
 # Columns are taken to share a unit, as pixels do, if there are this many and no range is more
 # than this many times the median range.
@@ -70,13 +72,16 @@ class Scaler:
                 scaled = sparse.csr_array(rows, dtype=np.float64, copy=True)
                 scaled.data = np.clip(scaled.data * self.factor[scaled.indices], -largest, largest)
                 return scaled.astype(dtype, copy=False)
-            # NumPy is quickest along the longer side.
-            scaled = np.array(dense(rows), np.float64, order="F" if rows.shape[1] < 64 else "C")
-            if self.offset is not None:
-                scaled -= self.offset
-            scaled *= self.factor
-            scaled = scaled.astype(dtype, copy=False)
-        return scaled.clip(-largest, largest, out=scaled)
+            order: Any = "F" if rows.shape[1] < 64 else "C"  # NumPy is quickest along the long side
+            rows, scaled = dense(rows), np.empty(rows.shape, dtype, order)
+            step = max(1, _CHUNK_VALUES // rows.shape[1])
+            for start in range(0, len(rows), step):
+                chunk = np.array(rows[start : start + step], np.float64, order=order)
+                if self.offset is not None:
+                    chunk -= self.offset
+                chunk *= self.factor
+                scaled[start : start + step] = chunk.clip(-largest, largest, out=chunk)
+        return scaled
 
 
 def _mean_and_deviation(pilot: Pilot, size: Array) -> tuple[Array, Array]:

@@ -28,7 +28,7 @@ def without_gaps(text: pl.Series, markers: Iterable[str]) -> pl.Series:
 
 def blank_out(values: pl.Series, unwanted: pl.Series) -> pl.Series:
     """Return the values with null where `unwanted` is true."""
-    return values.set(unwanted.fill_null(False), None) if unwanted.any() else values
+    return values.clone().scatter(unwanted.arg_true(), None) if unwanted.any() else values
 
 
 def category_keys(values: pl.Series) -> pl.Series:
