@@ -46,7 +46,7 @@ def sum_over_rows(
     feature_shift = workers.device.put(shift[:split].astype(precision))
     shifting = shift[:split].any()
     # Long blocks pay for the L² work that each one ends with, and for Python's own overhead.
-    most = 4096 if width > 1500 else int(np.clip(2**21 // width, 2048, 8192))
+    most = 4096 if width > 1500 else int(np.clip(2**20 // width, 2048, 8192))
     blocks = split_rows(X.shape[0], min(most, _rows_for(X, 2**22)))
     buffers = _Buffers(blocks, width, precision, workers.device)
 

@@ -10,6 +10,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_array, validate_data
 
 from elmwood.common.matrices import dense
+from elmwood.common.memory import CACHE_BYTES
 from elmwood.common.types import Array, Matrix, Table
 
 _TEXT_TYPES = (nw.String, nw.Categorical, nw.Enum)
@@ -22,9 +23,8 @@ def check_rows(estimator: Any, X: Table, *, reset: bool, finite: bool = True) ->
 
     With `reset` the estimator learns the number and names of the columns; otherwise X must match.
     """
-    if not reset and _is_plain_match(
-        estimator, X
-    ):  # one row is predicted in less than a full check
+    # One row is predicted in less time than a full check takes.
+    if not reset and _is_plain_match(estimator, X):
         rows = X
     else:
         _refuse_text_columns(X)
@@ -46,6 +46,16 @@ def check_rows(estimator: Any, X: Table, *, reset: bool, finite: bool = True) ->
     return rows
 
 
+def surely_finite(values: Array) -> bool:
+    """Rule out NaN and infinity without a large copy. A sum that overflows also gives False."""
+    if values.dtype.kind != "f":
+        return True
+    if values.nbytes <= CACHE_BYTES:
+        return bool(np.isfinite(values).all())
+    with np.errstate(over="ignore", invalid="ignore"):
+        return bool(np.isfinite(values.sum()))
+
+
 def require_finite(
     values: Matrix,
     name: str,
@@ -54,12 +64,8 @@ def require_finite(
     row_numbers: Array | None = None,
 ) -> None:
     """Raise an error that says where the first NaN or infinity is, if there is one."""
-    stored = values.data if sparse.issparse(values) else values
-    if stored.dtype.kind != "f":
+    if surely_finite(values.data if sparse.issparse(values) else values):
         return
-    with np.errstate(over="ignore", invalid="ignore"):
-        if np.isfinite(stored.sum()):  # needs no memory; an overflow only leads to the slow check
-            return
     step = max(1, 2**20 // (values.shape[1] if values.ndim > 1 else 1))
     count, first = 0, ""
     for start in range(0, values.shape[0], step):

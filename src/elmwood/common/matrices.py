@@ -37,9 +37,11 @@ def stack_rows(parts: list[Matrix]) -> Matrix:
     return np.concatenate(parts)
 
 
-def append_columns(rows: Matrix, *columns: Array) -> Matrix:
-    """Return the rows with more columns on their right."""
-    extra = np.array(columns, rows.dtype).T
+def append_columns(rows: Matrix, *columns: Array | float) -> Matrix:
+    """Return the rows with more columns on their right. A number stands for a constant column."""
+    extra = np.empty((rows.shape[0], len(columns)), rows.dtype, "F")
+    for k, column in enumerate(columns):
+        extra[:, k] = column
     if sparse.issparse(rows):
         return sparse.csr_array(sparse.hstack([rows, sparse.csr_array(extra)]))
     return np.concatenate([rows, extra], axis=1)

@@ -1,8 +1,11 @@
-"""Refusing a job that cannot fit in memory, before it allocates."""
+"""Fitting work to the memory, and refusing a job that cannot fit before it allocates."""
 
 from pathlib import Path
 
 import psutil
+
+# Passes over this much data stay in the cache, and are long enough to hide Python's overhead.
+CACHE_BYTES = 2**20
 
 # A container's limit, under cgroups version 2 and version 1. psutil sees only the host.
 _CGROUP_LIMITS = (

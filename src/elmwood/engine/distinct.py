@@ -44,7 +44,7 @@ class DistinctRows:
 
     def probe(self, rows: Array, Y: Targets) -> Probe:
         """Return these rows as a probe, given their features or their positions."""
-        probe = Probe(rows, Y[self.indices].astype(float), self.weights, self.leaving)
+        probe = Probe(rows, Y[self.indices].astype(float, "F"), self.weights, self.leaving)
         # An output beyond the last class's code is no worse than one on it. Unclipped, one far-out
         # row could decide α for all the rest.
         return replace(probe, bounds=Y.bounds) if isinstance(Y, CodedRows) else probe

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.base import RegressorMixin, is_classifier
 from sklearn.utils import Tags
 
-from elmwood.common.inputs import check_numeric_targets, check_weights
+from elmwood.common.inputs import check_numeric_targets, check_weights, surely_finite
 from elmwood.common.labels import apply_class_weight, check_labels
 from elmwood.common.memory import require_memory
 from elmwood.common.options import check_choice, check_number, make_rng
@@ -78,7 +78,7 @@ class AutoEstimator(Estimator):
         unchanged = self._encoding.feature_names == self._encoding.names
         if unchanged and isinstance(X, np.ndarray) and X.dtype in (np.float32, np.uint8):
             self._encoding.apply(X[:1])  # checks the shape
-            if np.isfinite(X.sum(dtype=float)):
+            if surely_finite(X):
                 return np.asarray(X)
         return self._encoding.apply(X)
 

@@ -6,8 +6,6 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
-from sklearn.metrics import accuracy_score, r2_score
-
 from elmwood.common.inputs import check_numeric_targets, check_rows
 from elmwood.common.labels import Labels, check_labels
 from elmwood.common.options import check_choice, check_count, check_number, draw_seed, make_rng
@@ -127,7 +125,7 @@ class OnlineClassifier(RidgeClassifier, OnlineEstimator):
     decision_function = lazy_on_dask(RidgeClassifier.decision_function)
     predict = lazy_on_dask(RidgeClassifier.predict)
     predict_proba = lazy_on_dask(RidgeClassifier.predict_proba)
-    score = scores_dask(RidgeClassifier.score, accuracy_score)
+    score = scores_dask(RidgeClassifier.score)
 
     @_deferred
     def _coding(self) -> ClassCoding:
@@ -202,7 +200,7 @@ class OnlineRegressor(RidgeRegressor, OnlineEstimator):
 
     fit = fits_dask(RidgeRegressor.fit)
     predict = lazy_on_dask(RidgeRegressor.predict)
-    score = scores_dask(RidgeRegressor.score, r2_score)
+    score = scores_dask(RidgeRegressor.score)
 
     @training
     def partial_fit(self, X: Table, y: Table, sample_weight: Table = None) -> Self:

@@ -57,13 +57,16 @@ def lazy_on_dask(method: Method) -> Method:
     return cast(Method, dispatched)
 
 
-def scores_dask(score: Method, metric: Callable[..., float]) -> Method:
+def scores_dask(score: Method) -> Method:
     """Let `score` take a Dask table. Its targets and predictions come to the client; X does not."""
 
     @wraps(score)
     def dispatched(self: Any, X: Table, y: Table, sample_weight: Table = None) -> Any:
         if not cluster.is_dask(X):
             return score(self, X, y, sample_weight)
+        from sklearn.metrics import accuracy_score, r2_score  # slow to import
+
+        metric = accuracy_score if is_classifier(self) else r2_score
         y, weights = cluster.compute(y, sample_weight)
         return metric(y, self.predict(X).compute(), sample_weight=weights)
 

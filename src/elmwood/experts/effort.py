@@ -42,7 +42,7 @@ class Effort:
 _KERNELS = ("exponential", "laplacian", "matern", "rbf")
 
 EFFORTS = {
-    "fast": Effort(1200, 500, 850, 700, 3, 0, 300, 1, 700, _KERNELS[:3], 2),
+    "fast": Effort(1200, 600, 800, 700, 3, 0, 500, 1, 480, _KERNELS[1:3], 2),
     "balanced": Effort(3000, 1000, 2000, 1500, 7, 2, 700, 3, 1300, _KERNELS, 3),
     "best": Effort(6000, 1500, 4000, 3000, 10, 4, 1500, 4, 2500, _KERNELS, 4),
 }

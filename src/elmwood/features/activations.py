@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from elmwood.common.memory import CACHE_BYTES
 from elmwood.common.options import check_choice
 from elmwood.common.types import Array
-from elmwood.linalg.devices import Block, beside, clip_block, library_of, to_host
+from elmwood.linalg.devices import Block, beside, clip_block, library_of, on_host, to_host
 
 Activation = str | Callable[[Array], Array]
 
@@ -53,7 +54,8 @@ def activate(activation: Activation, block: Block) -> None:
     """Apply an activation to a block, in place."""
     if isinstance(activation, str):
         with np.errstate(over="ignore", under="ignore"):
-            IN_PLACE[activation](block)
+            for part in _cached_parts(block):
+                IN_PLACE[activation](part)
         return
     outputs = np.asarray(activation(to_host(block)))
     if outputs.shape != block.shape or not np.isfinite(outputs).all():
@@ -62,6 +64,15 @@ def activate(activation: Activation, block: Block) -> None:
             "the array that it is given."
         )
     block[...] = beside(block, outputs)
+
+
+def _cached_parts(block: Block) -> list[Block]:
+    """Cut a block along its order in memory, so that an activation's passes stay in the cache."""
+    if block.nbytes <= CACHE_BYTES or not on_host(block):
+        return [block]
+    runs = block.T if block.strides[0] < block.strides[1] else block
+    step = max(1, CACHE_BYTES // runs[0].nbytes)
+    return [runs[start : start + step] for start in range(0, len(runs), step)]
 
 
 def check_activations(activation: Any) -> tuple[Activation, ...]:

@@ -14,12 +14,12 @@ from elmwood.linalg.devices import Block, beside, clip_block, precision_of
 
 def lift_rows(rows: Matrix) -> Matrix:
     """Return ``[z, 1, ‖z‖²]`` for each row z."""
-    return append_columns(rows, np.ones(rows.shape[0]), squared_norms(rows))
+    return append_columns(rows, 1, squared_norms(rows))
 
 
 def lift_centres(centres: Matrix) -> Matrix:
     """Return ``[−2a, ‖a‖², 1]`` for each centre a."""
-    return append_columns(-2 * centres, squared_norms(centres), np.ones(centres.shape[0]))
+    return append_columns(-2 * centres, squared_norms(centres), 1)
 
 
 def squared_distances(rows: Matrix, centres: Matrix, out: Block = None) -> Block:
@@ -33,6 +33,6 @@ def squared_distances(rows: Matrix, centres: Matrix, out: Block = None) -> Block
         out += beside(out, shrink * squared_norms(rows)[:, None])
         out += beside(out, shrink * squared_norms(centres))
     else:
-        left = append_columns(rows, np.full(rows.shape[0], shrink), shrink * squared_norms(rows))
+        left = append_columns(rows, shrink, shrink * squared_norms(rows))
         fill_products(left, lift_centres(centres), out)
     return clip_block(out, 0, np.inf)

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import sparse
 
+from elmwood.common.memory import CACHE_BYTES
 from elmwood.common.types import Array, Matrix
 
-_CHUNK_VALUES = 2**16  # the mixing passes then stay in the cache
 
 
 def hash_rows(rows: Matrix, salt: int = 0) -> Array:
@@ -18,7 +18,7 @@ def hash_rows(rows: Matrix, salt: int = 0) -> Array:
         running = np.zeros(rows.nnz + 1, np.uint64)
         np.cumsum(_mix(rows.data) * multipliers[rows.indices], out=running[1:])
         return np.diff(running[rows.indptr])
-    step = max(1, _CHUNK_VALUES // n_columns)
+    step = max(1, CACHE_BYTES // (16 * n_columns))  # the mixing holds two words a value
     chunks = (rows[start : start + step] for start in range(0, max(n_rows, 1), step))
     return np.concatenate([np.einsum("ij,j->i", _mix(chunk), multipliers) for chunk in chunks])
 

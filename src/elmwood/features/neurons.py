@@ -107,7 +107,7 @@ class LayerRecipe:
             numbers = rng.uniform(0, 2 * np.pi, count) if uniform_phase else rng.normal(size=count)
         if radial:
             return _radial_weights(activation, vectors, numbers * self.width**2)
-        return append_columns(vectors / self.width, numbers, np.zeros(count))
+        return append_columns(vectors / self.width, numbers, 0)
 
 
 def default_neurons(n_distinct_rows: int) -> int:
@@ -119,7 +119,7 @@ def _radial_weights(activation: Activation, centres: Matrix, reach: Array) -> Ma
     """Return the weights that give −‖z − a‖²/reach, or ‖z − a‖² + reach."""
     if activation == "gaussian":
         return scale_rows(lift_centres(centres), -1 / reach)
-    return append_columns(-2 * centres, squared_norms(centres) + reach, np.ones_like(reach))
+    return append_columns(-2 * centres, squared_norms(centres) + reach, 1)
 
 
 def _pairs(pilot: Pilot, scaler: Scaler, count: int, rng: np.random.Generator) -> list[Matrix]:
@@ -165,4 +165,4 @@ def _between_rows(
     lengths = squared_norms(gaps)
     vectors = scale_rows(gaps, rise / np.where(lengths > 0, lengths, 1))
     bends = start + scale_rows(gaps, rng.uniform(size=count))
-    return append_columns(vectors, -row_products(vectors, bends), np.zeros(count))
+    return append_columns(vectors, -row_products(vectors, bends), 0)

@@ -1,6 +1,7 @@
 """Bringing columns to a common scale."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from elmwood.common.matrices import column_ranges, dense
+from elmwood.common.memory import CACHE_BYTES
 from elmwood.common.types import Array, Matrix
 from elmwood.features.pilot import Pilot, quantiles
 
@@ -16,7 +18,6 @@ SCALINGS = ("auto", "standard", "minmax", "common", None)
 # Scaled values are clipped here, so that their squares, summed, stay finite.
 LARGEST = {4: 1e15, 8: 1e100}  # by bytes a number
 
-_CHUNK_VALUES = 2**16  # the float64 passes then stay in the cache
 
 # Columns are taken to share a unit, as pixels do, if there are this many and no range is more
 # than this many times the median range.
@@ -65,23 +66,41 @@ class Scaler:
         return cls(None if sparse.issparse(rows) else offset, 1 / np.maximum(spread, 1e-300))
 
     def __call__(self, rows: Matrix, dtype: DTypeLike = np.float64) -> Matrix:
-        """Scale rows. The subtraction is in float64, so that a large offset costs no digits."""
-        largest = LARGEST[np.dtype(dtype).itemsize]
+        """Scale rows. The subtraction is in float64 wherever a large offset could cost digits."""
+        dtype = np.dtype(dtype)
+        largest = LARGEST[dtype.itemsize]
         with np.errstate(over="ignore"):
             if self.offset is None and sparse.issparse(rows):
                 scaled = sparse.csr_array(rows, dtype=np.float64, copy=True)
                 scaled.data = np.clip(scaled.data * self.factor[scaled.indices], -largest, largest)
                 return scaled.astype(dtype, copy=False)
+            rows, offset, factor = dense(rows), self.offset, self.factor
+            if dtype == np.float32 and np.can_cast(rows.dtype, dtype) and self._in_float32:
+                offset, factor = self._in_float32
             order: Any = "F" if rows.shape[1] < 64 else "C"  # NumPy is quickest along the long side
-            rows, scaled = dense(rows), np.empty(rows.shape, dtype, order)
-            step = max(1, _CHUNK_VALUES // rows.shape[1])
+
+            def scale(part: Array) -> Array:
+                part = np.array(part, factor.dtype, order=order)
+                if offset is not None:
+                    part -= offset
+                part *= factor
+                return part.clip(-largest, largest, out=part)
+
+            if len(rows) <= (step := max(1, CACHE_BYTES // factor.nbytes)):
+                return scale(rows).astype(dtype, copy=False)
+            scaled = np.empty(rows.shape, dtype, order)
             for start in range(0, len(rows), step):
-                chunk = np.array(rows[start : start + step], np.float64, order=order)
-                if self.offset is not None:
-                    chunk -= self.offset
-                chunk *= self.factor
-                scaled[start : start + step] = chunk.clip(-largest, largest, out=chunk)
+                scaled[start : start + step] = scale(rows[start : start + step])
         return scaled
+
+    @cached_property
+    def _in_float32(self) -> tuple[Array, Array] | None:
+        """The offset and the factor in float32, if that moves no scaled value by over 1e-6."""
+        if self.offset is None or not (abs(np.log10(self.factor)) < 30).all():
+            return None
+        if (abs(self.offset) > 16 / self.factor).any():
+            return None
+        return self.offset.astype(np.float32), self.factor.astype(np.float32)
 
 
 def _mean_and_deviation(pilot: Pilot, size: Array) -> tuple[Array, Array]:

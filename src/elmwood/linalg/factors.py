@@ -49,15 +49,14 @@ class Cholesky:
         """Return these rows of R."""
         # R is upper triangular, so rows near the end need only that corner of the factor.
         first = int(indices.min())
-        corner = np.asfortranarray(self.lower[first:, first:])
-        rows, size = np.zeros((len(indices), len(self.lower)), corner.dtype), len(corner)
-        with _scipy_threads(size**2 * min(len(indices), size / 3)):
-            if 2 * len(indices) > size:  # inverting the whole corner is then cheaper
-                rows[:, first:] = invert_lower(corner).T[indices - first]
+        corner, places = self.lower[first:, first:], indices - first
+        with _scipy_threads(corner.size * min(len(indices), len(corner) / 3)):
+            if 2 * len(indices) > len(corner):  # inverting the whole corner is then cheaper
+                ends = invert_lower(corner).T[places]
             else:
-                rows[np.arange(len(indices)), indices] = 1
-                rows[:, first:] = solve_lower(corner, rows[:, first:].T).T
-        return rows
+                units = places == np.arange(len(corner))[:, None]
+                ends = solve_lower(np.asfortranarray(corner), units).T
+        return np.pad(ends, ((0, 0), (first, 0))) if first else ends
 
     def solve(self, right: Array) -> Array:
         """Return (A + αI)⁻¹ times `right`."""

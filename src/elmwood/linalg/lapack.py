@@ -28,7 +28,9 @@ def factor_in_place(matrix: Array) -> bool:
 
 def invert_lower(lower: Array) -> Array:
     """Return the inverse of a lower triangle."""
-    inverse = np.asfortranarray(np.triu(lower.T).T)
+    inverse = np.array(lower, order="F")
+    for column in range(1, len(inverse)):  # far quicker than np.tril, which builds a mask
+        inverse[:column, column] = 0
     _call("trtri", b"L", b"N", len(lower), inverse, len(lower))
     return inverse
 

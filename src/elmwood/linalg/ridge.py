@@ -108,11 +108,13 @@ class Primal(_System):
         """Yield the probe's leave-one-out outputs for each α of the factor."""
         basis = factor.project(probe.rows - self.feature_mean.astype(probe.rows.dtype))
         gains = factor.gains
-        leverages = np.square(basis) @ gains.astype(basis.dtype) + self.intercept_leverage
-        slack = np.maximum(1 - probe.leaving[:, None] * leverages, 1e-12)
+        leverages = gains.T.astype(basis.dtype) @ np.square(basis).T + self.intercept_leverage
+        slack = np.maximum(1 - probe.leaving * leverages, 1e-12)
         centred = probe.targets - self.target_mean
         for k, fitted in enumerate(_products(basis, gains, factor.project(self.right.T).T)):
-            yield probe.targets - (centred - fitted) / slack[:, k, None]
+            fitted -= centred
+            fitted /= slack[k, :, None]
+            yield probe.targets + fitted
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,11 +184,15 @@ System = Primal | Dual
 
 
 def _products(basis: Array, gains: Array, right: Array) -> Iterator[Array]:
-    """Yield ``basis @ diag(g) @ right`` for each column g, several to a matrix product."""
+    """Yield ``basis @ diag(g) @ right`` for each column g, several to a matrix product.
+
+    Each is stored column by column, since NumPy is quickest along the long side.
+    """
     n_targets = right.shape[1]
-    step = max(1, 512 // n_targets)
+    step = max(1, 256 // n_targets)
     for start in range(0, gains.shape[1], step):
-        scaled = (gains[:, start : start + step, None] * right[:, None, :]).reshape(len(right), -1)
+        scaled = (gains.T[start : start + step, None, :] * right.T).reshape(-1, len(right))
         unit = abs(scaled).max() or 1.0  # keeps huge targets within float32's range
-        product = (basis @ (scaled / unit).astype(basis.dtype)).astype(float) * unit
-        yield from np.hsplit(product, product.shape[1] // n_targets)
+        product = (scaled / unit).astype(basis.dtype, copy=False) @ basis.T
+        for part in product.reshape(-1, n_targets, len(basis)):
+            yield np.multiply(part.T, unit, dtype=float)

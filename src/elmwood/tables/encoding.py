@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from elmwood.common.inputs import require_finite
+from elmwood.common.inputs import require_finite, surely_finite
 from elmwood.common.memory import require_memory
 from elmwood.common.types import Array, Table
 from elmwood.tables.categories import CategoryColumn
@@ -94,7 +94,7 @@ class Encoding:
         matched = self._match(frame)
         _require_rows(frame)
         plain = all(isinstance(c, NumberColumn) and not c.has_gaps for c in self.columns)
-        if plain and frame.matrix is not None and _is_finite(frame.matrix):
+        if plain and frame.matrix is not None and surely_finite(frame.matrix):
             return frame.matrix.astype(np.float64, copy=False)
         shape = frame.shape[0], len(self.sources)
         require_memory(8 * shape[0] * shape[1], "Encoding this table", "Encode it in chunks.")
@@ -156,7 +156,7 @@ def learn_encoding(table: Table, categorical: Iterable[str | int] | None = ()) -
     require_distinct(names)
     forced = _forced_places(categorical, names) | frame.categorical
     columns: list[Column]
-    if frame.matrix is not None and not forced and _is_finite(frame.matrix):
+    if frame.matrix is not None and not forced and surely_finite(frame.matrix):
         columns = [NumberColumn.learn(n, frame.matrix[:, k], False) for k, n in enumerate(names)]
         return Encoding(tuple(columns), False)
     columns, infinite = [], {}
@@ -311,11 +311,6 @@ def _require_rows(frame: Frame) -> None:
             raise TableError(
                 f"X has 0 {what}(s) (shape={frame.shape}) while a minimum of 1 is required."
             )
-
-
-def _is_finite(matrix: Array) -> bool:
-    with np.errstate(over="ignore", invalid="ignore"):  # an overflow only leads to the slow path
-        return matrix.dtype.kind != "f" or bool(np.isfinite(matrix.sum()))
 
 
 def _refuse_infinity(matrix: Array, names: list[str]) -> None:
