@@ -7,7 +7,6 @@ from elmwood.common.memory import CACHE_BYTES
 from elmwood.common.types import Array, Matrix
 
 
-
 def hash_rows(rows: Matrix, salt: int = 0) -> Array:
     """Return 64 bits a row, equal for equal values whatever their type or storage."""
     n_rows, n_columns = rows.shape

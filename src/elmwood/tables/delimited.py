@@ -17,7 +17,7 @@ from elmwood.tables.names import TableError, listed
 from elmwood.tables.options import MAX_CELL, Note, ReadOptions
 from elmwood.tables.readings import TableReading
 from elmwood.tables.source import Piece, Source
-from elmwood.tables.streams import text_blocks
+from elmwood.tables.streams import count_lines, text_blocks
 
 # Rarer characters come first: where two fit equally well, the commoner one is part of the cells.
 _SEPARATORS = "\t;|,"
@@ -133,7 +133,7 @@ class _File:
             except pl.exceptions.PolarsError:
                 continue
             width = len(self.layout.names)
-            if frame.height != np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")):
+            if frame.height != count_lines(block):
                 return None
             # Polars pads a short row with nulls, which only the count of separators shows.
             padded = frame.to_series(-1).has_nulls()

@@ -12,6 +12,7 @@ import polars as pl
 
 from elmwood.common.types import Array, Table
 from elmwood.tables.names import TableError
+from elmwood.tables.numbers import all_finite
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +72,8 @@ def simplify(values: pl.Series) -> pl.Series:
     if kind.is_integer() or kind in (pl.Boolean, pl.String, pl.Time):
         return values
     if kind.is_numeric() or kind == pl.Null:
-        return (values if kind == pl.Float32 else values.cast(pl.Float64)).fill_nan(None)
+        floats = values if kind in (pl.Float32, pl.Float64) else values.cast(pl.Float64)
+        return floats if all_finite(floats) else floats.fill_nan(None)
     if isinstance(kind, pl.Datetime) and kind.time_zone:
         values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     if kind in (pl.Date, pl.Datetime):

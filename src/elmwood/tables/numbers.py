@@ -1,5 +1,8 @@
 """Numbers as people write them: decimal commas, thousands separators, currencies, percentages."""
 
+import math
+from collections.abc import Sequence
+
 import polars as pl
 
 from elmwood.tables.cells import blank_out
@@ -14,6 +17,17 @@ def parse_numbers(text: pl.Series, decimal: str = ".") -> pl.Series:
     if (failed := values.is_null() & text.is_not_null()).any():
         values = values.scatter(failed.arg_true(), _parse_decorated(text.filter(failed), decimal))
     return values.fill_nan(None)
+
+
+def marker_numbers(markers: Sequence[str]) -> list[float]:
+    """Return the numbers among the markers of a gap: -200 also stands for -200.0 and -200,0."""
+    text = pl.Series(markers, dtype=pl.String)
+    return parse_numbers(text).fill_null(parse_numbers(text, ",")).drop_nulls().to_list()
+
+
+def all_finite(values: pl.Series) -> bool:
+    """Rule out NaN and infinity quickly. A sum that overflows also gives False."""
+    return math.isfinite(values.sum())
 
 
 def looks_like_codes(text: pl.Series) -> bool:

@@ -8,7 +8,7 @@ import polars as pl
 from elmwood.tables.cells import GAPS, VALUE_GAPS, blank_out, without_gaps
 from elmwood.tables.dates import TIME, parse_dates
 from elmwood.tables.names import TableError, listed, locate
-from elmwood.tables.numbers import parse_numbers
+from elmwood.tables.numbers import all_finite, marker_numbers, parse_numbers
 from elmwood.tables.source import Piece
 
 
@@ -82,11 +82,9 @@ class ColumnReading:
         )
 
     def _finite(self, values: pl.Series, piece: Piece) -> pl.Series:
-        if self.missing:  # -200 also stands for -200.0 and -200,0
-            markers = pl.Series(self.missing)
-            numbers = parse_numbers(markers).fill_null(parse_numbers(markers, ",")).drop_nulls()
-            values = blank_out(values, values.is_in(numbers.to_list()))
-        if not values.is_finite().all():
+        if self.missing:
+            values = blank_out(values, values.is_in(marker_numbers(self.missing)))
+        if not all_finite(values):
             for row in values.is_infinite().arg_true():
                 raise TableError(
                     f"Column {self.name!r} is infinite at {piece.place(row)}. Correct it, or make "

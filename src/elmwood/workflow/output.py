@@ -57,7 +57,9 @@ def write_table(
 
 def inert(text: pl.Series) -> pl.Series:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    risky = text.str.contains(_STARTS_A_FORMULA) & ~text.str.contains(_HARMLESS)
+    if not (starts := text.str.contains(_STARTS_A_FORMULA)).any():
+        return text
+    risky = starts & ~text.str.contains(_HARMLESS)
     return ("'" + text).zip_with(risky.fill_null(False), text).rename(text.name)
 
 

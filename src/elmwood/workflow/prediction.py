@@ -16,6 +16,8 @@ from elmwood.workflow.dataset import find_all
 from elmwood.workflow.labels import position_of, spellings_of
 from elmwood.workflow.rows import Converter
 
+Answers = dict[str, Array | pl.Series]
+
 
 @dataclass(frozen=True)
 class Threshold:
@@ -78,28 +80,28 @@ def predict(
     notes += converter.notes()
 
 
-def coordinates(points: Array) -> dict[str, Array]:
+def coordinates(points: Array) -> Answers:
     """Name the columns of an embedding."""
     return {f"component_{k}": column for k, column in enumerate(points.T, 1)}
 
 
-def beside(kept: pl.DataFrame, answers: dict[str, Array]) -> pl.DataFrame:
+def beside(kept: pl.DataFrame, answers: Answers) -> pl.DataFrame:
     """Put the answers after the columns that are copied."""
     if clash := [name for name in kept.columns if name in answers]:
         raise TableError(f"The output has its own column {listed(clash)}, so it cannot be kept.")
     return pl.DataFrame(kept.to_dict() | answers)
 
 
-def _answers(model: TableModel, X: Array, wanted: Wanted) -> dict[str, Array]:
+def _answers(model: TableModel, X: Array, wanted: Wanted) -> Answers:
     if model.task == "embedding":
         return coordinates(model.model.transform(X))
-    if wanted.probabilities or wanted.threshold:
+    if model.task == "classification":
         chances = model.model.predict_proba(X)
         chosen = wanted.threshold.choose(chances) if wanted.threshold else chances.argmax(axis=1)
         names = [f"probability_{label}" for label in spellings_of(model.classes_)]
         columns = dict(zip(names, chances.T, strict=True)) if wanted.probabilities else {}
-        return {"prediction": model.classes_[chosen]} | columns
-    answers = {"prediction": model.model.predict(X)}
+        return {"prediction": pl.Series(model.classes_).gather(chosen)} | columns
+    answers: Answers = {"prediction": model.model.predict(X)}
     if wanted.coverage is not None:
         answers["lower"], answers["upper"] = model.interval_of(X, wanted.coverage).T
     return answers

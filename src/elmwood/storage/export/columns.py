@@ -9,7 +9,7 @@ from elmwood.storage.export.plan import Columns
 from elmwood.tables.categories import CategoryColumn
 from elmwood.tables.cells import GAPS
 from elmwood.tables.columns import NumberColumn
-from elmwood.tables.numbers import parse_numbers
+from elmwood.tables.numbers import marker_numbers
 from elmwood.tables.readings import ColumnReading
 
 
@@ -22,18 +22,12 @@ def encode_columns(g: Graph, part: Columns, dtype: DTypeLike) -> str:
         reading = readings.get(column.name, ColumnReading(name, "text"))
         if isinstance(column, NumberColumn):
             cells = g.input(name, dtype, [ROWS, 1], "A number, or NaN for a gap.")
-            blocks += _numbers(g, column, _markers(reading, dtype), g.cast(cells, np.float64))
+            markers = np.array(marker_numbers(reading.missing), dtype)  # rounded as the input is
+            blocks += _numbers(g, column, markers.tolist(), g.cast(cells, np.float64))
         elif isinstance(column, CategoryColumn):
             cells = g.input(name, object, [ROWS, 1], "A category, or empty text for a gap.")
             blocks.append(_categories(g, column, reading, cells))
     return g.join(blocks)
-
-
-def _markers(reading: ColumnReading, dtype: DTypeLike) -> list[float]:
-    """Return the numbers that stand for a gap, rounded as the input will be."""
-    text = pl.Series(reading.missing, dtype=pl.String)
-    numbers = parse_numbers(text).fill_null(parse_numbers(text, ",")).drop_nulls()
-    return numbers.to_numpy().astype(dtype).tolist()
 
 
 def _numbers(g: Graph, column: NumberColumn, markers: list[float], cells: str) -> list[str]:
