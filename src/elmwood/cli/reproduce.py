@@ -41,6 +41,7 @@ def reproduce(
       elmwood reproduce --repeats 50 -o results/
       elmwood reproduce --dataset waveform -m 500 --neurons 100 --repeats 10
     """  # noqa: D301
+    from elmwood.common.files import write_atomically
     from elmwood.datasets import MARKOV_TASKS, load_markov_task
     from elmwood.reproduction import experiment, report
     from elmwood.reproduction.statistics import Scores
@@ -70,7 +71,8 @@ def reproduce(
         from elmwood.reproduction.figures import draw_figures
 
         pictures = draw_figures(output, scores, settings)
-    (output / "report.md").write_text(report.report(scores, settings, notes, pictures), "utf-8")
+    with write_atomically(output / "report.md") as file:
+        file.write(report.report(scores, settings, notes, pictures).encode())
     print(
         report.paper_tables(scores, settings),
         "## Our guesses\n",

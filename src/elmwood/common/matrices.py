@@ -58,3 +58,8 @@ def product_into(rows: Matrix, others: Matrix, out: Array) -> Array:
 def column_ranges(rows: Matrix) -> tuple[Array, Array]:
     """Return each column's smallest and largest value."""
     return np.ravel(dense(rows.min(axis=0))), np.ravel(dense(rows.max(axis=0)))
+
+
+def middle_of(points: Array) -> Array:
+    """Return a central point that no outlier moves."""
+    return np.median(points[:: 1 + len(points) // 64], axis=0)

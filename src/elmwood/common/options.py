@@ -80,6 +80,12 @@ def make_rng(random_state: Any) -> np.random.Generator:
     return np.random.default_rng(check_count("random_state", random_state, minimum=0))
 
 
+def fixed_seed(random_state: Any) -> int:
+    """Return one seed for several draws that must agree: `random_state`, if it is a number."""
+    rng = make_rng(random_state)
+    return int(random_state) if isinstance(random_state, Integral) else draw_seed(rng)
+
+
 def draw_seed(rng: np.random.Generator) -> int:
     """Draw a seed that any scikit-learn estimator accepts."""
     return int(rng.integers(2**31 - 1))

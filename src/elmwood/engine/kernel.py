@@ -1,5 +1,6 @@
 """Fitting an exact kernel model, with its width chosen from the data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Self
@@ -10,7 +11,7 @@ from scipy import sparse
 from elmwood.backends.rows import features_of
 from elmwood.common.memory import require_memory
 from elmwood.common.options import check_choice, check_number, is_auto
-from elmwood.common.types import Matrix
+from elmwood.common.types import Array, Matrix
 from elmwood.engine.distinct import DistinctRows, distinct_rows
 from elmwood.engine.model import Fit, Model, Problem
 from elmwood.engine.solve import dual_path, solve_dual
@@ -43,24 +44,30 @@ class KernelRecipe:
 
     def fit(self, problem: Problem) -> Fit:
         """Solve (K + αI) c = Y on every distinct row."""
-        X = problem.X
-        if self.kernel.name == "precomputed" and X.shape[0] != X.shape[1]:
-            raise ValueError(
-                f"A precomputed kernel must be square, with a row and a column for each training "
-                f"row; got the shape {X.shape}."
-            )
-        rng = np.random.default_rng(0)  # an exact method should give one answer
+        X, rng = problem.X, np.random.default_rng(0)  # an exact method should give one answer
         distinct = distinct_rows(X, problem.Y, problem.weights, X.shape[0], rng, problem.workers)
         self.require_room(len(distinct))
-        features: FeatureMap = PrecomputedMap(distinct.indices)
-        if self.kernel.name != "precomputed":
-            scaler = self._scaler(problem, rng)
-            kernel = self._with_width(problem, scaler, distinct, rng)
-            features = KernelMap(scaler, scaler(X[distinct.indices]), kernel)
+        features = self.maps(problem, distinct, rng)(np.arange(len(distinct)))
         rows: Matrix = X if len(distinct) == X.shape[0] else X[distinct.indices]
         matrix = features_of(features, rows, "float64", problem.workers)
         readout, alpha, path, held_out = solve_dual(matrix, problem, distinct, rng)
         return Fit(Model(features, readout, "float64"), alpha, path, held_out)
+
+    def maps(
+        self, problem: Problem, distinct: DistinctRows, rng: np.random.Generator
+    ) -> Callable[[Array], FeatureMap]:
+        """Return a function from positions among the distinct rows to the map centred on them."""
+        X, indices = problem.X, distinct.indices
+        if self.kernel.name != "precomputed":
+            scaler = self._scaler(problem, rng)
+            kernel = self._with_width(problem, scaler, distinct, rng)
+            return lambda places: KernelMap(scaler, scaler(X[indices[places]]), kernel)
+        if X.shape[0] != X.shape[1]:
+            raise ValueError(
+                f"A precomputed kernel must be square, with a row and a column for each training "
+                f"row; got the shape {X.shape}."
+            )
+        return lambda places: PrecomputedMap(indices[places])
 
     def require_room(self, n_rows: int) -> None:
         """Refuse a kernel matrix that cannot be held."""

@@ -13,6 +13,7 @@ from elmwood.engine.model import Fit, HeldOut, Model, Problem
 from elmwood.features.maps import FeatureMap
 from elmwood.linalg.devices import to_host
 from elmwood.linalg.factors import Factor, Spectrum, cholesky, factorise
+from elmwood.linalg.moments import Moments
 from elmwood.linalg.penalty import PenaltyPath, climbing_path, leave_one_out_path
 from elmwood.linalg.ridge import Dual, Primal, Readout
 
@@ -33,6 +34,12 @@ def require_room(problem: Problem, n_features: int) -> None:
         f"A fit of {n_features:,} features to {n_rows:,} rows",
         "Lower n_neurons.",
     )
+
+
+def require_room_for_sums(n_neurons: int) -> None:
+    """Refuse a layer whose sums cannot be held, merged and solved, however few the rows."""
+    job = f"Keeping the sums of {n_neurons:,} neurons"
+    require_memory(48.0 * n_neurons**2, job, "Lower n_neurons.")
 
 
 def fit_features(features: FeatureMap, problem: Problem, rng: np.random.Generator) -> Fit:
@@ -89,7 +96,7 @@ def _fit_many_rows(
     may_refine = problem.precision == "auto" and precision == "float32"
     moments = sum_over_rows(features, X, Y, problem.weights, precision, workers)
     system = Primal.of(moments, problem.fit_intercept, workers.device)
-    if not (np.isfinite(system.norm) and np.isfinite(moments.scatter.diagonal()).all()):
+    if overflowed(system, moments):
         return None
 
     alpha, path, held_out = problem.penalty, None, None
@@ -172,6 +179,11 @@ def _dual_system(kernel: Array, problem: Problem, distinct: DistinctRows) -> Dua
         if not np.isfinite(system.norm + np.square(system.right).sum()):
             raise overflow_error("float64")
     return system
+
+
+def overflowed(system: Primal, moments: Moments) -> bool:
+    """Tell whether the sums of the features, or of the targets, are not finite."""
+    return not (np.isfinite(system.norm) and np.isfinite(moments.scatter.diagonal()).all())
 
 
 def overflow_error(precision: str) -> ValueError:

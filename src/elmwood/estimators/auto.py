@@ -16,9 +16,10 @@ from elmwood.engine.coding import ClassCoding
 from elmwood.engine.model import HeldOut, Problem
 from elmwood.estimators.base import Estimator, ScoringClassifier, training
 from elmwood.estimators.docs import with_shared_docs
+from elmwood.estimators.table_encoder import adopt_encoding
 from elmwood.experts.effort import EFFORTS
 from elmwood.experts.training import train
-from elmwood.tables.encoding import learn_encoding
+from elmwood.tables.encoding import Encoding, learn_encoding
 
 _KERNEL_NAMES = {
     "exponential": "Laplace (L2)",
@@ -31,6 +32,7 @@ _KERNEL_NAMES = {
 class AutoEstimator(Estimator):
     """A table's encoding, and a committee of local kernel experts."""
 
+    _encoding: Encoding
     loo_error_: float
 
     def summary(self) -> str:
@@ -66,11 +68,7 @@ class AutoEstimator(Estimator):
     def _learn_columns(self, X: Table) -> Array:
         check_choice("effort", self.effort, EFFORTS)
         X = _densified(X)
-        self._encoding = encoding = learn_encoding(X)
-        self.n_features_in_ = len(encoding.columns)
-        self.__dict__.pop("feature_names_in_", None)
-        if encoding.named:
-            self.feature_names_in_ = np.array(encoding.names, dtype=object)
+        adopt_encoding(self, learn_encoding(X))
         return self._encoded(X)
 
     def _encoded(self, X: Table) -> Array:
@@ -86,8 +84,7 @@ class AutoEstimator(Estimator):
         problem = Problem(X, Y, weights, workers=self._workers())
         trained = train(problem, EFFORTS[self.effort], make_rng(self.random_state))
         self._committee, self.loo_indices_ = trained.committee, trained.held_out.indices
-        sources = self._encoding.sources
-        self.feature_importances_ = np.bincount(sources, trained.importances, self.n_features_in_)
+        self.feature_importances_ = self._encoding.pooled(trained.importances)
         return trained.held_out
 
     def _outputs(self, X: Table) -> Array:
@@ -189,10 +186,8 @@ class AutoELMClassifier(ScoringClassifier, AutoEstimator):
         held_out = self._train(X, coding.targets(labels.codes), weights)
         self._coding = coding = coding.calibrated(held_out, labels.codes)
         scores = coding.scores(held_out.outputs)
-        self.loo_predictions_, self.loo_probabilities_ = (
-            coding.labels(scores),
-            coding.probabilities(scores),
-        )
+        self.loo_predictions_ = coding.labels(scores)
+        self.loo_probabilities_ = coding.probabilities(scores)
         wrong = self.loo_predictions_ != labels.classes[labels.codes[held_out.indices]]
         self.loo_error_ = float(np.average(wrong, weights=held_out.weights))
         return self

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from elmwood.common.options import check_count, check_number, make_rng
+from elmwood.common.options import check_count, check_number, fixed_seed, make_rng
 from elmwood.engine.model import Fit, Problem
 from elmwood.estimators.base import RidgeClassifier, RidgeRegressor
 from elmwood.estimators.docs import with_shared_docs
@@ -19,7 +19,8 @@ class GrowingEstimator(LayerVariant):
     def _solve(self, problem: Problem) -> Fit:
         recipe = LayerRecipe.check(None, self.activation, self.init, self.scaling, self.width)
         most = check_count("max_neurons", self.max_neurons, minimum=len(recipe.activations))
-        tol, seed = check_number("tol", self.tol, at_least=0, at_most=0.5), self._seed()
+        tol = check_number("tol", self.tol, at_least=0, at_most=0.5)
+        seed = fixed_seed(self.random_state)
 
         def draw(size: int) -> Layer:
             return replace(recipe, n_neurons=size).draw(problem.X, problem.weights, make_rng(seed))

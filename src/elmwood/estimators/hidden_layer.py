@@ -132,14 +132,18 @@ class LayerEstimator(RidgeEstimator):
     """A ridge estimator on a random hidden layer."""
 
     def _draw_layer(self, problem: Problem) -> Layer:
-        size = getattr(self.hidden_layer or self, "n_neurons", None)
-        if isinstance(size, Integral):  # drawing a huge layer would itself be long work
-            require_room(problem, int(size))
+        require_room(problem, stated_neurons(self))
         self.hidden_layer_ = layer_for(self, problem.X, problem.weights)
         return self.hidden_layer_._layer
 
     def _solve(self, problem: Problem) -> Fit:
         return fit_features(self._draw_layer(problem), problem, make_rng(self.random_state))
+
+
+def stated_neurons(owner: Any) -> int:
+    """Return the size asked for, or 0, so that a huge layer can be refused before it is drawn."""
+    size = getattr(owner.hidden_layer or owner, "n_neurons", None)
+    return int(size) if isinstance(size, Integral) else 0
 
 
 def layer_for(owner: Any, X: Matrix, weights: Array | None) -> HiddenLayer:

@@ -22,9 +22,11 @@ class KernelEstimator(RidgeEstimator):
             return features.kernel.gamma
         raise AttributeError("This model has no kernel with a width, and so no gamma_.")
 
+    def _recipe(self) -> KernelRecipe:
+        return KernelRecipe.check(self.kernel, self.gamma, self.scaling, self.degree, self.coef0)
+
     def _solve(self, problem: Problem) -> Fit:
-        recipe = KernelRecipe.check(self.kernel, self.gamma, self.scaling, self.degree, self.coef0)
-        return recipe.fit(problem)
+        return self._recipe().fit(problem)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -182,8 +182,8 @@ class MarkovELMRegressor(RegressorMixin, MarkovEstimator):
     estimator_ : regressor
         The final model.
     holdout_error_ : float
-        The mean squared error on up to 2,000 uniformly drawn rows outside the sample, or NaN if
-        there are none. It errs high when the sample takes a large share of the rows.
+        The root mean squared error on up to 2,000 uniformly drawn rows outside the sample, or NaN
+        if there are none. It errs high when the sample takes a large share of the rows.
     {n_features_in_, feature_names_in_}
 
     Examples
@@ -231,7 +231,7 @@ class MarkovELMRegressor(RegressorMixin, MarkovEstimator):
         self.holdout_error_ = np.nan
         if len(unseen):
             predicted = np.reshape(use_rows(self.estimator_.predict, X, unseen), y[unseen].shape)
-            self.holdout_error_ = float(np.mean(np.square(predicted - y[unseen])))
+            self.holdout_error_ = float(np.sqrt(np.mean(np.square(predicted - y[unseen]))))
         return self
 
     def predict(self, X: Table) -> Array:

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, Self
 
 from elmwood.common.inputs import check_numeric_targets, check_rows
 from elmwood.common.labels import Labels, check_labels
-from elmwood.common.options import check_choice, check_count, check_number, draw_seed, make_rng
+from elmwood.common.options import check_choice, check_number, fixed_seed, make_rng
 from elmwood.common.types import Table
 from elmwood.engine.coding import ENCODINGS, ClassCoding, CodedRows
 from elmwood.engine.model import Fit, Problem
@@ -106,16 +105,8 @@ class OnlineEstimator(LayerEstimator):
     def _opening(self, settings: Settings, coding: ClassCoding | None) -> Opening:
         layer = described_layer(self)
         source = layer._layer if hasattr(layer, "_layer") else layer._recipe()
-        return Opening(
-            source, _seed(layer.random_state), _seed(self.random_state), settings, coding
-        )
-
-
-def _seed(random_state: Any) -> int:
-    """Return a seed for deferred work: the one that `fit` would use, if that is a number."""
-    if isinstance(random_state, Integral):
-        return check_count("random_state", random_state, minimum=0)
-    return draw_seed(make_rng(random_state))
+        seeds = fixed_seed(layer.random_state), fixed_seed(self.random_state)
+        return Opening(source, *seeds, settings, coding)
 
 
 class OnlineClassifier(RidgeClassifier, OnlineEstimator):

@@ -19,14 +19,14 @@ from elmwood.common.labels import apply_class_weight, check_labels
 from elmwood.common.options import check_choice, draw_seed, make_rng
 from elmwood.common.types import Array, Matrix, Table
 from elmwood.engine.coding import ENCODINGS, ClassCoding
-from elmwood.engine.solve import overflow_error, precisions_for
+from elmwood.engine.solve import overflow_error, precisions_for, require_room_for_sums
 from elmwood.estimators.base import Method, training
 from elmwood.estimators.hidden_layer import copy_columns, described_layer
 from elmwood.features.layer import Layer
 from elmwood.features.pilot import pilot_size
 from elmwood.streaming.batch import Batch
 from elmwood.streaming.stream import Stream
-from elmwood.streaming.sums import Sums, require_room_for_sums
+from elmwood.streaming.sums import Sums
 from elmwood.streaming.survey import ClassTotals, RowSample
 from elmwood.streaming.weights import check_batch_weights, weigh_batch
 
@@ -110,10 +110,8 @@ class _Reader:
             y = check_numeric_targets(y, len(y)).reshape(len(y), -1)
         else:
             labels = check_labels(y, len(y), multilabel=True, at_least=1)
-            y, weights = (
-                self.coding.codes_of(labels),
-                weigh_batch(self.class_weight, labels, weights),
-            )
+            y = self.coding.codes_of(labels)
+            weights = weigh_batch(self.class_weight, labels, weights)
         batch = Batch(X, y, weights).live()
         return summing(batch) if len(batch) else None
 
@@ -138,7 +136,7 @@ def _fit(model: Any, X: Table, y: Table, sample_weight: Table) -> Any:
     each = replace(workers, n_jobs=workers.n_jobs or 1, verbose=False)  # Dask runs a task a core
     merge = partial(Sums.followed_by, forgetting=settings.forgetting)
     precisions = precisions_for(settings.precision, n_rows, hidden.n_neurons_)
-    require_room_for_sums(hidden._layer)
+    require_room_for_sums(hidden.n_neurons_)
     for precision in precisions:
         summing = partial(_sum, hidden._layer, reader.coding, precision, each, settings.forgetting)
         lazy = cluster.reduce_partitions(partial(reader.sum, summing), merge, partitions)

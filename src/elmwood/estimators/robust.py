@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from elmwood.common.options import check_count, check_number
+from elmwood.common.options import check_count, check_number, fixed_seed
 from elmwood.engine.model import Fit, Problem
 from elmwood.estimators.base import RidgeRegressor
 from elmwood.estimators.docs import with_shared_docs
@@ -93,6 +93,6 @@ class RobustELMRegressor(RidgeRegressor, LayerVariant):
         max_iter = check_count("max_iter", self.max_iter)
         tol = check_number("tol", self.tol, above=0)
         layer = self._draw_layer(problem)
-        robust = fit_robust(layer, problem, threshold, max_iter, tol, self._seed())
+        robust = fit_robust(layer, problem, threshold, max_iter, tol, fixed_seed(self.random_state))
         self.scale_, self.trust_, self.n_iter_ = robust.scale, robust.trust, robust.n_iter
         return robust.fit

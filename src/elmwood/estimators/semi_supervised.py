@@ -113,19 +113,14 @@ class SemiSupervisedELMClassifier(ScoringClassifier, RidgeEstimator):
         everyone = self._labels(y, X.shape[0])
         known = everyone.codes >= 0
         labels = Labels(everyone.classes, everyone.codes[known])
-        coding, weights = (
-            ClassCoding.of(labels),
-            apply_class_weight(self.class_weight, labels, None),
-        )
+        coding = ClassCoding.of(labels)
+        weights = apply_class_weight(self.class_weight, labels, None)
         targets = coding.targets(labels.codes)
         problem = self._problem(X[np.flatnonzero(known)], targets, weights, wants_held_out=True)
 
         self.hidden_layer_ = layer_for(self, X, None)
-        layer, rng, workers = (
-            self.hidden_layer_._layer,
-            make_rng(self.random_state),
-            problem.workers,
-        )
+        layer, workers = self.hidden_layer_._layer, problem.workers
+        rng = make_rng(self.random_state)
         graph = graph_of(X, self.n_neighbors, self.affinity, scaling, rng, workers, known)
         if method == "laplacian":
             family = laplacian_family(layer, X, graph, workers)

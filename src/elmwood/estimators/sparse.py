@@ -7,7 +7,7 @@ from elmwood.engine.model import Fit, Problem
 from elmwood.estimators.base import RidgeClassifier
 from elmwood.estimators.docs import with_shared_docs
 from elmwood.estimators.kernel_elm import KernelEstimator
-from elmwood.variants.sparse import SparseRecipe
+from elmwood.variants.sparse import fit_sparse
 
 
 @with_shared_docs
@@ -79,8 +79,8 @@ class SparseELMClassifier(RidgeClassifier, KernelEstimator):
         self.verbose = verbose
 
     def _solve(self, problem: Problem) -> Fit:
-        recipe = SparseRecipe.check(self.kernel, self.gamma, self.scaling, self.degree, self.coef0)
         max_iter = check_count("max_iter", self.max_iter)
-        sparse = recipe.fit_hinge(problem, max_iter, check_number("tol", self.tol, at_least=1e-6))
+        tol = check_number("tol", self.tol, at_least=1e-6)
+        sparse = fit_sparse(self._recipe(), problem, max_iter, tol)
         self.support_, self.n_iter_ = sparse.support, sparse.n_iter
         return sparse.fit

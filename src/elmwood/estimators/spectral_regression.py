@@ -152,10 +152,8 @@ class SpectralRegression(Embedding, LayerEstimator):
             )
             links, default = graph.links, min(2, len(graph.rows) - 1)
             if labels is not None:
-                links, default = (
-                    link_codes(links, labels.codes[graph.rows]),
-                    len(labels.classes) - 1,
-                )
+                links = link_codes(links, labels.codes[graph.rows])
+                default = len(labels.classes) - 1
             self.graph_, self.graph_rows_ = links, graph.rows
             self.responses_ = graph_responses(links, wanted or default)
             nodes = X if len(graph.rows) == n_rows else X[graph.rows]
@@ -182,9 +180,8 @@ class SpectralRegression(Embedding, LayerEstimator):
 
     def _draw_layer(self, problem: Problem) -> Layer:
         n_rows, size = problem.X.shape[0], check_size("n_neurons", self.n_neurons)
-        size = size or min(
-            _SUPERVISED_NEURONS, n_rows // 2
-        )  # with no graph, there is time for more
+        # With no graph to build, there is time for more neurons than usual.
+        size = size or min(_SUPERVISED_NEURONS, n_rows // 2)
         supervised = isinstance(problem.Y, CodedRows)
         if self.hidden_layer is not None or not supervised or n_rows < max(4000, 2 * size):
             return super()._draw_layer(problem)

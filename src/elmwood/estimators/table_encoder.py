@@ -10,7 +10,15 @@ from sklearn.utils import Tags
 
 from elmwood.common.types import Array, Table
 from elmwood.estimators.base import Estimator, training
-from elmwood.tables.encoding import learn_encoding
+from elmwood.tables.encoding import Encoding, learn_encoding
+
+
+def adopt_encoding(estimator: Any, encoding: Encoding) -> None:
+    """Store an encoding in an estimator, with the number and names of its columns."""
+    estimator._encoding, estimator.n_features_in_ = encoding, len(encoding.columns)
+    vars(estimator).pop("feature_names_in_", None)
+    if encoding.named:
+        estimator.feature_names_in_ = np.array(encoding.names, dtype=object)
 
 
 class TableEncoder(TransformerMixin, Estimator):
@@ -37,7 +45,7 @@ class TableEncoder(TransformerMixin, Estimator):
     Examples
     --------
     >>> import polars as pl
-    >>> from elmwood.estimators.table_encoder import TableEncoder
+    >>> from elmwood import TableEncoder
     >>> table = pl.DataFrame({"age": [30, None, 50], "town": ["Ayr", "Ely", "Rye"]})
     >>> encoder = TableEncoder().fit(table)
     >>> encoder.get_feature_names_out().tolist()
@@ -45,6 +53,8 @@ class TableEncoder(TransformerMixin, Estimator):
     >>> encoder.transform(pl.DataFrame({"town": ["ELY"], "age": [None]}))
     array([[40.,  1.,  0.,  1.,  0.]])
     """
+
+    _encoding: Encoding
 
     def __init__(self, categorical: Sequence[str | int] | None = None) -> None:
         self.categorical = categorical
@@ -64,12 +74,7 @@ class TableEncoder(TransformerMixin, Estimator):
         -------
         self
         """
-        self._encoding = learn_encoding(X, self.categorical)
-        self.n_features_in_ = len(self._encoding.columns)
-        if self._encoding.named:
-            self.feature_names_in_ = np.array(self._encoding.names, dtype=object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
+        adopt_encoding(self, learn_encoding(X, self.categorical))
         return self
 
     def transform(self, X: Table) -> Array:

@@ -1,12 +1,9 @@
 """What the pruned, growing, robust and ranking estimators share."""
 
-from numbers import Integral
-
-from elmwood.common.memory import require_memory
-from elmwood.common.options import draw_seed, make_rng
 from elmwood.engine.model import Problem
+from elmwood.engine.solve import require_room_for_sums
 from elmwood.estimators.base import RidgeEstimator
-from elmwood.estimators.hidden_layer import HiddenLayer, copy_columns, layer_for
+from elmwood.estimators.hidden_layer import HiddenLayer, copy_columns, layer_for, stated_neurons
 from elmwood.features.layer import Layer
 
 
@@ -32,12 +29,5 @@ class LayerVariant(RidgeEstimator):
 
     def _draw_layer(self, problem: Problem) -> Layer:
         """Draw the layer that the parameters describe, if the sums over its neurons can be held."""
-        size = getattr(self.hidden_layer or self, "n_neurons", None)
-        if isinstance(size, Integral):
-            require_memory(48.0 * int(size) ** 2, f"A fit of {size:,} neurons", "Lower n_neurons.")
+        require_room_for_sums(stated_neurons(self))
         return layer_for(self, problem.X, problem.weights)._layer
-
-    def _seed(self) -> int:
-        """Return one seed for several fits that must draw alike."""
-        rng = make_rng(self.random_state)
-        return int(self.random_state) if isinstance(self.random_state, Integral) else draw_seed(rng)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from elmwood.backends.threads import Workers, split_rows
+from elmwood.common.matrices import middle_of
 from elmwood.common.types import Array
 from elmwood.engine.model import Model
 from elmwood.experts.cells import Partition
-from elmwood.experts.patch import Setting, middle_of
+from elmwood.experts.patch import Setting
 from elmwood.experts.recall import Recall
 from elmwood.experts.views import View
 from elmwood.features.kernels import Kernel

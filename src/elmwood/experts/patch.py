@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
+from elmwood.common.matrices import middle_of
 from elmwood.common.types import Array
 from elmwood.experts.effort import WIDE
 from elmwood.features.kernels import Kernel
@@ -80,8 +81,3 @@ class Patch:
             probe = Probe(probed, outputs, self.weights[probed], self.leaving[probed])
             (outputs,) = system.held_out(factor, probe)
         return Solution(kernel, system.solve(factor), outputs)
-
-
-def middle_of(points: Array) -> Array:
-    """Return a central point that no outlier moves."""
-    return np.median(points[:: 1 + len(points) // 64], axis=0)

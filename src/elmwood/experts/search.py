@@ -176,10 +176,8 @@ def tune(table: Table, view: View, kernel: str, cells: list[Array]) -> Trial:
 def _descend(error_at: Callable[[int], float], start: int, allowed: range) -> int:
     for direction in (1, -1):
         place = start
-        while place + direction in allowed and error_at(place + direction) < 0.997 * error_at(
-            place
-        ):
-            place += direction
+        while (step := place + direction) in allowed and error_at(step) < 0.997 * error_at(place):
+            place = step
         if place != start:
             return place
     return start

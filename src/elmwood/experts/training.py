@@ -19,7 +19,7 @@ from elmwood.experts.search import Table, Trial, blend, choose_view, tune
 from elmwood.experts.steps import fit_steps
 from elmwood.experts.views import View
 from elmwood.features.kernels import Kernel
-from elmwood.features.pilot import draw_pilot, subsample
+from elmwood.features.pilot import draw_by_weight, draw_pilot, subsample
 from elmwood.linalg.ridge import Readout
 
 _HELD_OUT_ROWS = 10_000
@@ -166,7 +166,7 @@ def _trial_cells(
 ) -> list[Array]:
     """Draw a few cells, favouring those whose targets vary, and keep a compact part of each."""
     variety = np.array([table.targets[rows, : table.n_outputs].var(axis=0).sum() for rows in cells])
-    drawn = np.argsort(rng.exponential(size=len(cells)) / (variety + 1e-12))[: effort.trial_cells]
+    drawn = draw_by_weight(variety + 1e-12, effort.trial_cells, rng)
     most = effort.trial_rows if len(drawn) > 1 else 3 * effort.trial_rows // 2
     parts = []
     for k in drawn:  # a part, not a thinner sample, since the best α depends on the density

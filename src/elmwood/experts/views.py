@@ -7,7 +7,7 @@ import numpy as np
 
 from elmwood.common.types import Array
 from elmwood.features.pilot import Pilot, quantiles
-from elmwood.features.scaler import Scaler
+from elmwood.features.scaler import Scaler, flag_columns
 
 _KNOTS = 256
 _FARTHEST = 1e4  # no row is placed farther out, so that none overflows or swamps a mean
@@ -38,13 +38,12 @@ class View:
         )
         if kind == "ranks":
             # A flag's two values end up one apart, as in the other views.
-            flags = ((rows == lowest) | (rows == highest)).all(axis=0)
+            flags = flag_columns(rows, lowest, highest)
             heights = (shares - 0.5) * np.where(flags, 2, np.sqrt(12))[:, None]
             return cls(kind, Scaler.of(pilot, None), weights, knots, heights)
         low, middle, high = knots[:, [_KNOTS // 6, _KNOTS // 2, -_KNOTS // 6]].T
-        spread = np.where(
-            high > low, (high - low) / 2, 1 / scaler.factor
-        )  # outliers do not move it
+        # Outliers do not move it.
+        spread = np.where(high > low, (high - low) / 2, 1 / scaler.factor)
         return cls(kind, Scaler(middle, 1 / np.maximum(spread, 1e-300)), weights)
 
     def __call__(self, rows: Array) -> Array:

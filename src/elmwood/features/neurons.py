@@ -9,6 +9,7 @@ from scipy import sparse
 from elmwood.common.matrices import (
     append_columns,
     column_ranges,
+    middle_of,
     row_products,
     scale_rows,
     squared_norms,
@@ -20,7 +21,7 @@ from elmwood.common.types import Array, Matrix
 from elmwood.features.activations import RADIAL, Activation, check_activations
 from elmwood.features.distances import lift_centres, squared_distances
 from elmwood.features.layer import Layer
-from elmwood.features.pilot import Pilot, draw_pilot
+from elmwood.features.pilot import Pilot, draw_by_weight, draw_pilot
 from elmwood.features.scaler import SCALINGS, Scaler
 
 INITS = ("auto", "gaussian", "uniform", "data")
@@ -132,7 +133,7 @@ def _pairs(pilot: Pilot, scaler: Scaler, count: int, rng: np.random.Generator) -
 
 def _centres(pilot: Pilot, scaler: Scaler, count: int, rng: np.random.Generator) -> Matrix:
     """Return different rows and, once they run out, points between two of them."""
-    centres = scaler(pilot.rows[pilot.draw(count, rng)])
+    centres = scaler(pilot.rows[draw_by_weight(pilot.weights, count, rng)])
     if missing := count - centres.shape[0]:
         start, end = _pairs(pilot, scaler, missing, rng)
         centres = stack_rows([centres, start + scale_rows(end - start, rng.uniform(size=missing))])
@@ -143,7 +144,7 @@ def _neighbour_distances(centres: Matrix) -> Array:
     """Return each centre's squared distance to its `_NEIGHBOUR`-th nearest fellow."""
     count, n_columns = centres.shape
     if not sparse.issparse(centres):
-        centres = centres - np.median(centres[:65], axis=0)
+        centres = centres - middle_of(centres)
     rank = min(_NEIGHBOUR, count - 1)
     distances = np.concatenate(
         [

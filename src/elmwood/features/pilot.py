@@ -24,10 +24,11 @@ class Pilot:
     rows: Matrix
     weights: Array
 
-    def draw(self, count: int, rng: np.random.Generator) -> Array:
-        """Return the positions of up to `count` different rows, drawn by weight."""
-        arrivals = np.log(rng.exponential(size=len(self.weights))) - np.log(self.weights)
-        return np.argsort(arrivals)[:count]
+
+def draw_by_weight(weights: Array, count: int, rng: np.random.Generator) -> Array:
+    """Return up to `count` different positions, drawn in proportion to their positive weights."""
+    arrivals = np.log(rng.exponential(size=len(weights))) - np.log(weights)
+    return np.argsort(arrivals)[:count]
 
 
 def subsample(n_rows: int, weights: Array | None, size: int, rng: np.random.Generator) -> Array:
@@ -75,7 +76,6 @@ def quantiles(column: Array, weights: Array, count: int) -> tuple[Array, Array]:
     shares = np.bincount(group, weights) / weights.sum()
     below = shares.cumsum()
     # The odd offset keeps a step from landing on a tie, where rounding would decide.
-    picked = np.searchsorted(below, np.linspace(0, 1, count) - 1e-9 * np.pi).clip(
-        max=len(values) - 1
-    )
+    levels = np.linspace(0, 1, count) - 1e-9 * np.pi
+    picked = np.searchsorted(below, levels).clip(max=len(values) - 1)
     return values[picked], (below - shares / 2)[picked]

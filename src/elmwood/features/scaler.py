@@ -48,7 +48,7 @@ class Scaler:
         # A constant column has no spread to divide by; its own size is the only unit there is.
         varies = ranges > 8 * np.finfo(float).eps * size
         if scaling == "auto":
-            flags = _flag_columns(rows, lowest, highest)
+            flags = flag_columns(rows, lowest, highest)
             measured = varies if sparse.issparse(rows) else varies & ~flags
             scaling = "common" if _share_a_unit(ranges[measured], ranges) else "standard"
             if scaling == "standard":
@@ -125,7 +125,7 @@ def _discount_outliers(pilot: Pilot, mean: Array, deviation: Array, suspects: Ar
             mean[column], deviation[column] = values[10], bulk
 
 
-def _flag_columns(rows: Matrix, lowest: Array, highest: Array) -> Array:
+def flag_columns(rows: Matrix, lowest: Array, highest: Array) -> Array:
     """Mark the columns that hold two values or, in sparse rows, mostly zeros."""
     if sparse.issparse(rows):
         return 2 * np.ravel((rows != 0).sum(axis=0)) < rows.shape[0]

@@ -56,12 +56,9 @@ def _routine(name: str) -> Callable[..., None]:
 def _call(name: str, *arguments: bytes | int | Array) -> int:
     """Call a routine on column-major arrays of one type, and return its status."""
     matrices = [each for each in arguments if isinstance(each, np.ndarray)]
-    for each in matrices:
-        if not each.flags.f_contiguous or (each.dtype, len(each)) != (
-            matrices[0].dtype,
-            len(matrices[0]),
-        ):
-            raise ValueError(f"{name} needs column-major arrays of one type and height.")
+    alike = len({(each.dtype, len(each)) for each in matrices}) == 1
+    if not (alike and all(each.flags.f_contiguous for each in matrices)):
+        raise ValueError(f"{name} needs column-major arrays of one type and height.")
     prefix = {"float32": "s", "float64": "d"}[matrices[0].dtype.name]
     numbers = [ctypes.c_int(each) if isinstance(each, int) else each for each in (*arguments, 0)]
     _routine(prefix + name)(*map(_pointer, numbers))

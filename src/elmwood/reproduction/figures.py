@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from elmwood.common.files import write_atomically
 from elmwood.reproduction.experiment import FLIP_RATES, SAMPLINGS, TITLES, Settings
 from elmwood.reproduction.statistics import Scores
 
@@ -65,5 +66,6 @@ def draw_figures(folder: Path, scores: Scores, settings: Settings) -> list[str]:
             ax = figure.add_subplot(rows, columns, k + 1)
             draw(ax, panel)
             ax.legend(fontsize="small")
-        figure.savefig(folder / file, dpi=100)
+        with write_atomically(folder / file) as picture:
+            figure.savefig(picture, format="png", dpi=100)
     return list(pictures)

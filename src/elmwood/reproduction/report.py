@@ -1,6 +1,7 @@
 """Writing the reproduction's tables as Markdown and CSV."""
 
 import csv
+import io
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from elmwood.common.files import write_atomically
 from elmwood.reproduction.experiment import (
     FLIP_RATES,
     PUBLISHED,
@@ -155,5 +157,7 @@ def _table(header: list[str], rows: Iterable[list[str]]) -> str:
 
 
 def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file, lineterminator="\n").writerows([header, *rows])
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([header, *rows])
+    with write_atomically(path) as file:
+        file.write(text.getvalue().encode())

@@ -6,7 +6,7 @@ from sklearn.decomposition import PCA
 from sklearn.neighbors import KDTree
 
 from elmwood.backends.threads import Workers, split_rows
-from elmwood.common.matrices import product_into
+from elmwood.common.matrices import middle_of, product_into
 from elmwood.common.types import Array, Matrix
 from elmwood.features.distances import lift_centres, lift_rows
 
@@ -24,7 +24,7 @@ def nearest_rows(rows: Matrix, count: int, workers: Workers) -> tuple[Array, Arr
         if rows.shape[1] <= _TREE_COLUMNS:
             distances, neighbours = KDTree(rows).query(rows, count + 1)
             return distances[:, 1:], neighbours[:, 1:]
-        rows = rows - np.median(rows[:: 1 + len(rows) // 64], axis=0)
+        rows = rows - middle_of(rows)
         if len(rows) * rows.size > _EXACT_SEARCH and rows.shape[1] > _COMPONENTS:
             rows = PCA(_COMPONENTS, copy=False, random_state=0).fit_transform(rows)
     n_rows = rows.shape[0]

@@ -11,7 +11,7 @@ from elmwood.engine.coding import CodedRows
 from elmwood.engine.model import Fit, Problem
 from elmwood.engine.solve import fit_features
 from elmwood.features.neurons import LayerRecipe
-from elmwood.features.pilot import subsample
+from elmwood.features.pilot import draw_by_weight, subsample
 from elmwood.linalg.ridge import Readout
 from elmwood.spectral.responses import contrasts, signs_of
 
@@ -29,7 +29,7 @@ def hard_rows(problem: Problem, count: int, scaling: str | None, rng: np.random.
     layer = LayerRecipe.check(_FIRST_NEURONS, "gaussian", "auto", scaling, 1.0).draw(X, None, rng)
     first = fit_features(layer, Problem(X, Y, workers=problem.workers), rng)
     errors = squared_norms(first.model.outputs(X, problem.workers) - Y) + 1e-300
-    return np.sort(rows[np.argsort(rng.exponential(size=len(rows)) / errors)[:count]])
+    return np.sort(rows[draw_by_weight(errors, count, rng)])
 
 
 def regress_on_classes(

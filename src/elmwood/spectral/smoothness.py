@@ -13,7 +13,7 @@ from elmwood.common.memory import require_memory
 from elmwood.common.types import Array, Matrix
 from elmwood.engine.distinct import distinct_rows
 from elmwood.engine.model import Fit, HeldOut, Model, Problem
-from elmwood.engine.solve import fit_features, solve_dual
+from elmwood.engine.solve import fit_features, precisions_for, solve_dual
 from elmwood.features.maps import FeatureMap
 from elmwood.linalg.ridge import Readout
 from elmwood.spectral.landmarks import RowGraph
@@ -55,7 +55,7 @@ def _on_graph(
         f"A graph penalty on {n_rows:,} rows and {size:,} neurons",
         "Lower n_neurons.",
     )
-    precision = "float64" if n_rows * size**2 < 5e9 else "float32"
+    precision = precisions_for("auto", n_rows, size)[0]
     hidden = features_of(layer, X[graph.rows], precision, workers)
     mean = hidden.mean(axis=0, dtype=float)
     hidden -= mean.astype(precision)
@@ -115,9 +115,8 @@ def spectral_family(
     count = min(_RESPONSES_PER_CLASS * n_classes, len(graph.rows) - 1)
     responses, nodes = graph_responses(graph.links, count), X[graph.rows]
     embedding = fit_features(layer, Problem(nodes, responses, workers=workers), rng).model.readout
-    spread = features_of(layer, nodes[:: 1 + len(responses) // 1000], "float64", workers).var(
-        axis=0
-    )
+    few = nodes[:: 1 + len(responses) // 1000]
+    spread = features_of(layer, few, "float64", workers).var(axis=0)
     # The smoother a response, the more it weighs. Its roughness is 1 − λ.
     roughness = np.maximum(1 - row_products(responses.T, (graph.links @ responses).T), 1e-12)
     shares = 1 / (roughness + 0.1 * roughness[min(n_classes, count) - 1])

@@ -11,14 +11,14 @@ from elmwood.backends.rows import features_of
 from elmwood.backends.threads import Workers
 from elmwood.engine.coding import ClassCoding
 from elmwood.engine.model import Fit, Model
-from elmwood.engine.solve import overflow_error, precisions_for, sound_factor
+from elmwood.engine.solve import overflow_error, precisions_for, require_room_for_sums, sound_factor
 from elmwood.features.layer import Layer
 from elmwood.linalg.factors import Cholesky
 from elmwood.linalg.penalty import PenaltyPath
 from elmwood.linalg.recursion import Recursion
 from elmwood.streaming.batch import Batch, Settings, appended
 from elmwood.streaming.copies import sketch_of
-from elmwood.streaming.sums import Sums, require_room_for_sums
+from elmwood.streaming.sums import Sums
 
 MOST_WAITING = 128  # rows that may wait outside the sums, and reach the solution by low rank
 GROWTH = 0.25  # the share of new rows at which α and the temperature are chosen again
@@ -124,7 +124,7 @@ class Stream:
 
     def _with_sums_of(self, batch: Batch, workers: Workers) -> "Stream":
         size, settings, forgetting = self.layer.n_features, self.settings, self.settings.forgetting
-        require_room_for_sums(self.layer)
+        require_room_for_sums(size)
         precisions = precisions_for(settings.precision, len(batch), size)
         precisions = precisions[-1:] if self.needs_float64 else precisions
         checked = self.checked_rows

@@ -8,7 +8,6 @@ import numpy as np
 
 from elmwood.backends.rows import features_of, sum_over_rows
 from elmwood.backends.threads import Workers
-from elmwood.common.memory import require_memory
 from elmwood.common.types import Array
 from elmwood.engine.coding import ClassCoding
 from elmwood.engine.distinct import distinct_rows
@@ -23,12 +22,6 @@ from elmwood.streaming.copies import merge_sketches, novel_rows, sketch_of
 
 SAMPLE_ROWS = 1000  # rows that a classifier keeps, to calibrate its probabilities
 _FEWEST_TO_CALIBRATE = 200
-
-
-def require_room_for_sums(layer: Layer) -> None:
-    """Refuse a layer whose sums cannot be held, merged and solved."""
-    size = layer.n_features
-    require_memory(48.0 * size**2, f"Keeping the sums of {size:,} neurons", "Lower n_neurons.")
 
 
 @dataclass(frozen=True, eq=False)

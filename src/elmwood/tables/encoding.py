@@ -80,6 +80,14 @@ class Encoding:
         """For each feature, the position of the column that it comes from."""
         return np.repeat(np.arange(len(self.columns)), [len(c.features()) for c in self.columns])
 
+    def pooled(self, slopes: Array) -> Array:
+        """Return each column's share of its features' slopes.
+
+        They add as variances do, or a column would gain just by having many categories.
+        """
+        lengths = np.sqrt(np.bincount(self.sources, np.square(slopes), len(self.columns)))
+        return lengths / lengths.sum()
+
     def describe(self) -> dict[str, str]:
         """Say in one line how each column is read."""
         return {column.name: column.describe() for column in self.columns}

@@ -14,7 +14,7 @@ from elmwood.backends.threads import Workers, split_rows
 from elmwood.common.types import Array, Matrix
 from elmwood.engine.distinct import distinct_rows
 from elmwood.engine.model import Fit, Model, Problem
-from elmwood.engine.solve import PROBE_ROWS
+from elmwood.engine.solve import PROBE_ROWS, overflow_error, overflowed
 from elmwood.features.maps import FeatureMap
 from elmwood.linalg.factors import factorise
 from elmwood.linalg.penalty import leave_one_out_path
@@ -66,9 +66,8 @@ def fit_ranking(
             values[here] = features_of(within, probed[here, None], "float64", workers)
     assert moments is not None
     system = Primal.of(moments, fit_intercept=False)
-    if not (np.isfinite(system.norm) and np.isfinite(moments.scatter.diagonal()).all()):
-        raise ValueError("The features or the scores are not finite once squared. Rescale them.")
-
+    if overflowed(system, moments):
+        raise overflow_error("float64")
     alpha, path = problem.penalty, None
     if not isinstance(alpha, float):
         # A row that leaves moves its query's mean too: it lies this much further from the rest.

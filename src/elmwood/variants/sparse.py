@@ -1,7 +1,6 @@
 """A kernel model under the hinge loss, which keeps only its support rows."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,12 +9,10 @@ from sklearn.exceptions import ConvergenceWarning
 from elmwood.backends.rows import features_of
 from elmwood.backends.threads import Workers
 from elmwood.common.types import Array, Matrix
-from elmwood.engine.distinct import DistinctRows, distinct_rows
+from elmwood.engine.distinct import distinct_rows
 from elmwood.engine.kernel import KernelRecipe
 from elmwood.engine.model import Fit, Model, Problem
 from elmwood.engine.solve import CALIBRATION_ROWS, dual_path
-from elmwood.features.kernels import KernelMap, PrecomputedMap
-from elmwood.features.maps import FeatureMap
 from elmwood.linalg.ridge import Readout
 from elmwood.variants.hinge import Hinge, KernelRows, solve_hinge, solver_bytes
 
@@ -33,72 +30,56 @@ class SparseFit:
     n_iter: int
 
 
-class SparseRecipe(KernelRecipe):
-    """A kernel, scaled and tuned as the exact model's is, but fitted under the hinge loss."""
+def fit_sparse(recipe: KernelRecipe, problem: Problem, max_iter: int, tol: float) -> SparseFit:
+    """Minimise ``Σ weight · max(0, 1 − y f(x)) + α‖f‖² / 2`` for each column of ±1 targets."""
+    X, workers = problem.X, problem.workers
+    if problem.penalty is not None and np.min(problem.penalty) == 0:
+        raise ValueError("alpha must be above 0 under the hinge loss. Try 0.01, or less.")
+    rng = np.random.default_rng(0)
+    distinct = distinct_rows(X, problem.Y, problem.weights, X.shape[0], rng, workers)
+    if problem.penalty is None:
+        problem = replace(problem, penalty=_CANDIDATES * distinct.weights.mean())
+    centred_on = recipe.maps(problem, distinct, rng)
+    rows: Matrix = X if len(distinct) == X.shape[0] else X[distinct.indices]
+    alpha, path = problem.penalty, None
+    if not isinstance(alpha, float):
+        # The squared loss gives exact leave-one-out errors, and its α is on the same scale.
+        kept, few = distinct.sample(_PENALTY_ROWS, rng)
+        matrix = features_of(centred_on(kept), rows[kept], "float64", workers)
+        path = dual_path(matrix, problem, few)
+        alpha = path.best
 
-    def fit_hinge(self, problem: Problem, max_iter: int, tol: float) -> SparseFit:
-        """Minimise ``Σ weight · max(0, 1 − y f(x)) + α‖f‖² / 2`` for each column of ±1 targets."""
-        X, workers = problem.X, problem.workers
-        if problem.penalty is not None and np.min(problem.penalty) == 0:
-            raise ValueError("alpha must be above 0 under the hinge loss. Try 0.01, or less.")
-        rng = np.random.default_rng(0)
-        distinct = distinct_rows(X, problem.Y, problem.weights, X.shape[0], rng, workers)
-        if problem.penalty is None:
-            problem = replace(problem, penalty=_CANDIDATES * distinct.weights.mean())
-        centred_on = self._maps(problem, distinct, rng)
-        rows: Matrix = X if len(distinct) == X.shape[0] else X[distinct.indices]
-        alpha, path = problem.penalty, None
-        if not isinstance(alpha, float):
-            # The squared loss gives exact leave-one-out errors, and its α is on the same scale.
-            kept, few = distinct.sample(_PENALTY_ROWS, rng)
-            matrix = features_of(centred_on(kept), rows[kept], "float64", workers)
-            path = dual_path(matrix, problem, few)
-            alpha = path.best
+    n_outputs = problem.Y.shape[1]
+    # The threads and the progress bar go to the outputs or, if there is only one, to its rows.
+    outer, inner = workers, Workers(1)
+    if n_outputs == 1:
+        outer, inner = Workers(workers.n_jobs), workers
+    kernel = KernelRows(rows, centred_on, Workers(inner.n_jobs))
+    targets, upper = problem.Y[distinct.indices], distinct.weights / alpha
+    kept, few = distinct.sample(CALIBRATION_ROWS, rng)
 
-        n_outputs = problem.Y.shape[1]
-        # The threads and the progress bar go to the outputs or, if there is only one, to its rows.
-        outer, inner = workers, Workers(1)
-        if n_outputs == 1:
-            outer, inner = Workers(workers.n_jobs), workers
-        kernel = KernelRows(rows, centred_on, Workers(inner.n_jobs))
-        targets, upper = problem.Y[distinct.indices], distinct.weights / alpha
-        kept, few = distinct.sample(CALIBRATION_ROWS, rng)
+    def solve(output: int) -> tuple[Hinge, Array]:
+        hinge = solve_hinge(kernel, targets[:, output], upper, max_iter, tol, inner.verbose)
+        return hinge, hinge.held_out(kernel, kept)
 
-        def solve(output: int) -> tuple[Hinge, Array]:
-            hinge = solve_hinge(kernel, targets[:, output], upper, max_iter, tol, inner.verbose)
-            return hinge, hinge.held_out(kernel, kept)
-
-        n_bytes = solver_bytes(len(distinct))
-        try:
-            solved = outer.map(solve, range(n_outputs), "Fitting", bytes_each=n_bytes)
-        except np.linalg.LinAlgError:
-            raise ValueError(
-                f"The kernel {self.kernel.name!r} is not positive semi-definite on these rows, as "
-                'the hinge loss needs. Use another, such as "rbf", or KernelELMClassifier.'
-            ) from None
-        hinges, outputs = zip(*solved, strict=True)
-        if not all(hinge.converged for hinge in hinges):
-            warnings.warn(
-                f"The hinge loss had not converged after {max_iter} working sets. "
-                "Raise max_iter, tol or alpha.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
-        coef = np.column_stack([hinge.coef for hinge in hinges])
-        support = np.flatnonzero(coef.any(axis=1))
-        model = Model(centred_on(support), Readout(coef[support], coef.sum(axis=0)), "float64")
-        fit = Fit(model, alpha, path, few.held_out(np.column_stack(outputs)))
-        return SparseFit(fit, distinct.indices[support], max(hinge.n_iter for hinge in hinges))
-
-    def _maps(
-        self, problem: Problem, distinct: DistinctRows, rng: np.random.Generator
-    ) -> Callable[[Array], FeatureMap]:
-        """Return a function from positions among the distinct rows to the map centred on them."""
-        X, indices = problem.X, distinct.indices
-        if self.kernel.name == "precomputed":
-            if X.shape[0] != X.shape[1]:
-                raise ValueError(f"A precomputed kernel must be square; got the shape {X.shape}.")
-            return lambda places: PrecomputedMap(indices[places])
-        scaler = self._scaler(problem, rng)
-        kernel = self._with_width(problem, scaler, distinct, rng)
-        return lambda places: KernelMap(scaler, scaler(X[indices[places]]), kernel)
+    n_bytes = solver_bytes(len(distinct))
+    try:
+        solved = outer.map(solve, range(n_outputs), "Fitting", bytes_each=n_bytes)
+    except np.linalg.LinAlgError:
+        raise ValueError(
+            f"The kernel {recipe.kernel.name!r} is not positive semi-definite on these rows, as "
+            'the hinge loss needs. Use another, such as "rbf", or KernelELMClassifier.'
+        ) from None
+    hinges, outputs = zip(*solved, strict=True)
+    if not all(hinge.converged for hinge in hinges):
+        warnings.warn(
+            f"The hinge loss had not converged after {max_iter} working sets. "
+            "Raise max_iter, tol or alpha.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    coef = np.column_stack([hinge.coef for hinge in hinges])
+    support = np.flatnonzero(coef.any(axis=1))
+    model = Model(centred_on(support), Readout(coef[support], coef.sum(axis=0)), "float64")
+    fit = Fit(model, alpha, path, few.held_out(np.column_stack(outputs)))
+    return SparseFit(fit, distinct.indices[support], max(hinge.n_iter for hinge in hinges))

@@ -17,7 +17,7 @@ from elmwood.tables.reader import OpenTable
 from elmwood.tables.readings import TableReading
 from elmwood.workflow.dataset import Roles, load, survey
 from elmwood.workflow.labels import learn_classes, positions, tally
-from elmwood.workflow.models import PARAMETERS, settings_of, silenced, targets_of
+from elmwood.workflow.models import as_parameters, settings_of, silenced, targets_of
 from elmwood.workflow.prediction import Wanted, predict, require_task
 from elmwood.workflow.task import FEW_NUMBERS
 
@@ -38,7 +38,7 @@ def learn_map(
         _refuse_amounts(table, reading, roles.target)
     data = load(table, reading, roles, notes, unlabelled=True)
     kind = UnsupervisedELM if method == "us-elm" else SpectralRegression
-    estimator = kind(**{PARAMETERS.get(name, name): value for name, value in options.items()})
+    estimator = kind(**as_parameters(options))
     setting = "unsupervised"
     if data.labels is None:
         estimator.fit(data.examples.X)

@@ -15,9 +15,8 @@ _FEWEST_ROWS = 100
 
 
 def own_importances(estimator: Any, encoding: Encoding) -> dict[str, float]:
-    """Add up, for each column, the importances that an estimator gives its features."""
-    totals = np.bincount(encoding.sources, estimator.feature_importances_, len(encoding.columns))
-    return _shares(totals, encoding)
+    """Pool, for each column, the importances that an estimator gives its features."""
+    return _shares(encoding.pooled(estimator.feature_importances_), encoding)
 
 
 def shuffled_importances(

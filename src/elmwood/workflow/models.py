@@ -27,8 +27,12 @@ MODELS: dict[str, tuple[str | None, str | None, tuple[str, ...]]] = {
     "sparse": ("SparseELMClassifier", None, (*_KERNEL, "max_iter")),
 }
 
-# The options whose parameter has another name.
-PARAMETERS = {name: f"n_{name}" for name in ("neurons", "samples", "neighbors", "components")}
+_COUNTS = ("neurons", "samples", "neighbors", "components")
+
+
+def as_parameters(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Name the command's options as the estimators do."""
+    return {f"n_{name}" if name in _COUNTS else name: value for name, value in options.items()}
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ class Recipe:
 
     def build(self, labels: Array | None, class_rows: Mapping[str, int] | None) -> Any:
         """Return the estimator: a classifier of `labels`, or a regressor if there are none."""
-        options = {PARAMETERS.get(name, name): value for name, value in self.options.items()}
+        options = as_parameters(self.options)
         if self.class_weight and (labels is None or class_rows is None):
             raise ValueError(
                 "--class-weight needs classes. Use --task classification, or --weight."

@@ -10,7 +10,7 @@ from elmwood.estimators.markov_sampler import MarkovSampler
 from elmwood.tables.options import Note
 from elmwood.tables.reader import OpenTable
 from elmwood.workflow.dataset import Roles, load, survey
-from elmwood.workflow.models import PARAMETERS, targets_of
+from elmwood.workflow.models import as_parameters, targets_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +32,7 @@ def pick_rows(table: OpenTable, roles: Roles, options: dict[str, Any], notes: li
     names = [name for name in table.names if name in wanted]
     data = load(table, reading, replace(roles, keep=names), notes)
     pilot = ELMRegressor() if data.labels is None else ELMClassifier()
-    sampler = MarkovSampler(
-        estimator=pilot, **{PARAMETERS.get(k, k): v for k, v in options.items()}
-    )
+    sampler = MarkovSampler(estimator=pilot, **as_parameters(options))
     sampler.fit(data.examples.X, targets_of(data.examples, data.labels))
     chunk = data.chunk.take(sampler.sample_indices_)
     spelled = chunk.exact[names]
