@@ -9,6 +9,11 @@ from sklearn.base import BaseEstimator
 
 import elmwood
 from elmwood.cli import app
+from elmwood.cli.embed import Mapping, Method
+from elmwood.cli.fit import Effort, Model
+from elmwood.cli.options import Task
+from elmwood.cli.sample import Energy
+from elmwood.estimators.table_model import TableModel
 
 HERE = Path(__file__).parent
 
@@ -32,21 +37,29 @@ def members(prefix, module):
             yield f"{prefix}.{name}", value
 
 
+def attribute_lines(name, kind):
+    for attribute in (each for each in dir(kind) if not each.startswith("_")):
+        member = inspect.getattr_static(kind, attribute)
+        if isinstance(member, property):
+            yield f"{name}.{attribute}"
+        elif inspect.isfunction(member) and member.__module__.startswith("elmwood"):
+            yield from signature_lines(f"{name}.{attribute}", member)
+
+
 def public_lines():
     for name, value in members("elmwood", elmwood):
         yield from signature_lines(name, value) if callable(value) else [name]
         if isinstance(value, type) and issubclass(value, BaseEstimator):
-            for attribute in dir(value):
-                member = inspect.getattr_static(value, attribute)
-                if attribute.startswith("_"):
-                    continue
-                if isinstance(member, property):
-                    yield f"{name}.{attribute}"
-                elif inspect.isfunction(member) and member.__module__.startswith("elmwood"):
-                    yield from signature_lines(f"{name}.{attribute}", member)
+            yield from attribute_lines(name, value)
+            fitted = re.findall(r"^ *(\w+_) : ", value.__doc__, re.M)
+            yield from (f"{name}.{attribute}" for attribute in fitted)
+    yield from (f"the command's model.{field}" for field in ("model", "report"))
+    yield from attribute_lines("the command's model", TableModel)
     for name, command in typer.main.get_command(app).commands.items():
         for option in command.params:
             yield from (f"elmwood {name} {flag}" for flag in option.opts + option.secondary_opts)
+    for choices in (Model, Effort, Method, Mapping, Energy, Task):
+        yield from (f"the command's {choices.__name__}: {choice}" for choice in choices)
 
 
 def test_the_public_interface_is_the_pinned_one():

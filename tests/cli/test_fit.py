@@ -192,3 +192,12 @@ def test_a_tiny_table_still_gives_a_model(run, model):
     Path("t.csv").write_text("x,y\n1,a\n2,b\n")
     run(f"fit t.csv -t y --model {model}")
     assert len(run("predict model.elm t.csv").table) == 2
+
+
+def test_a_rare_class_that_is_missed_gets_a_remedy(run, refusal, rng):
+    x = rng.normal(size=600).round(3)
+    sold = np.where(x + rng.normal(size=600) > 1.8, "yes", "no")
+    pl.DataFrame({"x": x, "sold": sold}).write_csv("t.csv")
+    assert "'yes' is rare" in run("fit t.csv -t sold --effort fast").err
+    assert "Any other --model" in refusal("export model.elm")
+    assert "rare" not in run("fit t.csv -t sold --effort fast --class-weight balanced").err

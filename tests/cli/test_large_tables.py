@@ -125,3 +125,59 @@ def test_a_refused_or_interrupted_update_leaves_the_file(run, refusal, grader, h
 def test_only_an_elm_can_be_updated(run, refusal, homes):
     assert not run("fit train.csv -t price --model kernel --json").json["updatable"]
     assert "--model elm" in refusal("fit --update model.elm test.csv")
+
+
+def drifting(rng, n_rows):
+    x, hour = rng.normal(size=n_rows).round(4), np.arange(n_rows)
+    return pl.DataFrame({"hour": hour, "x": x, "y": np.where(hour < n_rows / 2, x, -x)})
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_forgetting_weighs_the_rows_by_their_age(run, rng, request, chunked):
+    if chunked:
+        request.getfixturevalue("small_memory")
+    (table := drifting(rng, 4000)).write_csv("t.csv")
+    flags = f"{ELM} --alpha 0.1 --time hour --drop hour --forgetting 0.998"
+    report = run(f"fit t.csv -t y {flags} --json").json
+    assert (report["settings"]["forgetting"], report["read_in_chunks"]) == (0.998, chunked)
+    model = elmwood.load("model.elm")
+    X, ages = model.features(table), np.arange(4000)[::-1]
+    batch = elmwood.ELMRegressor(hidden_layer=model.model.hidden_layer_, alpha=0.1)
+    expected = batch.fit(X, table["y"], 0.998**ages).predict(X)
+    np.testing.assert_allclose(model.predict(table), expected, atol=1e-6)
+
+
+def test_an_update_may_start_to_forget(run, rng):
+    table = drifting(rng, 2000)
+    table[:1000].write_csv("old.csv")
+    table[1000:].write_csv("new.csv")
+    run(f"fit old.csv -t y --drop hour {ELM}")
+    run("fit --update model.elm new.csv -o remembers.elm")
+    run("fit --update model.elm new.csv --forgetting 0.995")
+    assert run("evaluate remembers.elm new.csv --json").json["r2"] < 0.2
+    assert run("evaluate model.elm new.csv --json").json["r2"] > 0.95
+
+
+def test_forgetting_needs_the_oldest_rows_first(refusal, rng):
+    drifting(rng, 200).reverse().write_csv("t.csv")
+    assert "--time" in refusal(f"fit t.csv -t y {ELM} --forgetting 0.99")
+    assert "oldest first" in refusal(f"fit t.csv -t y {ELM} --forgetting 0.99 --time hour")
+    assert "--model elm" in refusal("fit t.csv -t y --forgetting 0.99 --time hour")
+
+
+def test_an_update_names_the_column_that_has_left_its_range(run, rng):
+    table = drifting(rng, 2000).with_columns(town=rng.choice(["Ayr", "Ely", "Rye"], 2000))
+    table["town", "hour", "x", "y"][:300].write_csv("old.csv")
+    table[1000:].write_csv("new.csv")
+    run(f"fit old.csv -t y {ELM}")
+    (warning,) = run("fit --update model.elm new.csv").err.splitlines()
+    assert warning.startswith("warning: In 'hour', most new rows")
+
+
+def test_an_exported_elm_file_is_small_and_predicts_alike(run, refusal, pricer):
+    run("fit --update price.elm test.csv")
+    run("export price.elm -o small.elm")
+    assert Path("small.elm").stat().st_size < Path("price.elm").stat().st_size / 10
+    assert run("predict small.elm test.csv").out == run("predict price.elm test.csv").out
+    assert run("inspect small.elm --json").json["updatable"] is False
+    assert "cannot take more rows" in refusal("fit --update small.elm test.csv")

@@ -180,3 +180,12 @@ def test_awkward_tables_give_sensible_models(case):
 def test_gaps_in_the_target_are_counted(wave):
     with pytest.raises(ValueError, match="in 3 places"):
         regressor().fit(wave[0], np.append([np.nan] * 3, wave[1][3:]))
+
+
+def test_a_column_gains_no_importance_from_having_many_categories(rng):
+    table = pd.DataFrame({"x": rng.normal(size=400), "town": rng.integers(30, size=400)})
+    table["town"] = "t" + table.town.astype(str)
+    y = table.x + rng.normal(size=400)
+    model = AutoELMRegressor("fast", random_state=0).fit(table, y)
+    assert model.feature_importances_.sum() == pytest.approx(1)
+    assert model.feature_importances_[0] > 0.6

@@ -115,3 +115,11 @@ def test_very_wide_sparse_rows_give_the_same_outputs_as_their_dense_form(activat
     layer = HiddenLayer(80, activation=activation, init="data", random_state=0).fit(X)
     assert sparse.issparse(layer._layer.weights)
     assert_allclose(layer.transform(X), layer.transform(X.toarray()), atol=1e-12)
+
+
+@pytest.mark.parametrize("offset", [0, 10, 10_000])
+@pytest.mark.parametrize("shape", [(9000, 40), (3000, 100)])
+def test_float32_rows_lose_no_digits_to_their_offset(rng, offset, shape):
+    X = (rng.normal(size=shape) + offset).astype(np.float32)
+    layer = HiddenLayer(150, activation=("tanh", "gaussian"), random_state=0).fit(X)
+    np.testing.assert_allclose(layer.transform(X), layer.transform(X.astype(float)), atol=1e-5)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg
+from scipy.optimize import nnls
 from scipy.sparse.csgraph import laplacian
 from sklearn.datasets import load_wine, make_blobs, make_moons
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -18,6 +19,7 @@ from elmwood import (
     UnsupervisedELM,
 )
 from elmwood.spectral import graph_responses, neighbor_graph
+from elmwood.spectral.smoothness import STRENGTHS
 
 MAPPINGS = ["elm", "kernel", "linear"]
 
@@ -212,3 +214,25 @@ def test_minus_one_is_a_class_if_it_must_be(blobs):
     assert model.classes_.tolist() == [-1, 1]
     names = np.array(["a", "b", "c", -1], dtype=object)[with_few_labels(blobs[1])]
     assert model.fit(blobs[0], names).classes_.tolist() == ["a", "b", "c"]
+
+
+def test_minus_one_that_an_unsigned_type_has_wrapped_is_refused(blobs):
+    wrapped = with_few_labels(blobs[1]).astype(np.uint8)
+    with pytest.raises(ValueError, match="unlabeled=255"):
+        SemiSupervisedELMClassifier().fit(blobs[0], wrapped)
+    model = SemiSupervisedELMClassifier(unlabeled=255).fit(blobs[0], wrapped)
+    assert model.classes_.tolist() == [0, 1, 2]
+
+
+def test_an_automatic_smoothness_averages_the_fits_of_fixed_ones(blobs):
+    X, few = blobs[0], with_few_labels(blobs[1])
+
+    def outputs(smoothness):
+        model = SemiSupervisedELMClassifier(smoothness=smoothness, alpha=0.1, random_state=0)
+        return model.fit(X, few).decision_function(X).ravel()
+
+    fixed = np.column_stack([outputs(each) for each in STRENGTHS])
+    shares, residual = nnls(fixed, outputs("auto"))
+    assert residual < 1e-6
+    assert shares.sum() == pytest.approx(1)
+    assert shares.max() < 0.9

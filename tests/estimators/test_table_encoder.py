@@ -10,9 +10,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from elmwood import ELMRegressor
 from elmwood.estimators.table_encoder import TableEncoder
 from elmwood.tables.encoding import learn_encoding
 
@@ -168,3 +170,10 @@ def test_the_fitted_state_is_plain_data(columns):
         return type(value) in (bool, int, float, str, type(None))
 
     assert is_plain(learn_encoding(pd.DataFrame(columns)))
+
+
+def test_a_forecast_holds_the_trend_at_the_last_date_known():
+    days = pd.date_range("2024-01-01", periods=1200)
+    table, y = pd.DataFrame({"day": days}), np.minimum(np.arange(1200), 280) / 28
+    model = make_pipeline(TableEncoder(), ELMRegressor(random_state=0)).fit(table[:300], y[:300])
+    assert_allclose(model.predict(table[300:]), 10, atol=0.2)

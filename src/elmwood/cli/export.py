@@ -1,7 +1,7 @@
 """``elmwood export``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -19,29 +19,40 @@ def export(
     json: flags.Json = False,
     quiet: flags.Quiet = False,
 ) -> None:
-    """Write a model as ONNX, to run without Python.
+    """Write a model to ship: as ONNX, to run without Python, or as a small .elm file.
 
-    The graph has an input for each raw column, and encodes them itself.
+    The graph has an input for each raw column, and encodes them itself. An output that ends in
+    .elm predicts as the model does, but leaves out what fit --update needs.
 
     \b
     Examples:
       elmwood fit train.csv --target price --model elm -o model.elm
       elmwood export model.elm -o model.onnx
+      elmwood export model.elm -o small.elm
     """  # noqa: D301
     import elmwood
-    from elmwood.common.files import write_atomically
     from elmwood.tables.names import listed
 
     loaded = elmwood.load(model)
     path = checked_file(output or model.with_suffix(".onnx"), model)
-    try:
-        exported = elmwood.to_onnx(loaded)
-    except TypeError as refusal:
-        raise ValueError(refusal) from None
+    if path.suffix.lower() == ".elm":
+        elmwood.save(loaded, path, resumable=False)
+        ends = {}
+    else:
+        ends = _write_onnx(loaded, path)
+    if json:
+        show_json({"output": str(path), **ends})
+    details = "".join(f" {end.title()}: {listed(names, 20)}." for end, names in ends.items())
+    Console(quiet).say(f"Wrote {path}, of {path.stat().st_size:,} bytes.{details}")
+
+
+def _write_onnx(model: Any, path: Path) -> dict[str, list[str]]:
+    """Write the graph, and return the names of its inputs and outputs."""
+    from elmwood import to_onnx
+    from elmwood.common.files import write_atomically
+
+    exported = to_onnx(model)
     with write_atomically(path) as file:
         file.write(exported.SerializeToString())
-    graph = exported.graph
-    inputs, outputs = ([each.name for each in ends] for ends in (graph.input, graph.output))
-    if json:
-        show_json({"output": str(path), "inputs": inputs, "outputs": outputs})
-    Console(quiet).say(f"Wrote {path}. Inputs: {listed(inputs, 20)}. Outputs: {listed(outputs)}.")
+    ends = {"inputs": exported.graph.input, "outputs": exported.graph.output}
+    return {end: [each.name for each in tensors] for end, tensors in ends.items()}

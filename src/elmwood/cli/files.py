@@ -55,7 +55,7 @@ def check_picture(path: Path | None, *others: str | Path | None) -> None:
     if checked_file(path, *others).suffix.lower() not in _PICTURES:
         raise ValueError(f"--plot must name a .png, .svg or .pdf file; got {path}.")
     if not find_spec("matplotlib"):
-        raise ImportError("--plot needs Matplotlib: pip install 'elmwood[plot]'")
+        raise ImportError("--plot needs Matplotlib: pip install matplotlib")
 
 
 @contextmanager

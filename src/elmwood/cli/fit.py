@@ -65,6 +65,14 @@ def fit(
     alpha: Annotated[
         float | None, Option(min=0, metavar="X", help="The penalty. [default: by leave-one-out]")
     ] = None,
+    forgetting: Annotated[
+        float | None,
+        Option(
+            metavar="X",
+            callback=flags.factor,
+            help="For elm: each row fades the earlier ones by this, such as 0.999. [default: 1]",
+        ),
+    ] = None,
     kernel: Annotated[
         str | None, Option(metavar="NAME", help="Such as rbf, matern, laplacian or linear.")
     ] = None,
@@ -90,7 +98,7 @@ def fit(
       elmwood fit train.csv --target price -o model.elm
       elmwood fit visits.xlsx --target outcome --group patient --class-weight balanced
       elmwood fit huge.parquet --target last --model elm
-      elmwood fit --update model.elm more.csv
+      elmwood fit --update model.elm more.csv --forgetting 0.999
     """  # noqa: D301
     path = checked_file(output or update or Path("model.elm"), table)
     columns = flags.given(task=task, drop=drop, categorical=categorical, weight=weight)
@@ -99,6 +107,7 @@ def fit(
     tuning |= flags.given(activation=activation, kernel=kernel, gamma=gamma, samples=samples)
     tuning |= flags.given(balance=balance, neighbors=neighbors, max_iter=max_iter)
     console, renamed = Console(quiet), flags.pairs(relabel, "--relabel")
+    shown = console.shows_progress
 
     from elmwood import save
     from elmwood.workflow import fitting, updating
@@ -114,10 +123,10 @@ def fit(
         with console.opened(table, reading, old.reading) as rows:
             if target and old.target and rows.find(target) != rows.find(old.target.name):
                 raise ValueError(f"The model's target is {old.target.name!r}. Leave out --target.")
-            fitted = updating.update(old, rows, renamed, console.notes, console.shows_progress)
+            fitted = updating.update(old, rows, renamed, console.notes, forgetting, shown)
     else:
-        weights = _class_weights(class_weight)
-        recipe = Recipe(str(model or "auto"), tuning, weights, seed, jobs, console.shows_progress)
+        weights, tuning = _class_weights(class_weight), tuning | flags.given(forgetting=forgetting)
+        recipe = Recipe(str(model or "auto"), tuning, weights, seed, jobs, shown)
         with console.opened(table, reading) as rows:
 
             def announce(facts: dict[str, Any]) -> None:
@@ -133,7 +142,8 @@ def fit(
     if json:
         show_json(report)
     else:
-        lines = [*wording.model_lines(report), *wording.estimate_lines(report)]
+        news = report | {"importances": {}} if update else report  # an update does not renew them
+        lines = [*wording.model_lines(report), *wording.estimate_lines(news)]
         show([*lines[bool(update) :], "", f"Saved {path}.", *wording.ability_lines(report)])
 
 

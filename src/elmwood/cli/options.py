@@ -25,6 +25,11 @@ def fraction(value: float | None) -> float | None:
     return value
 
 
+def factor(value: float | None) -> float | None:
+    """Do as `fraction`, but allow 1."""
+    return value if value == 1 else fraction(value)
+
+
 def number(value: float | None) -> float | None:
     """Refuse NaN, which passes every check of range."""
     if value is not None and not math.isfinite(value):

@@ -102,7 +102,7 @@ def confusion_lines(scores: Report) -> list[str]:
 def ability_lines(report: Report) -> list[str]:
     """Say whether a model can be exported or updated."""
     export = "yes" if report["exportable"] else f"no, {report['export_obstacle']}"
-    update = "yes" if report["updatable"] else "no, only a model made with fit --model elm"
+    update = "yes" if report["updatable"] else "no, only the file that fit --model elm writes"
     return [f"Can be exported to ONNX: {export}.", f"Can take more rows (fit --update): {update}."]
 
 

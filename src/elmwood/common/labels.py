@@ -130,6 +130,7 @@ def check_partial_labels(y: Table, n_rows: int, unlabeled: Any) -> Labels:
         raise ValueError(f"y should be a 1d array of labels; got the shape {values.shape}.")
     known = ~find_gaps(values)
     if unlabeled is not None:
+        _refuse_wrapped_marker(values, unlabeled)
         # A list such as ["cat", -1] may have become text on its way here.
         marker = str(unlabeled) if values.dtype.kind == "U" else unlabeled
         known[known] = values[known] != marker
@@ -141,3 +142,13 @@ def check_partial_labels(y: Table, n_rows: int, unlabeled: Any) -> Labels:
     codes = np.full(n_rows, -1)
     codes[known] = labels.codes
     return Labels(labels.classes, codes)
+
+
+def _refuse_wrapped_marker(values: Array, unlabeled: Any) -> None:
+    """NumPy silently turns −1 into the largest number of an unsigned type."""
+    wraps = values.dtype.kind == "u" and unlabeled == -1
+    if wraps and (top := np.iinfo(values.dtype).max) in values:
+        raise ValueError(
+            f"y is of the type {values.dtype}, in which -1 becomes {top}. If {top} means no label, "
+            f"pass unlabeled={top}; if it is a class, pass unlabeled=None."
+        )

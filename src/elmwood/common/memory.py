@@ -1,5 +1,7 @@
 """Fitting work to the memory, and refusing a job that cannot fit before it allocates."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -7,26 +9,34 @@ import psutil
 # Passes over this much data stay in the cache, and are long enough to hide Python's overhead.
 CACHE_BYTES = 2**20
 
-# A container's limit, under cgroups version 2 and version 1. psutil sees only the host.
-_CGROUP_LIMITS = (
-    Path("/sys/fs/cgroup/memory.max"),
-    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
-)
-
+# A container's or a job's limit, under cgroups version 2 and version 1. psutil sees only the host.
+_MEMBERSHIPS = Path("/proc/self/cgroup")
+_LIMIT_FILES = {
+    "": (Path("/sys/fs/cgroup"), "memory.max"),
+    "memory": (Path("/sys/fs/cgroup/memory"), "memory.limit_in_bytes"),
+}
 # Asking the system costs more than a small job does.
 _ALWAYS_FITS = 64 * 2**20
 
 
 def available_memory() -> int:
     """Return the bytes that this process can still take."""
-    available = psutil.virtual_memory().available
-    for path in _CGROUP_LIMITS:
-        try:
-            limit = int(path.read_text())
-        except (OSError, ValueError):  # no such file, or the word "max"
-            continue
-        available = min(available, limit - psutil.Process().memory_info().rss)
-    return max(available, 0)
+    available, used = psutil.virtual_memory().available, psutil.Process().memory_info().rss
+    return max(0, min([available, *(limit - used for limit in _group_limits())]))
+
+
+def _group_limits() -> Iterator[int]:
+    """Yield the limits of this process's control group, and of each group above it."""
+    try:
+        memberships = [line.split(":", 2) for line in _MEMBERSHIPS.read_text().splitlines()]
+    except OSError:  # not Linux
+        return
+    for _, controllers, name in memberships:
+        for controller in _LIMIT_FILES.keys() & controllers.split(","):
+            (root, file), group = _LIMIT_FILES[controller], Path(name.lstrip("/"))
+            for folder in (group, *group.parents):
+                with suppress(OSError, ValueError):  # no such file, or the word "max"
+                    yield int((root / folder / file).read_text())
 
 
 def require_memory(n_bytes: float, job: str, remedy: str) -> None:

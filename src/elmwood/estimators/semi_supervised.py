@@ -23,8 +23,8 @@ from elmwood.spectral.smoothness import STRENGTHS, fit_smoothly, laplacian_famil
 class SemiSupervisedELMClassifier(ScoringClassifier, RidgeEstimator):
     """A classifier for few labelled rows among many unlabelled ones. It predicts new rows too.
 
-    A graph links similar rows, and the model is encouraged to vary little along it. How strongly
-    is chosen by leave-one-out log loss on the labelled rows, with "not at all" among the choices.
+    A graph links similar rows, and the model is encouraged to vary little along it. Fits of several
+    strengths, "not at all" among them, are averaged by their leave-one-out log loss.
 
     Parameters
     ----------
@@ -45,7 +45,7 @@ class SemiSupervisedELMClassifier(ScoringClassifier, RidgeEstimator):
     transduction_ : ndarray of shape (n_rows,)
         The label of each training row: as given, or else predicted.
     smoothness_ : float
-        The weight that the graph got.
+        The weight of the graph in the fit that has the largest share. `alpha_` is that fit's too.
     {classes_, graph_, graph_rows_, hidden_layer_, alpha_, coef_, intercept_}
     {n_features_in_, feature_names_in_}
 

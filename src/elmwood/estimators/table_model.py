@@ -35,6 +35,8 @@ class Target:
 class TableModel:
     """A fitted model that takes raw columns, from a pandas or Polars frame, matched by name.
 
+    Users rely on `model`, `report`, the properties and the methods. The other fields may change.
+
     Attributes
     ----------
     reading : TableReading
@@ -98,24 +100,25 @@ class TableModel:
 
     def predict_interval(self, X: Table, coverage: float = 0.9) -> Array:
         """Return a lower and an upper column, between which that share of the targets should be."""
-        return self.interval_of(self.features(X), coverage)
-
-    def interval_of(self, features: Array, coverage: float) -> Array:
-        """Do as `predict_interval` for rows that are already encoded."""
-        if self.residuals is None:
-            return self._method("predict_interval")(features, coverage=coverage)
-        # Split conformal prediction: the rank allows for the new row itself.
-        count = len(self.residuals)
-        rank = int(np.ceil(check_number("coverage", coverage, above=0) * (count + 1) - 1e-9))
-        if rank > count:
-            raise ValueError(
-                f"The {count:,} held-out rows support a coverage of at most "
-                f"{np.floor(1e4 * count / (count + 1)) / 1e4:g}; got {coverage:g}."
-            )
-        return self.model.predict(features)[:, None] + np.array([-1, 1]) * self.residuals[rank - 1]
+        return intervals(self, self.features(X), coverage)
 
     def _method(self, name: str) -> Any:
         if not hasattr(self.model, name):
             other = "transform" if self.task == "embedding" else "predict"
             raise AttributeError(f"This {self.task} model has no {name}. Use {other}.")
         return getattr(self.model, name)
+
+
+def intervals(model: TableModel, features: Array, coverage: float) -> Array:
+    """Do as `TableModel.predict_interval` for rows that are already encoded."""
+    if model.residuals is None:
+        return model._method("predict_interval")(features, coverage=coverage)
+    # Split conformal prediction: the rank allows for the new row itmodel.
+    count = len(model.residuals)
+    rank = int(np.ceil(check_number("coverage", coverage, above=0) * (count + 1) - 1e-9))
+    if rank > count:
+        raise ValueError(
+            f"The {count:,} held-out rows support a coverage of at most "
+            f"{np.floor(1e4 * count / (count + 1)) / 1e4:g}; got {coverage:g}."
+        )
+    return model.model.predict(features)[:, None] + np.array([-1, 1]) * model.residuals[rank - 1]

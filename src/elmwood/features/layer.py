@@ -46,9 +46,9 @@ class Layer:
 
     def columns_outside(self, rows: Matrix) -> Array:
         """Return the columns in which most rows lie over a range's length outside that range."""
-        if self.ranges is None:
+        if self.ranges is None or rows.shape[0] < 20:  # a few outliers are no trend
             return np.empty(0, np.intp)
-        values, (lowest, highest) = dense(rows), self.ranges
+        values, (lowest, highest) = dense(rows[:: max(1, rows.shape[0] // 64)]), self.ranges
         with np.errstate(over="ignore"):
             margin = highest - lowest + 1e-6 * abs(highest)
             outside = (values < lowest - margin) | (values > highest + margin)

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.special import softmax
 
 from elmwood.backends.rows import features_of
 from elmwood.backends.threads import Workers
 from elmwood.common.matrices import row_products
 from elmwood.common.memory import require_memory
+from elmwood.common.options import draw_seed
 from elmwood.common.types import Array, Matrix
 from elmwood.engine.distinct import distinct_rows
 from elmwood.engine.model import Fit, HeldOut, Model, Problem
@@ -23,7 +26,10 @@ from elmwood.spectral.responses import graph_responses, signs_of
 STRENGTHS = (0.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6)
 
 _SELECTION_ROWS = 600
-_DOUBT = 1.1  # a loss within this factor of the least counts as a tie
+# A strength's share is its leave-one-out likelihood to this power. Below 1, since those outputs
+# come from nearly the same fit, and are not independent evidence.
+_TEMPERING = 0.3
+_LEAST_SHARE = 0.02
 _RESPONSES_PER_CLASS = 3
 
 # From a strength to the matrix by which hidden outputs are multiplied before the ridge solve.
@@ -132,25 +138,53 @@ def fit_smoothly(
     loss_of: Callable[[HeldOut], float],
     rng: np.random.Generator,
 ) -> tuple[Fit, float]:
-    """Fit the labelled rows at the strength that leave-one-out outputs favour; return it too."""
-    strength = strengths[0]
+    """Fit the labelled rows at each strength, and average the fits by how well each predicts.
+
+    A few labels cannot single out the best strength. Also returns the one with the largest share.
+    """
+    shares = {strengths[0]: 1.0}
     if len(strengths) > 1:
-        few = distinct_rows(
-            problem.X, problem.Y, problem.weights, _SELECTION_ROWS, rng, problem.workers
-        )
-        hidden = features_of(layer, problem.X[few.indices], "float64", problem.workers)
-        hidden -= hidden.mean(axis=0)
+        shares = _shares_of(layer, family, strengths, problem, loss_of, rng)
+    seed, fits = draw_seed(rng), {}
+    for strength in shares:
+        matrix, exact = family(strength), replace(problem, precision="float64")
+        fit = fit_features(_Projected(layer, matrix), exact, np.random.default_rng(seed))
+        readout = Readout(matrix @ fit.model.readout.coef, fit.model.readout.intercept)
+        fits[strength] = replace(fit, model=Model(layer, readout, "float64"), moments=None)
 
-        def loss_at(strength: float) -> float:
-            projected = hidden @ family(strength)
-            *_, held_out = solve_dual(projected @ projected.T, problem, few, rng)
-            assert held_out is not None
-            return loss_of(held_out)
+    def mean(part: str) -> Array:
+        parts = [attrgetter(part)(fit) for fit in fits.values()]
+        return np.average(parts, axis=0, weights=list(shares.values()))
 
-        # A few labels estimate the loss roughly, and the graph helps more often than it harms.
-        losses = {each: loss_at(each) for each in strengths}
-        strength = max(each for each in strengths if losses[each] <= _DOUBT * min(losses.values()))
-    matrix = family(strength)
-    fit = fit_features(_Projected(layer, matrix), replace(problem, precision="float64"), rng)
-    readout = Readout(matrix @ fit.model.readout.coef, fit.model.readout.intercept)
-    return replace(fit, model=Model(layer, readout, "float64"), moments=None), strength
+    main = max(shares, key=shares.__getitem__)
+    held_out = fits[main].held_out
+    assert held_out is not None
+    readout = Readout(mean("model.readout.coef"), mean("model.readout.intercept"))
+    held_out = replace(held_out, outputs=mean("held_out.outputs"))
+    return replace(fits[main], model=Model(layer, readout, "float64"), held_out=held_out), main
+
+
+def _shares_of(
+    layer: FeatureMap,
+    family: Family,
+    strengths: tuple[float, ...],
+    problem: Problem,
+    loss_of: Callable[[HeldOut], float],
+    rng: np.random.Generator,
+) -> dict[float, float]:
+    """Return the strengths worth fitting, each with its share."""
+    X, workers = problem.X, problem.workers
+    few = distinct_rows(X, problem.Y, problem.weights, _SELECTION_ROWS, rng, workers)
+    hidden = features_of(layer, X[few.indices], "float64", workers)
+    hidden -= hidden.mean(axis=0)
+
+    def loss_at(strength: float) -> float:
+        projected = hidden @ family(strength)
+        *_, held_out = solve_dual(projected @ projected.T, problem, few, rng)
+        assert held_out is not None
+        return loss_of(held_out)
+
+    shares = softmax([-_TEMPERING * len(few) * loss_at(each) for each in strengths])
+    # With more labels than were compared, each fit is costly and the choice matters less.
+    least = _LEAST_SHARE if few.complete else shares.max()
+    return {each: share for each, share in zip(strengths, shares, strict=True) if share >= least}

@@ -24,6 +24,10 @@ MOST_WAITING = 128  # rows that may wait outside the sums, and reach the solutio
 GROWTH = 0.25  # the share of new rows at which α and the temperature are chosen again
 
 
+class OutsideRangeWarning(UserWarning):
+    """New rows lie far from those that the layer was drawn for."""
+
+
 @dataclass(frozen=True, eq=False)
 class Stream:
     """The sums of the rows so far, and the few latest rows. It is solved when first asked."""
@@ -198,14 +202,13 @@ class Stream:
 
 def _warn_if_outside(layer: Layer, batch: Batch) -> bool:
     """Warn, and say so, if most of these rows lie far from those that the layer was drawn for."""
-    if len(batch) < 20:  # a few outliers are no trend
-        return False
-    columns = layer.columns_outside(batch.X[:: max(1, len(batch) // 64)])
+    columns = layer.columns_outside(batch.X)
     if len(columns):
         warnings.warn(
             f"In the columns {columns[:10].tolist()} (counting from 0), most new rows lie far "
             "outside the range that the hidden layer was drawn for, so they may be learnt poorly. "
             "Shuffle the rows, or pass a hidden_layer fitted on a sample of all of them.",
+            OutsideRangeWarning,
             stacklevel=2,
         )
     return bool(len(columns))

@@ -75,13 +75,14 @@ class BooleanColumn(NumberColumn):
 class DateColumn:
     """Days since 1970, a sine and a cosine for each of `cycles`, then any gap indicator.
 
-    A time of day has no `trend`: it is the daily cycle alone.
+    The days are held within `span`, those of training: a neuron is silent far from its rows, so
+    a later date is better taken for the last one known. A time of day is the daily cycle alone.
     """
 
     name: str
     fill: float
     has_gaps: bool
-    trend: bool
+    span: tuple[float, float] | None  # None for a time of day
     cycles: tuple[str, ...]
     date_format: str | None  # of training dates that came as text
 
@@ -90,12 +91,17 @@ class DateColumn:
         known = days[~np.isnan(days)]
         cycles = [cycle for cycle in CYCLES if _shows(cycle, known)] if trend else ["day"]
         has_gaps = len(known) < len(days)
-        return cls(name, float(np.median(known)), has_gaps, trend, tuple(cycles), date_format)
+        span = (float(known.min()), float(known.max())) if trend else None
+        return cls(name, float(np.median(known)), has_gaps, span, tuple(cycles), date_format)
+
+    @property
+    def trend(self) -> bool:
+        return self.span is not None
 
     def encode(self, days: Array) -> Array:
         gaps = np.isnan(days)
         days = np.where(gaps, self.fill, days)
-        parts = [days] if self.trend else []
+        parts = [days.clip(*self.span)] if self.span else []
         for cycle in self.cycles:
             angle = 2 * np.pi * (days / CYCLES[cycle][0] % 1)
             parts += [np.where(gaps, 0, wave(angle)) for wave in (np.sin, np.cos)]

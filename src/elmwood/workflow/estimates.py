@@ -128,6 +128,21 @@ def check_latest(
     return report
 
 
+def recall_notes(report: dict[str, Any] | None, weighted: bool) -> list[Note]:
+    """Say what to do if most rows of the rarer of two classes are missed."""
+    classes = (report or {}).get("classes", {})
+    if weighted or len(classes) != 2:
+        return []
+    (name, rare), (_, common) = sorted(classes.items(), key=lambda pair: pair[1]["rows"])
+    if rare["recall"] is None or rare["recall"] >= 0.5 or 3 * rare["rows"] > common["rows"]:
+        return []
+    text = (
+        f"{name!r} is rare, and only {rare['recall']:.0%} of it is found. To find more, use "
+        "--class-weight balanced, or predict with --threshold and --positive."
+    )
+    return [Note(text)]
+
+
 def _mean(shares: list[dict[str, float]]) -> dict[str, float]:
     shares = [each for each in shares if each]
     if not shares:

@@ -42,6 +42,8 @@ def fit_table(
     semi = recipe.name == "semi"
     data = load(table, reading, roles, notes, unlabelled=semi, most=most, seed=recipe.seed)
     _require_room(recipe, *data.examples.X.shape)
+    if recipe.forgets:
+        _require_oldest_first(data)
     if recipe.implied_task:
         data.facts["task_reason"] = f"because --model {recipe.name} does no other"
     estimator = recipe.build(data.labels, data.facts.get("class_rows"))
@@ -55,6 +57,7 @@ def fit_table(
         notes.append(Note("There are too few rows to estimate the error this way.", warning=True))
     notes += data.converter.notes()
     usual = estimate.report(data.facts) if estimate else None
+    notes += estimates.recall_notes(usual, weighted=bool(recipe.class_weight))
     latest = estimates.check_latest(estimator, data, usual, notes, recipe.verbose)
     importances = estimate.importances if estimate else {}
     if recipe.name == "auto":
@@ -78,11 +81,27 @@ def fit_table(
 def _checked(roles: Roles, recipe: Recipe) -> Roles:
     if roles.time and roles.group:
         raise ValueError("--time and --group each choose the held-out rows. Give only one.")
+    if recipe.forgets and not roles.time:
+        raise ValueError(
+            "--forgetting favours the latest rows, so the error must be estimated on them. Name "
+            "the column that orders the rows with --time."
+        )
     if roles.weight and recipe.name in ("markov", "semi"):
         raise ValueError(f"--model {recipe.name} cannot weight rows. Leave out --weight.")
     if (only := recipe.implied_task) and roles.task not in (None, only):
         raise ValueError(f"--model {recipe.name} does only {only}. Choose another --model.")
     return replace(roles, task=roles.task or only)
+
+
+def _require_oldest_first(data: Dataset) -> None:
+    times, column = data.examples.times, data.converter.time
+    assert times is not None
+    assert column is not None
+    if splits.direction_of(times) != 1:
+        raise ValueError(
+            f"--forgetting takes the rows as they come, and they are not in rising order of "
+            f"{column.name!r}. Sort them, oldest first."
+        )
 
 
 def _require_room(recipe: Recipe, n_rows: int, width: int) -> None:

@@ -17,7 +17,7 @@ _KERNEL = ("kernel", "gamma", "alpha")
 # Each model's classifier, its regressor, and the options that it takes.
 MODELS: dict[str, tuple[str | None, str | None, tuple[str, ...]]] = {
     "auto": ("AutoELMClassifier", "AutoELMRegressor", ("effort",)),
-    "elm": ("ELMClassifier", "ELMRegressor", _LAYER),
+    "elm": ("ELMClassifier", "ELMRegressor", (*_LAYER, "forgetting")),
     "kernel": ("KernelELMClassifier", "KernelELMRegressor", _KERNEL),
     "markov": ("MarkovELMClassifier", "MarkovELMRegressor", (*_LAYER, "samples", "balance")),
     "semi": ("SemiSupervisedELMClassifier", None, ("neurons", "alpha", "neighbors")),
@@ -53,6 +53,11 @@ class Recipe:
                 f"--{option.replace('_', '-')} is not an option of --model {self.name}. "
                 f"Leave it out, or choose --model {takers}."
             )
+
+    @property
+    def forgets(self) -> bool:
+        """Whether earlier rows count for less."""
+        return bool(self.options.get("forgetting", 1) < 1)
 
     @property
     def implied_task(self) -> str | None:
@@ -131,6 +136,7 @@ def settings_of(estimator: Any) -> dict[str, Any]:
     found = {
         "neurons": getattr(getattr(inner, "hidden_layer_", None), "n_neurons_", None),
         "alpha": getattr(inner, "alpha_", None),
+        "forgetting": inner.forgetting if getattr(inner, "forgetting", 1) < 1 else None,
         "gamma": getattr(inner, "gamma_", None),
         "samples": len(getattr(estimator, "sample_indices_", ())) or None,
         "support_rows": len(getattr(inner, "support_", ())) or None,
@@ -141,4 +147,4 @@ def settings_of(estimator: Any) -> dict[str, Any]:
 
 def can_update(estimator: Any) -> bool:
     """Tell whether more rows can be added to a fitted estimator."""
-    return hasattr(estimator, "partial_fit")
+    return getattr(estimator, "_stream", None) is not None

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from elmwood.common.types import Array
-from elmwood.estimators.table_model import TableModel
+from elmwood.estimators.table_model import TableModel, intervals
 from elmwood.tables.names import TableError, listed
 from elmwood.tables.options import Note
 from elmwood.tables.reader import OpenTable
@@ -103,5 +103,5 @@ def _answers(model: TableModel, X: Array, wanted: Wanted) -> Answers:
         return {"prediction": pl.Series(model.classes_).gather(chosen)} | columns
     answers: Answers = {"prediction": model.model.predict(X)}
     if wanted.coverage is not None:
-        answers["lower"], answers["upper"] = model.interval_of(X, wanted.coverage).T
+        answers["lower"], answers["upper"] = intervals(model, X, wanted.coverage).T
     return answers

@@ -85,14 +85,17 @@ def by_lottery(fraction: float | None, seed: int) -> Split:
 
 def sorted_dates(values: pl.DataFrame) -> pl.Series | None:
     """Return the first column of dates by which the rows are in order, forwards or backwards."""
-    for column in values:
-        if column.dtype == pl.Datetime:
-            steps = np.diff(as_times(column.drop_nulls()))
-            forwards, backwards = (steps > 0).sum(), (steps < 0).sum()
-            # A few rows out of place do not make a shuffled table.
-            if max(forwards, backwards) >= max(3, 20 * min(forwards, backwards)):
-                return column
-    return None
+    dates = (column for column in values if column.dtype == pl.Datetime)
+    return next((column for column in dates if direction_of(as_times(column))), None)
+
+
+def direction_of(times: Array) -> int:
+    """Return 1 if the times rise, −1 if they fall, and 0 if they are in no order."""
+    steps = np.diff(times[~np.isnan(times)])
+    forwards, backwards = (steps > 0).sum(), (steps < 0).sum()
+    # A few rows out of place do not make a shuffled table.
+    in_order = max(forwards, backwards) >= max(3, 20 * min(forwards, backwards))
+    return int(np.sign(forwards - backwards)) if in_order else 0
 
 
 def _random_share(fraction: float) -> str:

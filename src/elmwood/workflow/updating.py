@@ -1,6 +1,7 @@
 """Adding the rows of another table to a fitted model."""
 
 import re
+import warnings
 from collections import Counter
 from collections.abc import Mapping
 from copy import deepcopy
@@ -11,6 +12,8 @@ import numpy as np
 
 from elmwood.common.types import Array
 from elmwood.estimators.table_model import TableModel
+from elmwood.streaming.stream import OutsideRangeWarning
+from elmwood.tables.encoding import Encoding
 from elmwood.tables.names import TableError, listed
 from elmwood.tables.options import Note
 from elmwood.tables.reader import OpenTable
@@ -29,8 +32,8 @@ def require_updatable(old: TableModel) -> None:
     """Refuse a model that cannot take more rows."""
     if not can_update(old.model):
         raise ValueError(
-            f"This {type(old.model).__name__} cannot take more rows. Only a model made with "
-            "--model elm can: fit a new one on all the rows."
+            f"This {type(old.model).__name__} cannot take more rows. Only the file that fit "
+            "--model elm wrote can: use that, or fit a new one on all the rows."
         )
 
 
@@ -39,6 +42,7 @@ def update(
     table: OpenTable,
     relabel: Mapping[str, str],
     notes: list[Note],
+    forgetting: float | None = None,
     verbose: bool = False,
 ) -> TableModel:
     """Return the model with these rows added. Its encoding and its layer stay as they are."""
@@ -53,14 +57,18 @@ def update(
     if not added:
         raise TableError("No row of the table has a target, so there is nothing to add.")
 
-    estimator, parts = deepcopy(old.model), []
+    estimator, parts, outside = deepcopy(old.model), [], set()
+    if forgetting is not None:
+        estimator.set_params(forgetting=forgetting)
     rng = np.random.default_rng(0)
     for examples in stream(table, converter, "Learning", verbose):
         scored = examples[rng.random(len(examples)) < _SCORED_ROWS / added]
         if scored.has_weight:
             parts.append(Outcomes.of(old.model, scored, converter.classes))
-        train(estimator, examples, typed, add=True)
-    notes += converter.notes()
+        outside.update(estimator.hidden_layer_._layer.columns_outside(examples.X))
+        with warnings.catch_warnings(action="ignore", category=OutsideRangeWarning):
+            train(estimator, examples, typed, add=True)
+    notes += converter.notes() + _outside_notes(old.encoding, outside)
 
     if parts:
         rows = "the new rows, before they were added"
@@ -71,6 +79,16 @@ def update(
         report["target_mean"] += (mean - report["target_mean"]) * added / total
     report |= count_rows(n_rows, added) | {"rows": total, "rows_added": added}
     return replace(old, model=estimator, report=report | {"settings": settings_of(estimator)})
+
+
+def _outside_notes(encoding: Encoding, features: set[int]) -> list[Note]:
+    """Say by name what the library would say by position."""
+    names = dict.fromkeys(encoding.names[k] for k in encoding.sources[sorted(features)])
+    text = (
+        f"In {listed(names)}, most new rows lie far outside what the model first learnt from, so "
+        "they may be learnt poorly. Fit afresh on recent rows, or --drop a column that only counts."
+    )
+    return [Note(text, warning=True)] if names else []
 
 
 def _count(table: OpenTable, converter: Converter) -> tuple[int, Counter[str], float]:
