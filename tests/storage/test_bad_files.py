@@ -172,3 +172,11 @@ def test_fuzzed_json_either_loads_or_is_refused_in_one_line(load):
             messages.append(str(error))
     assert len(messages) > 500
     assert all(message.isprintable() for message in messages)
+
+
+def test_a_decimal_too_large_to_convert_is_refused_at_once(load):
+    def inflate(document):
+        fields_of(document, "sparse")["shape"] = {"tuple": [30, {"decimal": "1e999999999"}]}
+
+    with refused("out of range"):
+        load(rewritten(inflate, (FOLDER / "linear_map.elm").read_bytes()))

@@ -3,6 +3,7 @@ import gzip
 import io
 import json
 import sys
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -257,3 +258,35 @@ def test_names_that_are_numbers_comments_and_versions_are_not_misread():
 def test_points_beside_decimal_commas_are_not_taken_on_trust():
     with pytest.raises(TableError, match=r"'12\.000' at line 1.*--decimal"):
         read('{"a": "12.000", "b": "0,5"}\n')
+
+
+@pytest.mark.parametrize("place", ["XFD1048576", "ZZZZZZZZ9", "C99999999999"])
+def test_a_stray_cell_far_out_is_refused_whatever_size_the_sheet_declares(tmp_path, place):
+    book = openpyxl.Workbook()
+    for row in [["x", "y"], [1, 2], [3, 4, 5]]:
+        book.active.append(row)
+    book.save(clean := io.BytesIO())
+    with zipfile.ZipFile(clean) as source, zipfile.ZipFile(tmp_path / "far.xlsx", "w") as copy:
+        for name in source.namelist():
+            copy.writestr(name, source.read(name).replace(b'r="C3"', f'r="{place}"'.encode()))
+    with pytest.raises(TableError, match="stray cell"):
+        read(tmp_path / "far.xlsx")
+
+
+def test_a_far_cell_that_is_only_formatted_is_ignored(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["x"], [1], [2]]:
+        book.active.append(row)
+    book.active["XFD100000"].number_format = "0.00"
+    book.save(path := tmp_path / "book.xlsx")
+    assert read(path) == {"x": [1, 2]}
+
+
+def test_half_a_surrogate_pair_in_a_json_key_is_replaced():
+    assert read('{"a\\ud800": 1}\n{"a\\ud800": 2}\n') == {"a?": [1, 2]}
+
+
+def test_a_date_beyond_pythons_range_is_read(tmp_path):
+    pl.DataFrame({"d": pl.Series([0, 2**63 - 1]).cast(pl.Datetime)}).write_parquet(tmp_path / "t")
+    with open_table(tmp_path / "t") as table:
+        assert table.read(table.learn()).values["d"].to_physical().to_list() == [0, 2**63 - 1]

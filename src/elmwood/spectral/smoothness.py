@@ -30,7 +30,7 @@ _SELECTION_ROWS = 600
 # come from nearly the same fit, and are not independent evidence.
 _TEMPERING = 0.3
 _LEAST_SHARE = 0.02
-_RESPONSES_PER_CLASS = 3
+_MOST_SPARE_RESPONSES = 60  # beyond one a class; their cost grows with the square of their number
 
 # From a strength to the matrix by which hidden outputs are multiplied before the ridge solve.
 Family = Callable[[float], Array]
@@ -118,7 +118,7 @@ def spectral_family(
 
     The labels are kept out of the graph, or leave-one-out errors could not tell when it does harm.
     """
-    count = min(_RESPONSES_PER_CLASS * n_classes, len(graph.rows) - 1)
+    count = min(n_classes + min(2 * n_classes, _MOST_SPARE_RESPONSES), len(graph.rows) - 1)
     responses, nodes = graph_responses(graph.links, count), X[graph.rows]
     embedding = fit_features(layer, Problem(nodes, responses, workers=workers), rng).model.readout
     few = nodes[:: 1 + len(responses) // 1000]

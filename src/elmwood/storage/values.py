@@ -10,11 +10,19 @@ from scipy import sparse
 
 from elmwood.common.types import Array, Matrix
 
+
+def _decimal(text: str) -> Decimal:
+    # Turning 1e999999999 into an integer, as NumPy would for a size, takes hours.
+    if abs((number := Decimal(text)).adjusted()) > 1000:
+        raise ValueError(f"the decimal {text[:30]} is out of range")
+    return number
+
+
 # Each is written as {tag: text}. A datetime is also a date, so it comes first.
 SPELLED: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
     "float": (float, float.__repr__, float),  # only NaN and the infinities
     "bytes": (bytes, bytes.hex, bytes.fromhex),
-    "decimal": (Decimal, str, Decimal),
+    "decimal": (Decimal, str, _decimal),
     "datetime": (dt.datetime, dt.datetime.isoformat, dt.datetime.fromisoformat),
     "date": (dt.date, dt.date.isoformat, dt.date.fromisoformat),
     "time": (dt.time, dt.time.isoformat, dt.time.fromisoformat),

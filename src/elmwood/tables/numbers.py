@@ -14,7 +14,9 @@ def parse_numbers(text: pl.Series, decimal: str = ".") -> pl.Series:
     """Return stripped text as floats, with null where a cell is not a number with this mark."""
     plain = text if decimal == "." else _comma_to_point(text)
     values = plain.cast(pl.Float64, strict=False)
-    if (failed := values.is_null() & text.is_not_null()).any():
+    if values.null_count() == text.null_count():
+        return values.fill_nan(None)
+    if (failed := values.is_null() & text.str.contains(r"\d").fill_null(False)).any():
         values = values.scatter(failed.arg_true(), _parse_decorated(text.filter(failed), decimal))
     return values.fill_nan(None)
 

@@ -66,18 +66,18 @@ def open_json_lines(path: Path, options: ReadOptions, notes: list[Note]) -> Sour
     for records in blocks():
         keys |= {key: None for record in records.values() for key in record}
         require_columns(len(keys))
-    names, decimal = tuple(keys), options.decimal or "."
+    spelled, decimal = tuple(keys), options.decimal or "."
 
     def pieces(wanted: Collection[int], numeric: Collection[int]) -> Iterator[Piece]:
         for records in filter(None, blocks()):
             columns = {
-                k: [_spelled(row.get(names[k]), decimal) for row in records.values()]
+                k: [_spelled(row.get(spelled[k]), decimal) for row in records.values()]
                 for k in wanted
             }
             cells = {k: pl.Series(column, dtype=pl.String) for k, column in columns.items()}
             yield Piece(cells, np.array(list(records)))
 
-    return Source(names, True, "", pieces)
+    return Source(tuple(map(_encodable, spelled)), True, "", pieces)
 
 
 class _Fraction(str):
@@ -100,9 +100,13 @@ def _record(text: str, line: int) -> dict[str, Any]:
     return record
 
 
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()  # JSON allows half a surrogate pair
+
+
 def _spelled(value: Any, decimal: str) -> str | None:
     if isinstance(value, _Fraction):  # a true number must be spelled as the quoted ones are
         return value.replace(".", decimal)
     if isinstance(value, str):
-        return value.encode(errors="replace").decode()  # JSON allows half a surrogate pair
+        return _encodable(value)
     return None if value is None else json.dumps(value)

@@ -175,7 +175,7 @@ class ColumnSurvey:
 
     def _remember(self, values: pl.Series) -> None:
         if len(self.distinct) <= _FEW_VALUES:
-            self.distinct.update(values.drop_nulls().unique().head(_FEW_VALUES + 1))
+            self.distinct.update(values.to_physical().drop_nulls().unique().head(_FEW_VALUES + 1))
 
     def _choose(self, proven: set[ColumnReading]) -> ColumnReading:
         rivals = list(self.misfits)

@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import IO
 
 import fastexcel
 import numpy as np
@@ -16,6 +17,8 @@ from elmwood.tables.names import TableError, fold, listed
 from elmwood.tables.options import MAX_SHEET_CELLS, MAX_WORKBOOK, Note, ReadOptions, require_columns
 from elmwood.tables.readings import TableReading
 from elmwood.tables.source import Piece, Source
+
+_FILLED_CELL = re.compile(rb""" r=["']([A-Za-z]{1,30})(\d{1,30})["'][^<>]*(?<!/)>""")
 
 
 def open_workbook(
@@ -84,24 +87,38 @@ def _choose_sheet(names: list[str], wanted: str | int | None) -> str:
 
 
 def _require_small(path: Path) -> None:
-    """Refuse, from its index alone, a workbook that would unpack to too much."""
-    size, n_cells = path.stat().st_size, 0
-    if zipfile.is_zipfile(path):
+    """Refuse a workbook that would unpack to too much, before any of it is parsed."""
+    too_large = path.stat().st_size > MAX_WORKBOOK
+    if not too_large and zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
-            size = sum(entry.file_size for entry in archive.infolist())
-            for entry in archive.infolist():
-                if "worksheets/" in entry.filename and not entry.flag_bits & 1:
-                    with archive.open(entry) as sheet:
-                        n_cells = max(n_cells, _declared_cells(sheet.read(4096)))
-    if size > MAX_WORKBOOK or n_cells > MAX_SHEET_CELLS:
+            entries = [entry for entry in archive.infolist() if not entry.flag_bits & 1]
+            sheets = (archive.open(each) for each in entries if "worksheets/" in each.filename)
+            too_large = sum(entry.file_size for entry in entries) > MAX_WORKBOOK or any(
+                _spanned_cells(sheet) > MAX_SHEET_CELLS for sheet in sheets
+            )
+    if too_large:
         raise TableError(
             f"The workbook is past the limits of {MAX_WORKBOOK >> 20:,} MB unpacked and "
-            f"{MAX_SHEET_CELLS:,} cells a sheet. Save the sheet as CSV."
+            f"{MAX_SHEET_CELLS:,} cells a sheet. Delete any stray cell far from the table, or "
+            "save the sheet as CSV."
         )
 
 
-def _declared_cells(start: bytes) -> int:
-    corner = re.search(rb'dimension ref="\w+:([A-Z]{1,3})(\d+)"', start)
-    if corner is None:
-        return 0
-    return int(corner[2]) * sum((c - 64) * 26**k for k, c in enumerate(reversed(corner[1])))
+def _spanned_cells(sheet: IO[bytes]) -> int:
+    """Count the cells up to the farthest one that is filled, which fastexcel would allocate.
+
+    The size that a sheet declares may be stale, or may count cells that are only formatted.
+    """
+    n_rows, n_columns, rest = 1, 1, b""
+    with sheet:
+        while block := sheet.read(2**22):
+            block, rest = rest + block, block[-1000:]
+            if places := _FILLED_CELL.findall(block):
+                columns, rows = map(set, zip(*places, strict=True))
+                n_rows = max(n_rows, *map(int, rows))
+                n_columns = max(n_columns, *map(_column_number, columns))
+    return n_rows * n_columns
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((c - 64) * 26**k for k, c in enumerate(reversed(letters.upper())))
