@@ -111,7 +111,7 @@ def large(folder):
     for seed, label in enumerate(["inside", "outside"]):
         in_own_process(write_rows, rows, 2_550_000, seed, label)
     in_own_process(write_rows, test, 50_000, 2)
-    flags = "--model elm --neurons 500"
+    flags = "--model elm"
     name = f"`fit {flags}`, {rows.stat().st_size / 1e9:.1f} GB sorted by class"
     _, seconds, megabytes = elmwood("fit", rows, "--target", "y", *flags.split(), "-o", model)
     rows.unlink()

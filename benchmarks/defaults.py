@@ -53,11 +53,16 @@ def latencies():
     model = ELMRegressor(1000, random_state=0).fit(X, X[:, 0])
     seconds = min(timeit.repeat(lambda: model.predict(X[:1]), number=1000, repeat=5)) / 1000
     yield "predict one row, 1,000 neurons", f"{1e6 * seconds:.0f} µs"
-    for line in ("import elmwood", "from elmwood import ELMClassifier", "import sklearn.frozen"):
-        runs = [
-            timed(subprocess.run, [sys.executable, "-c", line], check=True)[1] for _ in range(5)
-        ]
-        yield f"`{line}`", f"{min(runs):.2f} s"
+    lines = [
+        "import elmwood",
+        "from elmwood import ELMClassifier",
+        "import sklearn.base, sklearn.frozen",
+    ]
+    runs = [
+        [timed(subprocess.run, [sys.executable, "-c", line], check=True)[1] for line in lines]
+        for _ in range(10)
+    ]
+    yield from ((f"`{line}`", f"{s:.2f} s") for line, s in zip(lines, np.min(runs, 0), strict=True))
 
 
 if __name__ == "__main__":

@@ -159,7 +159,7 @@ def compare_options(shape, repeats):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=2, help="the best of this many runs counts")
+    parser.add_argument("--repeats", type=int, default=3, help="the best of this many runs counts")
     parser.add_argument("--shrink", type=int, default=1, help="divide rows and neurons by this")
     parser.add_argument("--only", choices=["peers", "options"], help="make only one of the tables")
     arguments = parser.parse_args()

@@ -77,6 +77,13 @@ def test_the_units_of_columns_do_not_matter(model, data):
 
 
 @each(MODELS)
+def test_the_order_of_columns_does_not_matter(model, data):
+    X, y = data
+    expected = outputs(model.fit(X, y), X)
+    assert_allclose(outputs(model.fit(X[:, ::-1], y), X[:, ::-1]), expected, atol=1e-6)
+
+
+@each(MODELS)
 def test_a_constant_column_is_not_magnified(model, data):
     X = np.column_stack([data[0], np.full(90, 3.3)])
     model.fit(X, data[1])

@@ -290,3 +290,22 @@ def test_a_date_beyond_pythons_range_is_read(tmp_path):
     pl.DataFrame({"d": pl.Series([0, 2**63 - 1]).cast(pl.Datetime)}).write_parquet(tmp_path / "t")
     with open_table(tmp_path / "t") as table:
         assert table.read(table.learn()).values["d"].to_physical().to_list() == [0, 2**63 - 1]
+
+
+def test_serial_dates_and_stray_full_stops_are_pointed_out():
+    assert "serial dates" in warnings_of("sale_date,n\n45292,1\n45300,2\n")
+    assert not warnings_of("salary,mandate\n45292,45292\n45300,45300\n")
+    assert "'male' and 'male.'" in warnings_of("sex,n\nmale,1\nMale.,2\nfemale,3\n")
+    assert not warnings_of("firm,n\nAcme Inc.,1\nBolt,2\n")
+
+
+@pytest.mark.parametrize("content", [b"x\n1\n2", b"x\r1\r2\r", b"x\r\n1\r\n2\r\n\x1a"])
+def test_the_last_line_comes_in_the_same_chunk_however_it_ends(content):
+    with open_table(io.BytesIO(content)) as table:
+        assert [chunk.lines.tolist() for chunk in table.chunks(table.learn())] == [[2, 3]]
+
+
+def test_dashes_below_the_header_are_a_row_of_units():
+    content = "name,x,y\n,-,-\nAnn,1,2\nBo,3,4\n"
+    assert read(content)["x"] == [1, 3]
+    assert "units" in warnings_of(content)

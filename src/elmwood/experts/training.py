@@ -171,7 +171,7 @@ def _trial_cells(
     parts = []
     for k in drawn:  # a part, not a thinner sample, since the best α depends on the density
         points = view(table.X[cells[k]])
-        along = points @ rng.standard_normal(points.shape[1])
+        along = points @ (rng.standard_normal(len(points)) @ (points - points.mean(axis=0)))
         part = cells[k][np.argsort(along, kind="stable")]
         parts.append(
             rng.permutation(part[:most]) if len(cells) > 1 else rng.permutation(part)[:most]

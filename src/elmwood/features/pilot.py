@@ -18,7 +18,7 @@ MAX_DENSE_COLUMNS = 2048
 class Pilot:
     """Distinct rows, in an order that their values alone decide, with their total weights.
 
-    So a weight acts exactly as repeating a row does, and shuffling the rows changes nothing.
+    So a weight acts exactly as repeating a row does, and shuffling the table changes nothing.
     """
 
     rows: Matrix
@@ -62,11 +62,16 @@ def draw_pilot(
 
 
 def _sort_keys(rows: Matrix) -> Array:
-    """Project the rows on a fixed direction, in a way that the columns' units do not affect."""
+    """Project the rows on a direction that neither the columns' units nor their order affect."""
     lowest, highest = column_ranges(rows)
     spread = highest / 2 - lowest / 2
-    direction = np.random.default_rng(0).uniform(0.5, 1, len(spread))
-    direction = np.divide(direction, spread, out=np.zeros_like(spread), where=spread > 1e-300)
+    unit = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-300)
+    # Where its mean lies within its range is a column's own mark, and picks its random weight.
+    with np.errstate(over="ignore", invalid="ignore"):
+        marks = (np.ravel(rows.mean(axis=0)) - lowest) * unit
+    direction = np.empty_like(unit)
+    order = np.argsort(marks.round(6), kind="stable")
+    direction[order] = np.random.default_rng(0).uniform(0.5, 1, len(unit)) * unit[order]
     return rows @ direction if sparse.issparse(rows) else np.einsum("ij,j->i", rows, direction)
 
 

@@ -129,6 +129,8 @@ def _is_wording(row: Row, typed: set[int]) -> bool:
 
 
 def _is_units(row: Row, typed: set[int]) -> bool:
+    if len(row) > 1 and set(row) <= {"", "-"}:  # a dash is the unit of a plain number
+        return True
     others = [cell for k, cell in enumerate(row) if k not in typed and cell.strip("-")]
     return _is_wording(row, typed) and (_tally(row, typed)[0] > 1 or (len(row) > 1 and not others))
 

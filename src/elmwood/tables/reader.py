@@ -15,10 +15,10 @@ import polars as pl
 
 from elmwood.common.types import Array, Rows, Table
 from elmwood.tables.cells import without_gaps
+from elmwood.tables.doubts import doubts
 from elmwood.tables.formats import open_source
 from elmwood.tables.names import TableError, fold, locate, require_distinct
 from elmwood.tables.options import Note, ReadOptions
-from elmwood.tables.outliers import far_out_notes
 from elmwood.tables.readings import ColumnReading, TableReading
 from elmwood.tables.records import open_frame
 from elmwood.tables.source import Source
@@ -127,7 +127,7 @@ class OpenTable:
             yield Chunk(pl.DataFrame(values), pl.DataFrame(texts), piece.lines)
 
     def read(self, reading: TableReading, exact: Sequence[str] = ()) -> Chunk:
-        """Return all the rows, and note any value that seems to stand for a gap."""
+        """Return all the rows, and note any value that may have been misread."""
         return self._checked(_joined(list(self.chunks(reading, exact))))
 
     def sample(
@@ -143,7 +143,7 @@ class OpenTable:
         return self._checked(_joined(kept))
 
     def _checked(self, chunk: Chunk) -> Chunk:
-        self._notes += far_out_notes(chunk.values)
+        self._notes += doubts(chunk.values)
         return chunk
 
     def _survey(self, name: str) -> ColumnSurvey:

@@ -5,6 +5,7 @@ import gzip
 import re
 import zlib
 from collections.abc import Iterator
+from itertools import chain, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -116,8 +117,10 @@ def _wide_encoding(start: bytes) -> str | None:
 
 def _whole_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:
     rest = b""
-    for piece in pieces:
+    for piece, following in pairwise(chain(filter(None, pieces), [b""])):
         rest += piece
+        if not following:  # a last line with no end joins its block, as if it had one
+            break
         # A final carriage return may be half of a Windows line end.
         end = rest.rfind(b"\n") + 1
         end = max(end, rest.rfind(b"\r", end, -1) + 1)
@@ -126,8 +129,8 @@ def _whole_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:
             rest = rest[end:]
         if len(rest) > MAX_LINE:
             raise TableError(f"A line is longer than the limit of {MAX_LINE >> 20} MB.")
-    if rest := rest.rstrip(b"\r\x1a"):
-        yield _unix_ends(rest) + b"\n"
+    if rest := _unix_ends(rest.rstrip(b"\x1a")):
+        yield rest if rest.endswith(b"\n") else rest + b"\n"
 
 
 def _unix_ends(block: bytes) -> bytes:

@@ -20,6 +20,7 @@ from elmwood.workflow.labels import GAP, UNKNOWN, positions, relabelled, tally
 
 _BATCH_CELLS = 4_000_000  # of features, which may be many times the cells of the file
 _MOST_UNSEEN = 100
+_ENOUGH_ROWS = 20  # in fewer, a column may be empty by chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +70,7 @@ class Converter:
     group: str | None = None
     unseen: dict[str, dict[str, None]] = field(default_factory=dict)
     unknown_labels: Counter[str] = field(default_factory=Counter)
+    empty: set[str] | None = None  # the inputs that have had no value so far
 
     @classmethod
     def like(cls, model: TableModel, relabel: Mapping[str, str]) -> Self:
@@ -95,6 +97,10 @@ class Converter:
         for name, levels in self.encoding.unseen(chunk.values).items():
             if len(met := self.unseen.setdefault(name, {})) <= _MOST_UNSEEN:
                 met.update(dict.fromkeys(levels))
+        if self.empty is None and len(chunk.lines) >= _ENOUGH_ROWS:
+            self.empty = {column.name for column in self.inputs.columns}
+        if self.empty:
+            self.empty = {name for name in self.empty if not chunk.values[name].count()}
         return self.encoding.apply(chunk.values, warn=False)
 
     def examples(self, chunk: Chunk) -> Examples:
@@ -122,8 +128,11 @@ class Converter:
         return places, places != GAP
 
     def notes(self) -> list[Note]:
-        """Warn once of each column that held new categories."""
+        """Warn once of each column that held new categories, or nothing at all."""
         notes = []
+        if self.empty:
+            text = f"There are only gaps in {listed(sorted(self.empty))}, which the model uses."
+            notes.append(Note(text, warning=True))
         for name, levels in self.unseen.items():
             many = len(levels) > _MOST_UNSEEN  # and so no longer counted
             named = f"{listed(list(levels)[:5])} and many more" if many else listed(levels)
