@@ -23,6 +23,7 @@ import elmwood
 
 SKLEARN_PEERS = ["tuned SVM", "boosting", "extra trees"]
 TOO_LARGE_FOR_SVM = ["covertype"]
+EFFORTS = ["balanced", "best"]
 
 
 def tuned_svm(task):
@@ -159,6 +160,11 @@ def on_synthetic_rows(n_rows):
     return f"{n_rows:,}", f"{seconds:.1f}", f"{peak['MB']:,.0f}", f"{X.nbytes / 1e6:,.0f}"
 
 
+def at_best_effort(name):
+    results = (measure(fitter(elmwood, "AutoELM", effort=e), load(name)) for e in EFFORTS)
+    return name, *map(cell, results)
+
+
 def on_images(name):
     return name, cell(measure(all_methods()["AutoELM"], load(name)))
 
@@ -166,7 +172,7 @@ def on_images(name):
 if __name__ == "__main__":
     parts = ["suite", "images", "growth"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--only", nargs="+", choices=[*parts, "best"], default=parts)
     parser.add_argument("--data", nargs="+", choices=SUITE, default=SUITE)
     parser.add_argument("--picture", type=Path, help="where to draw error against time")
     parser.add_argument("--peers", type=Path, help="a JSON file that keeps the slow peers' results")
@@ -174,6 +180,8 @@ if __name__ == "__main__":
     print_machine()
     if "suite" in arguments.only:
         report_suite(arguments.data, arguments.picture, arguments.peers)
+    if "best" in arguments.only:
+        print_table(["error (seconds)", *EFFORTS], map(at_best_effort, arguments.data))
     if "images" in arguments.only:
         print_table(["error (seconds)", "AutoELM"], map(on_images, ["mnist", "fashion_mnist"]))
     if "growth" in arguments.only:

@@ -1,8 +1,8 @@
 """The time that each package needs to reach a given test error. Needs ELMWOOD_DATA and the peers.
 
 Every package gets standardised float32 rows and each layer size in turn. The others also get the
-best of five input scales and four penalties, picked on the test rows and at no charge. elmwood runs
-on its defaults, which search for a penalty, and again with that penalty given.
+best of five input scales, picked on the test rows and at no charge. Finding the penalty α costs
+them a fit for each of four candidates, and elmwood one fit with its defaults.
 """
 
 import contextlib
@@ -43,49 +43,46 @@ def skelm(X, y, size, alpha):
     )
 
 
-PEERS = {"hpelm": hpelm, "scikit-elm": skelm}
-
-
 def attempt(fit, task, size, alpha, scale=1):
     """Return the seconds of one fit, its test error, and what it returned."""
     predict, seconds = timed(fit, task.X * np.float32(scale), task.y, size, alpha)
     return seconds, task.error(predict(task.X_test * np.float32(scale))), predict
 
 
-def runs_of(way, task):
-    """Yield the fits that compete at each size."""
-    if way in PEERS:
-        fit = PEERS[way]
-        _, scale = min((attempt(fit, task, 1000, a, s)[1], s) for s in SCALES for a in (0.001, 1))
-        yield from ([attempt(fit, task, size, a, scale) for a in PENALTIES] for size in SIZES)
+def runs_of(fit, task):
+    """Yield, for each size, the error, the seconds with a search for α, and those without."""
+    if fit is elmwood:
+        for size in SIZES:
+            seconds, error, predict = attempt(fit, task, size, "auto")
+            yield error, seconds, attempt(fit, task, size, predict.__self__.alpha_)[0]
         return
+    _, scale = min((attempt(fit, task, 1000, a, s)[1], s) for s in SCALES for a in (0.001, 1))
     for size in SIZES:
-        searched = attempt(elmwood, task, size, "auto")
-        alpha = searched[2].__self__.alpha_
-        yield [searched if way == "elmwood" else attempt(elmwood, task, size, alpha)]
+        fits = (attempt(fit, task, size, alpha, scale) for alpha in PENALTIES)
+        seconds, errors, _ = zip(*fits, strict=True)
+        yield min(errors), sum(seconds), min(seconds)
 
 
-def race(way, name):
-    """Return, for each goal, the seconds of the quickest single fit that reaches it."""
+def race(fit, name):
+    """Return, for each goal, the seconds at the least size that reaches it."""
     warnings.simplefilter("ignore")  # of the peers' ill-conditioned solves
-    task, runs = load(name), []
+    task, cells = load(name), {}
     mean, spread = task.X.mean(axis=0), task.X.std(axis=0 if task.X.shape[1] < 100 else None)
     X, X_test = (((rows - mean) / spread).astype(np.float32) for rows in (task.X, task.X_test))
     task = replace(task, X=X, X_test=X_test)
     with contextlib.redirect_stdout(io.StringIO()):
-        attempt(PEERS.get(way, elmwood), task, 20, 1)  # imports are not part of a fit
-        for fits in runs_of(way, task):
-            runs += [each[:2] for each in fits]
-            if min(error for _, error in runs) <= min(GOALS[name]):
+        attempt(fit, task, 20, 1)  # imports are not part of a fit
+        for error, searching, given in runs_of(fit, task):
+            for goal in (goal for goal in GOALS[name] if error <= goal):
+                cells.setdefault(goal, f"{searching:.2f} ({given:.2f})")
+            if len(cells) == len(GOALS[name]):
                 break
-    times = [[seconds for seconds, error in runs if error <= goal] for goal in GOALS[name]]
-    missed = f"not reached ({min(error for _, error in runs):.1f}%)"
-    return [f"{min(each):.2f}" if each else missed for each in times]
+    return [cells.get(goal, "not reached") for goal in GOALS[name]]
 
 
-def rows(ways):
+def rows():
     for name, goals in GOALS.items():
-        columns = [in_own_process(race, way, name) for way in ways]
+        columns = [in_own_process(race, fit, name) for fit in (elmwood, hpelm, skelm)]
         yield from (
             (f"{name}, {goal}%", *cells) for goal, *cells in zip(goals, *columns, strict=True)
         )
@@ -93,5 +90,4 @@ def rows(ways):
 
 if __name__ == "__main__":
     print_machine()
-    ways = ["elmwood", "elmwood, α given", *PEERS]
-    print_table(["seconds to reach", *ways], rows(ways))
+    print_table(["seconds to reach (with α given)", "elmwood", "hpelm", "scikit-elm"], rows())

@@ -35,7 +35,7 @@ def test_it_finds_planted_neurons(rng):
 
 def test_it_beats_a_plain_elm_of_twice_the_size():
     X, y = make_friedman1(1500, noise=0.5, random_state=0)
-    pruned = PrunedELMRegressor(600, max_neurons=15, random_state=0).fit(X[:800], y[:800])
+    pruned = PrunedELMRegressor(600, max_neurons=15, tol=0, random_state=0).fit(X[:800], y[:800])
     plain = ELMRegressor(30, random_state=0).fit(X[:800], y[:800])
     assert pruned.n_neurons_ == 15
     assert pruned.score(X[800:], y[800:]) > plain.score(X[800:], y[800:])

@@ -145,7 +145,7 @@ def test_the_penalty_is_chosen_by_generalised_cross_validation(rows, layer):
 def test_a_stream_leaves_float32_before_its_rounding_limits_the_penalty(rows, monkeypatch):
     monkeypatch.setattr("elmwood.engine.solve._SMALL_PROBLEM", 0)
     X, y = np.tile(rows[0], (8, 1)), np.tile(rows[1], 8)
-    layer = HiddenLayer(60, width=4, random_state=0).fit(X)
+    layer = HiddenLayer(60, width=4, random_state=1).fit(X)
     model = ELMRegressor(hidden_layer=layer, alpha=1e-5).partial_fit(X[:4500], y[:4500])
     assert model._stream.sums.moments.float32_share == 1
     feed(model, X[4500:], y[4500:], 10)

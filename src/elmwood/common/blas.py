@@ -6,7 +6,7 @@ the other had set, and leave one thread for good; so every request is counted he
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -43,6 +43,15 @@ def limit_blas(n_threads: int) -> Iterator[None]:
         with _lock:
             _requests.remove(n_threads)
             _apply()
+
+
+def one_thread_if_short(operations: float) -> AbstractContextManager[Any]:
+    """Keep BLAS to one thread for short work.
+
+    Its threads spin for about 0.1 s after each product. A pool that starts meanwhile fights them
+    for the cores, whether it is our own or that of the other BLAS: NumPy and SciPy each carry one.
+    """
+    return limit_blas(1) if operations < 5e9 else nullcontext()
 
 
 def _current() -> list[int]:

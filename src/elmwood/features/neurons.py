@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from elmwood.common.blas import one_thread_if_short
 from elmwood.common.matrices import (
     append_columns,
     column_ranges,
@@ -146,12 +147,9 @@ def _neighbour_distances(centres: Matrix) -> Array:
     if not sparse.issparse(centres):
         centres = centres - middle_of(centres)
     rank = min(_NEIGHBOUR, count - 1)
-    distances = np.concatenate(
-        [
-            np.partition(squared_distances(centres[start : start + 256], centres), rank)[:, rank]
-            for start in range(0, count, 256)
-        ]
-    )
+    with one_thread_if_short(2 * count * centres.size):
+        blocks = (squared_distances(centres[k : k + 256], centres) for k in range(0, count, 256))
+        distances = np.concatenate([np.partition(block, rank)[:, rank] for block in blocks])
     # A tight cluster of near copies must not make neurons so narrow that rounding shapes them.
     distances = np.maximum(distances, 1e-4 * squared_norms(centres))
     return np.where(distances > 0, distances, distances.max() or n_columns)

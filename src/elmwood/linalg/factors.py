@@ -4,13 +4,12 @@ Both write the inverse as R diag(gains) Rᵀ, so each leave-one-out formula is w
 Cholesky factor serves one α; an eigendecomposition costs about fifteen times more and serves all.
 """
 
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from elmwood.common.blas import limit_blas
+from elmwood.common.blas import one_thread_if_short
 from elmwood.common.matrices import squared_norms
 from elmwood.common.types import Array
 from elmwood.linalg.devices import HOST, Block, Device, library_of, on_host, to_host
@@ -18,15 +17,6 @@ from elmwood.linalg.lapack import factor_in_place, invert_lower, solve_lower
 
 # Eigenvalues below this share of a matrix's norm are lost in the rounding of its entries.
 RESOLUTION = {"float32": 2e-8, "float64": 1e-15}
-
-
-def _scipy_threads(operations: float) -> AbstractContextManager[Any]:
-    """Keep SciPy's BLAS to one thread for short work.
-
-    NumPy carries another BLAS, whose threads spin for about 0.1 s after each product. A second
-    pool that starts meanwhile fights them for the cores, and takes ten times as long.
-    """
-    return limit_blas(1) if operations < 5e9 else nullcontext()
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +32,7 @@ class Cholesky:
 
     def project(self, rows: Array) -> Array:
         """Return ``rows @ R``."""
-        with _scipy_threads(self.lower.size * len(rows)):
+        with one_thread_if_short(self.lower.size * len(rows)):
             return solve_lower(self.lower, rows.T).T
 
     def root(self, indices: Array) -> Array:
@@ -50,7 +40,7 @@ class Cholesky:
         # R is upper triangular, so rows near the end need only that corner of the factor.
         first = int(indices.min())
         corner, places = self.lower[first:, first:], indices - first
-        with _scipy_threads(corner.size * min(len(indices), len(corner) / 3)):
+        with one_thread_if_short(corner.size * min(len(indices), len(corner) / 3)):
             if 2 * len(indices) > len(corner):  # inverting the whole corner is then cheaper
                 ends = invert_lower(corner).T[places]
             else:
@@ -60,7 +50,7 @@ class Cholesky:
 
     def solve(self, right: Array) -> Array:
         """Return (A + αI)⁻¹ times `right`."""
-        with _scipy_threads(2 * len(right) * right.size):
+        with one_thread_if_short(2 * len(right) * right.size):
             return solve_lower(self.lower, solve_lower(self.lower, right), transposed=True)
 
     def smallest_eigenvalue(self) -> float:
@@ -128,7 +118,7 @@ def _lower_factor(matrix: Block) -> Array | None:
     # The transpose of a symmetric matrix is itself, in the order that LAPACK works on in place.
     lower = matrix.T
     if on_host(matrix):
-        with _scipy_threads(len(matrix) ** 3 / 3):
+        with one_thread_if_short(len(matrix) ** 3 / 3):
             return lower if factor_in_place(lower) else None
     lower, failed = library_of(matrix).linalg.cholesky_ex(lower)
     return None if failed else np.asfortranarray(to_host(lower))
