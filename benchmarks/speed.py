@@ -86,24 +86,28 @@ def float32_rate():
 
 def compare_with_peers(shapes, repeats):
     libraries = [each for each in NAMES if importlib.util.find_spec(each.__name__)]
-    rate = in_own_process(float32_rate)
-    print(f"Float32 matrix product: {rate / 1e9:.0f} GFLOP/s")
     fits = {library: [] for library in libraries}
 
     def rows():
         for n, d, size in shapes:
-            floor = (2 * n * d * size + n * size**2 + 2 * size**3 / 3) / rate
-            for library in libraries:
-                result = in_own_process(measure, library, (n, d, size), repeats, {})
-                fits[library].append(result["fit"])
+            # The libraries take turns, so that a machine whose speed drifts favours none.
+            rates, runs = [], {library: [] for library in libraries}
+            for _ in range(repeats):
+                rates.append(in_own_process(float32_rate))
+                for library in libraries:
+                    runs[library].append(in_own_process(measure, library, (n, d, size), 1, {}))
+            floor = (2 * n * d * size + n * size**2 + 2 * size**3 / 3) / max(rates)
+            for library, results in runs.items():
+                best = {key: min(each[key] for each in results) for key in results[0]}
+                fits[library].append(best["fit"])
                 yield (
                     f"{n:,} × {d}, {size:,}",
                     NAMES[library],
-                    f"{result['fit']:.2f}",
-                    f"{floor / result['fit']:.0%}",
-                    f"{result['predict']:.3f}",
-                    f"{result['MB']:,.0f}",
-                    f"{result['rmse']:.4f}",
+                    f"{best['fit']:.2f}",
+                    f"{floor / best['fit']:.0%}",
+                    f"{best['predict']:.3f}",
+                    f"{best['MB']:,.0f}",
+                    f"{best['rmse']:.4f}",
                 )
 
     header = ["rows × columns, neurons", "library", "fit (s)", "share of the floor"]

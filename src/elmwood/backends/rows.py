@@ -50,6 +50,14 @@ def sum_over_rows(
     blocks = split_rows(X.shape[0], min(most, _rows_for(X, 2**22)))
     buffers = _Buffers(blocks, width, precision, workers.device)
 
+    spares: list[Block] = []  # a large new matrix would have to be paged in for each block
+
+    def spare_matrix() -> Block:
+        try:
+            return spares.pop()
+        except IndexError:
+            return workers.device.empty((width, width), precision)
+
     def products_of(rows: slice) -> tuple[Block, float]:
         block = buffers.take(rows)
         heaviest = 1.0
@@ -64,7 +72,8 @@ def sum_over_rows(
                 roots = beside(block, np.sqrt(weights[rows] / heaviest).astype(precision))
                 block[roots == 0] = 0
                 block *= roots[:, None]
-            return block.T @ block, heaviest  # NumPy sees the symmetry, and calls syrk
+            # NumPy sees the symmetry, and calls syrk.
+            return library_of(block).matmul(block.T, block, out=spare_matrix()), heaviest
 
     adder = workers.device.taking("float64")
     total = adder.put(np.zeros((width, width)))
@@ -76,6 +85,7 @@ def sum_over_rows(
             if heaviest != 1:
                 products = heaviest * xp.asarray(products, dtype=xp.float64)
             xp.add(total, products, out=total)
+        spares.append(result[0])
 
     bytes_each = buffers.n_bytes + 3 * width**2 * buffers.dtype.itemsize
     workers.run(products_of, blocks, "Fitting", collect=add, bytes_each=bytes_each)
