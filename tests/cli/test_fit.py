@@ -199,5 +199,5 @@ def test_a_rare_class_that_is_missed_gets_a_remedy(run, refusal, rng):
     sold = np.where(x + rng.normal(size=600) > 1.8, "yes", "no")
     pl.DataFrame({"x": x, "sold": sold}).write_csv("t.csv")
     assert "'yes' is rare" in run("fit t.csv -t sold --effort fast").err
-    assert "Any other --model" in refusal("export model.elm")
+    assert "Every --model but auto" in refusal("export model.elm")
     assert "rare" not in run("fit t.csv -t sold --effort fast --class-weight balanced").err

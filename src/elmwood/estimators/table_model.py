@@ -113,7 +113,7 @@ def intervals(model: TableModel, features: Array, coverage: float) -> Array:
     """Do as `TableModel.predict_interval` for rows that are already encoded."""
     if model.residuals is None:
         return model._method("predict_interval")(features, coverage=coverage)
-    # Split conformal prediction: the rank allows for the new row itmodel.
+    # Split conformal prediction: the rank allows for the new row itself.
     count = len(model.residuals)
     rank = int(np.ceil(check_number("coverage", coverage, above=0) * (count + 1) - 1e-9))
     if rank > count:

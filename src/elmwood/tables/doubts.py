@@ -1,6 +1,7 @@
 """Spotting values that were read as they are spelled, but likely mean something else."""
 
 import re
+from collections.abc import Collection
 
 import numpy as np
 import polars as pl
@@ -14,10 +15,11 @@ _DATE_NAME = re.compile(r"(?i)(?<![a-z])(date|day|datum)(?![a-z])|(?-i:[a-z]Date
 _SERIAL_DAYS = (25_569, 55_153)  # 1970 to 2050
 
 
-def doubts(values: pl.DataFrame) -> list[Note]:
-    """Return a warning for each thing that may have been misread."""
+def doubts(values: pl.DataFrame, labels: Collection[str]) -> list[Note]:
+    """Return a warning for each thing that may have been misread. `labels` keep their spelling."""
     sample = values.gather_every(values.height // 20_000 + 1)
-    by_column = (check(column) for column in sample for check in (_serial_dates, _stray_stops))
+    inputs = (column for column in sample if column.name not in labels)
+    by_column = (check(column) for column in inputs for check in (_serial_dates, _stray_stops))
     return _far_out_notes(sample) + [Note(text, warning=True) for text in by_column if text][:10]
 
 

@@ -143,7 +143,7 @@ class OpenTable:
         return self._checked(_joined(kept))
 
     def _checked(self, chunk: Chunk) -> Chunk:
-        self._notes += doubts(chunk.values)
+        self._notes += doubts(chunk.values, chunk.exact.columns)
         return chunk
 
     def _survey(self, name: str) -> ColumnSurvey:

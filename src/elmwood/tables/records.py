@@ -66,18 +66,18 @@ def open_json_lines(path: Path, options: ReadOptions, notes: list[Note]) -> Sour
     for records in blocks():
         keys |= {key: None for record in records.values() for key in record}
         require_columns(len(keys))
-    spelled, decimal = tuple(keys), options.decimal or "."
+    names, decimal = tuple(keys), options.decimal or "."
 
     def pieces(wanted: Collection[int], numeric: Collection[int]) -> Iterator[Piece]:
         for records in filter(None, blocks()):
             columns = {
-                k: [_spelled(row.get(spelled[k]), decimal) for row in records.values()]
+                k: [_spelled(row.get(names[k]), decimal) for row in records.values()]
                 for k in wanted
             }
             cells = {k: pl.Series(column, dtype=pl.String) for k, column in columns.items()}
             yield Piece(cells, np.array(list(records)))
 
-    return Source(tuple(map(_encodable, spelled)), True, "", pieces)
+    return Source(tuple(map(_encodable, names)), True, "", pieces)
 
 
 class _Fraction(str):

@@ -68,6 +68,7 @@ def fit_ranking(
     system = Primal.of(moments, fit_intercept=False)
     if overflowed(system, moments):
         raise overflow_error("float64")
+
     alpha, path = problem.penalty, None
     if not isinstance(alpha, float):
         # A row that leaves moves its query's mean too: it lies this much further from the rest.
