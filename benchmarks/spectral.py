@@ -1,10 +1,9 @@
 """Spectral regression and semi-supervised learning, beside their peers.
 
-Needs ELMWOOD_DATA. UMAP is included if umap-learn is installed.
+Needs ELMWOOD_DATA. `--only umap` runs UMAP, which can take many minutes to compile.
 """
 
 import argparse
-import importlib.util
 import warnings
 from itertools import product
 from pathlib import Path
@@ -102,7 +101,6 @@ def report_supervised():
 
 def report_unsupervised():
     methods = ["SpectralEmbedding, 6", "kernel PCA", "ESR", "US-ELM"]
-    methods += ["UMAP"] * bool(importlib.util.find_spec("umap"))
     cases = [*product(SMALL, [None], methods)]
     cases += [
         ("mnist", 30_000, "SpectralEmbedding, 10"),
@@ -110,6 +108,10 @@ def report_unsupervised():
         ("mnist", None, "ESR"),
     ]
     compare(unsupervised, ["NMI, fitted rows", "NMI, new rows"], cases)
+
+
+def report_umap():
+    compare(unsupervised, ["NMI, fitted rows", "NMI, new rows"], product(SMALL, [None], ["UMAP"]))
 
 
 def report_growth():
@@ -214,12 +216,13 @@ PARTS = {
     "unsupervised": report_unsupervised,
     "growth": report_growth,
     "semi": report_semi,
+    "umap": report_umap,
     "pictures": draw_pictures,
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS)[:-1])
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS)[:-2])
     print_machine()
     for part in parser.parse_args().only:
         PARTS[part]()

@@ -59,29 +59,36 @@ def sklearn(n_columns, n_neurons):
 NAMES = {elmwood: "elmwood", hpelm: "hpelm", skelm: "scikit-elm", sklearn: "RBFSampler + Ridge"}
 
 
-def measure(library, shape, repeats, changes):
-    """Return the best fit and predict times of a few runs, the peak memory and the test error."""
+def measure(library, shape, changes):
+    """Return the seconds of one fit and of one prediction, the peak memory and the test error."""
     n_rows, n_columns, n_neurons = shape
     X, y = make_rows(n_rows, n_columns, 0)
     X_test, y_test = make_rows(TEST_ROWS, n_columns, 1)
-    fits, predicts = [], []
     with contextlib.redirect_stdout(io.StringIO()):
         library(n_columns, 20, **changes)[0](X[:500], y[:500])  # imports are not part of a fit
         with peak_memory() as peak:
-            for _ in range(repeats):
-                fit, predict = library(n_columns, n_neurons, **changes)
-                fits.append(timed(fit, X, y)[1])
-        for _ in range(repeats):
-            predicted, seconds = timed(predict, X_test)
-            predicts.append(seconds)
+            fit, predict = library(n_columns, n_neurons, **changes)
+            fitting = timed(fit, X, y)[1]
+        predicted, predicting = timed(predict, X_test)
     rmse = float(np.sqrt(np.mean((np.ravel(predicted) - y_test) ** 2)))
-    return {"fit": min(fits), "predict": min(predicts), "MB": peak["MB"], "rmse": rmse}
+    return {"fit": fitting, "predict": predicting, "MB": peak["MB"], "rmse": rmse}
 
 
-def float32_rate():
-    """Return the operations a second of a 3,000² float32 matrix product."""
+def best_of(jobs, repeats):
+    """Return each job's least figures. They take turns, so a machine that drifts favours none."""
+    rounds = [[in_own_process(*job) for job in jobs] for _ in range(repeats)]
+    return [
+        {key: min(run[key] for run in runs) for key in runs[0]}
+        for runs in zip(*rounds, strict=True)
+    ]
+
+
+def floor_of(shape):
+    """Return the seconds that a fit's operations take at the rate of a 3,000² float32 product."""
+    n, d, size = shape
     matrix = np.random.default_rng(0).standard_normal((3000, 3000), dtype=np.float32)
-    return 2 * 3000**3 / min(timed(np.matmul, matrix, matrix)[1] for _ in range(5))
+    rate = 2 * 3000**3 / min(timed(np.matmul, matrix, matrix)[1] for _ in range(5))
+    return {"fit": (2 * n * d * size + n * size**2 + 2 * size**3 / 3) / rate}
 
 
 def compare_with_peers(shapes, repeats):
@@ -90,21 +97,15 @@ def compare_with_peers(shapes, repeats):
 
     def rows():
         for n, d, size in shapes:
-            # The libraries take turns, so that a machine whose speed drifts favours none.
-            rates, runs = [], {library: [] for library in libraries}
-            for _ in range(repeats):
-                rates.append(in_own_process(float32_rate))
-                for library in libraries:
-                    runs[library].append(in_own_process(measure, library, (n, d, size), 1, {}))
-            floor = (2 * n * d * size + n * size**2 + 2 * size**3 / 3) / max(rates)
-            for library, results in runs.items():
-                best = {key: min(each[key] for each in results) for key in results[0]}
+            jobs = [(measure, library, (n, d, size), {}) for library in libraries]
+            floor, *results = best_of([(floor_of, (n, d, size)), *jobs], repeats)
+            for library, best in zip(libraries, results, strict=True):
                 fits[library].append(best["fit"])
                 yield (
                     f"{n:,} × {d}, {size:,}",
                     NAMES[library],
                     f"{best['fit']:.2f}",
-                    f"{floor / best['fit']:.0%}",
+                    f"{floor['fit'] / best['fit']:.0%}",
                     f"{best['predict']:.3f}",
                     f"{best['MB']:,.0f}",
                     f"{best['rmse']:.4f}",
@@ -133,12 +134,8 @@ def compare_options(shape, repeats):
         f"both defaults, {n_rows // 2:,} rows": (n_rows // 2, automatic),
         f"both defaults, {n_rows * 10:,} rows": (n_rows * 10, automatic),
     }
-    results = {
-        name: in_own_process(
-            measure, elmwood, (n, n_columns, n_neurons), repeats if n <= n_rows else 1, changes
-        )
-        for name, (n, changes) in cases.items()
-    }
+    jobs = [(measure, elmwood, (n, n_columns, n_neurons), changes) for n, changes in cases.values()]
+    results = dict(zip(cases, best_of(jobs[:4], repeats) + best_of(jobs[4:], 1), strict=True))
     base = results["tanh, fixed α"]["fit"]
     print_table(
         [
