@@ -35,10 +35,14 @@ def test_it_finds_planted_neurons(rng):
 
 def test_it_beats_a_plain_elm_of_twice_the_size():
     X, y = make_friedman1(1500, noise=0.5, random_state=0)
-    pruned = PrunedELMRegressor(600, max_neurons=15, tol=0, random_state=0).fit(X[:800], y[:800])
-    plain = ELMRegressor(30, random_state=0).fit(X[:800], y[:800])
-    assert pruned.n_neurons_ == 15
-    assert pruned.score(X[800:], y[800:]) > plain.score(X[800:], y[800:])
+    gains = []
+    for seed in range(10):  # a single draw of so few neurons can go either way
+        pruned = PrunedELMRegressor(600, max_neurons=15, tol=0, random_state=seed)
+        plain = ELMRegressor(30, random_state=seed)
+        scores = [each.fit(X[:800], y[:800]).score(X[800:], y[800:]) for each in (pruned, plain)]
+        assert pruned.n_neurons_ == 15
+        gains.append(scores[0] - scores[1])
+    assert np.mean(gains) > 0
 
 
 def test_a_wider_tolerance_keeps_a_subset(blobs):
