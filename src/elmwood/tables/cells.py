@@ -6,6 +6,7 @@ import polars as pl
 
 from elmwood.tables.names import fold
 
+STOPS = ".,;:"  # punctuation that may have strayed onto the end of a word
 GAPS = ("", "?", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n")
 
 # These may be real categories, so they are gaps only among numbers and dates.

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from elmwood.common.types import Array
+from elmwood.tables.cells import STOPS
 from elmwood.tables.names import listed
 from elmwood.tables.options import Note
 
@@ -34,10 +35,10 @@ def _serial_dates(column: pl.Series) -> str | None:
 
 
 def _stray_stops(column: pl.Series) -> str | None:
-    if column.dtype != pl.String or not column.str.contains(r"\w[.,;:]$").any():
+    if column.dtype != pl.String or not column.str.contains(rf"\w[{STOPS}]$").any():
         return None
     words = set(column.drop_nulls().unique().str.to_lowercase())
-    if not (stopped := sorted(w for w in words if w[-1:] in ".,;:" and w[:-1] in words)):
+    if not (stopped := sorted(w for w in words if w[-1:] in STOPS and w[:-1] in words)):
         return None
     return (
         f"Column {column.name!r} has both {listed([stopped[0][:-1]])} and {listed(stopped[:1])}, "

@@ -10,14 +10,12 @@ import numpy as np
 import polars as pl
 
 from elmwood.common.types import Array
-from elmwood.tables.cells import GAPS, VALUE_GAPS, tidy
+from elmwood.tables.cells import GAPS, STOPS, VALUE_GAPS, tidy
 from elmwood.tables.names import TableError, listed
 from elmwood.tables.options import Note
 
 MAX_CLASSES = 1_000
 GAP, UNKNOWN = -1, -2
-
-_STOPS = ".,;:"
 
 
 def tally(spelled: pl.Series) -> Counter[str]:
@@ -59,8 +57,8 @@ def learn_classes(
         text = f"{listed(mixed[0])} count as one class. If they are not, use --case-sensitive."
         notes.append(Note(text, warning=True))
     sizes = {group[0]: sum(counts[each] for each in group) for group in groups.values()}
-    tidy_ones = [name for name in sizes if name[-1] not in _STOPS]
-    stopped = [name for name in sizes if name[-1] in _STOPS][:10]
+    tidy_ones = [name for name in sizes if name[-1] not in STOPS]
+    stopped = [name for name in sizes if name[-1] in STOPS][:10]
     if remedy := mismatch_remedy(stopped, tidy_ones[:MAX_CLASSES], guess=False):
         text = f"Some classes differ only in punctuation. If they are the same, use {remedy}"
         notes.append(Note(text, warning=True))
@@ -135,7 +133,7 @@ def mismatch_remedy(labels: Iterable[str], classes: Sequence[str], guess: bool) 
 
 
 def _bare(label: str) -> str:
-    return re.sub(r"[\s\"']", "", label.casefold()).rstrip(_STOPS)
+    return re.sub(r"[\s\"']", "", label.casefold()).rstrip(STOPS)
 
 
 def _keys(spellings: Sequence[str]) -> list[str]:
