@@ -7,18 +7,30 @@ import numpy as np
 import polars as pl
 from catalogue import outputs
 
-FIXTURES = Path(__file__).parent / "storage" / "fixtures"
+FIXTURES = Path(__file__).parent / "compatibility" / "files"
+
+METHODS = ("predict", "predict_proba", "decision_function", "transform")
+ATTRIBUTES = (
+    *("alpha_", "classes_", "coef_", "feature_importances_", "feature_names_in_", "gamma_"),
+    *("holdout_error_", "intercept_", "loo_error_", "n_neurons_", "sample_indices_", "support_"),
+)
+
+
+def as_table(X):
+    return pl.DataFrame(X) if isinstance(X, dict) else np.array(X)
 
 
 def observe(model, X, y):
     """Return, as JSON's types, a model's outputs for X, and those after it learns y as well."""
-    X = pl.DataFrame(X) if isinstance(X, dict) else np.array(X)
-    methods = ("predict", "predict_proba", "transform")
-    if hasattr(model, "task"):  # the command's models have every method, and refuse some
-        methods = [name for name in methods if hasattr(model.model, name)]
-    seen = {name: getattr(model, name)(X) for name in methods if hasattr(model, name)}
+    X, inner = as_table(X), getattr(model, "model", model)  # the command's model holds another
+    seen = {m: getattr(model, m)(X) for m in METHODS if hasattr(model, m) and hasattr(inner, m)}
+    seen |= {name: getattr(inner, name) for name in ATTRIBUTES if hasattr(inner, name)}
+    if getattr(model, "task", None) == "regression" or hasattr(inner, "predict_interval"):
+        seen["predict_interval"] = model.predict_interval(X, 0.8)
     if y is not None and hasattr(model, "energies"):
         seen["energies"] = model.energies(X, y)
-    if y is not None and hasattr(model, "partial_fit"):
-        seen["resumed"] = outputs(deepcopy(model).partial_fit(X, y), X)
-    return {name: np.asarray(values).tolist() for name, values in seen.items()}
+    if y is not None and hasattr(inner, "partial_fit"):
+        rows = X if inner is model else model.features(X)
+        seen["resumed"] = outputs(deepcopy(inner).partial_fit(rows, y), rows)
+    seen = {name: np.asarray(values).tolist() for name, values in seen.items()}
+    return seen | ({} if inner is model else {"report": repr(model.report)})

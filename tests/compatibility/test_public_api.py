@@ -1,4 +1,4 @@
-"""Released names, parameters and flags keep working. Run this file to list today's."""
+"""Released names, parameters and flags keep working. Run this file to list the unreleased ones."""
 
 import inspect
 import re
@@ -16,6 +16,7 @@ from elmwood.cli.sample import Energy
 from elmwood.estimators.table_model import TableModel
 
 HERE = Path(__file__).parent
+INHERITED = ("score", "fit_transform", "get_feature_names_out", "set_output")
 
 
 def signature_lines(name, function):
@@ -40,10 +41,21 @@ def members(prefix, module):
 def attribute_lines(name, kind):
     for attribute in (each for each in dir(kind) if not each.startswith("_")):
         member = inspect.getattr_static(kind, attribute)
-        if isinstance(member, property):
+        if isinstance(member, property) or (attribute in INHERITED and not member.__module__.startswith("elmwood")):
             yield f"{name}.{attribute}"
         elif inspect.isfunction(member) and member.__module__.startswith("elmwood"):
             yield from signature_lines(f"{name}.{attribute}", member)
+
+
+def form_of(option, command):
+    if option.param_type_name == "argument":
+        return f"position {command.params.index(option)}"
+    form = "switch" if option.is_flag else "value"
+    return f"{form}, required" if option.required else f"{form}, default {option.default}"
+
+
+def pinned(name):
+    return set((HERE / name).read_text("utf-8").splitlines())
 
 
 def public_lines():
@@ -55,27 +67,27 @@ def public_lines():
             yield from (f"{name}.{attribute}" for attribute in fitted)
     yield from (f"the command's model.{field}" for field in ("model", "report"))
     yield from attribute_lines("the command's model", TableModel)
-    for name, command in typer.main.get_command(app).commands.items():
+    group = typer.main.get_command(app)
+    yield from (f"elmwood {flag}" for option in group.params for flag in option.opts)
+    for name, command in group.commands.items():
         for option in command.params:
             yield from (f"elmwood {name} {flag}" for flag in option.opts + option.secondary_opts)
+            yield f"elmwood {name} {option.opts[0]}: {form_of(option, command)}"
     for choices in (Model, Effort, Method, Mapping, Energy, Task):
         yield from (f"the command's {choices.__name__}: {choice}" for choice in choices)
 
 
-def test_the_public_interface_is_the_pinned_one():
-    pinned, today = (
-        set((HERE / "public_api.txt").read_text("utf-8").splitlines()),
-        set(public_lines()),
-    )
-    assert sorted(pinned - today) == [], "these would break programs"
-    assert sorted(today - pinned) == [], (
-        "add these to public_api.txt if they are meant to be public"
-    )
+def test_nothing_released_has_changed():
+    assert sorted(pinned("files/released_api.txt") - set(public_lines())) == []
+
+
+def test_nothing_becomes_public_by_accident():
+    assert set(public_lines()) - pinned("files/released_api.txt") == pinned("unreleased_api.txt")
 
 
 def test_every_public_name_is_in_the_reference_with_an_example():
     listed = re.findall(
-        r"::: elmwood\.(\w+)", (HERE.parent / "docs/reference.md").read_text("utf-8")
+        r"::: elmwood\.(\w+)", (HERE.parents[1] / "docs/reference.md").read_text("utf-8")
     )
     assert sorted(listed) == sorted(elmwood.__all__)
     documented = {name: value for name, value in members("elmwood", elmwood) if callable(value)}
@@ -90,4 +102,5 @@ def test_every_parameter_is_documented():
 
 
 if __name__ == "__main__":
-    print(*sorted(set(public_lines())), sep="\n")
+    for line in sorted(set(public_lines()) - pinned("files/released_api.txt")):
+        print(line)

@@ -33,7 +33,7 @@ def test_a_committed_file_gives_its_recorded_outputs(path):
 
 
 def test_every_public_estimator_and_every_part_has_a_file():
-    remedy = "Add it to storage/registry.py, and run tests/storage/make_fixtures.py."
+    remedy = "Add it to storage/registry.py, and run tests/compatibility/make_files.py."
     assert set(map(name_of, public_estimators())) <= {path.stem for path in FILES}, remedy
     tags = {record["type"] for path in FILES for record in contents_of(path).objects}
     assert {*registry.ESTIMATORS, *registry.PARTS} - tags == set(), remedy

@@ -1,0 +1,199 @@
+"""Write a small model file of each kind, with its outputs, for later releases to keep loading.
+
+Run it after adding a model. It writes only the files that the present format lacks.
+"""
+
+import json
+import sys
+import tempfile
+from contextlib import redirect_stdout, suppress
+from io import BytesIO, TextIOWrapper
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+
+import elmwood
+from elmwood.cli import main as command
+from elmwood.storage.migrations import FORMAT
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from catalogue import name_of, public_estimators, seeded, targets_for
+from model_records import FIXTURES, observe
+
+
+def numbers(n_rows):
+    y = np.arange(n_rows) % 3
+    X = np.random.default_rng(n_rows).normal(size=(n_rows, 3)) + 3 * np.eye(3)[y]
+    return X.round(3), y
+
+
+def raw_table():
+    X, y = numbers(36)
+    words = ["red", "old", "wide", "door", "roof", "lamp"]
+    return pl.DataFrame(
+        {
+            "id": range(36),
+            "size": [None, *X[1:, 0].tolist()],
+            "member": y == 1,
+            "town": np.array(["Ayr", "Ely", "Rye"])[y],
+            "sold": [f"2024-{1 + k % 12:02}-{1 + k % 28:02}" for k in range(36)],
+            "note": [f"{words[k % 6]} and {words[k // 6]} here" for k in range(36)],
+        }
+    )
+
+
+def from_the_command(table, *lines, separator=","):
+    """Run command lines on the table {data}, and return the {model} that they leave."""
+    with tempfile.TemporaryDirectory() as folder:
+        names = {name: f"{folder}/{name}" for name in ("data", "model.elm", "other.elm")}
+        table.write_csv(names["data"], separator=separator)
+        for line in lines:
+            words = [names.get(word, word) for word in line.split()]
+            with suppress(SystemExit), redirect_stdout(TextIOWrapper(BytesIO())):
+                command([*words, "--quiet"])  # a failure leaves no file to load
+        return elmwood.load(names["model.elm"])
+
+
+def command_cases():
+    (X, y), table = numbers(36), raw_table()
+    labels, new = np.array(["low", "mid", "high"])[y], table.head(6)
+    kinds, prices = table.with_columns(kind=labels), table.with_columns(price=X[:, 1] + y)
+    elm = "--model elm --neurons 8"
+    for name, data, lines, later in [
+        ("TableModel", kinds, [f"fit data -t kind {elm} -o model.elm"], None),
+        ("command_auto_classifier", kinds, ["fit data -t kind -o model.elm"], None),
+        ("command_auto_regressor", prices, ["fit data -t price -o model.elm"], None),
+        ("command_auto_by_time", prices, ["fit data -t price --time sold -o model.elm"], None),
+        ("command_kernel", prices, ["fit data -t price --model kernel -o model.elm"], None),
+        (
+            "command_markov",
+            kinds,
+            ["fit data -t kind --model markov --neurons 8 -o model.elm"],
+            None,
+        ),
+        ("command_semi", kinds, ["fit data -t kind --model semi --neurons 8 -o model.elm"], None),
+        ("command_map", table, ["embed data --neurons 8 --save model.elm"], None),
+        (
+            "command_map_of_classes",
+            kinds,
+            ["embed data -t kind --neurons 8 --save model.elm"],
+            None,
+        ),
+        (
+            "command_updated",
+            kinds,
+            [f"fit data -t kind {elm} -o model.elm", "fit data --update model.elm"],
+            labels[:6],
+        ),
+        (
+            "command_small",
+            prices,
+            [f"fit data -t price {elm} -o other.elm", "export other.elm -o model.elm"],
+            None,
+        ),
+    ]:
+        yield name, from_the_command(data, *lines), new, later
+
+    spelled = pl.DataFrame(
+        {
+            "size": ["-200", *(f"{each}".replace(".", ",") for each in X[1:, 0])],
+            "mass": [f"{k} kg" for k in range(36)],
+            "zip": [f"0{k}100" for k in y],
+            "sold": [f"{1 + k % 28}/{1 + k % 12}/2024" for k in range(36)],
+            "opens": [f"{k % 24:02}:30" for k in range(36)],
+            "weight": 1 + y,
+            "price": 3 * y + np.arange(36),
+        }
+    )
+    line = f"fit data -t price {elm} --weight weight --missing=-200 -o model.elm"
+    model = from_the_command(spelled, line, separator=";")
+    yield "command_spellings", model, spelled[[0, 1, 2, 20, 21, 22]], np.arange(6.0)
+
+
+def stream_cases():
+    (X, y), (new, new_y) = numbers(4300), numbers(6)
+    layer = elmwood.HiddenLayer(8, random_state=0).fit(X)
+    for kind, targets in ((elmwood.ELMClassifier, y), (elmwood.ELMRegressor, X[:, 0] * X[:, 1])):
+        name = kind.__name__.removeprefix("ELM").lower()
+        sites = [kind(hidden_layer=layer).fit(X[k:200:2], targets[k:200:2]) for k in (0, 1)]
+        yield f"merged_{name}", elmwood.merge(sites), new, new_y
+        long = kind(8, forgetting=0.99, random_state=0).partial_fit(X[:4297], targets[:4297])
+        yield f"long_stream_{name}", long.partial_fit(X[4297:], targets[4297:]), new, new_y
+    few = (
+        elmwood.ELMRegressor(8, random_state=0).fit(X[:5], X[:5, 0]).partial_fit(X[5:7], X[5:7, 0])
+    )
+    yield "fewer_rows_than_neurons", few, new, new_y
+    early = elmwood.ELMRegressor(8, random_state=0).partial_fit(X[:300], y[:300])
+    early.predict(new)
+    yield "early_stream_between_predictions", early.partial_fit(X[300:303], y[300:303]), new, new_y
+
+
+def option_cases():
+    (X, y), (new, _) = numbers(30), numbers(6)
+    elm = elmwood.ELMClassifier(8, random_state=0)
+    yield "multilabel", clone(elm).fit(X, X > 1), new, new > 1
+    mixed = {"activation": ("tanh", "multiquadric"), "precision": "float32", "alpha": [0.1, 1]}
+    yield "single_output", elm.set_params(encoding="single", **mixed).fit(X, y), new, None
+    yield (
+        "raw_auto",
+        seeded(elmwood.AutoELMClassifier()).fit(raw_table(), numbers(36)[1]),
+        raw_table()[:6],
+        None,
+    )
+    X, y = numbers(1300)
+    fast = {"effort": "fast", "random_state": 0}
+    yield "cells_classifier", elmwood.AutoELMClassifier(**fast).fit(X, y == 1), new, None
+    yield "cells_regressor", elmwood.AutoELMRegressor(**fast).fit(X, np.sin(X[:, 0]) + y), new, None
+
+
+def cases():
+    """Yield a name, a fitted model, rows to try it on, and targets for it to learn next."""
+    (X, y), (new, new_y), table = numbers(30), numbers(6), raw_table()
+    for model in public_estimators():
+        sizes = {"n_neurons": 8, "max_neurons": 8}
+        model.set_params(**{name: sizes[name] for name in sizes if name in model.get_params()})
+        model.fit(X, targets_for(model, X, y))
+        yield name_of(model), model, new, targets_for(model, new, new_y)
+
+    labels = np.array(["low", "mid", "high"])[np.arange(36) % 3]
+    elm = elmwood.ELMClassifier(8, class_weight={"low": 2}, random_state=np.random.RandomState(0))
+    pipeline = make_pipeline(elmwood.TableEncoder(), elm).set_output(transform="polars")
+    yield "Pipeline", pipeline.fit(table, labels), table.head(6), None
+
+    layer = FrozenEstimator(elmwood.HiddenLayer(8, random_state=0).fit(X))
+    shared = elmwood.ELMRegressor(hidden_layer=layer, random_state=np.random.default_rng(0))
+    yield "shared_layer", shared.fit(X, X[:, :2] ** 2), new, new[:, :2] ** 2
+    stream = elmwood.ELMClassifier(8, random_state=0)
+    yield "opening_stream", clone(stream).partial_fit(X, y), new, new_y
+    yield "running_stream", stream.fit(X, y).partial_fit(X[:2] + 1, y[:2]), new, new_y
+    yield "precomputed", elmwood.KernelELMRegressor("precomputed").fit(X @ X.T, y), new @ X.T, None
+    yield "linear_map", seeded(elmwood.SpectralRegression(mapping="linear")).fit(X), new, None
+    # Enough rows for a stage of steps, and enough repeats for their targets to be recalled.
+    grid = np.random.default_rng(0).integers(8, size=(520, 5), dtype=np.uint8)[np.r_[:520, :20]]
+    auto = elmwood.AutoELMRegressor(effort="fast", random_state=0).fit(grid, (grid % 2).sum(axis=1))
+    yield "steps_and_recall", auto, grid[:6] + np.array([0, 0.25] * 3)[:, None], None
+    yield from chain(command_cases(), stream_cases(), option_cases())
+
+
+def main():
+    folder = FIXTURES / f"format{FORMAT}"
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, model, X, y in cases():
+        path = folder / f"{name}.elm"
+        if not path.exists():
+            elmwood.save(model, path)
+            rows = X.to_dict(as_series=False) if isinstance(X, pl.DataFrame) else X.tolist()
+            inputs = {"X": rows, "y": None if y is None else y.tolist()}
+            record = {"inputs": inputs, "outputs": observe(model, **inputs)}
+            path.with_suffix(".json").write_text(json.dumps(record) + "\n")
+            print(f"{path.name}: {path.stat().st_size:,} bytes")
+
+
+if __name__ == "__main__":
+    main()

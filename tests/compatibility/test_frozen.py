@@ -1,0 +1,21 @@
+"""What a release wrote, and the names that it made public, are never edited or removed."""
+
+from hashlib import sha256
+
+import pytest
+from model_records import FIXTURES
+
+# Each release adds a list of checksums, and that list's own checksum here.
+RELEASES = {"0.1.0": "aaa97ad0871fa117b42f9a38714eb4f78fdc36ccd465a07bd5310fcd2d5923e0"}
+
+
+def checksum(name):
+    return sha256((FIXTURES / name).read_bytes()).hexdigest()
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_released_files_are_as_they_were(release):
+    listing = f"release-{release}.sha256"
+    assert checksum(listing) == RELEASES[release]
+    pinned = dict(line.split()[::-1] for line in (FIXTURES / listing).read_text().splitlines())
+    assert {name: checksum(name) for name in pinned} == pinned
