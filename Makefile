@@ -14,7 +14,7 @@ test: .venv/.test
 # PyTorch is a large download, so its tests have a target of their own.
 test-torch: .venv/.test
 	$(BIN)/python -m pip install --quiet torch==2.13.0
-	$(BIN)/pytest -q tests/backends/test_devices.py
+	$(BIN)/pytest -q tests/core/test_devices.py
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

@@ -17,8 +17,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import elmwood
-from elmwood.variants.concordance import concordance
-from elmwood.variants.growth import doubling_sizes
+from elmwood._models.variants.concordance import concordance
+from elmwood._models.variants.growth import doubling_sizes
 
 CLASSES = ["letter", "magic", "waveform", "usps"]
 NUMBERS = ["abalone", "concrete", "power plant", "airfoil", "white wine", "california"]

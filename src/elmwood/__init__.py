@@ -9,24 +9,24 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from elmwood import datasets, plot, spectral, theory
-    from elmwood.estimators.auto import AutoELMClassifier, AutoELMRegressor
-    from elmwood.estimators.elm import ELMClassifier, ELMRegressor
-    from elmwood.estimators.growing import GrowingELMClassifier, GrowingELMRegressor
-    from elmwood.estimators.hidden_layer import HiddenLayer
-    from elmwood.estimators.kernel_elm import KernelELMClassifier, KernelELMRegressor
-    from elmwood.estimators.markov_elm import MarkovELMClassifier, MarkovELMRegressor
-    from elmwood.estimators.markov_sampler import MarkovSampler
-    from elmwood.estimators.merging import merge
-    from elmwood.estimators.pruned import PrunedELMClassifier, PrunedELMRegressor
-    from elmwood.estimators.ranker import ELMRanker
-    from elmwood.estimators.robust import RobustELMRegressor
-    from elmwood.estimators.semi_supervised import SemiSupervisedELMClassifier
-    from elmwood.estimators.sparse import SparseELMClassifier
-    from elmwood.estimators.spectral_regression import SpectralRegression
-    from elmwood.estimators.table_encoder import TableEncoder
-    from elmwood.estimators.unsupervised import UnsupervisedELM
-    from elmwood.storage.export.model import to_onnx
-    from elmwood.storage.model_files import load, save
+    from elmwood._io.model_files.files import load, save
+    from elmwood._io.onnx.model import to_onnx
+    from elmwood._models.auto.estimators import AutoELMClassifier, AutoELMRegressor
+    from elmwood._models.elm.estimators import ELMClassifier, ELMRegressor
+    from elmwood._models.elm.hidden_layer import HiddenLayer
+    from elmwood._models.elm.merge import merge
+    from elmwood._models.embedding.semi_supervised import SemiSupervisedELMClassifier
+    from elmwood._models.embedding.spectral_regression import SpectralRegression
+    from elmwood._models.embedding.unsupervised import UnsupervisedELM
+    from elmwood._models.kernel.estimators import KernelELMClassifier, KernelELMRegressor
+    from elmwood._models.markov.estimators import MarkovELMClassifier, MarkovELMRegressor
+    from elmwood._models.markov.sampler import MarkovSampler
+    from elmwood._models.table.encoder import TableEncoder
+    from elmwood._models.variants.growing import GrowingELMClassifier, GrowingELMRegressor
+    from elmwood._models.variants.pruned import PrunedELMClassifier, PrunedELMRegressor
+    from elmwood._models.variants.ranker import ELMRanker
+    from elmwood._models.variants.robust import RobustELMRegressor
+    from elmwood._models.variants.sparse import SparseELMClassifier
 
 __version__ = "0.1.0"
 
@@ -63,24 +63,24 @@ __all__ = [
 ]
 
 _HOMES = {
-    "estimators.merging": ("merge",),
-    "storage.export.model": ("to_onnx",),
-    "estimators.ranker": ("ELMRanker",),
-    "estimators.sparse": ("SparseELMClassifier",),
-    "estimators.robust": ("RobustELMRegressor",),
-    "estimators.growing": ("GrowingELMClassifier", "GrowingELMRegressor"),
-    "estimators.pruned": ("PrunedELMClassifier", "PrunedELMRegressor"),
-    "estimators.auto": ("AutoELMClassifier", "AutoELMRegressor"),
-    "storage.model_files": ("load", "save"),
-    "estimators.table_encoder": ("TableEncoder",),
-    "estimators.semi_supervised": ("SemiSupervisedELMClassifier",),
-    "estimators.unsupervised": ("UnsupervisedELM",),
-    "estimators.spectral_regression": ("SpectralRegression",),
-    "estimators.markov_elm": ("MarkovELMClassifier", "MarkovELMRegressor"),
-    "estimators.markov_sampler": ("MarkovSampler",),
-    "estimators.elm": ("ELMClassifier", "ELMRegressor"),
-    "estimators.hidden_layer": ("HiddenLayer",),
-    "estimators.kernel_elm": ("KernelELMClassifier", "KernelELMRegressor"),
+    "_models.elm.merge": ("merge",),
+    "_io.onnx.model": ("to_onnx",),
+    "_models.variants.ranker": ("ELMRanker",),
+    "_models.variants.sparse": ("SparseELMClassifier",),
+    "_models.variants.robust": ("RobustELMRegressor",),
+    "_models.variants.growing": ("GrowingELMClassifier", "GrowingELMRegressor"),
+    "_models.variants.pruned": ("PrunedELMClassifier", "PrunedELMRegressor"),
+    "_models.auto.estimators": ("AutoELMClassifier", "AutoELMRegressor"),
+    "_io.model_files.files": ("load", "save"),
+    "_models.table.encoder": ("TableEncoder",),
+    "_models.embedding.semi_supervised": ("SemiSupervisedELMClassifier",),
+    "_models.embedding.unsupervised": ("UnsupervisedELM",),
+    "_models.embedding.spectral_regression": ("SpectralRegression",),
+    "_models.markov.estimators": ("MarkovELMClassifier", "MarkovELMRegressor"),
+    "_models.markov.sampler": ("MarkovSampler",),
+    "_models.elm.estimators": ("ELMClassifier", "ELMRegressor"),
+    "_models.elm.hidden_layer": ("HiddenLayer",),
+    "_models.kernel.estimators": ("KernelELMClassifier", "KernelELMRegressor"),
 }
 
 

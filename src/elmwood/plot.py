@@ -13,9 +13,9 @@ from sklearn.metrics import r2_score, root_mean_squared_error
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from elmwood.common.inputs import as_targets, check_numeric_targets, find_gaps
-from elmwood.common.labels import factorise_labels
-from elmwood.common.types import Array, Table
+from elmwood._utils.inputs import as_targets, check_numeric_targets, find_gaps
+from elmwood._utils.labels import factorise_labels
+from elmwood._utils.types import Array, Table
 
 # Matplotlib is imported on use, so that `from elmwood import *` works without it.
 if TYPE_CHECKING:

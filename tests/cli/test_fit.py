@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 
 import elmwood
+from elmwood._models.auto.effort import EFFORTS
 from elmwood.cli.fit import Effort, Model
-from elmwood.experts.effort import EFFORTS
-from elmwood.workflow.models import MODELS
+from elmwood.cli.steps.models import MODELS
 
 ELM = "--model elm --neurons 20"
 

@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 
 import elmwood
-from elmwood.common import memory
-from elmwood.workflow import fitting, rows, streaming
+from elmwood._utils import memory
+from elmwood.cli.steps import fitting, rows, streaming
 
 ELM = "--model elm --neurons 40"
 

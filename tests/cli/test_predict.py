@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import elmwood
-from elmwood.workflow import rows
+from elmwood.cli.steps import rows
 
 
 def test_columns_are_matched_by_name_and_rows_keep_their_order(run, pricer, homes, monkeypatch):

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from scipy.stats import ttest_rel
 
+from elmwood._models.markov.reproduction.statistics import learning_rate
 from elmwood.cli import main
-from elmwood.reproduction.statistics import learning_rate
 
 
 def run(*arguments):

@@ -18,8 +18,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 
 import elmwood
+from elmwood._io.model_files.migrations import FORMAT
 from elmwood.cli import main as command
-from elmwood.storage.migrations import FORMAT
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 

@@ -8,12 +8,12 @@ import typer
 from sklearn.base import BaseEstimator
 
 import elmwood
+from elmwood._models.table.model import TableModel
 from elmwood.cli import app
 from elmwood.cli.embed import Mapping, Method
 from elmwood.cli.fit import Effort, Model
 from elmwood.cli.options import Task
 from elmwood.cli.sample import Energy
-from elmwood.estimators.table_model import TableModel
 
 HERE = Path(__file__).parent
 INHERITED = ("score", "fit_transform", "get_feature_names_out", "set_output")
@@ -41,7 +41,9 @@ def members(prefix, module):
 def attribute_lines(name, kind):
     for attribute in (each for each in dir(kind) if not each.startswith("_")):
         member = inspect.getattr_static(kind, attribute)
-        if isinstance(member, property) or (attribute in INHERITED and not member.__module__.startswith("elmwood")):
+        if isinstance(member, property) or (
+            attribute in INHERITED and not member.__module__.startswith("elmwood")
+        ):
             yield f"{name}.{attribute}"
         elif inspect.isfunction(member) and member.__module__.startswith("elmwood"):
             yield from signature_lines(f"{name}.{attribute}", member)

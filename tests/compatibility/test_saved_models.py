@@ -9,8 +9,9 @@ from model_records import FIXTURES, observe
 from numpy.testing import assert_allclose
 
 import elmwood
-from elmwood.storage import migrations, model_files, registry
-from elmwood.storage.container import read_contents, write_contents
+from elmwood._io.model_files import files as model_files
+from elmwood._io.model_files import migrations, registry
+from elmwood._io.model_files.container import read_contents, write_contents
 
 FILES = sorted(FIXTURES.glob("*/*.elm"))
 

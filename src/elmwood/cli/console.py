@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from elmwood.tables.options import Note
-    from elmwood.tables.reader import OpenTable
-    from elmwood.tables.readings import TableReading
+    from elmwood._io.tables.reader import OpenTable
+    from elmwood._tabular.options import Note
+    from elmwood._tabular.schema import TableReading
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -82,8 +82,8 @@ class Console:
         self, file: str, reading: dict[str, Any], like: "TableReading | None" = None
     ) -> Iterator["OpenTable"]:
         """Open a table as the flags say, and print the notes if all goes well."""
-        from elmwood.tables.options import ReadOptions
-        from elmwood.tables.reader import open_table
+        from elmwood._io.tables.reader import open_table
+        from elmwood._tabular.options import ReadOptions
 
         with open_table(file, ReadOptions(**reading), like) as table:
             yield table

@@ -60,9 +60,9 @@ def embed(
       elmwood embed new.csv --load map.elm --keep id
     """  # noqa: D301
     import elmwood
-    from elmwood.workflow import embedding
-    from elmwood.workflow.dataset import Roles
-    from elmwood.workflow.output import format_of, write_table
+    from elmwood.cli.steps import embedding
+    from elmwood.cli.steps.dataset import Roles
+    from elmwood.cli.steps.output import format_of, write_table
 
     path, console = checked_output(output, table, load), Console(quiet)
     format_of(path)

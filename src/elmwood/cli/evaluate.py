@@ -38,8 +38,8 @@ def evaluate(
       elmwood evaluate model.elm test.csv --relabel Y=yes --relabel N=no
     """  # noqa: D301
     import elmwood
-    from elmwood.workflow import evaluation
-    from elmwood.workflow.prediction import Threshold
+    from elmwood.cli.steps import evaluation
+    from elmwood.cli.steps.prediction import Threshold
 
     check_picture(plot, table, model)
     console, fitted = Console(quiet), load_table_model(model)

@@ -31,7 +31,7 @@ def export(
       elmwood export model.elm -o small.elm
     """  # noqa: D301
     import elmwood
-    from elmwood.tables.names import listed
+    from elmwood._tabular.names import listed
 
     loaded = elmwood.load(model)
     path = checked_file(output or model.with_suffix(".onnx"), model)
@@ -49,7 +49,7 @@ def export(
 def _write_onnx(model: Any, path: Path) -> dict[str, list[str]]:
     """Write the graph, and return the names of its inputs and outputs."""
     from elmwood import to_onnx
-    from elmwood.common.files import write_atomically
+    from elmwood._utils.files import write_atomically
 
     exported = to_onnx(model)
     with write_atomically(path) as file:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from elmwood.estimators.table_model import TableModel
+    from elmwood._models.table.model import TableModel
 
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
@@ -16,7 +16,7 @@ _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 def load_table_model(path: Path) -> "TableModel":
     """Load a model that knows how to read a table."""
     from elmwood import load
-    from elmwood.estimators.table_model import TableModel
+    from elmwood._models.table.model import TableModel
 
     if not isinstance(model := load(path), TableModel):
         raise ValueError(
@@ -63,7 +63,7 @@ def picture(path: Path) -> Iterator[Any]:
     """Yield axes to draw on, and save them. No window or display is involved."""
     from matplotlib.figure import Figure
 
-    from elmwood.common.files import write_atomically
+    from elmwood._utils.files import write_atomically
 
     figure = Figure(figsize=(7, 5.5), dpi=130, layout="constrained")
     yield figure.add_subplot()
@@ -73,8 +73,8 @@ def picture(path: Path) -> Iterator[Any]:
 
 def abilities(model: Any) -> dict[str, Any]:
     """Tell what else can be done with a model."""
-    from elmwood.storage.export.plan import why_not_exportable
-    from elmwood.workflow.models import can_update
+    from elmwood._io.onnx.plan import why_not_exportable
+    from elmwood.cli.steps.models import can_update
 
     obstacle, estimator = why_not_exportable(model), getattr(model, "model", None)
     return {

@@ -110,9 +110,9 @@ def fit(
     shown = console.shows_progress
 
     from elmwood import save
-    from elmwood.workflow import fitting, updating
-    from elmwood.workflow.dataset import Roles
-    from elmwood.workflow.models import Recipe
+    from elmwood.cli.steps import fitting, updating
+    from elmwood.cli.steps.dataset import Roles
+    from elmwood.cli.steps.models import Recipe
 
     if update:
         other = None if model == "elm" else model

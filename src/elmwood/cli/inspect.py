@@ -19,7 +19,7 @@ def inspect(model: flags.ModelFile, plot: flags.Plot = None, json: flags.Json = 
       elmwood inspect model.elm --json
     """  # noqa: D301
     import elmwood
-    from elmwood.estimators.table_model import TableModel
+    from elmwood._models.table.model import TableModel
 
     check_picture(plot, model)
     loaded = elmwood.load(model)
@@ -50,7 +50,7 @@ def inspect(model: flags.ModelFile, plot: flags.Plot = None, json: flags.Json = 
 
 
 def _describe(estimator: Any) -> dict[str, Any]:
-    from elmwood.workflow.models import settings_of
+    from elmwood.cli.steps.models import settings_of
 
     return {
         "inputs": list(map(str, getattr(estimator, "feature_names_in_", ()))),

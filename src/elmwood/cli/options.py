@@ -140,7 +140,7 @@ def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
 
 def required_target(target: str | None, names: Iterable[str]) -> str:
     """Return --target, or ask for it with the columns to choose from."""
-    from elmwood.tables.names import listed
+    from elmwood._tabular.names import listed
 
     if target is None:
         raise ValueError(f"Say what to predict with --target. The columns are {listed(names, 20)}.")

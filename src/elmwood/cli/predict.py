@@ -44,9 +44,9 @@ def predict(
       elmwood predict model.elm new.csv --threshold 0.2 --positive yes
       cat new.csv | elmwood predict model.elm - --interval 0.9
     """  # noqa: D301
-    from elmwood.common.progress import track
-    from elmwood.workflow import prediction
-    from elmwood.workflow.output import write_table
+    from elmwood._utils.progress import track
+    from elmwood.cli.steps import prediction
+    from elmwood.cli.steps.output import write_table
 
     path, console = checked_output(output, table, model), Console(quiet)
     fitted = load_table_model(model)

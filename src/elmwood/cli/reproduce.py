@@ -41,10 +41,10 @@ def reproduce(
       elmwood reproduce --repeats 50 -o results/
       elmwood reproduce --dataset waveform -m 500 --neurons 100 --repeats 10
     """  # noqa: D301
-    from elmwood.common.files import write_atomically
+    from elmwood._models.markov.reproduction import experiment, report
+    from elmwood._models.markov.reproduction.statistics import Scores
+    from elmwood._utils.files import write_atomically
     from elmwood.datasets import MARKOV_TASKS, load_markov_task
-    from elmwood.reproduction import experiment, report
-    from elmwood.reproduction.statistics import Scores
 
     tasks, notes = {}, []
     for name in dict.fromkeys(each.lower() for each in dataset or MARKOV_TASKS):
@@ -68,7 +68,7 @@ def reproduce(
     report.write_tables(output, results, settings)
     scores, pictures = Scores(results), []
     if can_draw:
-        from elmwood.reproduction.figures import draw_figures
+        from elmwood._models.markov.reproduction.figures import draw_figures
 
         pictures = draw_figures(output, scores, settings)
     with write_atomically(output / "report.md") as file:

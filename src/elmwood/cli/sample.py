@@ -50,9 +50,9 @@ def sample(
       elmwood sample big.csv --target label --balance --distinct --plot chain.png
     """  # noqa: D301
     import elmwood
-    from elmwood.workflow.dataset import Roles
-    from elmwood.workflow.output import format_of, write_table
-    from elmwood.workflow.sampling import pick_rows
+    from elmwood.cli.steps.dataset import Roles
+    from elmwood.cli.steps.output import format_of, write_table
+    from elmwood.cli.steps.sampling import pick_rows
 
     path, console = checked_output(output, table), Console(quiet)
     typed = format_of(path, json) in ("parquet", "jsonl")

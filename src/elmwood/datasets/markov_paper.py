@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn import datasets
 
-from elmwood.common.options import check_choice, make_rng
-from elmwood.common.types import Array
+from elmwood._utils.options import check_choice, make_rng
+from elmwood._utils.types import Array
 from elmwood.datasets.waveform import make_waveform
 
 

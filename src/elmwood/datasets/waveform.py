@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from elmwood.common.options import check_count, make_rng
-from elmwood.common.types import Array
+from elmwood._utils.options import check_count, make_rng
+from elmwood._utils.types import Array
 
 
 def make_waveform(n_samples: int = 5000, *, random_state: Any = None) -> tuple[Array, Array]:

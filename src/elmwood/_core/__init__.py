@@ -1,0 +1,1 @@
+"""What every model is made of: a feature map, a choice of rows and one ridge solve."""

@@ -1,0 +1,115 @@
+"""Running tasks on every core, with single-threaded BLAS inside each.
+
+Threaded BLAS alone would leave everything but the matrix products on one core.
+"""
+
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import dataclass, replace
+from functools import cache
+from numbers import Integral
+from typing import Any, TypeVar
+
+import joblib
+
+from elmwood._core.linalg.devices import HOST, Device
+from elmwood._utils.blas import allowed_threads, limit_blas
+from elmwood._utils.memory import how_many_fit
+from elmwood._utils.progress import track
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_cores = cache(joblib.cpu_count)  # which respects a container's quota
+
+
+@dataclass(frozen=True)
+class Workers:
+    """How many threads may work, whether they show progress, and the device that they feed."""
+
+    n_jobs: int | None = None
+    verbose: bool = False
+    device: Device = HOST
+
+    def __post_init__(self) -> None:
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or not self.n_jobs):
+            raise ValueError(
+                "n_jobs must be None or -1 (every core), a number of threads, or -k for all "
+                f"cores but k - 1; got {self.n_jobs!r}."
+            )
+
+    @property
+    def n_threads(self) -> int:
+        if self.n_jobs is None:  # a caller's limit on BLAS, such as joblib's, binds us too
+            return min(_cores(), allowed_threads() or _cores())
+        return self.n_jobs if self.n_jobs > 0 else max(1, _cores() + 1 + self.n_jobs)
+
+    def limited(self) -> AbstractContextManager[Any]:
+        """Hold BLAS to these workers' share of the machine, for the work outside `run`."""
+        n_threads = self.n_threads
+        return limit_blas(n_threads) if n_threads < (allowed_threads() or 0) else nullcontext()
+
+    def placed(self, precision: str) -> "Workers":
+        """Return the workers for blocks of that type. A device is fed by one thread."""
+        if self.device.name is None:
+            return self
+        device = self.device.taking(precision)
+        return replace(self, n_jobs=self.n_jobs if device == HOST else 1, device=device)
+
+    def run(
+        self,
+        work: Callable[[T], R],
+        tasks: Sequence[T],
+        label: str,
+        *,
+        collect: Callable[[R], object] = lambda _: None,
+        bytes_each: int = 0,
+    ) -> None:
+        """Do every task, and hand the results to `collect` in the order of the tasks."""
+        if len(tasks) == 1 and not self.verbose:
+            collect(work(tasks[0]))
+            return
+        n_threads = how_many_fit(bytes_each, min(self.n_threads, len(tasks)))
+        with (
+            closing(self._results(work, tasks, n_threads)) as results,
+            closing(track(results, label, len(tasks), self.verbose)) as tracked,
+        ):
+            for result in tracked:
+                collect(result)
+
+    def map(
+        self, work: Callable[[T], R], tasks: Sequence[T], label: str, *, bytes_each: int = 0
+    ) -> list[R]:
+        """Return the result of every task."""
+        results: list[R] = []
+        self.run(work, tasks, label, collect=results.append, bytes_each=bytes_each)
+        return results
+
+    def _results(
+        self, work: Callable[[T], R], tasks: Sequence[T], n_threads: int
+    ) -> Generator[R, None, None]:
+        if n_threads <= 1:
+            with self.limited():
+                yield from map(work, tasks)
+            return
+        with limit_blas(1):
+            pool = ThreadPoolExecutor(n_threads)
+            pending: deque[Future[R]] = deque()
+            try:
+                for task in tasks:
+                    pending.append(pool.submit(work, task))
+                    if len(pending) > 2 * n_threads:  # bounds the results that wait in memory
+                        yield pending.popleft().result()
+                while pending:
+                    yield pending.popleft().result()
+            finally:
+                pool.shutdown(cancel_futures=True)
+
+
+def split_rows(n_rows: int, most: int) -> list[slice]:
+    """Cut rows into equal blocks of at most `most`. The cut never depends on the threads."""
+    count = -(-n_rows // most)
+    count += count > 1 and count % 2 and count < n_rows  # an even count keeps pairs of cores busy
+    return [slice(n_rows * k // count, n_rows * (k + 1) // count) for k in range(count)]

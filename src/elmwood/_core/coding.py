@@ -1,0 +1,167 @@
+"""Turning classes into targets, and outputs back into classes and probabilities."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit, softmax
+
+from elmwood._core.problem import HeldOut
+from elmwood._utils.labels import Labels
+from elmwood._utils.types import Array, Rows
+
+ENCODINGS = ("one_hot", "single")
+
+_SHARPNESS_RANGE = (1e-2, 1e3)
+
+
+@dataclass(frozen=True, eq=False)
+class CodedRows:
+    """Targets looked up by class a block at a time, so that no rows × classes matrix is held."""
+
+    table: Array
+    codes: Array
+    coding: "ClassCoding | None" = None  # which made the table, if one did
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.codes), int(np.prod(self.codes.shape[1:] + self.table.shape[1:]))
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.table.min(), self.table.max()
+
+    def __getitem__(self, rows: Rows) -> Array:
+        return self.table[self.codes[rows].astype(np.intp, copy=False)]
+
+
+@dataclass(frozen=True, eq=False)
+class ClassCoding:
+    """How classes stand to outputs.
+
+    Two classes share one output of ±1. More have an output of ±1 each ("one_hot"), or one output
+    that counts from 0 ("single"). Each label of multi-label data is its own pair of classes.
+    """
+
+    classes: Array
+    kind: str  # "binary", "one_hot", "single" or "multilabel"
+    indicator_type: str = "int64"  # of multi-label predictions
+    sharpness: float = 1.0  # one over the temperature of the softmax
+
+    @classmethod
+    def of(cls, labels: Labels, encoding: str = "one_hot") -> Self:
+        """Choose the coding for these labels."""
+        if labels.multilabel:
+            numeric = labels.codes.dtype.kind != "O"
+            return cls(
+                labels.classes, "multilabel", labels.codes.dtype.name if numeric else "int64"
+            )
+        return cls(labels.classes, "binary" if len(labels.classes) <= 2 else encoding)
+
+    def including(self, classes: Array, encoding: str) -> "ClassCoding":
+        """Return the coding of these classes as well; itself, if it has them all."""
+        known = set(self.classes.tolist())
+        if known.issuperset(classes.tolist()):
+            return self
+        if len({isinstance(each, str | bytes) for each in (self.classes[0], classes[0])}) > 1:
+            raise ValueError(
+                f"The labels {classes.tolist()[:5]} and the earlier {self.classes.tolist()[:5]} "
+                "mix text and numbers. Make every label text, or every one a number."
+            )
+        union = np.union1d(self.classes, classes)
+        return replace(self, classes=union, kind="binary" if len(union) <= 2 else encoding)
+
+    def positions_of(self, classes: Array) -> Array:
+        """Return where each of some known classes stands."""
+        return np.searchsorted(self.classes, classes)
+
+    def codes_of(self, labels: Labels) -> Array:
+        """Return the codes of rows that may hold only some of the classes."""
+        if labels.multilabel:
+            return labels.codes.astype(np.int8)
+        return self.positions_of(labels.classes)[labels.codes]
+
+    def map_from(self, fewer: "ClassCoding") -> tuple[Array, Array]:
+        """Return the matrix and the shift that turn the targets of fewer classes into these."""
+        old = fewer.targets(np.arange(len(fewer.classes)))[:]
+        new = self.targets(self.positions_of(fewer.classes))[:]
+        design = np.column_stack([old, np.ones(len(old))])
+        solution = np.linalg.lstsq(design, new, rcond=None)[0]
+        if not np.allclose(design @ solution, new):
+            late = np.setdiff1d(self.classes, fewer.classes).tolist()
+            raise ValueError(
+                f'With encoding="single", the new classes {late} would renumber those already '
+                'learnt. List every class in the first partial_fit, or use encoding="one_hot".'
+            )
+        return solution[:-1], solution[-1]
+
+    def require_same_form(self, other: "ClassCoding") -> None:
+        """Raise an error unless both code one class a row, or the same number of labels."""
+        forms = [
+            f"{len(each.classes)} columns of indicators"
+            if each.kind == "multilabel"
+            else "one class a row"
+            for each in (self, other)
+        ]
+        if forms[0] != forms[1]:
+            raise ValueError(f"y had {forms[0]} before, and now has {forms[1]}. They must match.")
+
+    def targets(self, codes: Array) -> CodedRows:
+        """Return the targets of rows with these class positions, or these indicators."""
+        count = len(self.classes)
+        if self.kind == "one_hot":
+            return CodedRows(2 * np.eye(count) - 1, codes, self)
+        if self.kind == "single":
+            return CodedRows(np.arange(count, dtype=float)[:, None], codes, self)
+        signs = np.array([-1.0, 1.0])
+        return CodedRows(signs[:, None] if self.kind == "binary" else signs, codes, self)
+
+    def scores(self, outputs: Array) -> Array:
+        """Return what `decision_function` gives: the larger, the likelier."""
+        if self.kind == "single":
+            return -np.square(outputs - np.arange(len(self.classes)))
+        return outputs[:, 0] if self.kind == "binary" else outputs
+
+    def labels(self, scores: Array) -> Array:
+        """Return the likeliest class of each row, or its indicators."""
+        if self.kind == "multilabel":
+            return (scores > 0).astype(self.indicator_type)
+        places = (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)
+        return self.classes.take(places, mode="clip")  # a stream may have met only one class
+
+    def probabilities(self, scores: Array) -> Array:
+        """Return probabilities that rise with the scores, and so agree with `labels`."""
+        logits = self.sharpness * scores
+        if self.kind == "binary" and len(self.classes) == 1:  # a stream's first rows
+            return np.ones((len(scores), 1))
+        if self.kind == "binary":
+            return expit(np.column_stack([-logits, logits]))
+        return expit(logits) if self.kind == "multilabel" else softmax(logits, axis=1)
+
+    def calibrated(self, held_out: HeldOut, codes: Array) -> "ClassCoding":
+        """Return this coding with the temperature of least log loss on the held-out rows."""
+        low, high = self.targets(codes).bounds
+        # Clipped, so that a few wild outputs do not flatten every probability.
+        scores, weights = self.scores(held_out.outputs.clip(low - 2, high + 2)), held_out.weights
+        codes = codes[held_out.indices]
+        paired = self.kind in ("binary", "multilabel")
+        truth = codes.astype(float) if paired else np.eye(len(self.classes))[codes]
+        # Platt's smoothing: a few rows that are all right do not justify certainty.
+        doubt = 1 / (held_out.count + 2)
+        truth = (1 - 2 * doubt) * truth + 2 * doubt / (2 if paired else len(self.classes))
+
+        def slope(log_sharpness: float) -> float:
+            logits = np.exp(log_sharpness) * scores
+            excess = (expit(logits) if paired else softmax(logits, axis=1)) - truth
+            return weights @ (excess * scores).reshape(len(scores), -1).sum(axis=1)
+
+        low, high = np.log(_SHARPNESS_RANGE)
+        best = low if slope(low) >= 0 else high if slope(high) <= 0 else brentq(slope, low, high)
+        return replace(self, sharpness=float(np.exp(best)))
+
+    def least_log_loss(self, held_out: HeldOut, codes: Array) -> float:
+        """Return the log loss of held-out rows, each of one class, at the best temperature."""
+        chances = self.calibrated(held_out, codes).probabilities(self.scores(held_out.outputs))
+        own = chances[np.arange(len(chances)), codes[held_out.indices]]
+        return float(np.average(-np.log(np.maximum(own, 1e-9)), weights=held_out.weights))

@@ -1,0 +1,69 @@
+"""The hidden layer, as a value."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from elmwood._core.features.activations import Activation, activate
+from elmwood._core.features.distances import lift_rows
+from elmwood._core.features.products import fill_products
+from elmwood._core.features.scaler import Scaler
+from elmwood._core.linalg.devices import Block, precision_of
+from elmwood._utils.matrices import dense
+from elmwood._utils.types import Array, Matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """Neuron j gives ``activation(weights[j] · [z, 1, ‖z‖²])`` for the scaled row z."""
+
+    scaler: Scaler
+    weights: Matrix
+    activations: tuple[Activation, ...]
+    counts: tuple[int, ...]  # how many neurons, in order, have each activation
+    ranges: Array | None = None  # each column's least and greatest value in the rows drawn from
+
+    @property
+    def n_features(self) -> int:
+        return self.weights.shape[0]
+
+    @cached_property
+    def _weights32(self) -> Matrix:
+        with np.errstate(over="ignore"):  # the engine turns to float64 if the sums show it
+            return self.weights.astype(np.float32)
+
+    def fill(self, rows: Matrix, out: Block) -> Block:
+        precision = precision_of(out)
+        weights = self._weights32 if precision == "float32" else self.weights
+        fill_products(lift_rows(self.scaler(rows, precision)), weights, out)
+        start = 0
+        for activation, count in zip(self.activations, self.counts, strict=True):
+            activate(activation, out[:, start : start + count])
+            start += count
+        return out
+
+    def columns_outside(self, rows: Matrix) -> Array:
+        """Return the columns in which most rows lie over a range's length outside that range."""
+        if self.ranges is None or rows.shape[0] < 20:  # a few outliers are no trend
+            return np.empty(0, np.intp)
+        values, (lowest, highest) = dense(rows[:: max(1, rows.shape[0] // 64)]), self.ranges
+        with np.errstate(over="ignore"):
+            margin = highest - lowest + 1e-6 * abs(highest)
+            outside = (values < lowest - margin) | (values > highest + margin)
+        return np.flatnonzero(outside.mean(axis=0) > 0.5)
+
+    def equals(self, other: "Layer") -> bool:
+        """Tell whether both layers are the same function."""
+        mine, theirs = (
+            (each.weights, each.scaler.factor, each.scaler.offset) for each in (self, other)
+        )
+        alike = (self.activations, self.counts) == (other.activations, other.counts)
+        return alike and all(map(_same_values, mine, theirs))
+
+
+def _same_values(first: Matrix, second: Matrix) -> bool:
+    if sparse.issparse(first) and sparse.issparse(second):
+        return first.shape == second.shape and not (first != second).nnz
+    return np.array_equal(dense(first), dense(second))

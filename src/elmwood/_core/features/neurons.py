@@ -1,0 +1,167 @@
+"""Drawing a hidden layer at random."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from elmwood._core.features.activations import RADIAL, Activation, check_activations
+from elmwood._core.features.distances import lift_centres, squared_distances
+from elmwood._core.features.layer import Layer
+from elmwood._core.features.samples import Pilot, draw_by_weight, draw_pilot
+from elmwood._core.features.scaler import SCALINGS, Scaler
+from elmwood._utils.blas import one_thread_if_short
+from elmwood._utils.matrices import (
+    append_columns,
+    column_ranges,
+    middle_of,
+    row_products,
+    scale_rows,
+    squared_norms,
+    stack_rows,
+)
+from elmwood._utils.memory import require_memory
+from elmwood._utils.options import check_choice, check_number, check_size
+from elmwood._utils.types import Array, Matrix
+
+INITS = ("auto", "gaussian", "uniform", "data")
+
+# A radial neuron's size follows the distance to this neighbour among the centres: narrow where
+# rows are dense, wide where they are few. That also keeps neighbouring neurons far enough from
+# collinear for float32 sums.
+_NEIGHBOUR = 15
+_GAUSSIAN_REACH = 2.5  # 1/b of exp(−b‖x − a‖²), in squared distances to that neighbour
+_MULTIQUADRIC_REACH = 1.0  # b² of √(‖x − a‖² + b²), likewise
+
+# How far w·x + b moves between the two rows that a neuron with init="data" separates.
+_RISE = {"sigmoid": 2.0, "fourier": np.pi / 2}
+
+
+@dataclass(frozen=True)
+class LayerRecipe:
+    """The checked parameters of a hidden layer."""
+
+    n_neurons: int | None
+    activations: tuple[Activation, ...]
+    init: str
+    scaling: str | None
+    width: float
+
+    @classmethod
+    def check(cls, n_neurons: Any, activation: Any, init: Any, scaling: Any, width: Any) -> Self:
+        """Read the parameters as a user gave them."""
+        activations = check_activations(activation)
+        return cls(
+            check_size("n_neurons", n_neurons, minimum=len(activations)),
+            activations,
+            check_choice("init", init, INITS),
+            check_choice("scaling", scaling, SCALINGS),
+            check_number("width", width, above=0),
+        )
+
+    def draw(self, X: Matrix, weights: Array | None, rng: np.random.Generator) -> Layer:
+        """Draw a layer for these rows."""
+        pilot = draw_pilot(X, weights, rng, at_least=2 * (self.n_neurons or 0))
+        scaler = Scaler.of(pilot, self.scaling)
+        total = self.n_neurons or max(default_neurons(len(pilot.weights)), len(self.activations))
+        counts = tuple(map(len, np.array_split(range(total), len(self.activations))))
+        blocks = [
+            self._draw_block(activation, count, pilot, scaler, rng)
+            for activation, count in zip(self.activations, counts, strict=True)
+        ]
+        ranges = None if sparse.issparse(pilot.rows) else np.array(column_ranges(pilot.rows))
+        return Layer(scaler, stack_rows(blocks), self.activations, counts, ranges)
+
+    def _draw_block(
+        self,
+        activation: Activation,
+        count: int,
+        pilot: Pilot,
+        scaler: Scaler,
+        rng: np.random.Generator,
+    ) -> Matrix:
+        radial = activation in RADIAL
+        init = ("data" if radial else "gaussian") if self.init == "auto" else self.init
+        shape = (count, pilot.rows.shape[1])
+        if init != "data" or not sparse.issparse(pilot.rows):
+            require_memory(
+                32.0 * count * shape[1],
+                f"A layer of {count:,} neurons on {shape[1]:,} columns",
+                'Lower n_neurons or, for sparse input, use init="data".',
+            )
+        if init == "uniform":
+            vectors, numbers = rng.uniform(size=shape), rng.uniform(size=count)
+            if radial:
+                numbers = 1 / numbers if activation == "gaussian" else numbers**2
+        elif radial:
+            from_data = init == "data"
+            vectors = _centres(pilot, scaler, count, rng) if from_data else rng.normal(size=shape)
+            reach = _GAUSSIAN_REACH if activation == "gaussian" else _MULTIQUADRIC_REACH
+            numbers = reach * _neighbour_distances(vectors)
+        elif init == "data":
+            return _between_rows(
+                pilot, scaler, count, _RISE.get(str(activation), 1.0) / self.width, rng
+            )
+        else:
+            vectors = rng.normal(size=shape) / np.sqrt(shape[1])
+            uniform_phase = activation == "fourier"
+            numbers = rng.uniform(0, 2 * np.pi, count) if uniform_phase else rng.normal(size=count)
+        if radial:
+            return _radial_weights(activation, vectors, numbers * self.width**2)
+        return append_columns(vectors / self.width, numbers, 0)
+
+
+def default_neurons(n_distinct_rows: int) -> int:
+    """Return a neuron a row up to 1,000, and 2,000 from 4,000 rows on."""
+    return min(n_distinct_rows, int(np.clip(n_distinct_rows // 2, 1000, 2000)))
+
+
+def _radial_weights(activation: Activation, centres: Matrix, reach: Array) -> Matrix:
+    """Return the weights that give −‖z − a‖²/reach, or ‖z − a‖² + reach."""
+    if activation == "gaussian":
+        return scale_rows(lift_centres(centres), -1 / reach)
+    return append_columns(-2 * centres, squared_norms(centres) + reach, 1)
+
+
+def _pairs(pilot: Pilot, scaler: Scaler, count: int, rng: np.random.Generator) -> list[Matrix]:
+    """Return the scaled ends of `count` pairs of rows, which differ if the pilot allows."""
+    size = len(pilot.weights)
+    first = rng.choice(size, count, p=pilot.weights / pilot.weights.sum())
+    second = (first + rng.integers(1, max(size, 2), count)) % size
+    return [scaler(pilot.rows[ends]) for ends in (first, second)]
+
+
+def _centres(pilot: Pilot, scaler: Scaler, count: int, rng: np.random.Generator) -> Matrix:
+    """Return different rows and, once they run out, points between two of them."""
+    centres = scaler(pilot.rows[draw_by_weight(pilot.weights, count, rng)])
+    if missing := count - centres.shape[0]:
+        start, end = _pairs(pilot, scaler, missing, rng)
+        centres = stack_rows([centres, start + scale_rows(end - start, rng.uniform(size=missing))])
+    return centres
+
+
+def _neighbour_distances(centres: Matrix) -> Array:
+    """Return each centre's squared distance to its `_NEIGHBOUR`-th nearest fellow."""
+    count, n_columns = centres.shape
+    if not sparse.issparse(centres):
+        centres = centres - middle_of(centres)
+    rank = min(_NEIGHBOUR, count - 1)
+    with one_thread_if_short(2 * count * centres.size):
+        blocks = (squared_distances(centres[k : k + 256], centres) for k in range(0, count, 256))
+        distances = np.concatenate([np.partition(block, rank)[:, rank] for block in blocks])
+    # A tight cluster of near copies must not make neurons so narrow that rounding shapes them.
+    distances = np.maximum(distances, 1e-4 * squared_norms(centres))
+    return np.where(distances > 0, distances, distances.max() or n_columns)
+
+
+def _between_rows(
+    pilot: Pilot, scaler: Scaler, count: int, rise: float, rng: np.random.Generator
+) -> Matrix:
+    """Return neurons that each point from one row to another, and bend between the two."""
+    start, end = _pairs(pilot, scaler, count, rng)
+    gaps = end - start
+    lengths = squared_norms(gaps)
+    vectors = scale_rows(gaps, rise / np.where(lengths > 0, lengths, 1))
+    bends = start + scale_rows(gaps, rng.uniform(size=count))
+    return append_columns(vectors, -row_products(vectors, bends), 0)

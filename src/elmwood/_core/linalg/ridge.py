@@ -1,0 +1,198 @@
+"""The ridge problem, min ‖Hβ + b − Y‖² + α‖β‖², in its primal and its dual form.
+
+A system holds the symmetric matrix to factor. Given a factor, it returns the solution, and the
+exact outputs that each row would get from a fit without it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from elmwood._core.linalg.devices import HOST, Device
+from elmwood._core.linalg.factors import RESOLUTION, Factor
+from elmwood._core.linalg.moments import Moments, add_outer
+from elmwood._utils.types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Readout:
+    """The output weights: ``outputs = features @ coef + intercept``."""
+
+    coef: Array
+    intercept: Array
+
+    def in_precision(self, precision: str) -> tuple[Array, Array | float]:
+        """Return weights of that type, and the factors by which to multiply their outputs."""
+        return self._float32 if precision == "float32" else (self.coef, 1.0)
+
+    @cached_property
+    def _float32(self) -> tuple[Array, Array]:
+        unit = np.maximum(abs(self.coef).max(axis=0), 1e-300)  # targets may exceed float32's range
+        return (self.coef / unit).astype(np.float32), unit
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """Distinct training rows on which to measure the leave-one-out error."""
+
+    rows: Array  # their features for a primal system; their positions in a dual one
+    targets: Array
+    weights: Array  # how much each counts in the error
+    leaving: Array  # how much weight leaves the fit with each
+    bounds: tuple[float, float] = (-np.inf, np.inf)  # outputs are clipped to these first
+
+    def error(self, outputs: Array) -> float:
+        """Return the weighted mean squared error of outputs for these rows."""
+        with np.errstate(over="ignore"):
+            squares = np.square(outputs.clip(*self.bounds) - self.targets).mean(axis=1)
+        return float(np.average(squares, weights=self.weights))
+
+
+@dataclass(frozen=True, eq=False)
+class _System:
+    matrix: Array
+    right: Array
+    feature_mean: Array
+    target_mean: Array
+    precision: str
+    device: Device = field(default=HOST, kw_only=True)  # where the matrix is to be factored
+
+    @cached_property
+    def norm(self) -> float:
+        """The Frobenius norm: a cheap stand-in for the largest eigenvalue."""
+        return float(np.sqrt(np.einsum("ij,ij->", self.matrix, self.matrix, dtype=float))) or 1.0
+
+    @property
+    def noise(self) -> float:
+        """The size below which eigenvalues mean nothing."""
+        return RESOLUTION[self.precision] * self.norm
+
+    def _readout(self, coef: Array) -> Readout:
+        return Readout(coef, self.target_mean - self.feature_mean @ coef)
+
+
+@dataclass(frozen=True, eq=False)
+class Primal(_System):
+    """(HᵀH + αI) β = HᵀY, for more rows than features."""
+
+    intercept_leverage: float
+    coarse_share: float = 1.0  # as in `Moments`
+
+    @property
+    def noise(self) -> float:
+        return max(super().noise * self.coarse_share, RESOLUTION["float64"] * self.norm)
+
+    @classmethod
+    def of(cls, moments: Moments, fit_intercept: bool, device: Device = HOST) -> Self:
+        """Set the problem up from the sums over the rows."""
+        split, mean, products = moments.n_features, moments.mean, moments.scatter
+        if not fit_intercept:
+            products = products.copy()
+            add_outer(products, moments.weight * mean, mean)
+            mean = np.zeros_like(mean)
+        gram, right = products[:split, :split], products[:split, split:]
+        leverage = fit_intercept / moments.weight
+        precision, share = moments.precision, moments.coarse_share
+        return cls(
+            gram, right, mean[:split], mean[split:], precision, leverage, share, device=device
+        )
+
+    def solve(self, factor: Factor) -> Readout:
+        """Return the output weights."""
+        return self._readout(factor.solve(self.right))
+
+    def held_out(self, factor: Factor, probe: Probe) -> Iterator[Array]:
+        """Yield the probe's leave-one-out outputs for each α of the factor."""
+        basis = factor.project(probe.rows - self.feature_mean.astype(probe.rows.dtype))
+        gains = factor.gains
+        leverages = gains.T.astype(basis.dtype) @ np.square(basis).T + self.intercept_leverage
+        slack = np.maximum(1 - probe.leaving * leverages, 1e-12)
+        centred = probe.targets - self.target_mean
+        for k, fitted in enumerate(_products(basis, gains, factor.project(self.right.T).T)):
+            fitted -= centred
+            fitted /= slack[k, :, None]
+            yield probe.targets + fitted
+
+
+@dataclass(frozen=True, eq=False)
+class Dual(_System):
+    """(K + αI) c = Y, for a kernel K, or for K = HHᵀ with fewer rows than features."""
+
+    roots: Array  # square roots of the rows' weights
+    lift: float  # the eigenvalue given to the constant direction; 0 without an intercept
+
+    @classmethod
+    def of(
+        cls,
+        kernel: Array,
+        targets: Array,
+        weights: Array,
+        fit_intercept: bool,
+        device: Device = HOST,
+    ) -> Self:
+        """Set the problem up from a kernel matrix, which is overwritten."""
+        shares = weights / weights.sum() * fit_intercept
+        row_mean = (kernel @ shares.astype(kernel.dtype)).astype(float)
+        target_mean = shares @ targets
+        lift = 0.0
+        if fit_intercept:
+            # Centring leaves the constant direction at zero. Lifting it to a typical eigenvalue
+            # changes no solution, and keeps a small α from dividing by it.
+            overall = row_mean @ shares
+            typical = abs(float((kernel.diagonal() - overall) @ weights)) / len(weights)
+            # Of a nearly constant kernel, centring leaves only rounding, which is no scale.
+            lift = max(typical, 0.1 * abs(overall) * weights.sum()) or 1.0
+            half = (overall + lift / weights.sum()) / 2 - row_mean
+            pair = np.column_stack([half, np.ones_like(half)]).astype(kernel.dtype)
+            add_outer(kernel, pair, pair[:, ::-1].copy())
+        roots = np.sqrt(weights)
+        if (weights != 1).any():
+            kernel *= roots.astype(kernel.dtype)
+            kernel *= roots.astype(kernel.dtype)[:, None]
+        right = roots[:, None] * (targets - target_mean)
+        return cls(
+            kernel, right, row_mean, target_mean, kernel.dtype.name, roots, lift, device=device
+        )
+
+    def solve(self, factor: Factor) -> Readout:
+        """Return the weights of the kernel's columns."""
+        coef = self.roots[:, None] * factor.solve(self.right)
+        if self.lift:  # they sum to zero, but for rounding, which the kernel's mean would amplify
+            coef -= np.outer(self.roots**2 / (self.roots @ self.roots), coef.sum(axis=0))
+        return self._readout(coef)
+
+    def held_out(self, factor: Factor, probe: Probe) -> Iterator[Array]:
+        """Yield the probe's leave-one-out outputs for each α of the factor."""
+        basis, gains, roots = factor.root(probe.rows), factor.gains, self.roots[probe.rows, None]
+        diagonal = np.square(basis) @ gains
+        if self.lift:
+            constant = self.roots / np.linalg.norm(self.roots)
+            diagonal = diagonal - constant[probe.rows, None] ** 2 / (self.lift + factor.alphas)
+        # α times the diagonal is one less the leverage. Weight that stays in the fit adds to it.
+        share = np.minimum(probe.leaving[:, None] / roots**2, 1)
+        staying = (1 - share) / np.maximum(factor.alphas, self.noise)
+        divisors = roots * (share * diagonal + staying)
+        divisors[abs(divisors) < 1e-300] = np.inf  # the only row: nothing is left to predict it
+        for k, coef in enumerate(_products(basis, gains, factor.project(self.right.T).T)):
+            yield probe.targets - coef / divisors[:, k, None]
+
+
+System = Primal | Dual
+
+
+def _products(basis: Array, gains: Array, right: Array) -> Iterator[Array]:
+    """Yield ``basis @ diag(g) @ right`` for each column g, several to a matrix product.
+
+    Each is stored column by column, since NumPy is quickest along the long side.
+    """
+    n_targets = right.shape[1]
+    step = max(1, 256 // n_targets)
+    for start in range(0, gains.shape[1], step):
+        scaled = (gains.T[start : start + step, None, :] * right.T).reshape(-1, len(right))
+        unit = abs(scaled).max() or 1.0  # keeps huge targets within float32's range
+        product = (scaled / unit).astype(basis.dtype, copy=False) @ basis.T
+        for part in product.reshape(-1, n_targets, len(basis)):
+            yield np.multiply(part.T, unit, dtype=float)

@@ -1,0 +1,97 @@
+"""Feature maps as ONNX nodes.
+
+All the arithmetic is in float64: output weights are often large and of opposite signs, so that
+float32 features would leave few correct digits.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from elmwood._core.features.distances import lift_centres
+from elmwood._core.features.kernels import Kernel, KernelMap, PrecomputedMap
+from elmwood._core.features.layer import Layer
+from elmwood._core.features.maps import LinearMap
+from elmwood._core.features.scaler import LARGEST, Scaler
+from elmwood._io.onnx.graph import ROWS, Graph
+from elmwood._utils.matrices import dense
+from elmwood._utils.types import Array
+
+_TINY = 1e-300
+
+ACTIVATIONS: dict[str, Callable[[Graph, str], str]] = {
+    "sigmoid": lambda g, x: g("Sigmoid", x),
+    "tanh": lambda g, x: g("Tanh", x),
+    "relu": lambda g, x: g("Max", x, 0.0),
+    "square": lambda g, x: g("Mul", x, x),
+    "fourier": lambda g, x: g("Sin", g("Add", x, np.pi / 2)),  # many runtimes lack a float64 Cos
+    "step": lambda g, x: g.cast(g("Greater", x, 0.0), np.float64),
+    "gaussian": lambda g, x: g("Exp", g("Clip", x, -80.0, 0.0)),
+    "multiquadric": lambda g, x: g("Sqrt", g("Max", x, 0.0)),
+}
+
+
+def map_features(g: Graph, part: Layer | KernelMap | LinearMap | PrecomputedMap, rows: str) -> str:
+    """Add the nodes that give the features of `rows`."""
+    if isinstance(part, PrecomputedMap):
+        return g("Gather", rows, part.columns, axis=1)
+    scaled = _scale(g, part.scaler, rows)
+    if isinstance(part, LinearMap):
+        return scaled
+    if isinstance(part, KernelMap):
+        return _kernel(g, part.kernel, scaled, dense(part.centres).astype(float))
+    groups = np.split(dense(part.weights), np.cumsum(part.counts)[:-1])
+    return g.join(
+        [
+            ACTIVATIONS[str(activation)](g, _lifted_product(g, scaled, weights))
+            for activation, weights in zip(part.activations, groups, strict=True)
+            if len(weights)
+        ]
+    )
+
+
+def _scale(g: Graph, scaler: Scaler, rows: str) -> str:
+    centred = rows if scaler.offset is None else g("Sub", rows, scaler.offset)
+    return g("Clip", g("Mul", centred, scaler.factor), -LARGEST[8], LARGEST[8])
+
+
+def _lifted_product(g: Graph, rows: str, weights: Array) -> str:
+    """Multiply ``[z, 1, ‖z‖²]`` by each row of weights."""
+    lifted = g.join([rows, g("ReduceSumSquare", rows, [1])])
+    return g("Gemm", lifted, np.delete(weights, -2, axis=1), weights[:, -2], transB=1)
+
+
+def _kernel(g: Graph, kernel: Kernel, rows: str, centres: Array) -> str:
+    name, gamma = kernel.name, float(kernel.gamma)
+    if name in ("rbf", "exponential", "matern"):
+        squares = g("Max", _lifted_product(g, rows, lift_centres(centres)), 0.0)
+        distances = squares if name == "rbf" else g("Sqrt", squares)
+        exponent = g(
+            "Max", g("Mul", distances, -gamma * (3**0.5 if name == "matern" else 1)), -80.0
+        )
+        values = g("Exp", exponent)
+        return g("Mul", values, g("Sub", 1.0, exponent)) if name == "matern" else values
+    if name in ("laplacian", "chi2", "additive_chi2"):
+        total = _sum_over_columns(g, rows, centres, chi_squared=name != "laplacian")
+        return g("Neg", total) if name == "additive_chi2" else g("Exp", g("Mul", total, -gamma))
+    if name == "cosine":
+        rows = g("Div", rows, g("Max", g("Sqrt", g("ReduceSumSquare", rows, [1])), _TINY))
+        centres = centres / np.maximum(np.linalg.norm(centres, axis=1, keepdims=True), _TINY)
+    if name in ("linear", "cosine"):
+        return g("MatMul", rows, centres.T)
+    product = g("Gemm", rows, gamma * centres, [float(kernel.coef0)], transB=1)
+    return g("Tanh", product) if name == "sigmoid" else g("Pow", product, float(kernel.degree))
+
+
+def _sum_over_columns(g: Graph, rows: str, centres: Array, chi_squared: bool) -> str:
+    """Sum |x − c|, or (x − c)² / (x + c), in a loop, to hold no rows × centres × columns."""
+    body, shape = g.inner(), [ROWS, len(centres)]
+    total = body.fresh_input(shape)
+    x, c = body.fresh_input([ROWS, 1]), body.fresh_input([len(centres)])
+    gap = body("Abs", body("Sub", x, c))
+    if chi_squared:
+        gap = body("Div", body("Mul", gap, gap), body("Max", body("Add", x, c), _TINY))
+    body.output("total", body("Add", total, gap), np.float64, shape)
+    zeros = g("Expand", np.zeros(len(centres)), g("Concat", g("Shape", rows, end=1), [1], axis=0))
+    columns = g("Unsqueeze", g("Transpose", rows), [2])
+    return g("Scan", zeros, columns, centres.T, body=body.proto("column"), num_scan_inputs=2)

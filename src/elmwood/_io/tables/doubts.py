@@ -1,0 +1,75 @@
+"""Spotting values that were read as they are spelled, but likely mean something else."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+import polars as pl
+
+from elmwood._tabular.cells import STOPS
+from elmwood._tabular.names import listed
+from elmwood._tabular.options import Note
+from elmwood._utils.types import Array
+
+_FEW_VALUES = 10  # among so few, no value is far out
+_DATE_NAME = re.compile(r"(?i)(?<![a-z])(date|day|datum)(?![a-z])|(?-i:[a-z]Date)")
+_SERIAL_DAYS = (25_569, 55_153)  # 1970 to 2050
+
+
+def doubts(values: pl.DataFrame, labels: Collection[str]) -> list[Note]:
+    """Return a warning for each thing that may have been misread. `labels` keep their spelling."""
+    sample = values.gather_every(values.height // 20_000 + 1)
+    inputs = (column for column in sample if column.name not in labels)
+    by_column = (check(column) for column in inputs for check in (_serial_dates, _stray_stops))
+    return _far_out_notes(sample) + [Note(text, warning=True) for text in by_column if text][:10]
+
+
+def _serial_dates(column: pl.Series) -> str | None:
+    named = column.dtype.is_float() and _DATE_NAME.search(column.name)
+    if not (named and column.count() and column.is_between(*_SERIAL_DAYS).all()):
+        return None
+    return (
+        f"Column {column.name!r} looks like a spreadsheet's serial dates, and was read as numbers. "
+        "For its weekly and yearly cycles, format it as dates and save the file again."
+    )
+
+
+def _stray_stops(column: pl.Series) -> str | None:
+    if column.dtype != pl.String or not column.str.contains(rf"\w[{STOPS}]$").any():
+        return None
+    words = set(column.drop_nulls().unique().str.to_lowercase())
+    if not (stopped := sorted(w for w in words if w[-1:] in STOPS and w[:-1] in words)):
+        return None
+    return (
+        f"Column {column.name!r} has both {listed([stopped[0][:-1]])} and {listed(stopped[:1])}, "
+        "which count as different. If they are the same, correct the file."
+    )
+
+
+def _far_out_notes(values: pl.DataFrame) -> list[Note]:
+    """Warn of frequent values far from the rest of their columns, which often stand for gaps."""
+    suspects: dict[float, list[str]] = {}
+    for column in values:
+        if column.dtype.is_float():
+            for value in _far_out(np.sort(column.drop_nulls().to_numpy())):
+                suspects.setdefault(value, []).append(column.name)
+    return [
+        Note(
+            f"{value:.15g} is frequent in {listed(names, 3)}, and far from the other values. "
+            f"If it means a gap, use --missing={value:.15g}.",
+            warning=True,
+        )
+        for value, names in list(suspects.items())[:5]
+    ]
+
+
+def _far_out(ordered: Array) -> list[float]:
+    found = []
+    for end in (0, -1) if len(ordered) else ():
+        value, rest = ordered[end], ordered[ordered != ordered[end]] / 2  # halves cannot overflow
+        frequent = len(ordered) - len(rest) >= max(5, len(ordered) / 100)
+        if value and frequent and np.count_nonzero(np.diff(rest)) >= _FEW_VALUES:
+            spread = rest[len(rest) * 9 // 10] - rest[len(rest) // 10]
+            if abs(rest[end] - value / 2) / 2 > spread > 0:
+                found.append(float(value))
+    return found

@@ -1,0 +1,233 @@
+"""Finding the table within a text file or a sheet: titles, header, blank rows and totals."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median_high
+
+import numpy as np
+import polars as pl
+
+from elmwood._tabular.cells import VALUE_GAPS
+from elmwood._tabular.names import TableError, fold, listed
+from elmwood._tabular.options import MAX_CELL, Note, require_columns
+from elmwood._tabular.schema import TableReading
+from elmwood._tabular.source import numbered
+from elmwood._utils.types import Array
+
+HEAD_ROWS = 200
+
+_MONTHS = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_VALUE = re.compile(rf"(?i)true|false|[-+]?inf|(?=.*\d)(?:[\W\d]|(?<=[\d.])[etz]|[ap]m|{_MONTHS})+")
+_TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt)\s*:?")
+
+Row = Sequence[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The column names, and the position among the first rows at which the data begin."""
+
+    names: tuple[str, ...]
+    has_header: bool
+    start: int
+
+
+def find_layout(
+    head: Sequence[Row],
+    lines: Sequence[int],
+    header: bool | None,
+    like: TableReading | None,
+    notes: list[Note],
+) -> Layout:
+    """Lay out a table from its first rows, of which none is blank."""
+    if not head:
+        raise TableError("The file is empty.")
+    require_columns(max(map(len, head)))
+    rows = [[cell.strip() for cell in row] for row in head]
+    typed = _typed_columns(rows[len(rows) // 2 :][-30:])
+    known = None if like is None or header is False else _known_header(rows, like)
+    top = _skip_titles(rows, typed) if known is None else known
+    if header is None:
+        header = known is not None or _is_header(rows[top:], lines[top], typed, like)
+    if header and known is None and top + 2 < len(rows):
+        upper, lower = rows[top : top + 2]
+        top += _is_wording(lower, typed) and len(set(lower) - {""}) > len(set(upper) - {""})
+    if top:
+        text = f"Skipped what is above line {lines[top]:,}: {listed(map(_joined, rows[:top]), 2)}."
+        notes.append(Note(text, warning=not header))
+    if not header:
+        return Layout(numbered(_bare_width(rows[top:], like)), False, top)
+    start = top + 1
+    if start + 1 < len(rows) and _is_units(rows[start], typed):
+        text = f"Skipped line {lines[start]:,} as units: {listed([_joined(rows[start])])}."
+        notes.append(Note(text, warning=True))
+        start += 1
+    width = min(len(rows[top]), max(map(_extent, rows[top:])))
+    names = [" ".join(cell.split()) or f"Unnamed: {k}" for k, cell in enumerate(rows[top][:width])]
+    return Layout(tuple(names), True, start)
+
+
+def data_rows(
+    parts: Iterator[tuple[pl.DataFrame, Array]], layout: Layout, notes: list[Note]
+) -> Iterator[tuple[pl.DataFrame, Array]]:
+    """Pass on rows and their lines, without blank rows, repeated headers or a final total."""
+    held = None
+    for frame, lines in parts:
+        _require_short_cells(frame, lines)
+        junk = _blank(frame)
+        if layout.has_header and all(kind == pl.String for kind in frame.dtypes):
+            junk |= _repeats(frame, layout.names)
+        if junk.any():
+            frame, lines = frame.filter(~junk), lines[~junk]
+        if len(lines):
+            if held:
+                yield held
+            held = frame, lines
+    if held is None:
+        raise TableError("The table has no rows of data. If its one row is data, use --no-header.")
+    frame, lines = held
+    if _ends_with_total(frame):
+        notes.append(Note(f"Skipped line {lines[-1]:,} as a row of totals.", warning=True))
+        frame, lines = frame[:-1], lines[:-1]
+    yield frame, lines
+
+
+def _extent(row: Row) -> int:
+    return next((k for k in range(len(row), 0, -1) if row[k - 1]), 0)
+
+
+def _joined(row: Row) -> str:
+    return " ".join(filter(None, row))
+
+
+def _is_value(cell: str) -> bool:
+    return len(cell) < 50 and bool(_VALUE.fullmatch(cell))
+
+
+def _typed_columns(rows: Sequence[Row]) -> set[int]:
+    """Return the columns of numbers, dates or booleans, in which a name would stand out."""
+    votes = np.zeros(max(map(len, rows)))
+    for row in rows:
+        for k, cell in enumerate(row):
+            if cell.lower() not in VALUE_GAPS:
+                votes[k] += 1 if _is_value(cell) else -1
+    return set(np.flatnonzero(votes > 0).tolist())
+
+
+def _tally(row: Row, typed: set[int]) -> tuple[int, int]:
+    """Count the words and the values that a row has in the typed columns."""
+    cells = [cell for k, cell in enumerate(row) if k in typed and cell.lower() not in VALUE_GAPS]
+    values = sum(map(_is_value, cells))
+    return len(cells) - values, values
+
+
+def _is_wording(row: Row, typed: set[int]) -> bool:
+    words, values = _tally(row, typed)
+    return words > 0 and values == 0
+
+
+def _is_units(row: Row, typed: set[int]) -> bool:
+    if len(row) > 1 and set(row) <= {"", "-"}:  # a dash is the unit of a plain number
+        return True
+    others = [cell for k, cell in enumerate(row) if k not in typed and cell.strip("-")]
+    return _is_wording(row, typed) and (_tally(row, typed)[0] > 1 or (len(row) > 1 and not others))
+
+
+def _known_header(rows: Sequence[Row], like: TableReading) -> int | None:
+    names = set(map(fold, like.names))
+    matches = [len(names.intersection(map(fold, row))) for row in rows[:30]]
+    best = int(np.argmax(matches))
+    return (
+        best if matches[best] >= max(1, min(len(like.columns), _extent(rows[best])) / 2) else None
+    )
+
+
+def _skip_titles(rows: Sequence[Row], typed: set[int]) -> int:
+    filled = [sum(map(bool, row)) for row in rows]
+    usual, length = median_high(filled[-30:]), median_high(map(_extent, rows[-30:]))
+    longest = max(map(len, rows[len(rows) // 2 :]))
+    for k, row in enumerate(rows[:-1]):
+        _, values = _tally(row, typed)
+        above_header = any(_is_wording(below, typed) for below in rows[k + 1 : k + 10])
+        sparse = filled[k] <= usual / 2
+        if len(row) < length:
+            is_title = sparse or above_header or row[0].startswith("#")
+        else:  # a row of full length may be data with gaps, or a header with an unnamed index
+            is_title = sparse and not values and (above_header or (not typed and length > 2))
+        is_comment = row[0].partition(" ")[0] == "#" and (above_header or len(row) > longest)
+        if not (is_title or is_comment):
+            return k
+    return len(rows) - 1
+
+
+def _is_header(rows: Sequence[Row], line: int, typed: set[int], like: TableReading | None) -> bool:
+    first, body = rows[0], rows[1:]
+    if not typed:  # among words, a name is one that does not come again
+        recurs = any(cell and cell == r[k] for r in body for k, cell in enumerate(first[: len(r)]))
+        return like is None and not recurs
+    words, values = _tally(first, typed)
+    if words and words >= values:
+        return True
+    counted = [int(cell) for cell in first if cell.isdecimal() and len(cell) < 5]
+    counts_up = (  # as the names 0, 1, 2 or 2021, 2022, 2023 do
+        len(counted) == values >= 3
+        and (counted[0] == 0 or counted[0] >= 1900)
+        and all(b == a + 1 for a, b in pairwise(counted))
+    )
+    fractions = any("." in cell for row in body for k, cell in enumerate(row) if k in typed)
+    if counts_up and (words or fractions):
+        return True
+    if words or counts_up:
+        raise TableError(
+            f"Line {line:,} could be column names or data: {listed(first)}. "
+            "Say which with --header or --no-header."
+        )
+    return False
+
+
+def _bare_width(rows: Sequence[Row], like: TableReading | None) -> int:
+    """Count the columns of a headerless table, whose rows may end with a separator."""
+    length = median_high(map(len, rows))
+    used = min(length, max(map(_extent, rows)))
+    fitting = [w for w in (like.widths if like else ()) if used <= w <= length]
+    if not fitting:
+        return used
+    return max(fitting) if len(rows) < 5 else min(fitting)  # a few last cells may well be gaps
+
+
+def _blank(frame: pl.DataFrame) -> Array:
+    blank = np.ones(frame.height, bool)
+    for cells in frame:
+        empty = cells.str.strip_chars() == "" if cells.dtype == pl.String else cells.is_null()
+        blank &= empty.fill_null(True).to_numpy()
+        if not blank.any():
+            break
+    return blank
+
+
+def _repeats(frame: pl.DataFrame, names: tuple[str, ...]) -> Array:
+    same = np.full(frame.height, len(names) > 1)
+    for cells, name in zip(frame, names, strict=False):
+        same &= (cells.str.strip_chars("\ufeff ") == name).fill_null(False).to_numpy()
+        if not same.any():
+            break
+    return same
+
+
+def _ends_with_total(frame: pl.DataFrame) -> bool:
+    last = [(k, cell) for k, cell in enumerate(frame.row(-1)) if str(cell or "").strip()]
+    if frame.height < 3 or len(last) < 2 or not _TOTAL.fullmatch(str(last[0][1]).strip()):
+        return False
+    return (frame.to_series(last[0][0]) == last[0][1]).sum() == 1  # else it is a category
+
+
+def _require_short_cells(frame: pl.DataFrame, lines: Array) -> None:
+    for k, cells in enumerate(frame):
+        if cells.dtype == pl.String and (cells.str.len_bytes() > MAX_CELL).any():
+            for row in (cells.str.len_chars() > MAX_CELL).arg_true():
+                raise TableError(
+                    f"The cell at line {lines[row]:,}, column {k + 1} is longer than the limit "
+                    f"of {MAX_CELL:,} characters."
+                )

@@ -1,0 +1,112 @@
+"""Tables that name and type their own columns: Parquet, JSON Lines and frames in memory."""
+
+import json
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from elmwood._io.tables.streams import text_blocks
+from elmwood._tabular.frames import as_frame, simplify
+from elmwood._tabular.names import TableError, listed
+from elmwood._tabular.options import Note, ReadOptions, require_columns
+from elmwood._tabular.source import Piece, Source, numbered
+from elmwood._utils.types import Table
+
+PIECE_CELLS = 4_000_000
+
+_DAMAGED = "The Parquet file is cut short or damaged. Copy it again."
+
+
+def open_frame(table: Table) -> Source:
+    """Offer a data frame, an array or a list of rows as a source of one piece."""
+    frame = as_frame(table)
+
+    def pieces(wanted: Collection[int], numeric: Collection[int]) -> Iterator[Piece]:
+        cells = {k: frame.column(k) for k in wanted}
+        yield Piece(cells, np.arange(frame.shape[0]), "row {} (counting from 0)")
+
+    return Source(frame.names or numbered(frame.shape[1]), frame.names is not None, "", pieces)
+
+
+def open_parquet(path: Path) -> Source:
+    """Open a Parquet file, to be read a slice at a time."""
+    try:
+        scan = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False)
+        names = tuple(scan.collect_schema())
+        n_rows = scan.select(pl.len()).collect().item()
+    except pl.exceptions.PolarsError:
+        raise TableError(_DAMAGED) from None
+    require_columns(len(names))
+
+    def pieces(wanted: Collection[int], numeric: Collection[int]) -> Iterator[Piece]:
+        step = max(1, PIECE_CELLS // max(len(wanted), 4))
+        for start in range(0, n_rows, step):
+            try:
+                frame = scan.slice(start, step).select(pl.nth(k) for k in wanted).collect()
+            except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+                raise TableError(_DAMAGED) from None
+            cells = dict(zip(wanted, map(simplify, frame), strict=True))
+            yield Piece(cells, np.arange(start, min(start + step, n_rows)) + 1, "row {}")
+
+    return Source(names, True, "", pieces)
+
+
+def open_json_lines(path: Path, options: ReadOptions, notes: list[Note]) -> Source:
+    """Open a file of one JSON object a line. A key may first appear on any line."""
+
+    def blocks() -> Iterator[dict[int, dict[str, Any]]]:
+        for first, block in text_blocks(path, options.encoding, notes):
+            lines = enumerate(block.decode().split("\n"), first)
+            yield {line: _record(text, line) for line, text in lines if text.strip()}
+
+    keys: dict[str, None] = {}
+    for records in blocks():
+        keys |= {key: None for record in records.values() for key in record}
+        require_columns(len(keys))
+    names, decimal = tuple(keys), options.decimal or "."
+
+    def pieces(wanted: Collection[int], numeric: Collection[int]) -> Iterator[Piece]:
+        for records in filter(None, blocks()):
+            columns = {
+                k: [_spelled(row.get(names[k]), decimal) for row in records.values()]
+                for k in wanted
+            }
+            cells = {k: pl.Series(column, dtype=pl.String) for k, column in columns.items()}
+            yield Piece(cells, np.array(list(records)))
+
+    return Source(tuple(map(_encodable, names)), True, "", pieces)
+
+
+class _Fraction(str):
+    """The spelling of a number that had no quotes around it."""
+
+
+# Numbers stay as they are spelled, since they may be labels.
+_DECODER = json.JSONDecoder(parse_float=_Fraction, parse_int=str, parse_constant=str)
+
+
+def _record(text: str, line: int) -> dict[str, Any]:
+    try:
+        record = _DECODER.decode(text)
+    except (ValueError, RecursionError):
+        record = None
+    if not isinstance(record, dict):
+        raise TableError(
+            f"Line {line:,} is not one JSON object: {listed([text])}. Put one row on each line."
+        )
+    return record
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()  # JSON allows half a surrogate pair
+
+
+def _spelled(value: Any, decimal: str) -> str | None:
+    if isinstance(value, _Fraction):  # a true number must be spelled as the quoted ones are
+        return value.replace(".", decimal)
+    if isinstance(value, str):
+        return _encodable(value)
+    return None if value is None else json.dumps(value)

@@ -1,0 +1,130 @@
+"""One sheet of an Excel workbook, as the text of its cells."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import IO
+
+import fastexcel
+import numpy as np
+import polars as pl
+
+from elmwood._io.tables.layout import HEAD_ROWS, data_rows, find_layout
+from elmwood._tabular.names import TableError, fold, listed
+from elmwood._tabular.options import (
+    MAX_SHEET_CELLS,
+    MAX_WORKBOOK,
+    Note,
+    ReadOptions,
+    require_columns,
+)
+from elmwood._tabular.schema import TableReading
+from elmwood._tabular.source import Piece, Source
+from elmwood._utils.options import did_you_mean
+
+_FILLED_CELL = re.compile(rb""" r=["']([A-Za-z]{1,30})(\d{1,30})["'][^<>]*(?<!/)>""")
+
+
+def open_workbook(
+    path: Path, options: ReadOptions, like: TableReading | None, notes: list[Note]
+) -> Source:
+    """Load the chosen sheet, or the first, and find the table in it."""
+    try:
+        _require_small(path)
+        book = fastexcel.read_excel(path.read_bytes())  # as bytes, its name does not matter
+        sheet = _choose_sheet(book.sheet_names, options.sheet)
+        if len(book.sheet_names) > 1 and options.sheet is None:
+            others = listed(book.sheet_names[1:], 10)
+            notes.append(Note(f"Read the sheet {sheet!r}; --sheet chooses among {others}."))
+        cells = _cells(book, sheet, options.decimal or ".")
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, NotImplementedError):
+        raise TableError(
+            "The file is not a workbook that can be read: it is damaged, locked with a password, "
+            "or another kind of archive. Unpack it, or save it again as xlsx or CSV."
+        ) from None
+    if cells.is_empty():
+        raise TableError(f"The sheet {sheet!r} is empty. Choose another with --sheet.")
+    filled = cells.select(pl.any_horizontal(pl.all().str.strip_chars() != "")).to_series()
+    lines = filled.arg_true().to_numpy().astype(int) + 1
+    cells = cells.filter(filled)
+    head = cells.head(HEAD_ROWS).fill_null("").rows()
+    layout = find_layout(head, lines[:HEAD_ROWS].tolist(), options.header, like, notes)
+    width, body = len(layout.names), cells[layout.start :]
+    if beside := sum(column.count() for column in body.get_columns()[width:]):
+        notes.append(Note(f"Ignored {beside:,} cells to the right of the table.", warning=True))
+
+    def pieces(wanted: Collection[int], numeric: Collection[int]) -> Iterator[Piece]:
+        whole = iter([(body[:, :width], np.asarray(lines[layout.start :]))])
+        for frame, rows in data_rows(whole, layout, notes):
+            yield Piece({k: frame.to_series(k) for k in wanted}, rows, "row {}")
+
+    return Source(layout.names, layout.has_header, "", pieces)
+
+
+def _cells(book: fastexcel.ExcelReader, sheet: str, decimal: str) -> pl.DataFrame:
+    text = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
+    require_columns(text.width)
+    numbers = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
+    columns = []
+    for spelled, exact in zip(text, numbers, strict=True):
+        # fastexcel rounds a number when it spells it, and dates a bare time 1899.
+        rounded = (spelled.cast(pl.Float64, strict=False) != exact).fill_null(False)
+        merged = exact.cast(pl.String).zip_with(rounded, spelled)
+        columns.append(merged.str.replace(r"^1899-12-3[01] ", ""))
+    if decimal != ".":  # a cell that holds a true number must be spelled as the text cells are
+        # Only such cells convert to booleans.
+        native = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="boolean").to_polars()
+        columns = [
+            each.str.replace(".", decimal, literal=True).zip_with(flags.is_not_null(), each)
+            for each, flags in zip(columns, native, strict=True)
+        ]
+    return pl.DataFrame(columns)
+
+
+def _choose_sheet(names: list[str], wanted: str | int | None) -> str:
+    by_word = {str(k + 1): name for k, name in enumerate(names)} | {fold(n): n for n in names}
+    if (word := fold(str(1 if wanted is None else wanted))) in by_word:
+        return by_word[word]
+    raise TableError(
+        f"--sheet {wanted!r} is not among {listed(names, 10)}.{did_you_mean(wanted, names)}"
+    )
+
+
+def _require_small(path: Path) -> None:
+    """Refuse a workbook that would unpack to too much, before any of it is parsed."""
+    too_large = path.stat().st_size > MAX_WORKBOOK
+    if not too_large and zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            entries = [entry for entry in archive.infolist() if not entry.flag_bits & 1]
+            sheets = (archive.open(each) for each in entries if "worksheets/" in each.filename)
+            too_large = sum(entry.file_size for entry in entries) > MAX_WORKBOOK or any(
+                _spanned_cells(sheet) > MAX_SHEET_CELLS for sheet in sheets
+            )
+    if too_large:
+        raise TableError(
+            f"The workbook is past the limits of {MAX_WORKBOOK >> 20:,} MB unpacked and "
+            f"{MAX_SHEET_CELLS:,} cells a sheet. Delete any stray cell far from the table, or "
+            "save the sheet as CSV."
+        )
+
+
+def _spanned_cells(sheet: IO[bytes]) -> int:
+    """Count the cells up to the farthest one that is filled, which fastexcel would allocate.
+
+    The size that a sheet declares may be stale, or may count cells that are only formatted.
+    """
+    n_rows, n_columns, rest = 1, 1, b""
+    with sheet:
+        while block := sheet.read(2**22):
+            block, rest = rest + block, block[-1000:]
+            if places := _FILLED_CELL.findall(block):
+                columns, rows = map(set, zip(*places, strict=True))
+                n_rows = max(n_rows, *map(int, rows))
+                n_columns = max(n_columns, *map(_column_number, columns))
+    return n_rows * n_columns
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((c - 64) * 26**k for k, c in enumerate(reversed(letters.upper())))

@@ -1,0 +1,1 @@
+"""One folder a method, with its estimators and its mathematics."""

@@ -1,0 +1,83 @@
+"""Solving one kernel exactly on a few thousand rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial.distance import pdist, squareform
+
+from elmwood._core.features.kernels import Kernel
+from elmwood._core.linalg.factors import cholesky
+from elmwood._core.linalg.ridge import Dual, Probe, Readout
+from elmwood._models.auto.effort import WIDE
+from elmwood._utils.matrices import middle_of
+from elmwood._utils.types import Array
+
+_FLOAT64_ROWS = 600
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A kernel, its inverse width relative to the typical distance in a cell, and its penalty."""
+
+    kernel: str
+    sharpness: float
+    alpha: float
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """A kernel fitted to a patch, and the leave-one-out outputs of the rows asked for."""
+
+    kernel: Kernel
+    readout: Readout
+    held_out: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """Rows in some view, with their targets."""
+
+    points: Array
+    targets: Array
+    weights: Array
+    leaving: Array
+
+    @cached_property
+    def centred(self) -> Array:
+        """The points around their own middle, where distances round least."""
+        return self.points - middle_of(self.points)
+
+    def distances(self, name: str) -> Array:
+        """Return the matrix of the distances that this kernel is a function of."""
+        size, width = self.points.shape
+        dtype = np.float64 if size <= _FLOAT64_ROWS else np.float32
+        if name == "laplacian":
+            return squareform(pdist(self.points, "cityblock").astype(dtype))
+        # In few dimensions rows come so close that float32 would blur them.
+        points = self.centred.astype(dtype if width > WIDE else np.float64, copy=False)
+        out = np.empty((size, size), dtype)
+        for start in range(0, size, 256):
+            rows = points[start : start + 256]
+            block = np.empty((len(rows), size), points.dtype)
+            out[start : start + 256] = Kernel(name).distances(rows, points, block)
+        return out
+
+    def solve(self, setting: Setting, distances: Array, probed: Array) -> Solution:
+        """Fit the setting, raising α if rounding makes the matrix indefinite."""
+        step = 1 + len(distances) // 400
+        some = distances[::step, ::step]
+        typical = float(np.median(some[some > 0])) if some.any() else 1.0
+        kernel = Kernel(setting.kernel, setting.sharpness / typical)
+        matrix = distances.copy()
+        for start in range(0, len(matrix), 64):  # a block stays in the cache for all its passes
+            kernel.of_distances(matrix[start : start + 64])
+        system = Dual.of(matrix, self.targets, self.weights, fit_intercept=True)
+        alpha = max(setting.alpha, 10 * system.noise)
+        while (factor := cholesky(system.matrix, alpha, system.noise)) is None:
+            alpha *= 10
+        outputs = self.targets[probed]
+        if len(probed):
+            probe = Probe(probed, outputs, self.weights[probed], self.leaving[probed])
+            (outputs,) = system.held_out(factor, probe)
+        return Solution(kernel, system.solve(factor), outputs)

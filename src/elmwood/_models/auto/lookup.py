@@ -1,0 +1,49 @@
+"""Recalling the targets of rows that come again.
+
+Copies of a row leave a fit together, so the experts are tuned for rows never seen. In a table where
+rows do recur with the same target, a query equal to a training row deserves that row's target.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from elmwood._core.features.hashing import hash_rows
+from elmwood._core.validation import find_known
+from elmwood._utils.types import Array
+
+_LEAST_REPEATS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Recall:
+    """Each distinct input's fingerprint, its mean target and how far to trust that mean."""
+
+    columns: Array  # those that vary
+    keys: Array
+    means: Array
+    trust: Array
+
+    def adjust(self, X: Array, outputs: Array) -> None:
+        """Move the outputs of rows seen in training towards their targets, in place."""
+        hits, places = find_known(hash_rows(X[:, self.columns]), self.keys)
+        outputs[hits] += self.trust[places, None] * (self.means[places] - outputs[hits])
+
+
+def fit_recall(X: Array, targets: Array, copies: Array, unexplained: float) -> Recall | None:
+    """Weigh how much repeats disagree against `unexplained`, the experts' mean squared error."""
+    columns = np.flatnonzero(X.min(axis=0) < X.max(axis=0))
+    if not len(columns):
+        return None
+    keys, group = np.unique(hash_rows(X[:, columns]), return_inverse=True)
+    totals = np.bincount(group, copies)
+    repeats = np.maximum(totals - 1, 0).sum()
+    if repeats < _LEAST_REPEATS:
+        return None
+    means = np.column_stack([np.bincount(group, copies * each) / totals for each in targets.T])
+    noise = copies @ np.square(targets - means[group]).mean(axis=1) / repeats
+    if noise > unexplained / 2:
+        return None
+    return Recall(
+        columns, keys, means, totals / (totals + noise / max(unexplained - noise, 1e-300))
+    )

@@ -1,0 +1,59 @@
+"""The coordinates in which experts measure distance."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from elmwood._core.features.samples import Pilot, quantiles
+from elmwood._core.features.scaler import Scaler, flag_columns
+from elmwood._utils.types import Array
+
+_KNOTS = 256
+_FARTHEST = 1e4  # no row is placed farther out, so that none overflows or swamps a mean
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """Columns scaled, bent and weighted. Those of no weight are left out."""
+
+    kind: str  # "standard", "common", "arcsinh" or "ranks"
+    scaler: Scaler
+    weights: Array
+    knots: Array | None = None  # for ranks: a row of sorted values for each column,
+    heights: Array | None = None  # and where each of them goes
+
+    @classmethod
+    def of(cls, pilot: Pilot, kind: str) -> Self:
+        """Learn a view in which all the columns that vary weigh the same."""
+        rows = pilot.rows
+        lowest, highest = rows.min(axis=0), rows.max(axis=0)
+        varies = highest - lowest > 1e-15 * abs(highest)
+        weights = varies * 1.0 if varies.any() else np.ones(len(varies))
+        scaler = Scaler.of(pilot, "common" if kind == "common" else "auto")
+        if kind in ("standard", "common"):
+            return cls(kind, scaler, weights)
+        knots, shares = map(
+            np.array, zip(*(quantiles(c, pilot.weights, _KNOTS) for c in rows.T), strict=True)
+        )
+        if kind == "ranks":
+            # A flag's two values end up one apart, as in the other views.
+            flags = flag_columns(rows, lowest, highest)
+            heights = (shares - 0.5) * np.where(flags, 2, np.sqrt(12))[:, None]
+            return cls(kind, Scaler.of(pilot, None), weights, knots, heights)
+        low, middle, high = knots[:, [_KNOTS // 6, _KNOTS // 2, -_KNOTS // 6]].T
+        # Outliers do not move it.
+        spread = np.where(high > low, (high - low) / 2, 1 / scaler.factor)
+        return cls(kind, Scaler(middle, 1 / np.maximum(spread, 1e-300)), weights)
+
+    def __call__(self, rows: Array) -> Array:
+        placed = self.scaler(rows) if self.knots is None else np.array(rows, float, order="F")
+        used = np.flatnonzero(self.weights)
+        if self.knots is not None and self.heights is not None:
+            for k in used:
+                placed[:, k] = np.interp(placed[:, k], self.knots[k], self.heights[k])
+        elif self.kind == "arcsinh":
+            placed = np.arcsinh(placed)
+        return np.ascontiguousarray(
+            placed[:, used].clip(-_FARTHEST, _FARTHEST) * self.weights[used]
+        )

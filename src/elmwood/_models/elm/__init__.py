@@ -1,0 +1,1 @@
+"""The regularised ELM: in one batch, online, merged and on Dask."""

@@ -1,0 +1,67 @@
+"""What must be known of a partitioned table before it can be summed: a sample, and the classes."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from elmwood._core.coding import ClassCoding
+from elmwood._utils.labels import Labels
+from elmwood._utils.matrices import stack_rows
+from elmwood._utils.types import Array, Matrix
+
+
+@dataclass(frozen=True, eq=False)
+class RowSample:
+    """The rows that drew the least random keys, which are a uniform sample however they merge."""
+
+    X: Matrix
+    weights: Array
+    keys: Array
+    size: int
+    n_rows: int  # how many rows with weight they were drawn from
+
+    @classmethod
+    def of(cls, X: Matrix, weights: Array | None, size: int, rng: np.random.Generator) -> Self:
+        """Draw up to `size` of the rows that have weight."""
+        weights = np.ones(X.shape[0]) if weights is None else weights
+        live = np.flatnonzero(weights)
+        keys = rng.random(len(live))
+        kept = _least(keys, size)
+        return cls(X[live[kept]], weights[live[kept]], keys[kept], size, len(live))
+
+    def merge(self, other: "RowSample") -> "RowSample":
+        """Return a sample of both sets of rows."""
+        keys = np.concatenate([self.keys, other.keys])
+        kept = _least(keys, self.size)
+        X, weights = stack_rows([self.X, other.X]), np.concatenate([self.weights, other.weights])
+        return RowSample(X[kept], weights[kept], keys[kept], self.size, self.n_rows + other.n_rows)
+
+
+def _least(keys: Array, size: int) -> Array:
+    return np.arange(len(keys)) if len(keys) <= size else np.sort(keys.argpartition(size)[:size])
+
+
+@dataclass(frozen=True, eq=False)
+class ClassTotals:
+    """The classes of some rows, and the weight of each."""
+
+    coding: ClassCoding
+    totals: Array  # zeros for multi-label rows
+
+    @classmethod
+    def of(cls, labels: Labels, weights: Array | None) -> Self:
+        """Count these rows."""
+        totals = np.zeros(len(labels.classes))
+        if not labels.multilabel:
+            totals += np.bincount(labels.codes, weights)
+        return cls(ClassCoding.of(labels), totals)
+
+    def merge(self, other: "ClassTotals") -> "ClassTotals":
+        """Return the classes of both sets of rows."""
+        self.coding.require_same_form(other.coding)
+        coding = self.coding.including(other.coding.classes, "one_hot")
+        totals = np.zeros(len(coding.classes))
+        for part in (self, other):
+            totals[coding.positions_of(part.coding.classes)] += part.totals
+        return ClassTotals(coding, totals)

@@ -1,0 +1,164 @@
+"""All that is kept of rows once they have been learnt."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from elmwood._core.backends.passes import features_of, sum_over_rows
+from elmwood._core.backends.workers import Workers
+from elmwood._core.coding import ClassCoding
+from elmwood._core.features.layer import Layer
+from elmwood._core.features.samples import subsample
+from elmwood._core.linalg.factors import cholesky, factorise
+from elmwood._core.linalg.moments import Moments
+from elmwood._core.linalg.penalty import PenaltyPath, cross_validation_path
+from elmwood._core.linalg.ridge import Primal
+from elmwood._core.validation import distinct_rows
+from elmwood._models.elm.batch import Batch, Settings
+from elmwood._models.elm.sketch import merge_sketches, novel_rows, sketch_of
+from elmwood._utils.types import Array
+
+SAMPLE_ROWS = 1000  # rows that a classifier keeps, to calibrate its probabilities
+_FEWEST_TO_CALIBRATE = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    """The moments of some rows, how many they were and, for a classifier, a sample of them."""
+
+    moments: Moments
+    n_rows: int
+    count: float  # the number of equally weighted rows that would tell as much
+    sample: Batch | None = None
+    sketch: Array | None = None  # of the rows' hashes, to tell how many are copies
+
+    @classmethod
+    def of(
+        cls,
+        layer: Layer,
+        batch: Batch,
+        coding: ClassCoding | None,
+        precision: str,
+        workers: Workers,
+        forgetting: float = 1.0,
+    ) -> Self:
+        """Sum rows that all have weight. The sample is uniform or, with forgetting, the latest."""
+        sketch, batch = sketch_of(batch, coding, layer.n_features), batch.faded(forgetting)
+        targets = batch.targets(coding)
+        moments = sum_over_rows(layer, batch.X, targets, batch.weights, precision, workers)
+        sums = cls.counted(moments, len(batch), batch.weights, sketch)
+        if coding is None:
+            return sums
+        rows = np.arange(max(0, len(batch) - SAMPLE_ROWS), len(batch))
+        if forgetting == 1:
+            rng = np.random.default_rng(0)
+            rows = subsample(len(batch), batch.weights, SAMPLE_ROWS, rng)
+        return replace(sums, sample=batch[rows].live())
+
+    @classmethod
+    def counted(cls, moments: Moments, n_rows: int, weights: Array | None, sketch: Array) -> Self:
+        """Return the sums of rows with these moments and weights."""
+        if weights is None:
+            return cls(moments, n_rows, float(n_rows), None, sketch)
+        shares = weights / weights.max()
+        return cls(moments, n_rows, float(shares.sum() ** 2 / (shares @ shares)), None, sketch)
+
+    @property
+    def is_finite(self) -> bool:
+        with np.errstate(over="ignore", invalid="ignore"):
+            diagonal = self.moments.scatter.diagonal()
+            features = diagonal[: self.moments.n_features]
+            return bool(np.isfinite(diagonal).all() and np.isfinite(features.sum() ** 2))
+
+    def followed_by(self, later: "Sums", forgetting: float) -> "Sums":
+        """Return the sums of both sets of rows, these having faded once for each later row."""
+        return self._faded(forgetting**later.n_rows).merge(later, latest=forgetting < 1)
+
+    def merge(self, later: "Sums", latest: bool = False) -> "Sums":
+        """Return the sums of both sets of rows together, with a uniform or the `latest` sample."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            moments = self.moments.merge(later.moments)
+        parts = (self, later)
+        count = 1 / sum((part.moments.weight / moments.weight) ** 2 / part.count for part in parts)
+        sample = self.sample or later.sample
+        if self.sample and later.sample:
+            sample = Batch.join((self.sample, later.sample))
+            if len(sample) > SAMPLE_ROWS:
+                arrivals = -np.arange(len(sample)) if latest else self._arrivals(later)
+                sample = sample[np.sort(np.argsort(arrivals)[:SAMPLE_ROWS])]
+        sketches = [part.sketch for part in parts if part.sketch is not None]
+        sketch = merge_sketches(*sketches) if sketches else None
+        return Sums(moments, self.n_rows + later.n_rows, count, sample, sketch)
+
+    def _arrivals(self, later: "Sums") -> Array:
+        """Order both samples' rows at random, so that the first are a uniform sample of all."""
+        rng = np.random.default_rng([self.n_rows, later.n_rows])
+        times = []
+        for part in (self, later):
+            size = len(part.sample or ())
+            # The least of n exponential draws, without making the others.
+            gaps = rng.exponential(size=size) / (part.n_rows - np.arange(size))
+            times.append(rng.permutation(np.cumsum(gaps)))
+        return np.concatenate(times)
+
+    def _faded(self, factor: float) -> "Sums":
+        """Return these sums with every row's weight multiplied by `factor`."""
+        if factor == 1:
+            return self
+        sample = self.sample and replace(self.sample, weights=self.sample.row_weights * factor)
+        return replace(self, moments=self.moments.scaled(factor), sample=sample and sample.live())
+
+    def recoded(self, old: ClassCoding, new: ClassCoding) -> "Sums":
+        """Return the sums that the same rows would have had under a coding of more classes."""
+        moments = self.moments.with_targets(*new.map_from(old))
+        return replace(self, moments=moments, sample=self.sample and self.sample.recoded(old, new))
+
+    @cached_property
+    def _cache(self) -> dict[Any, Any]:
+        return {}
+
+    def system(self, settings: Settings, workers: Workers) -> Primal:
+        """Return the ridge problem of these rows."""
+        return Primal.of(self.moments, settings.fit_intercept, workers.device)
+
+    def path(self, settings: Settings, workers: Workers) -> PenaltyPath:
+        """Return the estimated error of each α that the settings allow."""
+        if settings not in self._cache:
+            candidates = None if settings.alpha is None else np.atleast_1d(settings.alpha)
+            novel = self.n_rows if self.sketch is None else novel_rows(self.sketch, self.n_rows)
+            count = min(self.count, novel)
+            self._cache[settings] = cross_validation_path(
+                self.system(settings, workers), self.moments, count, candidates
+            )
+        return self._cache[settings]
+
+    def limited_by_rounding(self, settings: Settings, workers: Workers, margin: float = 1) -> bool:
+        """Tell whether rounding errors, `margin` times their present size, would limit α."""
+        if not isinstance(settings.alpha, float):
+            return self.path(settings, workers).limited_by_rounding
+        system = self.system(settings, workers)
+        noise = margin * system.noise
+        return settings.alpha < noise and not cholesky(
+            system.matrix, settings.alpha, noise, system.device
+        )
+
+    def calibrate(
+        self, layer: Layer, coding: ClassCoding, settings: Settings, workers: Workers
+    ) -> ClassCoding:
+        """Fit the temperature to the sample's leave-one-out outputs, if it is large enough."""
+        sample, key = self.sample, (settings, "calibration")
+        if sample is None or len(sample) < min(_FEWEST_TO_CALIBRATE, self.n_rows):
+            return coding
+        if key not in self._cache:
+            alpha = settings.alpha
+            alpha = alpha if isinstance(alpha, float) else self.path(settings, workers).best
+            system = self.system(settings, workers)
+            targets, rng = sample.targets(coding), np.random.default_rng(0)
+            distinct = distinct_rows(sample.X, targets, sample.weights, len(sample), rng, workers)
+            values = features_of(layer, sample.X[distinct.indices], "float64", workers)
+            factor = factorise(system.matrix, alpha, system.noise, system.device)
+            (outputs,) = system.held_out(factor, distinct.probe(values, targets))
+            self._cache[key] = coding.calibrated(distinct.held_out(outputs), sample.y)
+        return self._cache[key]

@@ -1,0 +1,214 @@
+"""A model whose layer is fixed, and which goes on learning."""
+
+import warnings
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from elmwood._core.backends.passes import features_of
+from elmwood._core.backends.workers import Workers
+from elmwood._core.coding import ClassCoding
+from elmwood._core.features.layer import Layer
+from elmwood._core.linalg.factors import Cholesky
+from elmwood._core.linalg.penalty import PenaltyPath
+from elmwood._core.linalg.recursion import Recursion
+from elmwood._core.problem import Fit, Model
+from elmwood._core.solve import overflow_error, precisions_for, require_room_for_sums, sound_factor
+from elmwood._models.elm.batch import Batch, Settings, appended
+from elmwood._models.elm.sketch import sketch_of
+from elmwood._models.elm.statistics import Sums
+
+MOST_WAITING = 128  # rows that may wait outside the sums, and reach the solution by low rank
+GROWTH = 0.25  # the share of new rows at which α and the temperature are chosen again
+
+
+class OutsideRangeWarning(UserWarning):
+    """New rows lie far from those that the layer was drawn for."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """The sums of the rows so far, and the few latest rows. It is solved when first asked."""
+
+    layer: Layer
+    settings: Settings
+    coding: ClassCoding | None
+    sums: Sums | None = None
+    waiting: tuple[Batch, ...] = ()
+    # What α and the temperature come from: the sums as they once were, or a fit's own choice.
+    basis: Sums | PenaltyPath | None = None
+    until_tuning: float = 0  # rows to go before the basis is renewed
+    checked_rows: int = 0  # how many rows there were when float32 was last found to be enough
+    needs_float64: bool = False
+    warned: bool = False
+
+    @classmethod
+    def after(cls, fit: Fit, rows: Batch, coding: ClassCoding | None, settings: Settings) -> Self:
+        """Carry on from an ordinary fit of these rows."""
+        layer = fit.model.features
+        assert isinstance(layer, Layer)
+        if fit.moments is None:  # fewer rows than neurons, which are smaller than their sums
+            return cls(layer, settings, coding, waiting=appended((), rows.live()))
+        n_rows = len(rows) if rows.weights is None else int(np.count_nonzero(rows.weights))
+        weights = rows.faded(settings.forgetting).weights
+        sums = Sums.counted(fit.moments, n_rows, weights, sketch_of(rows, coding, layer.n_features))
+        return cls(layer, settings, coding, sums, (), fit.path, GROWTH * sums.count)
+
+    @property
+    def n_targets(self) -> int:
+        """The number of a regressor's targets."""
+        if self.sums is None:
+            return self.waiting[0].y.shape[1]
+        return len(self.sums.moments.mean) - self.layer.n_features
+
+    def add(self, batch: Batch, workers: Workers) -> "Stream":
+        """Return the stream with these rows too, all of which have weight."""
+        size, remaining = self.layer.n_features, self.until_tuning - len(batch)
+        # Beside a batch of twice the neurons, choosing α again is no great cost.
+        if remaining <= 0 or len(batch) >= 2 * size:
+            return self._summed(batch, workers).tuned()
+        if self._n_waiting + len(batch) > MOST_WAITING or batch.may_overflow:
+            return replace(self._summed(batch, workers), until_tuning=remaining)
+        stream = replace(self, waiting=appended(self.waiting, batch), until_tuning=remaining)
+        if "recursion" in vars(self).get("_cache", ()):
+            stream._cache["recursion"] = self._cache["recursion"]
+        return stream
+
+    def settled(self, workers: Workers) -> "Stream":
+        """Return the same stream with every row in its sums."""
+        return self._summed(None, workers) if self.waiting else self
+
+    def tuned(self) -> "Stream":
+        """Return a settled stream that chooses α and the temperature from its present sums."""
+        assert self.sums is not None
+        # A short memory must not cost an eigendecomposition every few rows.
+        rows = max(self.sums.count, min(2 * self.layer.n_features, self.sums.n_rows))
+        return replace(self, basis=self.sums, until_tuning=GROWTH * rows)
+
+    def changed(self, settings: Settings, coding: ClassCoding | None, workers: Workers) -> "Stream":
+        """Return the stream under other settings, or with more classes."""
+        if settings == self.settings and coding is self.coding:
+            return self
+        sums = self.settled(workers).sums
+        if sums and coding and self.coding and len(coding.classes) > len(self.coding.classes):
+            sums = sums.recoded(self.coding, coding)
+        return replace(self, settings=settings, coding=coding, sums=sums, waiting=()).tuned()
+
+    def solution(self, workers: Workers) -> Fit:
+        """Return the model of all the rows so far."""
+        if "fit" not in self._cache:
+            with workers.limited():
+                self._cache["fit"] = self._solve(workers)
+        return self._cache["fit"]
+
+    def calibrated(self, workers: Workers) -> ClassCoding:
+        """Return the coding with its temperature."""
+        assert self.coding is not None
+        if not isinstance(self.basis, Sums):
+            return self.coding
+        with workers.limited():
+            return self.basis.calibrate(self.layer, self.coding, self.settings, workers)
+
+    @cached_property
+    def _cache(self) -> dict[str, Any]:
+        return {}
+
+    @property
+    def _n_waiting(self) -> int:
+        return sum(map(len, self.waiting))
+
+    def _summed(self, batch: Batch | None, workers: Workers) -> "Stream":
+        """Move the waiting rows into the sums, and then the batch."""
+        if batch is not None and len(batch) > MOST_WAITING:  # joining would copy it
+            return self.settled(workers)._with_sums_of(batch, workers)
+        rows = Batch.join(self.waiting if batch is None else (*self.waiting, batch))
+        return self._with_sums_of(rows, workers)
+
+    def _with_sums_of(self, batch: Batch, workers: Workers) -> "Stream":
+        size, settings, forgetting = self.layer.n_features, self.settings, self.settings.forgetting
+        require_room_for_sums(size)
+        precisions = precisions_for(settings.precision, len(batch), size)
+        precisions = precisions[-1:] if self.needs_float64 else precisions
+        checked = self.checked_rows
+        for precision in precisions:
+            sums = Sums.of(self.layer, batch, self.coding, precision, workers, forgetting)
+            sums = self.sums.followed_by(sums, forgetting) if self.sums else sums
+            if not sums.is_finite:
+                continue
+            # There is no second pass, so float32 is left while the rows can still double safely.
+            if precision != precisions[-1] and sums.n_rows >= 2 * checked:
+                checked = sums.n_rows
+                if sums.limited_by_rounding(settings, workers, margin=4):
+                    continue
+            return replace(
+                self,
+                sums=sums,
+                waiting=(),
+                checked_rows=checked,
+                needs_float64=self.needs_float64 or precision != precisions[0],
+                warned=self.warned or _warn_if_outside(self.layer, batch),
+            )
+        raise overflow_error(precisions[-1])
+
+    def _solve(self, workers: Workers) -> Fit:
+        if self.sums is None:
+            return self.settled(workers).tuned()._solve(workers)
+        alpha, path = self.settings.alpha, None
+        if not isinstance(alpha, float):
+            basis = self.basis or self.sums
+            path = basis if isinstance(basis, PenaltyPath) else basis.path(self.settings, workers)
+            alpha = path.best
+        recursion = self._recursion(self.sums, alpha, workers)
+        if recursion is None:
+            return replace(self, warned=True).settled(workers)._solve(workers)
+        alpha = float(recursion.factor.alphas[0]) * self.settings.forgetting**self._n_waiting
+        precision = "float32" if self.sums.moments.float32_share > 0.5 else "float64"
+        return Fit(Model(self.layer, recursion.readout, precision), alpha, path)
+
+    def _recursion(self, sums: Sums, alpha: float, workers: Workers) -> Recursion | None:
+        """Solve the sums and add the waiting rows, or return None if they must be summed."""
+        forgetting, n_waiting = self.settings.forgetting, self._n_waiting
+        # The recursion fades α along with the rows, which will do only where α is ours to choose.
+        if forgetting**n_waiting < (0.5 if self.settings.alpha is None else 1):
+            return None
+        if "recursion" not in self._cache:
+            system = sums.system(self.settings, workers)
+            if (
+                self.settings.alpha is None
+                and sums is not self.basis
+                and system.precision == "float32"
+            ):
+                alpha = max(alpha, system.noise)  # the floor has risen since α was chosen
+            self._cache["recursion"] = Recursion.of(system, sound_factor(system, alpha))
+        recursion = self._cache["recursion"]
+        if recursion.n_added < n_waiting:
+            if not isinstance(recursion.factor, Cholesky):
+                return None
+            new = n_waiting - recursion.n_added
+            rows = self.waiting[-1] if new <= len(self.waiting[-1]) else Batch.join(self.waiting)
+            rows = rows[-new:]
+            recursion = recursion.add(
+                features_of(self.layer, rows.X, "float64", Workers(workers.n_jobs)),
+                rows.targets(self.coding)[:],
+                rows.row_weights / forgetting ** np.arange(n_waiting - new + 1, n_waiting + 1),
+            )
+            if recursion is None:
+                return None
+            self._cache["recursion"] = recursion
+        return recursion
+
+
+def _warn_if_outside(layer: Layer, batch: Batch) -> bool:
+    """Warn, and say so, if most of these rows lie far from those that the layer was drawn for."""
+    columns = layer.columns_outside(batch.X)
+    if len(columns):
+        warnings.warn(
+            f"In the columns {columns[:10].tolist()} (counting from 0), most new rows lie far "
+            "outside the range that the hidden layer was drawn for, so they may be learnt poorly. "
+            "Shuffle the rows, or pass a hidden_layer fitted on a sample of all of them.",
+            OutsideRangeWarning,
+            stacklevel=2,
+        )
+    return bool(len(columns))

@@ -1,0 +1,33 @@
+"""What the two embeddings share."""
+
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from elmwood._core.base import RidgeEstimator
+from elmwood._utils.types import Array, Table
+
+
+class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RidgeEstimator):
+    """A transformer whose outputs are those of a fitted readout."""
+
+    def transform(self, X: Table) -> Array:
+        """Place rows, seen or new, in the embedding.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+            The rows to place.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_components_)
+        """
+        return self._outputs(X)
+
+    @property
+    def n_components_(self) -> int:
+        """The number of coordinates."""
+        return len(self._solution().model.readout.intercept)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_

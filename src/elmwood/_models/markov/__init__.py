@@ -1,0 +1,1 @@
+"""Training on the rows that a Markov chain picks: the sampler, its bound and the experiments."""

@@ -1,0 +1,255 @@
+"""An ELM trained on the rows that a Markov chain picks."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin, clone, is_classifier, is_regressor
+from sklearn.utils import Tags
+
+from elmwood._core.base import Estimator, ScoringClassifier, training
+from elmwood._core.coding import ClassCoding
+from elmwood._core.docs import with_shared_docs
+from elmwood._core.problem import HeldOut
+from elmwood._models.elm.estimators import ELMClassifier, ELMRegressor
+from elmwood._models.markov.energies import class_scores
+from elmwood._models.markov.sampler import MarkovSampler
+from elmwood._models.markov.subsets import fit_on_rows, use_rows
+from elmwood._utils.inputs import check_numeric_targets, check_rows
+from elmwood._utils.labels import Labels, check_labels
+from elmwood._utils.options import make_rng
+from elmwood._utils.types import Array, Matrix, Table
+
+_HOLDOUT_ROWS = 2000
+
+
+class MarkovEstimator(Estimator):
+    """Pilot, chain and final model."""
+
+    def _fit_chain(self, X: Matrix, targets: Labels | Array, default: Any) -> Array:
+        """Fit the final model, and return uniformly drawn rows that it has not seen."""
+        model = default if self.estimator is None else self.estimator
+        sampler = MarkovSampler() if self.sampler is None else self.sampler
+        if not isinstance(sampler, MarkovSampler):
+            raise ValueError(f"sampler must be a MarkovSampler or None; got {sampler!r}.")
+        pilot = model if sampler.estimator is None else sampler.estimator
+        suits = is_classifier if is_classifier(self) else is_regressor
+        for each in (model, pilot):
+            if not (hasattr(each, "fit") and suits(each)):
+                raise ValueError(f"estimator must be like {default!r}; got {each!r}.")
+        # This estimator's own options win wherever they differ from their defaults.
+        own, defaults = self.get_params(deep=False), MarkovSampler().get_params()
+        shared = own.keys() & {"n_samples", "balance", "random_state"}
+        self.sampler_ = clone(sampler).set_params(
+            **{
+                name: own[name]
+                for name in shared
+                if own[name] is not None and own[name] != defaults[name]
+            }
+        )
+        rng = make_rng(self.sampler_.random_state)
+        self.sampler_.n_features_in_ = X.shape[1]
+        self.sample_indices_ = self.sampler_._sample(X, targets, pilot, rng).sample_indices_
+        self.estimator_ = fit_on_rows(model, X, targets, self.sample_indices_, rng)
+
+        # The chain keeps easy rows, so an error measured on them would flatter the model.
+        n_rows = X.shape[0]
+        drawn = rng.choice(n_rows, min(n_rows, _HOLDOUT_ROWS + self.sampler_.n_distinct_), False)
+        return np.sort(drawn[~np.isin(drawn, self.sample_indices_)][:_HOLDOUT_ROWS])
+
+    def _checked(self, X: Table) -> Matrix:
+        self._require_fit()
+        return check_rows(self, X, reset=False)
+
+
+@with_shared_docs
+class MarkovELMClassifier(ScoringClassifier, MarkovEstimator):
+    """An ELM classifier trained on a small sample that a Markov chain picks.
+
+    A pilot is fitted on uniformly drawn rows, the chain then favours rows that the pilot gets
+    right, and the final model learns from those. This helps where labels are noisy, and its cost
+    barely depends on the number of rows.
+
+    Parameters
+    ----------
+    n_samples : int or "auto", default="auto"
+        Rows to record, counting repeats. "auto" is 2,000, or the number of rows if that is less.
+    estimator : classifier, default=ELMClassifier()
+        The final model and, unless `sampler` has its own, the pilot.
+    balance : bool, default=False
+        Whether every class gets the same number of rows. True is the paper's method, but costs
+        accuracy where classes are unbalanced.
+    sampler : MarkovSampler, optional
+        Sets the chain's other options. `n_samples`, `balance` and `random_state` override its
+        own, unless left at their defaults.
+    {random_state}
+
+    Attributes
+    ----------
+    sample_indices_ : ndarray of shape (n_samples,)
+        The recorded rows. One row of any class that they lack is added for the final fit.
+    sampler_ : MarkovSampler
+        The fitted sampler, with the pilot and the chain's diagnostics.
+    estimator_ : classifier
+        The final model.
+    holdout_error_ : float
+        The error rate on up to 2,000 uniformly drawn rows outside the sample, or NaN if there are
+        none. It errs high when the sample takes a large share of the rows.
+    {classes_, n_features_in_, feature_names_in_}
+
+    Examples
+    --------
+    >>> from elmwood import MarkovELMClassifier
+    >>> from elmwood.datasets import make_waveform
+    >>> X, y = make_waveform(20_000, random_state=0)
+    >>> MarkovELMClassifier(500, random_state=0).fit(X, y).holdout_error_ < 0.2
+    True
+    """
+
+    def __init__(
+        self,
+        n_samples: int | str = "auto",
+        *,
+        estimator: Any = None,
+        balance: bool = False,
+        sampler: MarkovSampler | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.n_samples = n_samples
+        self.estimator = estimator
+        self.balance = balance
+        self.sampler = sampler
+        self.random_state = random_state
+
+    @training
+    def fit(self, X: Table, y: Table) -> Self:
+        """Fit the pilot, run the chain and fit the final model.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+            Numbers on any scale. Rows that are never drawn are never read.
+        y : array-like of shape (n_rows,)
+            Class labels of any type.
+
+        Returns
+        -------
+        self
+        """
+        X = check_rows(self, X, reset=True, finite=False)
+        labels = check_labels(y, X.shape[0])
+        unseen = self._fit_chain(X, labels, ELMClassifier())
+        self._coding, self.holdout_error_ = ClassCoding.of(labels), np.nan
+        if len(unseen):
+            outputs = use_rows(self._scores, X, unseen)
+            held_out = HeldOut(unseen, np.ones(len(unseen)), outputs, len(unseen))
+            self._coding = self._coding.calibrated(held_out, labels.codes)
+            predicted = self._coding.labels(self._coding.scores(outputs))
+            self.holdout_error_ = float(np.mean(predicted != labels.classes[labels.codes[unseen]]))
+        return self
+
+    def _scores(self, X: Matrix) -> Array:
+        return class_scores(self.estimator_, X).reshape(X.shape[0], -1)
+
+    def _outputs(self, X: Table) -> Array:
+        return self._scores(self._checked(X))
+
+
+@with_shared_docs
+class MarkovELMRegressor(RegressorMixin, MarkovEstimator):
+    """An ELM regressor trained on a small sample that a Markov chain picks.
+
+    The chain avoids rows with a large error under a pilot model, and so avoids gross outliers.
+
+    Parameters
+    ----------
+    n_samples : int or "auto", default="auto"
+        Rows to record, counting repeats. "auto" is 2,000, or the number of rows if that is less.
+    estimator : regressor, default=ELMRegressor()
+        The final model and, unless `sampler` has its own, the pilot.
+    balance : bool, default=False
+        Must stay False: a regression has no classes to balance.
+    sampler : MarkovSampler, optional
+        Sets the chain's other options. `n_samples` and `random_state` override its own, unless
+        left at their defaults.
+    {random_state}
+
+    Attributes
+    ----------
+    sample_indices_ : ndarray of shape (n_samples,)
+        The recorded rows.
+    sampler_ : MarkovSampler
+        The fitted sampler, with the pilot and the chain's diagnostics.
+    estimator_ : regressor
+        The final model.
+    holdout_error_ : float
+        The root mean squared error on up to 2,000 uniformly drawn rows outside the sample, or NaN
+        if there are none. It errs high when the sample takes a large share of the rows.
+    {n_features_in_, feature_names_in_}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from elmwood import MarkovELMRegressor
+    >>> X, y = make_friedman1(20_000, random_state=0)
+    >>> MarkovELMRegressor(500, random_state=0).fit(X, y).score(X, y) > 0.85
+    True
+    """
+
+    def __init__(
+        self,
+        n_samples: int | str = "auto",
+        *,
+        estimator: Any = None,
+        balance: bool = False,
+        sampler: MarkovSampler | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.n_samples = n_samples
+        self.estimator = estimator
+        self.balance = balance
+        self.sampler = sampler
+        self.random_state = random_state
+
+    @training
+    def fit(self, X: Table, y: Table) -> Self:
+        """Fit the pilot, run the chain and fit the final model.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+            Numbers on any scale. Rows that are never drawn are never read.
+        y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            The targets.
+
+        Returns
+        -------
+        self
+        """
+        X = check_rows(self, X, reset=True, finite=False)
+        y = check_numeric_targets(y, X.shape[0])
+        unseen = self._fit_chain(X, y, ELMRegressor())
+        self.holdout_error_ = np.nan
+        if len(unseen):
+            predicted = np.reshape(use_rows(self.estimator_.predict, X, unseen), y[unseen].shape)
+            self.holdout_error_ = float(np.sqrt(np.mean(np.square(predicted - y[unseen]))))
+        return self
+
+    def predict(self, X: Table) -> Array:
+        """Predict the targets of each row.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_targets)
+        """
+        X = self._checked(X)
+        return self.estimator_.predict(X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

@@ -1,0 +1,94 @@
+"""Regression that outliers among the targets cannot drag, by reweighted ridge solves."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtri
+from sklearn.exceptions import ConvergenceWarning
+
+from elmwood._core.features.maps import FeatureMap
+from elmwood._core.problem import Fit, Problem
+from elmwood._core.solve import fit_features
+from elmwood._utils.types import Array
+
+# Residuals are often heavy-tailed without being wrong, and their median would understate them.
+_QUANTILE = 0.75
+_SETTLED = 0.8  # α and the scale are fixed once a round leaves more than this share of the scale
+_NEGLIGIBLE = 1e-12  # a row with a smaller share of its weight is left out
+
+
+@dataclass(frozen=True, eq=False)
+class RobustFit:
+    """A fit, the scale of each target's noise, and the share of its weight that each row kept."""
+
+    fit: Fit
+    scale: Array
+    trust: Array
+    n_iter: int
+
+
+def fit_robust(
+    features: FeatureMap, problem: Problem, threshold: float, max_iter: int, tol: float, seed: int
+) -> RobustFit:
+    """Minimise a loss that is squared up to `threshold` scales, and logarithmic beyond.
+
+    The loss is not convex, so the start matters: it is the median, which no outlier attracts.
+    The first rounds also choose α, and take the scale from leave-one-out residuals, since those of
+    a flexible fit shrink to nothing. With both fixed, every later round lowers the loss.
+    """
+    Y = problem.Y[:].astype(float)
+    weights = np.ones(len(Y)) if problem.weights is None else problem.weights
+    fitted = _quantiles(Y, weights, 0.5)
+    scale = noise_scale(Y - fitted, weights)
+    smallest = 1e-6 * scale  # an exact fit leaves only rounding, which marks no outliers
+    step, path, change = replace(problem, wants_held_out=True), None, np.inf
+    n_iter = 0
+    while change > tol and n_iter < max_iter:
+        n_iter += 1
+        trust = trust_in(Y - fitted, threshold * scale)
+        step = replace(step, weights=weights * trust)
+        fit = fit_features(features, step, np.random.default_rng(seed))
+        before, fitted = fitted, fit.model.outputs(problem.X, problem.workers)
+        if (held := fit.held_out) is not None:
+            rows, last = held.indices, scale
+            scale = noise_scale(Y[rows] - held.outputs, held.weights / trust[rows])
+            scale, path = np.clip(scale, smallest, last), fit.path
+            if (scale > _SETTLED * last).all():
+                step = replace(step, penalty=fit.alpha, wants_held_out=False)
+        else:
+            moves = np.square((fitted - before) / scale).mean(axis=1)
+            change = np.sqrt(np.average(moves, weights=step.weights))
+    if change > tol:
+        warnings.warn(
+            f"The robust fit had not settled after {max_iter} rounds. Raise max_iter or tol.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    return RobustFit(Fit(fit.model, fit.alpha, path), scale, trust, n_iter)
+
+
+def trust_in(residuals: Array, limits: Array) -> Array:
+    """Return 1 for rows within the limits, and beyond them the inverse square of the excess."""
+    with np.errstate(over="ignore"):
+        trust = 1 / np.maximum(np.square(residuals / limits).mean(axis=1), 1)
+    return np.where(trust < _NEGLIGIBLE, 0, trust)
+
+
+def noise_scale(residuals: Array, weights: Array) -> Array:
+    """Estimate each column's standard deviation, as it would be without its outliers."""
+    sizes = abs(residuals)
+    scale = _quantiles(sizes, weights, _QUANTILE) / ndtri((1 + _QUANTILE) / 2)
+    for column in np.flatnonzero(scale == 0):  # mostly one value: the rest is all there is to fit
+        rest = (sizes[:, column] > 0) & (weights > 0)
+        typical = _quantiles(sizes[rest][:, [column]], weights[rest], 0.5) if rest.any() else [1]
+        scale[column] = typical[0]
+    return scale
+
+
+def _quantiles(columns: Array, weights: Array, share: float) -> Array:
+    """Return each column's weighted quantile, which NumPy offers only from version 2."""
+    order = np.argsort(columns, axis=0)
+    running = np.cumsum(weights[order], axis=0)
+    places = np.argmax(running >= share * (1 - 1e-9) * running[-1], axis=0)
+    return np.take_along_axis(columns, np.take_along_axis(order, places[None], 0), 0)[0]

@@ -1,0 +1,101 @@
+"""How a column of categories, few or thousands, becomes a bounded number of features."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from elmwood._tabular.cells import category_keys
+from elmwood._tabular.encoders import gap_feature
+from elmwood._utils.types import Array
+
+FEW_LEVELS = 64  # up to here, every category has its own indicator
+_MOST_INDICATORS = 24
+_CODE_WIDTH = 8
+_RARE = 5  # nothing can be learnt about a category with fewer rows, beyond its being rare
+
+
+@dataclass(frozen=True, eq=False)
+class CategoryColumn:
+    """A lookup from each category to a fixed row of features.
+
+    `levels` are spelled as `category_keys` spells them, commonest first. A cell's place is its
+    level's position, or ``len(levels)`` if it is unseen, or one more if it is a gap; `vectors`
+    turns places into features. The first `n_indicators` levels have an indicator each. Where that
+    is not all of them, the next ones have a row of `codes`, and every level its log count.
+    """
+
+    name: str
+    levels: tuple[str, ...]
+    counts: Array
+    n_indicators: int
+    codes: Array
+    has_gaps: bool
+
+    @classmethod
+    def learn(cls, name: str, keys: pl.Series) -> Self:
+        tally = keys.drop_nulls().rename("level").value_counts()
+        tally = tally.sort("count", "level", descending=[True, False])
+        levels, counts = tuple(tally["level"]), tally["count"].to_numpy().astype(np.int64)
+        n_indicators, coded = len(levels), levels[:0]
+        if len(levels) > FEW_LEVELS:
+            common = counts >= max(_RARE, len(keys) / 200)
+            n_indicators = min(_MOST_INDICATORS, int(common.sum()))
+            end = int((counts >= _RARE).sum())
+            if counts[n_indicators:end].sum() >= len(keys) / 20:
+                coded = levels[n_indicators:end]
+        return cls(name, levels, counts, n_indicators, _hash_codes(coded), keys.has_nulls())
+
+    def places(self, values: pl.Series) -> Array:
+        """Return the place of each cell."""
+        text, unseen = values.cast(pl.String), len(self.levels)
+        spellings = text.drop_nulls().unique()
+        keys = category_keys(spellings)
+        found = keys.cast(pl.Enum(self.levels), strict=False).to_physical().cast(pl.Int64)
+        lookup = np.append(
+            np.where(keys.is_null(), unseen + 1, found.fill_null(unseen)), unseen + 1
+        )
+        which = text.cast(pl.Enum(spellings)).to_physical().cast(pl.Int64)
+        return lookup[which.fill_null(len(spellings)).to_numpy()].astype(np.int64)
+
+    def vectors(self, places: Array) -> Array:
+        """Return the features of each place."""
+        unseen = len(self.levels)
+        if unseen == 2:  # one indicator says it all; anything else lies halfway
+            parts = [np.array([0, 1, 0.5, 0.5])[places]]
+        else:
+            parts = [places[:, None] == np.arange(self.n_indicators)]
+        if len(self.codes):
+            rows = places - self.n_indicators
+            coded = (rows >= 0) & (rows < len(self.codes))
+            parts.append(self.codes.take(rows, axis=0, mode="clip") * coded[:, None])
+        if self.n_indicators < unseen:
+            parts.append(np.log(np.append(self.counts, [1, 1])[places]))
+        if self.has_gaps:
+            parts.append(places > unseen)
+        return np.column_stack(parts)
+
+    def features(self) -> list[str]:
+        own = self.levels[1:] if len(self.levels) == 2 else self.levels[: self.n_indicators]
+        names = [f"{self.name}={level}" for level in own]
+        if len(self.codes):
+            names += [f"{self.name}_code{k}" for k in range(self.codes.shape[1])]
+        if self.n_indicators < len(self.levels):
+            names.append(f"{self.name}_frequency")
+        return names + gap_feature(self.name, self.has_gaps)
+
+    def describe(self) -> str:
+        count = len(self.levels)
+        text = "1 category" if count == 1 else f"{count:,} categories"
+        if self.n_indicators < count:
+            text += f", condensed to a width of {len(self.features())}"
+        return text + ("; gaps are marked" if self.has_gaps else "")
+
+
+def _hash_codes(levels: tuple[str, ...]) -> Array:
+    """Give each level a direction of about unit length, which depends only on its spelling."""
+    digests = (hashlib.blake2b(each.encode(), digest_size=_CODE_WIDTH).digest() for each in levels)
+    uniform = np.frombuffer(b"".join(digests), np.int8).reshape(-1, _CODE_WIDTH) / 128
+    return uniform * np.sqrt(3 / _CODE_WIDTH)

@@ -1,0 +1,129 @@
+"""How numbers, booleans, dates and times become features.
+
+Each kind of column is a frozen value with `learn`, `encode`, `features` and `describe`.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from elmwood._utils.types import Array
+
+# A median that only fills gaps yet to come is taken from about this many rows.
+_MEDIAN_ROWS = 50_000
+
+# Each cycle's length in days, and the span of days that training must cover for it to be used.
+CYCLES = {"year": (365.2425, 365.0), "week": (7.0, 14.0), "day": (1.0, 1.0)}
+
+
+def gap_feature(name: str, has_gaps: bool) -> list[str]:
+    """Return the name of the column's gap indicator, if it has one."""
+    return [f"{name}_missing"] if has_gaps else []
+
+
+@dataclass(frozen=True)
+class DroppedColumn:
+    """A column that gives no features, and need not be in later tables."""
+
+    name: str
+    reason: str
+
+    def features(self) -> list[str]:
+        return []
+
+    def describe(self) -> str:
+        return f"dropped: {self.reason}"
+
+
+@dataclass(frozen=True)
+class NumberColumn:
+    """The number itself, or `fill` in a gap; then a gap indicator if `has_gaps`."""
+
+    name: str
+    fill: float
+    has_gaps: bool
+
+    @classmethod
+    def learn(cls, name: str, values: Array, has_gaps: bool) -> Self:
+        known = (
+            values[~np.isnan(values)] if has_gaps else values[:: len(values) // _MEDIAN_ROWS | 1]
+        )
+        return cls(name, 2 * float(np.median(known / np.float64(2))), has_gaps)  # cannot overflow
+
+    def encode(self, values: Array) -> Array:
+        gaps = np.isnan(values)
+        filled = np.where(gaps, self.fill, values)
+        return np.column_stack([filled, gaps]) if self.has_gaps else filled[:, None]
+
+    def features(self) -> list[str]:
+        return [self.name, *gap_feature(self.name, self.has_gaps)]
+
+    def describe(self) -> str:
+        return "number" + (f"; gaps take the median, {self.fill:g}" if self.has_gaps else "")
+
+
+@dataclass(frozen=True)
+class BooleanColumn(NumberColumn):
+    """1 for true and 0 for false; otherwise as a number."""
+
+    def describe(self) -> str:
+        return "true or false" + ("; gaps take the commoner value" if self.has_gaps else "")
+
+
+@dataclass(frozen=True)
+class DateColumn:
+    """Days since 1970, a sine and a cosine for each of `cycles`, then any gap indicator.
+
+    The days are held within `span`, those of training: a neuron is silent far from its rows, so
+    a later date is better taken for the last one known. A time of day is the daily cycle alone.
+    """
+
+    name: str
+    fill: float
+    has_gaps: bool
+    span: tuple[float, float] | None  # None for a time of day
+    cycles: tuple[str, ...]
+    date_format: str | None  # of training dates that came as text
+
+    @classmethod
+    def learn(cls, name: str, days: Array, trend: bool, date_format: str | None) -> Self:
+        known = days[~np.isnan(days)]
+        cycles = [cycle for cycle in CYCLES if _shows(cycle, known)] if trend else ["day"]
+        has_gaps = len(known) < len(days)
+        span = (float(known.min()), float(known.max())) if trend else None
+        return cls(name, float(np.median(known)), has_gaps, span, tuple(cycles), date_format)
+
+    @property
+    def trend(self) -> bool:
+        return self.span is not None
+
+    def encode(self, days: Array) -> Array:
+        gaps = np.isnan(days)
+        days = np.where(gaps, self.fill, days)
+        parts = [days.clip(*self.span)] if self.span else []
+        for cycle in self.cycles:
+            angle = 2 * np.pi * (days / CYCLES[cycle][0] % 1)
+            parts += [np.where(gaps, 0, wave(angle)) for wave in (np.sin, np.cos)]
+        return np.column_stack([*parts, gaps] if self.has_gaps else parts)
+
+    def features(self) -> list[str]:
+        waves = [f"{self.name}_{cycle}_{wave}" for cycle in self.cycles for wave in ("sin", "cos")]
+        return [self.name] * self.trend + waves + gap_feature(self.name, self.has_gaps)
+
+    def describe(self) -> str:
+        if not self.trend:
+            return "time of day"
+        return "date" + (f", with its place in the {', '.join(self.cycles)}" if self.cycles else "")
+
+
+def _shows(cycle: str, days: Array) -> bool:
+    """Tell whether the dates cover a cycle and fall at different points of it."""
+    length, span = CYCLES[cycle]
+    if np.ptp(days) < span:
+        return False
+    if cycle == "day":
+        return bool(np.ptp(days % 1) > 1e-6)
+    # Monthly or yearly dates wander through the shorter cycles without meaning anything by it.
+    steps = np.diff(np.unique(days))
+    return bool(steps.min() < 0.95 * length)

@@ -1,0 +1,145 @@
+"""How each column of a file was read: plain data, kept with a model to read later tables alike."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import polars as pl
+
+from elmwood._tabular.cells import GAPS, VALUE_GAPS, blank_out, without_gaps
+from elmwood._tabular.dates import TIME, parse_dates
+from elmwood._tabular.names import TableError, listed, locate
+from elmwood._tabular.numbers import all_finite, marker_numbers, parse_numbers
+from elmwood._tabular.source import Piece
+
+
+@dataclass(frozen=True)
+class ColumnReading:
+    """How the cells of one column become values.
+
+    Attributes
+    ----------
+    name : str
+    kind : {"number", "date", "time", "text"}
+    decimal : {".", ","}
+    date_format : str or None
+    missing : tuple of str
+        Values that mean a gap, beyond the usual ones.
+    unit : str
+        What follows every number, such as "kg".
+    digits : int
+        The length of a code with leading zeros, which other programs may have dropped; else 0.
+    """
+
+    name: str
+    kind: str
+    decimal: str = "."
+    date_format: str | None = None
+    missing: tuple[str, ...] = ()
+    unit: str = ""
+    digits: int = 0
+
+    def describe(self) -> str:
+        """Say in a few words how the column is read."""
+        comma = "decimal comma" if self.decimal == "," else ""
+        form = self.date_format if self.kind == "date" else ""
+        return ", ".join(filter(None, [self.kind, comma, self.unit and f"in {self.unit}", form]))
+
+    def text(self, cells: pl.Series) -> pl.Series:
+        """Return the cells as stripped text, with null for gaps."""
+        usual = GAPS if self.kind == "text" else VALUE_GAPS
+        return without_gaps(cells.cast(pl.String), usual + self.missing)
+
+    def parse(self, text: pl.Series) -> pl.Series:
+        """Return the values of such text, with null where it cannot be read."""
+        if self.kind == "number":
+            bare = text.str.strip_suffix(self.unit).str.strip_chars() if self.unit else text
+            return parse_numbers(bare, self.decimal)
+        if self.kind != "text":
+            return parse_dates(text, self.date_format or TIME)
+        if self.digits:
+            padded = text.str.strip_suffix(".0").str.zfill(self.digits)
+            return padded.zip_with(text.str.contains(r"^\d+(\.0)?$").fill_null(False), text)
+        return text
+
+    def convert(self, cells: pl.Series, piece: Piece) -> pl.Series:
+        """Return the values of the cells, or raise an error that says which one is wrong."""
+        kind = "number" if cells.dtype == pl.Boolean else kind_of(cells)
+        if kind == self.kind != "text":
+            values = cells
+        elif (values := self.parse(text := self.text(cells))).null_count() > text.null_count():
+            row = (values.is_null() & text.is_not_null()).arg_true()[0]
+            raise TableError(self.complaint(text[row], piece.place(row)))
+        if self.kind == "number":
+            values = self._finite(values.cast(pl.Float64), piece)
+        return values.rename(self.name)
+
+    def complaint(self, value: str, place: str) -> str:
+        """Say that a cell is not of the column's kind, and what would settle it."""
+        flag = "--decimal" if self.kind == "number" else "--date-format"
+        return (
+            f"Column {self.name!r} ({self.describe()}) has {listed([value])} at {place}. Correct "
+            f"it, make it a gap with --missing {listed([value])}, or give the right {flag}."
+        )
+
+    def _finite(self, values: pl.Series, piece: Piece) -> pl.Series:
+        if self.missing:
+            values = blank_out(values, values.is_in(marker_numbers(self.missing)))
+        if not all_finite(values):
+            for row in values.is_infinite().arg_true():
+                raise TableError(
+                    f"Column {self.name!r} is infinite at {piece.place(row)}. Correct it, or make "
+                    f"it a gap with --missing={values[row]}."
+                )
+            values = values.fill_nan(None)
+        return values
+
+
+@dataclass(frozen=True)
+class TableReading:
+    """How a table was read.
+
+    Attributes
+    ----------
+    columns : tuple of ColumnReading
+        The columns to be read.
+    names : tuple of str
+        Every column of the file in order, by which a later table without a header is named.
+    target : str or None
+        The column that such a table may lack.
+    has_header : bool
+    separator : str
+        Empty for formats that have none.
+    """
+
+    columns: tuple[ColumnReading, ...]
+    names: tuple[str, ...]
+    target: str | None
+    has_header: bool
+    separator: str
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """The widths that a table without a header may have."""
+        return (len(self.names), len(self.names) - 1)[: 1 + (self.target is not None)]
+
+    def without(self, *names: str) -> Self:
+        """Return a reading that leaves out some columns, so that a table need not have them."""
+        gone = {self.names[k] for k in locate(names, self.names)}
+        return replace(self, columns=tuple(c for c in self.columns if c.name not in gone))
+
+    def names_by_width(self, width: int) -> tuple[str, ...]:
+        """Name the columns of a table that has no header."""
+        if width not in self.widths:
+            less = f", or {self.widths[-1]:,} without the target" if self.target else ""
+            raise TableError(
+                f"The table has {width:,} columns and no names to match, so it must have "
+                f"{len(self.names):,} as in training{less}. Check --sep and --header."
+            )
+        return tuple(n for n in self.names if width == len(self.names) or n != self.target)
+
+
+def kind_of(cells: pl.Series) -> str:
+    """Return the kind of a column that has a type of its own."""
+    if cells.dtype.is_numeric():
+        return "number"
+    return "time" if cells.dtype == pl.Time else "date" if cells.dtype.is_temporal() else "text"

@@ -1,0 +1,1 @@
+"""The steps that commands share: targets, splits, scores and outputs."""

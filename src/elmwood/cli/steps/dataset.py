@@ -1,0 +1,221 @@
+"""Reading a table to learn from: which column does what, and how each is encoded."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from elmwood._io.tables.reader import Chunk, OpenTable
+from elmwood._models.table.model import TableModel, Target
+from elmwood._tabular import labels
+from elmwood._tabular.encoders import DroppedColumn
+from elmwood._tabular.encoding import Encoding, learn_encoding
+from elmwood._tabular.names import TableError, fold, listed
+from elmwood._tabular.options import Note
+from elmwood._tabular.schema import ColumnReading, TableReading
+from elmwood._utils.types import Array
+from elmwood.cli.steps.rows import Converter, Examples
+from elmwood.cli.steps.task import choose_task
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the user said of the columns."""
+
+    target: str | None = None
+    task: str | None = None
+    drop: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    weight: str | None = None
+    time: str | None = None
+    group: str | None = None
+    keep: Sequence[str] = ()
+    relabel: Mapping[str, str] = field(default_factory=dict)
+    case_sensitive: bool = False
+
+    def found_in(self, table: OpenTable) -> "Roles":
+        """Return these roles with each column spelled as the table spells it."""
+        single = {k: getattr(self, k) for k in ("target", "weight", "time", "group")}
+        names: dict[str, Any] = {k: None if v is None else table.find(v) for k, v in single.items()}
+        names |= {k: find_all(table, getattr(self, k)) for k in ("drop", "categorical", "keep")}
+        roles = replace(self, **names)
+        if roles.target and roles.target in (*roles.drop, roles.weight, roles.time, roles.group):
+            raise TableError(
+                f"{roles.target!r} is the target, so it cannot also be given to --drop, --weight, "
+                "--time or --group."
+            )
+        if roles.target in roles.categorical and not roles.task:
+            return replace(roles, task="classification")
+        return roles
+
+    @property
+    def not_inputs(self) -> dict[str, str]:
+        """The columns that a model must not learn from, each with the reason."""
+        reasons = dict.fromkeys(self.drop, "dropped, as asked")
+        others = {self.group: "groups the rows", self.weight: "weights the rows"}
+        return reasons | {k: v for k, v in (others | {self.target: "the target"}).items() if k}
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """A table, or a sample of a large one, ready to learn from.
+
+    `labels` are the classes as a model holds them, and `facts` begin the model's report.
+    """
+
+    converter: Converter
+    chunk: Chunk
+    examples: Examples
+    labels: Array | None
+    facts: dict[str, Any]
+
+    def packed(self, fitted: Any, residuals: Array | None = None, **findings: Any) -> TableModel:
+        """Return a model that was fitted to these examples, made to take raw columns."""
+        parts, report = self.converter, self.facts | findings
+        return TableModel(
+            parts.inputs, parts.encoding, fitted, parts.target, report, parts.weight, residuals
+        )
+
+
+def find_all(table: OpenTable, wanted: Iterable[str]) -> tuple[str, ...]:
+    """Find columns that were given one at a time, or with commas between them."""
+    known = set(map(fold, table.names))
+    parts = (
+        part for each in wanted for part in ([each] if fold(each) in known else each.split(","))
+    )
+    return tuple(dict.fromkeys(table.find(part.strip()) for part in parts))
+
+
+def survey(table: OpenTable, roles: Roles) -> TableReading:
+    """Go through the table once, to work out how to read the columns that have a use."""
+    needed = (roles.weight, roles.time)
+    unread = [name for name in (*roles.drop, roles.group) if name and name not in needed]
+    text = list(roles.categorical)
+    if roles.target and (roles.task == "classification" or roles.relabel):
+        text.append(roles.target)
+    return table.learn(roles.target, unread, [name for name in text if name not in needed])
+
+
+def load(
+    table: OpenTable,
+    reading: TableReading,
+    roles: Roles,
+    notes: list[Note],
+    *,
+    unlabelled: bool = False,
+    most: int | None = None,
+    seed: int = 0,
+) -> Dataset:
+    """Read and encode every row, or a sample of at `most` so many.
+
+    Rows with no target are left out, unless the model can use `unlabelled` ones.
+    """
+    exact = [name for name in (roles.target, roles.group, *roles.keep) if name]
+    chunk = table.sample(reading, most, exact, seed) if most else table.read(reading, exact)
+    columns = {column.name: column for column in reading.columns}
+    facts: dict[str, Any] = {"task": "embedding", "target": roles.target, "rows": table.n_rows}
+    target, typed = None, None
+    if roles.target:
+        if roles.target not in columns:
+            raise TableError(f"The target {roles.target!r} is empty. Choose another --target.")
+        spelled = labels.relabelled(chunk.exact[roles.target], roles.relabel)
+        task, reason = choose_task(chunk.values[roles.target], spelled, roles.task)
+        target = Target(columns[roles.target], task)
+        facts |= {"task": task, "task_reason": reason}
+        if task == "classification":
+            counts = count_labels(table, reading, target, roles) if most else labels.tally(spelled)
+            sizes = _classes(counts, target, roles, notes)
+            typed = labels.typed_labels(list(sizes))
+            facts["class_rows"] = {name: sizes[name] for name in labels.spellings_of(typed)}
+
+    # The encoding is learnt below, once it is known which rows count.
+    converter = Converter(
+        reading,
+        Encoding((), named=True),
+        target,
+        tuple(facts.get("class_rows", ())),
+        roles.relabel,
+        _column_of(columns, roles.weight, "--weight", ["number"]),
+        _column_of(columns, roles.time, "--time", ["date", "time", "number"]),
+        roles.group,
+    )
+    if target:
+        y, labelled = converter.targets(chunk)
+        facts |= count_rows(table.n_rows, int(labelled.sum()), unlabelled)
+        if typed is None:
+            facts["target_mean"] = float(y[labelled].mean())
+        if not (unlabelled or labelled.all()):
+            chunk = chunk.take(np.flatnonzero(labelled))
+    _encode(converter, chunk, roles)
+    facts["columns"] = _describe(table.names, columns, converter, roles)
+    return Dataset(converter, chunk, converter.examples(chunk), typed, facts)
+
+
+def count_rows(n_rows: int, n_labelled: int, unlabelled: bool = False) -> dict[str, int]:
+    """Report the rows that are learnt from, and those that have no target."""
+    return {
+        "rows": n_rows if unlabelled else n_labelled,
+        "rows_without_target": n_rows - n_labelled,
+    }
+
+
+def count_labels(
+    table: OpenTable, reading: TableReading, target: Target, roles: Roles
+) -> Counter[str]:
+    """Count the labels of a table too large to hold, where a sample might miss a class."""
+    counts: Counter[str] = Counter()
+    for chunk in table.chunks(replace(reading, columns=()), [target.name]):
+        counts += labels.tally(labels.relabelled(chunk.exact[target.name], roles.relabel))
+        labels.require_few_classes(target.name, len(counts) // 10)  # a class has few spellings
+    return counts
+
+
+def _classes(
+    counts: Counter[str], target: Target, roles: Roles, notes: list[Note]
+) -> dict[str, int]:
+    labels.require_few_classes(target.name, len(counts) // 10)
+    sizes = labels.learn_classes(counts, target.column.missing, roles.case_sensitive, notes)
+    labels.require_few_classes(target.name, len(sizes))
+    if len(sizes) < 2:
+        raise TableError(
+            f"The target {target.name!r} needs two classes, but gaps aside it has only "
+            f"{listed(sizes) or 'none'}. Check --target, --missing and --case-sensitive."
+        )
+    return sizes
+
+
+def _column_of(
+    columns: dict[str, ColumnReading], name: str | None, flag: str, kinds: list[str]
+) -> ColumnReading | None:
+    if name is not None and (name not in columns or columns[name].kind not in kinds):
+        wanted = " or ".join(f"{kind}s" for kind in kinds)
+        raise TableError(f"{flag} needs a column of {wanted}, and {name!r} is not one.")
+    return None if name is None else columns[name]
+
+
+def _encode(converter: Converter, chunk: Chunk, roles: Roles) -> None:
+    others = roles.not_inputs
+    inputs = [column for column in converter.inputs.columns if column.name not in others]
+    if not inputs:
+        raise TableError(
+            "The table has no column left to learn from. If it should have more, check --sep."
+        )
+    frame = chunk.values[[column.name for column in inputs]]
+    forced = [name for name in roles.categorical if name in frame.columns]
+    converter.encoding = learn_encoding(frame, forced)
+    # Later tables need not have the identifiers and empty columns.
+    unused = {c.name for c in converter.encoding.columns if isinstance(c, DroppedColumn)}
+    used = tuple(column for column in inputs if column.name not in unused)
+    converter.inputs = replace(converter.inputs, columns=used)
+
+
+def _describe(
+    names: Sequence[str], columns: dict[str, ColumnReading], converter: Converter, roles: Roles
+) -> dict[str, str]:
+    described = converter.encoding.describe() | roles.not_inputs
+    for name, column in columns.items():
+        if details := column.describe().partition(", ")[2]:
+            described[name] += f" ({details})"
+    return {name: described[name] for name in names if name in described}

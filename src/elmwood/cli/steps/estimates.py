@@ -1,0 +1,151 @@
+"""Estimating a model's error on rows that it has not seen."""
+
+import warnings
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.dummy import DummyClassifier, DummyRegressor
+
+from elmwood._core.backends.workers import split_rows
+from elmwood._core.features.hashing import hash_rows
+from elmwood._core.validation import find_known
+from elmwood._tabular.options import Note
+from elmwood._utils.progress import track
+from elmwood._utils.types import Array
+from elmwood.cli.steps import splits
+from elmwood.cli.steps.dataset import Dataset
+from elmwood.cli.steps.importance import shuffled_importances
+from elmwood.cli.steps.models import train
+from elmwood.cli.steps.rows import Examples, as_times
+from elmwood.cli.steps.scores import Outcomes, score
+
+_MOST_RESIDUALS = 2_000
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """Predictions for unseen rows, and how they were come by."""
+
+    method: str
+    description: str
+    outcomes: Outcomes
+    importances: dict[str, float] = field(default_factory=dict)
+
+    def report(self, facts: dict[str, Any]) -> dict[str, Any]:
+        """Name the method and give the scores."""
+        named = {"method": self.method, "description": self.description}
+        return named | score(self.outcomes, facts)
+
+    def residuals(self) -> Array | None:
+        """Return a regressor's absolute errors in order, evenly thinned if they are many."""
+        if self.outcomes.predicted.ndim > 1:
+            return None
+        errors = np.sort(np.abs(self.outcomes.predicted - self.outcomes.truth))
+        step = -(-len(errors) // _MOST_RESIDUALS)
+        return errors[step - 1 :: step].copy()
+
+
+def asked_split(data: Dataset, holdout: float | None, seed: int) -> splits.Split | None:
+    """Return the split that --time or --group calls for, if either does."""
+    examples, converter = data.examples, data.converter
+    if converter.time and examples.times is not None:
+        return splits.by_time(examples.times[examples.labelled], converter.time.name, holdout)
+    if converter.group:
+        return splits.by_group(examples, converter.group, holdout, np.random.default_rng(seed))
+    return None
+
+
+def leave_one_out(estimator: Any, examples: Examples) -> Estimate:
+    """Take the results that a self-tuning estimator has kept."""
+    classify = hasattr(estimator, "classes_")
+    predicted = estimator.loo_probabilities_ if classify else estimator.loo_predictions_
+    # It keeps one result for all the copies of a row, but each copy must count.
+    blocks = [examples[block] for block in split_rows(len(examples), 10_000)]
+    keys = np.concatenate([hash_rows(b.X) + hash_rows(b.y[:, None], salt=1) for b in blocks])
+    order = np.argsort(kept := keys[estimator.loo_indices_])
+    rows, which = find_known(keys, kept[order])
+    weights = None if examples.weights is None else examples.weights[rows]
+    outcomes = Outcomes(examples.y[rows], predicted[order[which]], weights)
+    return Estimate("leave_one_out", "leave-one-out", outcomes)
+
+
+def by_trials(
+    estimator: Any, data: Dataset, split: splits.Split, seed: int | None, verbose: bool
+) -> Estimate | None:
+    """Fit a copy of the estimator for each fold. With a seed, also weigh the columns.
+
+    Return None if the rows are too few for any trial.
+    """
+    examples, classes = data.examples, data.converter.classes
+    parts, importances = [], []
+    for fold in track(split.folds, "Estimating the error", len(split.folds), verbose):
+        held = fold(examples)
+        known, unseen = examples[~held], examples[held & examples.labelled]
+        if not (known.has_weight and unseen.has_weight):
+            continue
+        trial = clone(estimator)
+        if not np.ptp(known.y[known.labelled]):  # skipping such a fold would flatter the model
+            trial = DummyClassifier() if classes else DummyRegressor()
+            known = known[known.labelled]
+        if isinstance(size := trial.get_params().get("n_samples"), int):
+            trial.set_params(n_samples=min(size, len(known)))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # the real fit gives them once
+            train(trial, known, data.labels)
+        parts.append(Outcomes.of(trial, unseen, classes))
+        if seed is not None:
+            importances.append(
+                shuffled_importances(trial, unseen, classes, data.converter.encoding, seed)
+            )
+    if not parts:
+        return None
+    return Estimate(split.method, split.description, Outcomes.joined(parts), _mean(importances))
+
+
+def check_latest(
+    estimator: Any, data: Dataset, usual: dict[str, Any] | None, notes: list[Note], verbose: bool
+) -> dict[str, Any] | None:
+    """If the rows are in order of a date, score the latest ones too, and warn."""
+    if usual is None or usual["method"] == "time":
+        return None
+    if (dates := splits.sorted_dates(data.chunk.values)) is None:
+        return None
+    times = as_times(dates)
+    dated = replace(data, examples=replace(data.examples, times=times))
+    split = splits.by_time(times, dates.name, None)
+    if not (estimate := by_trials(estimator, dated, split, None, verbose)):
+        return None
+    report = estimate.report(data.facts)
+    key, name = ("rmse", "RMSE") if "rmse" in report else ("accuracy", "accuracy")
+    text = (
+        f"The rows are in order of {dates.name!r}, and neighbours in time can flatter the usual "
+        f"estimate. On the latest rows the {name} is {report[key]:.4g}, against {usual[key]:.4g}. "
+        f"To forecast, go by the first figure, or use --time {dates.name!r}."
+    )
+    notes.append(Note(text, warning=True))
+    return report
+
+
+def recall_notes(report: dict[str, Any] | None, weighted: bool) -> list[Note]:
+    """Say what to do if most rows of the rarer of two classes are missed."""
+    classes = (report or {}).get("classes", {})
+    if weighted or len(classes) != 2:
+        return []
+    (name, rare), (_, common) = sorted(classes.items(), key=lambda pair: pair[1]["rows"])
+    if rare["recall"] is None or rare["recall"] >= 0.5 or 3 * rare["rows"] > common["rows"]:
+        return []
+    text = (
+        f"{name!r} is rare, and only {rare['recall']:.0%} of it is found. To find more, use "
+        "--class-weight balanced, or predict with --threshold and --positive."
+    )
+    return [Note(text)]
+
+
+def _mean(shares: list[dict[str, float]]) -> dict[str, float]:
+    shares = [each for each in shares if each]
+    if not shares:
+        return {}
+    means = {name: sum(each[name] for each in shares) / len(shares) for name in shares[0]}
+    return dict(sorted(means.items(), key=lambda pair: -pair[1]))

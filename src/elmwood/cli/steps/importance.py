@@ -1,0 +1,55 @@
+"""Which columns a model leans on."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from elmwood._tabular.encoding import Encoding
+from elmwood._utils.types import Array
+from elmwood.cli.steps.rows import Examples
+from elmwood.cli.steps.scores import Outcomes
+
+_BUDGET = 40_000  # predictions in all
+_FEWEST_ROWS = 100
+
+
+def own_importances(estimator: Any, encoding: Encoding) -> dict[str, float]:
+    """Pool, for each column, the importances that an estimator gives its features."""
+    return _shares(encoding.pooled(estimator.feature_importances_), encoding)
+
+
+def shuffled_importances(
+    estimator: Any, held_out: Examples, classes: Sequence[str], encoding: Encoding, seed: int
+) -> dict[str, float]:
+    """Return each column's share of the squared error that shuffling it adds.
+
+    scikit-learn's version cannot shuffle the several features of one column together. A very
+    wide table gets no answer, since it would take longer than the fit.
+    """
+    sources, rng = encoding.sources, np.random.default_rng(seed)
+    if (count := _BUDGET // len(used := np.unique(sources))) < _FEWEST_ROWS:
+        return {}
+    rows = held_out[rng.permutation(len(held_out))[: min(count, 2_000)]]
+    if not rows.has_weight:
+        return {}
+    truth = np.eye(len(classes))[rows.y] if classes else rows.y
+
+    def loss() -> float:
+        errors = np.square(Outcomes.of(estimator, rows, classes).predicted - truth)
+        return float(np.average(errors, axis=0, weights=rows.weights).sum())
+
+    before, rises = loss(), np.zeros(len(encoding.columns))
+    for column in used:
+        intact = rows.X[:, sources == column]
+        rows.X[:, sources == column] = np.roll(intact, 1, axis=0)  # the rows are in random order
+        rises[column] = max(loss() - before, 0)
+        rows.X[:, sources == column] = intact
+    return _shares(rises, encoding)
+
+
+def _shares(amounts: Array, encoding: Encoding) -> dict[str, float]:
+    if not amounts.sum() > 0:
+        return {}
+    order = [k for k in np.argsort(-amounts, kind="stable") if encoding.columns[k].features()]
+    return {encoding.columns[k].name: float(amounts[k] / amounts.sum()) for k in order}

@@ -1,0 +1,150 @@
+"""The models that the command offers, and the estimators that its flags stand for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+import elmwood
+from elmwood._tabular.labels import position_of, spellings_of
+from elmwood._utils.types import Array
+from elmwood.cli.steps.rows import Examples
+
+_LAYER = ("neurons", "activation", "alpha")
+_KERNEL = ("kernel", "gamma", "alpha")
+
+# Each model's classifier, its regressor, and the options that it takes.
+MODELS: dict[str, tuple[str | None, str | None, tuple[str, ...]]] = {
+    "auto": ("AutoELMClassifier", "AutoELMRegressor", ("effort",)),
+    "elm": ("ELMClassifier", "ELMRegressor", (*_LAYER, "forgetting")),
+    "kernel": ("KernelELMClassifier", "KernelELMRegressor", _KERNEL),
+    "markov": ("MarkovELMClassifier", "MarkovELMRegressor", (*_LAYER, "samples", "balance")),
+    "semi": ("SemiSupervisedELMClassifier", None, ("neurons", "alpha", "neighbors")),
+    "pruned": ("PrunedELMClassifier", "PrunedELMRegressor", (*_LAYER, "max_neurons")),
+    "growing": ("GrowingELMClassifier", "GrowingELMRegressor", (*_LAYER[1:], "max_neurons")),
+    "robust": (None, "RobustELMRegressor", (*_LAYER, "max_iter")),
+    "sparse": ("SparseELMClassifier", None, (*_KERNEL, "max_iter")),
+}
+
+_COUNTS = ("neurons", "samples", "neighbors", "components")
+
+
+def as_parameters(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Name the command's options as the estimators do."""
+    return {f"n_{name}" if name in _COUNTS else name: value for name, value in options.items()}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A model by name, with the options that the user gave."""
+
+    name: str = "auto"
+    options: Mapping[str, Any] = field(default_factory=dict)
+    class_weight: str | Mapping[str, float] | None = None
+    seed: int = 0
+    jobs: int | None = None
+    verbose: bool = False
+
+    def __post_init__(self) -> None:
+        for option in self.options.keys() - set(MODELS[self.name][2]):
+            takers = ", ".join(name for name, model in MODELS.items() if option in model[2])
+            raise ValueError(
+                f"--{option.replace('_', '-')} is not an option of --model {self.name}. "
+                f"Leave it out, or choose --model {takers}."
+            )
+
+    @property
+    def forgets(self) -> bool:
+        """Whether earlier rows count for less."""
+        return bool(self.options.get("forgetting", 1) < 1)
+
+    @property
+    def implied_task(self) -> str | None:
+        """The task, if the model allows only one."""
+        classifier, regressor, _ = MODELS[self.name]
+        if not classifier:
+            return "regression"
+        return None if regressor else "classification"
+
+    def build(self, labels: Array | None, class_rows: Mapping[str, int] | None) -> Any:
+        """Return the estimator: a classifier of `labels`, or a regressor if there are none."""
+        options = as_parameters(self.options)
+        if self.class_weight and (labels is None or class_rows is None):
+            raise ValueError(
+                "--class-weight needs classes. Use --task classification, or --weight."
+            )
+        if self.class_weight and labels is not None and class_rows is not None:
+            options["class_weight"] = self._class_weights(labels, class_rows)
+        if self.name == "semi":
+            options["unlabeled"] = None
+        if self.name == "markov":
+            chain = {
+                name: options.pop(name) for name in ("n_samples", "balance") if name in options
+            }
+            options = chain | {"estimator": self._estimator("elm", labels, options)}
+        return self._estimator(self.name, labels, options)
+
+    def _estimator(self, model: str, labels: Array | None, options: dict[str, Any]) -> Any:
+        kind = getattr(elmwood, str(MODELS[model][labels is None]))
+        shared = {"random_state": self.seed, "n_jobs": self.jobs, "verbose": self.verbose}
+        taken = kind().get_params()
+        return kind(**options, **{name: shared[name] for name in shared if name in taken})
+
+    def _class_weights(self, labels: Array, class_rows: Mapping[str, int]) -> dict[Any, float]:
+        """Spell the weights out, so that they stay the same for every later batch of rows."""
+        names = spellings_of(labels)
+        if not isinstance(self.class_weight, Mapping):
+            share = sum(class_rows.values()) / len(names)
+            return {k: share / class_rows[n] for k, n in zip(labels.tolist(), names, strict=True)}
+        weights = dict.fromkeys(labels.tolist(), 1.0)
+        for name, weight in self.class_weight.items():
+            weights[labels[position_of(name, names, "--class-weight")].item()] = weight
+        return weights
+
+
+def targets_of(examples: Examples, labels: Array | None) -> Array:
+    """Return the targets as an estimator takes them, with None where a row has no class."""
+    if labels is None:
+        return examples.y
+    y = labels[examples.y]
+    if not examples.labelled.all():
+        y = y.astype(object)
+        y[~examples.labelled] = None
+    return y
+
+
+def train(estimator: Any, examples: Examples, labels: Array | None, *, add: bool = False) -> None:
+    """Fit the estimator to the examples, or `add` them to what it knows."""
+    extra = {} if examples.weights is None else {"sample_weight": examples.weights}
+    if add and labels is not None:
+        extra["classes"] = labels
+    learn = estimator.partial_fit if add else estimator.fit
+    learn(examples.X, targets_of(examples, labels), **extra)
+
+
+def silenced(estimator: Any, jobs: int | None = None) -> Any:
+    """Return the estimator without its progress bars, and on so many threads."""
+    defaults = {"verbose": False, "n_jobs": jobs}
+    names = [name for name in estimator.get_params() if name.rpartition("__")[2] in defaults]
+    return estimator.set_params(**{name: defaults[name.rpartition("__")[2]] for name in names})
+
+
+def settings_of(estimator: Any) -> dict[str, Any]:
+    """Return the sizes and penalties that a fitted estimator settled on."""
+    inner = getattr(estimator, "estimator_", estimator)
+    found = {
+        "neurons": getattr(getattr(inner, "hidden_layer_", None), "n_neurons_", None),
+        "alpha": getattr(inner, "alpha_", None),
+        "forgetting": inner.forgetting if getattr(inner, "forgetting", 1) < 1 else None,
+        "gamma": getattr(inner, "gamma_", None),
+        "samples": len(getattr(estimator, "sample_indices_", ())) or None,
+        "support_rows": len(getattr(inner, "support_", ())) or None,
+        "components": getattr(inner, "n_components_", None),
+    }
+    return {name: np.asarray(v).item() for name, v in found.items() if np.isscalar(v)}
+
+
+def can_update(estimator: Any) -> bool:
+    """Tell whether more rows can be added to a fitted estimator."""
+    return getattr(estimator, "_stream", None) is not None

@@ -1,0 +1,86 @@
+"""Writing a table a chunk at a time, in the format that its name asks for."""
+
+import gzip
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from elmwood._utils.files import write_atomically
+
+_FORMATS = {".tsv": "tsv", ".parquet": "parquet", ".pq": "parquet"}
+_FORMATS |= dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl")
+
+_STARTS_A_FORMULA = r"^\s*[-+=@＋－＝＠]|^[\t\r]"
+_HARMLESS = r"^(?:[-+]+|[=@]|[-+]\p{Sc}?[\d.,:\s]+(?:[eE][-+]?\d+)?%?)$"  # a sign or a number
+
+
+def format_of(path: Path | None, as_json: bool = False) -> str:
+    """Return "csv", "tsv", "jsonl" or "parquet". No path means standard output."""
+    suffix = "" if path is None else Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix in (".xlsx", ".xls"):
+        raise ValueError("Workbooks cannot be written. Name a .csv file, which spreadsheets open.")
+    return "jsonl" if as_json else _FORMATS.get(suffix, "csv")
+
+
+def write_table(
+    frames: Iterable[pl.DataFrame],
+    path: Path | None,
+    as_json: bool = False,
+    *,
+    header: bool = True,
+    separator: str = ",",
+) -> int:
+    """Write the frames as one table, and return its rows. A file appears whole or not at all."""
+    form, n_rows = format_of(path, as_json), 0
+    with ExitStack() as stack:
+        file: Any = stack.enter_context(write_atomically(path)) if path else sys.stdout.buffer
+        if path and path.suffix.lower() == ".gz":
+            file = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))
+        if form == "parquet":
+            return _write_parquet(frames, file)
+        for frame in frames:
+            if form == "jsonl":
+                text = frame.write_ndjson()
+            else:
+                text = _as_csv(frame, "\t" if form == "tsv" else separator, header and not n_rows)
+            file.write(text.encode())  # Polars would turn a closed pipe into an error of its own
+            n_rows += frame.height
+        file.flush()
+    return n_rows
+
+
+def inert(text: pl.Series) -> pl.Series:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if not (starts := text.str.contains(_STARTS_A_FORMULA)).any():
+        return text
+    risky = starts & ~text.str.contains(_HARMLESS)
+    return ("'" + text).zip_with(risky.fill_null(False), text).rename(text.name)
+
+
+def _as_csv(frame: pl.DataFrame, separator: str, header: bool) -> str:
+    safe = frame.with_columns(inert(column) for column in frame if column.dtype == pl.String)
+    body = safe.write_csv(separator=separator, include_header=False)
+    if not header:
+        return body
+    names = pl.DataFrame([inert(pl.Series(frame.columns)).to_list()], orient="row")
+    return names.write_csv(separator=separator, include_header=False) + body
+
+
+def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> int:
+    """Go by way of a file for each chunk, since Polars cannot append."""
+    with tempfile.TemporaryDirectory() as folder:
+        parts, n_rows = [], 0
+        for k, frame in enumerate(frames):
+            parts.append(Path(folder, f"{k}.arrow"))
+            frame.write_ipc(parts[-1])
+            n_rows += frame.height
+        pl.scan_ipc(parts).sink_parquet(whole := Path(folder, "whole.parquet"))
+        with whole.open("rb") as source:
+            shutil.copyfileobj(source, file)
+    return n_rows

@@ -1,0 +1,157 @@
+"""Turning chunks of a table into the arrays that a model takes."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from elmwood._io.tables.reader import Chunk, OpenTable
+from elmwood._models.table.model import TableModel, Target
+from elmwood._tabular.cells import category_keys
+from elmwood._tabular.encoding import Encoding
+from elmwood._tabular.labels import GAP, UNKNOWN, positions, relabelled, tally
+from elmwood._tabular.names import TableError, listed
+from elmwood._tabular.options import Note
+from elmwood._tabular.schema import ColumnReading, TableReading
+from elmwood._utils.types import Array, Rows
+
+_BATCH_CELLS = 4_000_000  # of features, which may be many times the cells of the file
+_MOST_UNSEEN = 100
+_ENOUGH_ROWS = 20  # in fewer, a column may be empty by chance
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Encoded rows. `y` is a number or a class's position, and means nothing unless `labelled`."""
+
+    X: Array
+    y: Array
+    labelled: Array
+    lines: Array
+    weights: Array | None = None
+    times: Array | None = None
+    groups: Array | None = None
+
+    @classmethod
+    def joined(cls, parts: Sequence["Examples"]) -> Self:
+        """Put several together."""
+        names = [each.name for each in fields(cls) if getattr(parts[0], each.name) is not None]
+        return cls(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @property
+    def has_weight(self) -> bool:
+        """Whether any row has a target and counts for something."""
+        return bool((self.labelled if self.weights is None else self.weights[self.labelled]).any())
+
+    def __getitem__(self, rows: Rows) -> "Examples":
+        if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.all():
+            return self  # saves a copy
+        parts = {part.name: getattr(self, part.name) for part in fields(self)}
+        return replace(self, **{k: part[rows] for k, part in parts.items() if part is not None})
+
+
+@dataclass(eq=False)
+class Converter:
+    """Makes `Examples` of chunks, and remembers what it met that the model does not know."""
+
+    inputs: TableReading
+    encoding: Encoding
+    target: Target | None = None
+    classes: Sequence[str] = ()
+    relabel: Mapping[str, str] = field(default_factory=dict)
+    weight: ColumnReading | None = None
+    time: ColumnReading | None = None
+    group: str | None = None
+    unseen: dict[str, dict[str, None]] = field(default_factory=dict)
+    unknown_labels: Counter[str] = field(default_factory=Counter)
+    empty: set[str] | None = None  # the inputs that have had no value so far
+
+    @classmethod
+    def like(cls, model: TableModel, relabel: Mapping[str, str]) -> Self:
+        """Return a converter for later tables of the kind that a model learnt from."""
+        classes = tuple(model.report.get("class_rows", ()))
+        return cls(model.reading, model.encoding, model.target, classes, relabel)
+
+    def batches(self, table: OpenTable, keep: Sequence[str] = ()) -> Iterator[Chunk]:
+        """Read the columns that are needed, in pieces that stay small once encoded."""
+        extra, exact = [self.weight, self.time], [*keep, self.group]
+        if self.target and self.target.task == "regression":
+            extra.append(self.target.column)
+        elif self.target:
+            exact.append(self.target.name)
+        columns = dict.fromkeys([*self.inputs.columns, *filter(None, extra)])
+        reading = replace(self.inputs, columns=tuple(columns))
+        step = max(1, _BATCH_CELLS // max(len(self.encoding.sources), len(self.classes)))
+        for chunk in table.chunks(reading, list(filter(None, exact))):
+            for start in range(0, len(chunk.lines), step):
+                yield chunk.take(slice(start, start + step))
+
+    def features(self, chunk: Chunk) -> Array:
+        """Encode the input columns."""
+        for name, levels in self.encoding.unseen(chunk.values).items():
+            if len(met := self.unseen.setdefault(name, {})) <= _MOST_UNSEEN:
+                met.update(dict.fromkeys(levels))
+        if self.empty is None and len(chunk.lines) >= _ENOUGH_ROWS:
+            self.empty = {column.name for column in self.inputs.columns}
+        if self.empty:
+            self.empty = {name for name in self.empty if not chunk.values[name].count()}
+        return self.encoding.apply(chunk.values, warn=False)
+
+    def examples(self, chunk: Chunk) -> Examples:
+        """Encode the inputs, the target and whatever decides the split."""
+        y, labelled = self.targets(chunk)
+        times = groups = None
+        if self.time:
+            times = as_times(chunk.values[self.time.name])
+        if self.group:
+            groups = category_keys(chunk.exact[self.group]).fill_null("").hash().to_numpy()
+        weights = self._weights(chunk, labelled)
+        return Examples(self.features(chunk), y, labelled, chunk.lines, weights, times, groups)
+
+    def targets(self, chunk: Chunk) -> tuple[Array, Array]:
+        """Return each row's target, and whether it has one."""
+        if self.target is None:
+            return np.full(len(chunk.lines), GAP), np.zeros(len(chunk.lines), bool)
+        if self.target.task == "regression":
+            numbers = chunk.values[self.target.name].to_numpy()
+            return numbers, ~np.isnan(numbers)
+        spelled = relabelled(chunk.exact[self.target.name], self.relabel)
+        places = positions(spelled, self.classes, self.target.column.missing)
+        if (unknown := places == UNKNOWN).any():
+            self.unknown_labels += tally(spelled.filter(unknown))
+        return places, places != GAP
+
+    def notes(self) -> list[Note]:
+        """Warn once of each column that held new categories, or nothing at all."""
+        notes = []
+        if self.empty:
+            text = f"There are only gaps in {listed(sorted(self.empty))}, which the model uses."
+            notes.append(Note(text, warning=True))
+        for name, levels in self.unseen.items():
+            many = len(levels) > _MOST_UNSEEN  # and so no longer counted
+            named = f"{listed(list(levels)[:5])} and many more" if many else listed(levels)
+            text = f"Column {name!r} holds categories that are new to the model: {named}."
+            notes.append(Note(f"{text} They count as none of the known ones.", warning=True))
+        return notes
+
+    def _weights(self, chunk: Chunk, labelled: Array) -> Array | None:
+        if self.weight is None:
+            return None
+        weights = chunk.values[self.weight.name].to_numpy()
+        if (bad := labelled & ~(weights >= 0)).any():
+            raise TableError(
+                f"The weight {self.weight.name!r} is missing or negative at line "
+                f"{chunk.lines[bad.argmax()]:,}. Weights must be zero or more."
+            )
+        return weights
+
+
+def as_times(column: pl.Series) -> Array:
+    """Return dates, times or numbers as floats in the same order, with NaN for gaps."""
+    return column.to_physical().cast(pl.Float64).to_numpy()

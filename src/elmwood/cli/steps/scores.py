@@ -1,0 +1,114 @@
+"""Scores of predictions, beside those of a constant guess."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn import metrics
+
+from elmwood._tabular.labels import spellings_of
+from elmwood._utils.types import Array
+from elmwood.cli.steps.rows import Examples
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """True targets, and what was predicted: numbers, or a probability for each class."""
+
+    truth: Array
+    predicted: Array
+    weights: Array | None = None
+
+    @classmethod
+    def of(cls, estimator: Any, examples: Examples, classes: Sequence[str]) -> Self:
+        """Predict some labelled rows. A class that the estimator never met has no chance."""
+        if not classes:
+            return cls(examples.y, estimator.predict(examples.X), examples.weights)
+        places = {name: k for k, name in enumerate(classes)}
+        known = [places[name] for name in spellings_of(estimator.classes_)]
+        chances = np.zeros((len(examples), len(classes)))
+        chances[:, known] = estimator.predict_proba(examples.X)
+        return cls(examples.y, chances, examples.weights)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Outcomes"]) -> Self:
+        """Put several together."""
+        weights = [part.weights for part in parts if part.weights is not None]
+        return cls(
+            np.concatenate([part.truth for part in parts]),
+            np.concatenate([part.predicted for part in parts]),
+            np.concatenate(weights) if weights else None,
+        )
+
+
+def score(
+    outcomes: Outcomes, facts: Mapping[str, Any], chosen: Array | None = None
+) -> dict[str, Any]:
+    """Return the usual scores. `facts` hold the training rows' "class_rows" or "target_mean".
+
+    `chosen` are the predicted classes, if they are not simply the likeliest.
+    """
+    if outcomes.predicted.ndim == 1:
+        return _regression(outcomes, facts["target_mean"])
+    chosen = outcomes.predicted.argmax(axis=1) if chosen is None else chosen
+    return _classification(outcomes, chosen, facts["class_rows"])
+
+
+def _regression(outcomes: Outcomes, mean: float) -> dict[str, Any]:
+    def errors(predicted: Array) -> dict[str, float | None]:
+        pair, weighted = (outcomes.truth, predicted), {"sample_weight": outcomes.weights}
+        return {
+            "rmse": float(metrics.root_mean_squared_error(*pair, **weighted)),
+            "mae": float(metrics.mean_absolute_error(*pair, **weighted)),
+            "r2": float(metrics.r2_score(*pair, **weighted)) if np.ptp(outcomes.truth) else None,
+        }
+
+    baseline = {"prediction": mean, **errors(np.full(len(outcomes.truth), mean))}
+    return {"rows": len(outcomes.truth), **errors(outcomes.predicted), "baseline": baseline}
+
+
+def _classification(
+    outcomes: Outcomes, chosen: Array, class_rows: Mapping[str, int]
+) -> dict[str, Any]:
+    truth, weights, names = outcomes.truth, outcomes.weights, list(class_rows)
+    places = np.arange(len(names))
+    precision, recall, f1, _ = metrics.precision_recall_fscore_support(
+        truth, chosen, labels=places, sample_weight=weights, zero_division=np.nan
+    )
+    sizes = np.bincount(truth[truth >= 0], minlength=len(names))
+    # A label that the model does not know is never right, and has no probability.
+    own = np.where(truth >= 0, outcomes.predicted[np.arange(len(truth)), truth], 0)
+    areas = [
+        metrics.roc_auc_score(truth == k, outcomes.predicted[:, k], sample_weight=weights)
+        for k in places[len(names) == 2 :]
+        if 0 < np.average(truth == k, weights=weights) < 1
+    ]
+    commonest = int(np.argmax(list(class_rows.values())))
+    return {
+        "rows": len(truth),
+        "accuracy": float(np.average(truth == chosen, weights=weights)),
+        "balanced_accuracy": _mean(recall),
+        "auc": _mean(areas),
+        "log_loss": float(np.average(-np.log(np.maximum(own, 1e-15)), weights=weights)),
+        "baseline": {
+            "prediction": names[commonest],
+            "accuracy": float(np.average(truth == commonest, weights=weights)),
+        },
+        "classes": {
+            name: {
+                "precision": _mean(precision[k]),
+                "recall": _mean(recall[k]),
+                "f1": _mean(f1[k]),
+                "rows": int(sizes[k]),
+            }
+            for k, name in enumerate(names)
+        },
+    }
+
+
+def _mean(values: Any) -> float | None:
+    """Average the values that are defined. JSON has no NaN."""
+    values = np.atleast_1d(values)
+    defined = values[~np.isnan(values)]
+    return float(defined.mean()) if len(defined) else None

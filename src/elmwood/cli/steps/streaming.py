@@ -1,0 +1,96 @@
+"""Learning from a table that is too large to hold, a chunk at a time."""
+
+import ctypes
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from elmwood._io.tables.reader import OpenTable
+from elmwood._models.elm.hidden_layer import HiddenLayer
+from elmwood._utils.options import is_auto
+from elmwood._utils.progress import track
+from elmwood.cli.steps import splits
+from elmwood.cli.steps.dataset import Dataset, count_rows
+from elmwood.cli.steps.estimates import Estimate, asked_split
+from elmwood.cli.steps.importance import shuffled_importances
+from elmwood.cli.steps.models import Recipe, silenced, train
+from elmwood.cli.steps.rows import Converter, Examples
+from elmwood.cli.steps.scores import Outcomes
+
+# Half the library's default for many rows: a quarter of the time, and of the memory of the sums.
+NEURONS = 1_000
+GATHERED_CELLS = 1_500_000
+
+
+def stream(table: OpenTable, converter: Converter, label: str, shown: bool) -> Iterator[Examples]:
+    """Yield the rows that have a target, in batches."""
+    for chunk in track(converter.batches(table), label, None, shown):
+        examples = converter.examples(chunk)
+        if examples.labelled.any():
+            yield examples[examples.labelled]
+        _return_free_memory()
+
+
+def fit_in_chunks(
+    table: OpenTable, estimator: Any, sample: Dataset, holdout: float | None, recipe: Recipe
+) -> Estimate | None:
+    """Fit an ELM to the whole table, and correct the sample's facts.
+
+    The layer is drawn from a uniform sample, and sums do not depend on order, so it does not
+    matter how the table is sorted. The held-out rows are scored, and then added in a second pass.
+    """
+    split = asked_split(sample, holdout or splits.HOLDOUT, recipe.seed)
+    split = split or splits.by_lottery(holdout, recipe.seed)
+    (is_held,), converter = split.folds, sample.converter
+    held = is_held(sample.examples)
+    known, unseen = sample.examples[~held], sample.examples[held]
+    scored = known.has_weight and unseen.has_weight
+    _fix_layer(silenced(estimator, recipe.jobs), known if scored else sample.examples)
+
+    def learn(wanted: bool, label: str) -> tuple[int, float]:
+        count, total = 0, 0.0
+        batches = stream(table, converter, label, recipe.verbose)
+        for examples in _gathered(each[is_held(each) == wanted] for each in batches):
+            train(estimator, examples, sample.labels, add=True)
+            count, total = count + len(examples), total + float(examples.y.sum())
+        return count, total
+
+    first, estimate = learn(False, "Learning"), None
+    if scored:
+        classes, encoding = converter.classes, converter.encoding
+        importances = shuffled_importances(estimator, unseen, classes, encoding, recipe.seed)
+        outcomes = Outcomes.of(estimator, unseen, classes)
+        estimate = Estimate(split.method, split.description, outcomes, importances)
+    count, total = np.add(first, learn(True, "Adding the held-out rows"))
+    sample.facts.update(count_rows(table.n_rows, int(count)))
+    if sample.labels is None:
+        sample.facts["target_mean"] = float(total / count)
+    return estimate
+
+
+def _gathered(batches: Iterable[Examples]) -> Iterator[Examples]:
+    """Join small batches, since each addition costs the square of the neurons besides its rows."""
+    waiting: list[Examples] = []
+    for examples in filter(len, batches):
+        waiting.append(examples)
+        if sum(each.X.size for each in waiting) >= GATHERED_CELLS:
+            yield Examples.joined(waiting)
+            waiting = []
+    if waiting:
+        yield Examples.joined(waiting)
+
+
+def _return_free_memory() -> None:
+    """Ask glibc to give back the freed matrices, which it would keep in each thread's heap."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+
+
+def _fix_layer(estimator: Any, examples: Examples) -> None:
+    if is_auto(estimator.n_neurons):
+        estimator.set_params(n_neurons=min(NEURONS, len(examples)))
+    layer, given = HiddenLayer(), estimator.get_params()
+    layer.set_params(**{name: given[name] for name in layer.get_params()})
+    estimator.set_params(hidden_layer=layer.fit(examples.X, sample_weight=examples.weights))

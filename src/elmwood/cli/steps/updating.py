@@ -1,0 +1,138 @@
+"""Adding the rows of another table to a fitted model."""
+
+import re
+import warnings
+from collections import Counter
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from elmwood._io.tables.reader import OpenTable
+from elmwood._models.elm.stream import OutsideRangeWarning
+from elmwood._models.table.model import TableModel
+from elmwood._tabular import labels
+from elmwood._tabular.encoding import Encoding
+from elmwood._tabular.names import TableError, listed
+from elmwood._tabular.options import Note
+from elmwood._utils.types import Array
+from elmwood.cli.steps.dataset import count_rows
+from elmwood.cli.steps.estimates import Estimate
+from elmwood.cli.steps.models import can_update, settings_of, train
+from elmwood.cli.steps.rows import Converter
+from elmwood.cli.steps.scores import Outcomes
+from elmwood.cli.steps.streaming import stream
+
+_SCORED_ROWS = 20_000
+
+
+def require_updatable(old: TableModel) -> None:
+    """Refuse a model that cannot take more rows."""
+    if not can_update(old.model):
+        raise ValueError(
+            f"This {type(old.model).__name__} cannot take more rows. Only the file that fit "
+            "--model elm wrote can: use that, or fit a new one on all the rows."
+        )
+
+
+def update(
+    old: TableModel,
+    table: OpenTable,
+    relabel: Mapping[str, str],
+    notes: list[Note],
+    forgetting: float | None = None,
+    verbose: bool = False,
+) -> TableModel:
+    """Return the model with these rows added. Its encoding and its layer stay as they are."""
+    converter = replace(Converter.like(old, relabel), weight=old.weight)
+    n_rows, counts, mean = _count(table, converter)
+    report = dict(old.report)
+    typed, added = None, counts[""]
+    if converter.classes:
+        typed, report["class_rows"] = _classes(old, counts, converter, notes)
+        converter.classes = tuple(report["class_rows"])
+        added = sum(report["class_rows"].values()) - report["rows"]
+    if not added:
+        raise TableError("No row of the table has a target, so there is nothing to add.")
+
+    estimator, parts, outside = deepcopy(old.model), [], set()
+    if forgetting is not None:
+        estimator.set_params(forgetting=forgetting)
+    rng = np.random.default_rng(0)
+    for examples in stream(table, converter, "Learning", verbose):
+        scored = examples[rng.random(len(examples)) < _SCORED_ROWS / added]
+        if scored.has_weight:
+            parts.append(Outcomes.of(old.model, scored, converter.classes))
+        outside.update(estimator.hidden_layer_._layer.columns_outside(examples.X))
+        with warnings.catch_warnings(action="ignore", category=OutsideRangeWarning):
+            train(estimator, examples, typed, add=True)
+    notes += converter.notes() + _outside_notes(old.encoding, outside)
+
+    if parts:
+        rows = "the new rows, before they were added"
+        report["estimate"] = Estimate("new_rows", rows, Outcomes.joined(parts)).report(report)
+        report["latest_estimate"] = None
+    total = report["rows"] + added
+    if typed is None:
+        report["target_mean"] += (mean - report["target_mean"]) * added / total
+    report |= count_rows(n_rows, added) | {"rows": total, "rows_added": added}
+    return replace(old, model=estimator, report=report | {"settings": settings_of(estimator)})
+
+
+def _outside_notes(encoding: Encoding, features: set[int]) -> list[Note]:
+    """Say by name what the library would say by position."""
+    names = dict.fromkeys(encoding.names[k] for k in encoding.sources[sorted(features)])
+    text = (
+        f"In {listed(names)}, most new rows lie far outside what the model first learnt from, so "
+        "they may be learnt poorly. Fit afresh on recent rows, or --drop a column that only counts."
+    )
+    return [Note(text, warning=True)] if names else []
+
+
+def _count(table: OpenTable, converter: Converter) -> tuple[int, Counter[str], float]:
+    """Read the targets alone: the rows, each label's count ("" for numbers), and their mean."""
+    assert converter.target is not None
+    n_rows, total, counts = 0, 0.0, Counter[str]()
+    alone = replace(converter, inputs=replace(converter.inputs, columns=()), weight=None)
+    for chunk in alone.batches(table):
+        n_rows += len(chunk.lines)
+        if converter.classes:
+            spelled = chunk.exact[converter.target.name]
+            counts += labels.tally(labels.relabelled(spelled, converter.relabel))
+            labels.require_few_classes(converter.target.name, len(counts) // 10)
+        else:
+            y, labelled = alone.targets(chunk)
+            counts[""] += int(labelled.sum())
+            total += float(y[labelled].sum())
+    return n_rows, counts, total / max(counts[""], 1)
+
+
+def _classes(
+    old: TableModel, counts: Counter[str], converter: Converter, notes: list[Note]
+) -> tuple[Array, dict[str, Any]]:
+    assert old.target is not None
+    kind = labels.typed_labels(converter.classes).dtype.kind
+    sizes, strangers = Counter(old.report["class_rows"]), Counter[str]()
+    places = labels.positions_of(list(counts), converter.classes, old.target.column.missing)
+    for (spelling, count), place in zip(counts.items(), places, strict=True):
+        if place == labels.UNKNOWN:
+            strangers[spelling] = count
+        elif place != labels.GAP:
+            sizes[converter.classes[place]] += count
+    if remedy := labels.mismatch_remedy(strangers, converter.classes, guess=False):
+        raise TableError(f"The labels {listed(strangers)} look like the model's own. Use {remedy}")
+    if new := labels.learn_classes(strangers, (), False, notes):
+        notes.append(Note(f"New classes were added: {listed(new)}.", warning=True))
+    for name, count in new.items():  # among classes spelled 0.0 and 1.0, a new 2 is 2.0
+        whole = re.fullmatch(r"(-?\d+)(\.0)?", name) if kind != "U" else None
+        sizes[whole[1] + ".0" * (kind == "f") if whole else name] += count
+    labels.require_few_classes(old.target.name, len(sizes))
+    typed = labels.typed_labels(list(sizes))
+    if typed.dtype.kind != kind:
+        raise TableError(
+            f"The model's classes are numbers, such as {converter.classes[0]}, but the table has "
+            f"{listed(new)}. Rename them with --relabel OLD=NEW."
+        )
+    return typed, {name: sizes[name] for name in labels.spellings_of(typed)}

@@ -1,1 +1,0 @@
-"""A feature map, a choice of rows and one ridge solve, put together."""

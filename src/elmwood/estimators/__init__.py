@@ -1,1 +1,0 @@
-"""Thin scikit-learn classes: validate, call the parts, store the result."""

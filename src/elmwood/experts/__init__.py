@@ -1,1 +1,0 @@
-"""Local kernel experts, with every choice made by leave-one-out error."""

@@ -1,1 +1,0 @@
-"""Choosing training rows with a Markov chain."""

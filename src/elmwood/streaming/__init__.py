@@ -1,1 +1,0 @@
-"""Learning from rows that come in parts. Every state is immutable: adding rows returns another."""

@@ -1,1 +1,0 @@
-"""Reading tables from files, and encoding their columns as numbers."""

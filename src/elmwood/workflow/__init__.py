@@ -1,1 +1,0 @@
-"""The steps between a table and a model: targets, splits, scores and outputs."""

@@ -1,0 +1,85 @@
+from collections import Counter
+
+import numpy as np
+import polars as pl
+import pytest
+
+from elmwood._tabular import labels
+from elmwood.cli.steps import splits
+from elmwood.cli.steps.output import inert
+from elmwood.cli.steps.rows import Examples
+from elmwood.cli.steps.task import choose_task
+
+
+@pytest.mark.parametrize(
+    ("cells", "classes"),
+    [
+        (["Yes", "Yes", "YES", "no", "?"], {"Yes": 3, "no": 1}),
+        (["1", "1", "1.0", "0", "NA", "-"], {"1": 3, "0": 1}),
+        (["NA", "nan", "EU"], {"NA": 1, "nan": 1, "EU": 1}),
+        (["1.000", "1", "skip"], {"1.000": 1, "1": 1}),
+    ],
+)
+def test_spellings_are_gathered_into_classes(cells, classes):
+    assert labels.learn_classes(Counter(cells), ["skip"], False, []) == classes
+    places = labels.positions(pl.Series([*cells, None]), list(classes), ["skip"])
+    assert np.bincount(places[places != labels.GAP]).tolist() == list(classes.values())
+
+
+def test_a_stray_full_stop_is_pointed_out():
+    notes = []
+    labels.learn_classes(Counter(["high", "high.", "etc."]), (), False, notes)
+    assert [note.text.rpartition(" use ")[2] for note in notes] == ["--relabel high.=high"]
+
+
+def test_letter_case_can_tell_classes_apart():
+    notes, counts = [], Counter(["AA", "Aa", "aa", "B"])
+    assert len(labels.learn_classes(counts, (), False, notes)) == 2
+    assert "--case-sensitive" in notes[0].text
+    classes = list(labels.learn_classes(counts, (), True, []))
+    assert labels.positions_of(classes, classes) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("spellings", "typed"),
+    [
+        (["10", "-2"], [-2, 10]),
+        (["1.0", "0.0"], [0.0, 1.0]),
+        (["01", "2"], ["01", "2"]),
+        (["0.5", "1.5"], ["0.5", "1.5"]),
+        (["9" * 30, "1"], ["1", "9" * 30]),
+    ],
+)
+def test_labels_become_numbers_only_if_no_spelling_changes(spellings, typed):
+    assert repr(labels.typed_labels(spellings).tolist()) == repr(typed)
+
+
+@pytest.mark.parametrize(
+    ("values", "task"),
+    [
+        ([0.5, 1.5] * 9, "classification"),
+        ([0.5, 1.5, 2.5] * 9, "regression"),
+        (list(range(10)) * 3, "classification"),
+        (list(range(11)) * 3, "regression"),
+        ([3, 9, 14, 20], "regression"),
+    ],
+)
+def test_the_task_follows_the_stated_rule(values, task):
+    numbers = pl.Series("y", values, pl.Float64)
+    assert choose_task(numbers, numbers.cast(pl.String), None)[0] == task
+
+
+def test_only_formulas_are_escaped():
+    plain = ["-1", "+", "-", "++", ">50K", "-1.5e-3", "+5%", "a=b", "", None]
+    risky = ["=1+1", "@SUM(A1)", "-2+3", "+cmd", " =A1", "\tx", "-1\n=A1"]
+    assert inert(pl.Series(plain + risky)).to_list() == plain + [f"'{each}" for each in risky]
+
+
+def test_random_splits_are_stratified_and_score_each_row_once(rng):
+    y = np.repeat([0, 1], [90, 10])
+    examples = Examples(np.zeros((100, 1)), y, np.ones(100, bool), np.arange(100))
+    folds = np.array([fold(examples) for fold in splits.at_random(examples, True, None, rng).folds])
+    assert (folds.sum(axis=0) == 1).all()
+    assert (folds @ y).tolist() == [2] * 5
+    (fold,) = splits.at_random(examples, True, 0.3, rng).folds
+    assert np.bincount(y[fold(examples)]).tolist() == [27, 3]

@@ -1,0 +1,257 @@
+"""ONNX graphs give what the models give, as run by onnxruntime."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import onnxruntime
+import polars as pl
+import pytest
+from catalogue import name_of, numeric_models, targets_for
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import elmwood
+from elmwood import (
+    ELMClassifier,
+    ELMRegressor,
+    HiddenLayer,
+    KernelELMRegressor,
+    MarkovELMClassifier,
+    MarkovELMRegressor,
+    MarkovSampler,
+    SpectralRegression,
+    TableEncoder,
+    to_onnx,
+)
+from elmwood._core.features.activations import IN_PLACE
+from elmwood._core.features.kernels import KERNELS
+from elmwood._io.onnx.plan import why_not_exportable
+from elmwood._io.tables.reader import read_frame
+from elmwood._models.table.model import TableModel
+from elmwood._tabular.encoding import learn_encoding
+from elmwood._tabular.schema import ColumnReading, TableReading
+
+
+def run(graph, X):
+    onnx.checker.check_model(graph, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(graph.SerializeToString(), options)
+    if isinstance(X, pl.DataFrame):
+        feed = {each.name: as_input(X[each.name], each.type) for each in session.get_inputs()}
+    else:
+        feed = {"X": X}
+    names = [each.name for each in session.get_outputs()]
+    return dict(zip(names, session.run(None, feed), strict=True))
+
+
+def as_input(column, kind):
+    text = kind == "tensor(string)"
+    values = column.cast(pl.String).fill_null("") if text else column.cast(pl.Float64)
+    return values.to_numpy()[:, None]
+
+
+def assert_agrees(model, X, atol=1e-6):
+    assert why_not_exportable(model) is None
+    given = list(run(to_onnx(model), X).values())
+    if hasattr(model, "classes_"):
+        assert_array_equal(given[0], model.predict(X))
+        expected = model.predict_proba(X)
+    else:
+        expected = model.predict(X) if hasattr(model, "predict") else model.transform(X)
+    assert given[-1].shape == expected.shape
+    assert_allclose(given[-1], expected, rtol=0, atol=atol)
+
+
+@pytest.mark.parametrize(
+    "model", [m for m in numeric_models() if not name_of(m).startswith("Auto")], ids=name_of
+)
+def test_every_model_agrees_on_columns_of_any_offset_and_unit(model, blobs, rng):
+    X, y = blobs
+    units, offsets = [1e-12, 1, 1e9, 1e200], [0, 1.7e9, -1e12, 0]
+    model = clone(model).fit(X * units + offsets, targets_for(model, X, y))
+    assert_agrees(model, (X + rng.normal(size=X.shape)) * units + offsets)
+
+
+@pytest.mark.parametrize("activation", [*IN_PLACE, ("tanh", "gaussian", "relu")], ids=str)
+def test_every_activation(activation, wave):
+    model = ELMRegressor(30, activation=activation, random_state=0).fit(*wave)
+    assert_agrees(model, 2 * wave[0])
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_every_kernel(kernel, wave):
+    X = wave[0].clip(0)  # the χ² kernels need this, and its zeros give them 0 / 0
+    X = X @ X[:80].T if kernel == "precomputed" else X
+    model = KernelELMRegressor(kernel, scaling=None, alpha=0.1).fit(X[:80], wave[1][:80])
+    assert_agrees(model, X)
+
+
+def test_weights_that_cancel_keep_their_digits(rng):
+    X = rng.uniform(size=(200, 1))
+    model = ELMRegressor(60, activation="sigmoid", alpha=1e-11, random_state=0)
+    model.fit(X, np.sin(20 * X[:, 0]))
+    assert abs(model.coef_).max() > 1e3
+    assert_agrees(model, X)
+
+
+@pytest.mark.parametrize("model", [ELMRegressor(20), KernelELMRegressor()], ids=name_of)
+def test_a_model_of_sparse_rows_and_several_targets(model, wave):
+    X = np.pad(wave[0].clip(0), [(0, 0), (0, 3000)])  # narrow rows would be made dense
+    assert_agrees(clone(model).fit(sparse.csr_array(X), np.column_stack([wave[1], X[:, 0]])), X)
+
+
+@pytest.mark.parametrize("names", [[False, True], ["né", "b"], [-1, 7], [2.0, 5.0], list("cab")])
+def test_labels_keep_their_values(names, blobs):
+    X, y = blobs[0], np.array(names)[blobs[1] % len(names)]
+    model = ELMClassifier(20, random_state=0).fit(X, y)
+    assert_agrees(model, X)
+    notes = {each.key: json.loads(each.value) for each in to_onnx(model).metadata_props}
+    assert notes == {"classes": sorted(names)}
+
+
+def test_multi_label_data(blobs):
+    assert_agrees(ELMClassifier(20, random_state=0).fit(blobs[0], blobs[0] > 1), blobs[0])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ELMClassifier(20, encoding="single"),
+        MarkovELMClassifier(60, estimator=ELMClassifier(20, encoding="single")),
+        MarkovELMRegressor(60, estimator=make_pipeline(HiddenLayer(9), KernelELMRegressor())),
+        SpectralRegression(mapping="linear"),
+        SpectralRegression(mapping="kernel"),
+        make_pipeline(HiddenLayer(20), "passthrough", SpectralRegression(), ELMClassifier(20)),
+    ],
+    ids=name_of,
+)
+def test_parts_in_other_arrangements(model, blobs):
+    seeds = {name: 0 for name in model.get_params() if name.endswith("random_state")}
+    assert_agrees(FrozenEstimator(clone(model).set_params(**seeds).fit(*blobs)), blobs[0])
+
+
+def test_float32_at_the_ends(wave):
+    X = (wave[0] + 10_000).astype(np.float32)
+    model = KernelELMRegressor().fit(X, wave[1])
+    given = run(to_onnx(model, dtype="float32"), X)["prediction"]
+    assert given.dtype == np.float32
+    assert_allclose(given, model.predict(X), atol=1e-5)
+
+
+@pytest.fixture
+def table(rng):
+    n = 600
+    towns = ["New York", "ZÜRICH", "Évry", "McAllen", " Ely ", "Stow on  the Wold", None, "?"]
+    return pl.DataFrame(
+        {
+            "id": np.arange(n),
+            "age (years)": np.where(rng.random(n) < 0.1, np.nan, rng.normal(40, 9, n)),
+            "stamp": 1.7e9 + rng.normal(size=n),
+            "member": [[True, False, None][k] for k in rng.integers(3, size=n)],
+            "town": [towns[k] for k in rng.integers(len(towns), size=n)],
+            "label": rng.choice(["Yes", "No"], n),  # also the name of an output
+            "shop": [f"S{k}" for k in rng.integers(100, size=n)],
+            "floor": rng.integers(3, size=n),
+        }
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*not seen in training")
+def test_raw_columns_are_encoded_in_the_graph(table):
+    encoder = TableEncoder(categorical=["floor"]).fit(table)
+    assert [each.name for each in to_onnx(encoder).graph.input] == table.columns[1:]
+    assert_agrees(encoder, table, atol=0)
+    strange = table.head(6).with_columns(
+        town=pl.Series(["new  YORK", "Zürich", "ÉVRY", "Rye", "N/A", "stow on the wold east end"]),
+        label=pl.Series(["yes", "NO ", "maybe", None, "", " "]),
+        floor=pl.Series([1.0, 2.0, 0.0, 7.0, None, 1.5]),
+        stamp=pl.Series([np.nan] * 6),
+    )
+    assert_agrees(encoder, strange, atol=0)
+    for row in range(6):  # a row alone may hold no word at all
+        assert_agrees(encoder, strange[row : row + 1], atol=0)
+    model = make_pipeline(encoder, ELMClassifier(30, random_state=0)).fit(table, table["label"])
+    assert_agrees(model, table)
+
+
+def test_a_table_model_keeps_its_own_gap_markers_and_codes(rng):
+    columns = (
+        ColumnReading("level", "number", missing=("-200",)),
+        ColumnReading("post", "text", missing=("void",), digits=4),
+    )
+    reading = TableReading(columns, ("level", "post"), None, True, ",")
+    table = pl.DataFrame(
+        {
+            "level": rng.choice([-200, 1.5, 2.5, 4], 60),
+            "post": rng.choice(["0012", "12", "0450", "7000", "Void"], 60),
+        }
+    )
+    encoding = learn_encoding(values := read_frame(table, reading))
+    inner = ELMRegressor(20, random_state=0).fit(encoding.apply(values), rng.normal(size=60))
+    model = TableModel(reading, encoding, inner.set_params(alpha=1e-3))
+    assert "level_missing" in encoding.feature_names
+    assert_allclose(run(to_onnx(model), table)["prediction"], model.predict(table), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("model", "reason"),
+    [
+        (ELMRegressor(5, activation=np.tanh), "activation is a Python callable"),
+        (KernelELMRegressor(lambda a, b: a @ b.T), "kernel is a Python callable"),
+        (MarkovSampler(50), "MarkovSampler"),
+        (MarkovELMRegressor(50, estimator=Ridge()), "Ridge is not one of"),
+        (make_pipeline(StandardScaler(), ELMRegressor(5)), "StandardScaler is not one of"),
+        (make_pipeline(HiddenLayer(5), TableEncoder()), "not the first step"),
+    ],
+)
+def test_a_refusal_gives_the_reason_and_names_what_can_be_exported(model, reason, wave):
+    model = clone(model).fit(*wave)
+    assert reason in why_not_exportable(model)
+    with pytest.raises(ValueError, match=f"{reason}.*kernel ELM, Markov, spectral"):
+        to_onnx(model)
+
+
+def test_local_experts_are_refused(wave):
+    assert "local experts" in why_not_exportable(elmwood.AutoELMRegressor().fit(*wave))
+
+
+def test_a_stream_is_solved_for_export(blobs):
+    model = ELMClassifier(10, random_state=0)
+    for rows in (slice(30), slice(30, 90)):  # at first it has met one class
+        assert_agrees(model.partial_fit(blobs[0][rows], blobs[1][rows]), blobs[0])
+
+
+def test_dates_are_refused_by_name():
+    table = pl.DataFrame({"sold": ["2024-01-05", "2024-03-09"], "size": [1, 2]})
+    with pytest.raises(ValueError, match="dates or times in 'sold'"):
+        to_onnx(TableEncoder().fit(table))
+
+
+def test_an_unfitted_model_is_refused():
+    with pytest.raises(NotFittedError):
+        to_onnx(elmwood.ELMRegressor())
+
+
+def test_without_onnx_the_reason_is_known_and_the_remedy_named():
+    script = """
+import sys
+sys.modules["onnx"] = None
+import elmwood
+from elmwood._io.onnx.plan import why_not_exportable
+model = elmwood.HiddenLayer(2).fit([[0], [1]])
+print(why_not_exportable(model))
+elmwood.to_onnx(model)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.strip() == "None"
+    assert done.stderr.strip().endswith("pip install onnx")

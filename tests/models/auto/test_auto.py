@@ -1,0 +1,191 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from scipy.spatial.distance import cdist
+from sklearn.datasets import make_friedman1
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.metrics import log_loss, root_mean_squared_error
+
+from elmwood import AutoELMClassifier, AutoELMRegressor
+from elmwood._models.auto.local_problem import Patch, Setting
+
+
+def regressor():
+    return AutoELMRegressor("fast", random_state=0)
+
+
+def classifier(**options):
+    return AutoELMClassifier("fast", random_state=0, **options)
+
+
+@pytest.fixture(scope="module")
+def friedman():
+    """A model of several cells, and fresh rows."""
+    X, y = make_friedman1(8000, noise=1, random_state=0)
+    return regressor().fit(X[:4000], y[:4000]), X, y
+
+
+@pytest.mark.parametrize("kernel", ["exponential", "laplacian"])
+def test_a_patch_matches_explicit_refits(rng, kernel):
+    X, Y, w = rng.normal(size=(30, 3)), rng.normal(size=(30, 2)), rng.uniform(0.5, 2, 30)
+    patch, probed = Patch(X, Y, w, w), np.arange(22, 30)
+    solution = patch.solve(Setting(kernel, 1, 0.1), patch.distances(kernel), probed)
+    K = np.exp(
+        -solution.kernel.gamma * cdist(X, X, "cityblock" if kernel == "laplacian" else "euclidean")
+    )
+    for i, output in zip(probed, solution.held_out, strict=True):
+        rest = np.delete(np.arange(30), i)
+        bordered = np.block(
+            [[K[np.ix_(rest, rest)] + np.diag(0.1 / w[rest]), np.ones((29, 1))], [np.ones(29), 0]]
+        )
+        coef = np.linalg.solve(bordered, np.vstack([Y[rest], [0, 0]]))
+        assert_allclose(output, np.append(K[i, rest], 1) @ coef, atol=1e-7)
+
+
+def test_cells_beat_boosting_and_know_their_error(friedman):
+    model, X, y = friedman
+    boosting = HistGradientBoostingRegressor(random_state=0).fit(X[:4000], y[:4000])
+    ours, theirs = (
+        root_mean_squared_error(y[4000:], m.predict(X[4000:])) for m in (model, boosting)
+    )
+    assert "overlapping cells" in model.summary()
+    assert ours < theirs
+    assert model.loo_error_ == pytest.approx(ours, rel=0.05)
+
+
+@pytest.mark.parametrize("coverage", [0.5, 0.9])
+def test_intervals_cover_what_they_say(friedman, coverage):
+    model, X, y = friedman
+    low, high = model.predict_interval(X[4000:], coverage).T
+    assert np.mean((low <= y[4000:]) & (y[4000:] <= high)) == pytest.approx(coverage, abs=0.03)
+    with pytest.raises(ValueError, match="coverage"):
+        model.predict_interval(X, 90)
+
+
+def test_importances_find_the_columns_that_matter(friedman):
+    shares = friedman[0].feature_importances_
+    assert shares.sum() == pytest.approx(1)
+    assert shares[:5].min() > 5 * shares[5:].max()
+
+
+def test_across_cells_rows_do_not_depend_on_batch_or_threads(friedman):
+    model, X, y = friedman
+    together = model.predict(X[-20:])
+    assert_allclose([model.predict(row[None])[0] for row in X[-20:]], together, atol=1e-9)
+    assert_allclose(
+        regressor().set_params(n_jobs=1).fit(X[:4000], y[:4000]).predict(X[-20:]),
+        together,
+        atol=1e-3,
+    )
+
+
+def test_sharp_additive_steps_are_learnt(rng):
+    X = rng.integers(0, 40, (5000, 6))
+    truth = rng.normal(size=(6, 40))[np.arange(6), X].sum(axis=1)
+    model = regressor().fit(X[:3000], truth[:3000] + 0.5 * rng.normal(size=3000))
+    assert "steps" in model.summary()
+    assert model.score(X[3000:], truth[3000:]) > 0.98
+
+
+def test_recurring_rows_are_recalled_only_if_their_targets_agree(rng):
+    X, y = rng.normal(size=(300, 3)), rng.normal(size=300)
+    twice = np.vstack([X, X[:50]])
+    assert_allclose(regressor().fit(twice, np.append(y, y[:50])).predict(X), y, atol=1e-9)
+    assert regressor().fit(twice, np.append(y, rng.normal(size=50))).score(X, y) < 0.3
+
+
+def test_resampled_rows_do_not_narrow_the_intervals(rng):
+    X, y = make_friedman1(3000, noise=1, random_state=0)
+    rows = rng.integers(0, 600, 3000)
+    low, high = regressor().fit(X[rows], y[rows]).predict_interval(X[600:]).T
+    assert np.mean((low <= y[600:]) & (y[600:] <= high)) > 0.85
+
+
+def test_probabilities_are_nearly_as_good_as_the_true_ones(rng):
+    X = rng.normal(size=(6000, 3))
+    chances = 1 / (1 + np.exp(-2 * X[:, 0] * X[:, 1]))
+    y = rng.random(6000) < chances
+    model = classifier().fit(X[:3000], y[:3000])
+    assert log_loss(y[3000:], model.predict_proba(X[3000:])) < 1.05 * log_loss(
+        y[3000:], chances[3000:]
+    )
+
+
+def test_class_weights_raise_the_recall_of_a_rare_class(rng):
+    X = rng.normal(size=(3000, 2))
+    y = X[:, 0] + rng.normal(size=3000) > 2
+    plain, weighted = (
+        classifier(class_weight=each).fit(X[:1000], y[:1000]).predict(X[1000:])[y[1000:]].mean()
+        for each in (None, "balanced")
+    )
+    assert weighted > plain + 0.2
+
+
+def test_several_targets_count_equally_whatever_their_units(wave):
+    X, y = wave
+    Y = np.column_stack([y, X[:, 3]])
+    model = regressor().fit(X, Y * [1, 1e20])
+    assert_allclose(model.predict(X) / [1, 1e20], regressor().fit(X, Y).predict(X), atol=1e-7)
+    assert model.predict_interval(X).shape == (120, 2, 2)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_raw_frames_are_taken_as_they_are(rng, library):
+    town, size = rng.choice(["Ayr", "Ely", "Rye"], 400), rng.normal(size=400)
+    y = size + 3 * (town == "Ely")
+    columns = {
+        "id": [f"r{k}" for k in range(400)],
+        "town": town,
+        "size": np.where(np.arange(400) % 50, size, np.nan),
+    }
+    model = regressor().fit(library.DataFrame(columns), y)
+    assert model.feature_importances_[0] == 0
+    with pytest.warns(UserWarning, match="town"):
+        predicted = model.predict(library.DataFrame({"size": [0.5, 0.5], "town": ["Ely", "Oz"]}))
+    assert predicted[0] == pytest.approx(3.5, abs=0.2)
+    assert np.isfinite(predicted[1])
+
+
+def awkward_tables():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2500, 3))
+    y = (X[:, 0] > 0) * 1
+    wild = X.copy()
+    wild[:3, 0] = [1e30, -1e30, 1e30]
+    return {
+        "five rows": (X[:5], np.array([0, 1, 0, 1, 1]), 0),
+        "a class of one row": (X, np.append(2, y[1:]), 0.95),
+        "constant columns": (np.ones((50, 3)), y[:50], 0.5),
+        "an empty column": (np.column_stack([X, np.full(2500, np.nan)]), y, 0.95),
+        "thousands of copies": (np.tile(X[:20], (300, 1)), np.tile(y[:20], 300), 0.99),
+        "few different inputs": (np.sign(X), y, 0.99),
+        "more columns than rows": (rng.normal(size=(30, 500)) + y[:30, None], y[:30], 0.9),
+        "cells of one class": (X + 50 * y[:, None], y, 0.99),
+        "outliers": (wild, y, 0.95),
+    }
+
+
+@pytest.mark.parametrize("case", awkward_tables())
+def test_awkward_tables_give_sensible_models(case):
+    X, y, least = awkward_tables()[case]
+    model = classifier().fit(X, y)
+    assert model.score(X, y) >= least
+    assert np.isfinite(model.predict_proba(np.nan_to_num(X[:5]) * 1e20)).all()
+    noisy = y + np.random.default_rng(0).normal(0, 0.01, len(y))
+    assert np.isfinite(regressor().fit(X, noisy).predict_interval(X[:5])).all()
+
+
+def test_gaps_in_the_target_are_counted(wave):
+    with pytest.raises(ValueError, match="in 3 places"):
+        regressor().fit(wave[0], np.append([np.nan] * 3, wave[1][3:]))
+
+
+def test_a_column_gains_no_importance_from_having_many_categories(rng):
+    table = pd.DataFrame({"x": rng.normal(size=400), "town": rng.integers(30, size=400)})
+    table["town"] = "t" + table.town.astype(str)
+    y = table.x + rng.normal(size=400)
+    model = AutoELMRegressor("fast", random_state=0).fit(table, y)
+    assert model.feature_importances_.sum() == pytest.approx(1)
+    assert model.feature_importances_[0] > 0.6
