@@ -1,3 +1,4 @@
+import os
 import pickle
 import sys
 from importlib.util import find_spec
@@ -14,13 +15,16 @@ from sklearn.linear_model import Ridge
 from elmwood import (
     ELMClassifier,
     ELMRegressor,
-    HiddenLayer,
     KernelELMClassifier,
     KernelELMRegressor,
     SpectralRegression,
 )
 from elmwood._core.features.activations import IN_PLACE
-from elmwood._core.linalg import devices
+from elmwood._core.features.kernels import Kernel, KernelMap
+from elmwood._core.features.layer import Layer
+from elmwood._core.features.scaler import Scaler
+
+DEVICE = os.environ.get("ELMWOOD_TEST_DEVICE", "cpu")  # such as cuda, where there is one
 
 
 @pytest.fixture
@@ -58,7 +62,7 @@ def test_an_elm_matches_ridge(calls, rng, activation, precision, tolerance):
     X, weights = rng.normal(size=(9000, 8)), rng.integers(0, 3, 9000)
     X.flags.writeable = False
     y = np.sin(X[:, 0]) + X[:, 1]
-    model = ELMRegressor(20, activation=activation, alpha=1, precision=precision, device="cpu")
+    model = ELMRegressor(20, activation=activation, alpha=1, precision=precision, device=DEVICE)
     model.set_params(random_state=0).fit(X, y, weights)
     assert {"matmul", "linalg_cholesky_ex"} <= calls
     H = model.hidden_layer_.transform(X)
@@ -68,7 +72,7 @@ def test_an_elm_matches_ridge(calls, rng, activation, precision, tolerance):
 @pytest.mark.parametrize("kernel", ["rbf", "laplacian", "poly"])
 def test_a_kernel_elm_matches_kernel_ridge(calls, wave, kernel):
     options = {"kernel": kernel, "gamma": 0.3, "alpha": 0.1}
-    model = KernelELMRegressor(scaling=None, fit_intercept=False, device="cpu", **options)
+    model = KernelELMRegressor(scaling=None, fit_intercept=False, device=DEVICE, **options)
     expected = KernelRidge(**options).fit(*wave).predict(wave[0])
     assert_allclose(model.fit(*wave).predict(wave[0]), expected, atol=1e-8)
 
@@ -84,7 +88,7 @@ def test_a_kernel_elm_matches_kernel_ridge(calls, wave, kernel):
     ids=repr,
 )
 def test_automatic_choices_are_made_there_and_only_numpy_is_kept(calls, blobs, model):
-    there = clone(model).set_params(device="cpu").fit(*blobs)
+    there = clone(model).set_params(device=DEVICE).fit(*blobs)
     assert {"linalg_eigh", "linalg_cholesky_ex"} <= calls
     assert_allclose(outputs(there, blobs[0]), outputs(model.fit(*blobs), blobs[0]), atol=1e-6)
     assert b"torch" not in pickle.dumps(there)
@@ -92,7 +96,7 @@ def test_automatic_choices_are_made_there_and_only_numpy_is_kept(calls, blobs, m
 
 def test_wide_sparse_rows_stream_to_a_device(calls, rng):
     X, y = sparse.random_array((400, 3000), density=0.01, rng=rng).tocsr(), rng.normal(size=400)
-    model = ELMRegressor(20, alpha=1, device="cpu", random_state=0).fit(X[:200], y[:200])
+    model = ELMRegressor(20, alpha=1, device=DEVICE, random_state=0).fit(X[:200], y[:200])
     model.partial_fit(X[200:], y[200:])
     H = model.hidden_layer_.transform(X)
     assert_allclose(model.predict(X), Ridge(1).fit(H, y).predict(H), atol=1e-8)
@@ -100,16 +104,48 @@ def test_wide_sparse_rows_stream_to_a_device(calls, rng):
 
 
 def test_features_never_leave_the_device(torch, wave):
+    from elmwood._core.backends.pytorch import TorchBackend
+
     # The "meta" device holds no values, so a trip to the host fails, as does a host operand.
-    layer = HiddenLayer(16, activation=tuple(IN_PLACE)).fit(wave[0])._layer
-    kernels = (KernelELMRegressor(name, gamma=1).fit(*wave) for name in ("matern", "laplacian"))
-    for features in (layer, *(each._fit.model.features for each in kernels)):
-        out = devices.Device("meta").empty((120, features.n_features), "float32")
-        assert features.fill(wave[0], out).is_meta
+    backend, scaler = TorchBackend(torch.device("meta"), True), Scaler(np.zeros(4), np.ones(4))
+    layer = Layer(scaler, np.ones((8, 6)), tuple(IN_PLACE), (1,) * 8)
+    kernels = (KernelMap(scaler, wave[0], Kernel(name)) for name in ("matern", "laplacian"))
+    for features in (layer, *kernels):
+        assert backend.prepared(features, "float32")(wave[0]).is_meta
+
+
+@pytest.mark.parametrize("setting", ["tf32", "autocast"])
+def test_a_callers_lower_precision_does_not_reach_the_model(torch, rng, request, setting):
+    X = rng.normal(size=(9000, 8))
+    y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2]
+    model = ELMRegressor(200, alpha=0.01, precision="float32", device=DEVICE, random_state=0)
+    expected = clone(model).set_params(device=None, precision="float64").fit(X, y).predict(X)
+    if setting == "tf32":
+        request.addfinalizer(lambda: torch.set_float32_matmul_precision("highest"))
+        torch.set_float32_matmul_precision("medium")
+    with torch.autocast(DEVICE, enabled=setting == "autocast"):
+        assert_allclose(model.fit(X, y).predict(X), expected, atol=0.01)
+
+
+def test_weights_are_sent_once_however_many_blocks(torch, monkeypatch, rng):
+    from elmwood._core.backends.pytorch import TorchBackend
+
+    shapes, send, X = [], TorchBackend.send, rng.normal(size=(30_000, 3))
+
+    def recorded(backend, values, dtype="float64"):
+        shapes.append(values.shape)
+        return send(backend, values, dtype)
+
+    monkeypatch.setattr(TorchBackend, "send", recorded)
+    ELMRegressor(20, alpha=1, device=torch.device(DEVICE)).fit(X, X[:, 0])
+    assert shapes.count((20, 5)) == 1
+    assert shapes.count((7500, 5)) == 4
 
 
 def test_a_device_without_float64_leaves_that_work_to_the_host(calls, monkeypatch, wave):
-    monkeypatch.setattr(devices, "_probe", lambda name: devices.Device("cpu", has_float64=False))
+    from elmwood._core.backends import pytorch
+
+    monkeypatch.setattr(pytorch, "open_device", lambda _: pytorch.TorchBackend(DEVICE, False))
     model = ELMRegressor(20, alpha=1, precision="float32", device="mps", random_state=0).fit(*wave)
     assert "matmul" in calls
     assert "linalg_cholesky_ex" not in calls
@@ -127,7 +163,6 @@ def test_without_pytorch_a_fit_is_refused_but_a_fitted_model_works(monkeypatch, 
     model = ELMRegressor(20).fit(*wave)
     expected = model.predict(wave[0])
     monkeypatch.setitem(sys.modules, "torch", None)
-    monkeypatch.setattr(devices, "_probe", devices._probe.__wrapped__)
     with pytest.raises(ImportError, match="pip install torch"):
         model.set_params(device="cuda").fit(*wave)
     with pytest.warns(UserWarning, match="Running on NumPy"):

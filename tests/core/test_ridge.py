@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge, RidgeCV
 from elmwood._core.linalg.factors import Spectrum, cholesky, factorise
 from elmwood._core.linalg.moments import Moments
 from elmwood._core.linalg.penalty import climbing_path
-from elmwood._core.linalg.ridge import Dual, Primal, Probe
+from elmwood._core.linalg.ridge import Dual, LeaveOneOutRows, Primal
 
 
 def moments_of(H, Y, weights):
@@ -47,7 +47,9 @@ def test_held_out_outputs_match_explicit_refits(data, fit_intercept, form, metho
         factor = cholesky(system.matrix, alpha, system.noise)
     else:
         factor = Spectrum.of(system.matrix, np.array([alpha]), system.noise)
-    (outputs,) = system.held_out(factor, Probe(rows, Y[probed], w[probed], share * w[probed]))
+    (outputs,) = system.held_out(
+        factor, LeaveOneOutRows(rows, Y[probed], w[probed], share * w[probed])
+    )
 
     ridge = Ridge(alpha, fit_intercept=fit_intercept)
     for i in probed:
@@ -62,7 +64,7 @@ def test_climbing_ends_beside_the_best_penalty(rng):
     H, w = rng.normal(size=(60, 40)), np.ones(60)
     Y = H @ rng.normal(size=(40, 2)) + 3 * rng.normal(size=(60, 2))
     system = replace(Primal.of(moments_of(H, Y, w), True), precision="float32")
-    path = climbing_path(system, Probe(H, Y, w, w))
+    path = climbing_path(system, LeaveOneOutRows(H, Y, w, w))
     best = RidgeCV(np.logspace(-3, 4, 200)).fit(H, Y).alpha_
     assert 0.2 < path.best / best < 5
     assert path.errors[-2] == pytest.approx(-RidgeCV([path.best]).fit(H, Y).best_score_)

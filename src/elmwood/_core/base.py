@@ -10,9 +10,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from elmwood._core.backends.workers import Workers
+from elmwood._core.backends.backend import NUMPY
+from elmwood._core.backends.workers import Workers, backend_for
 from elmwood._core.coding import ENCODINGS, ClassCoding
-from elmwood._core.linalg.devices import HOST, open_device
 from elmwood._core.linalg.penalty import PenaltyPath, check_penalty
 from elmwood._core.problem import PRECISIONS, Fit, Problem
 from elmwood._utils.inputs import check_numeric_targets, check_rows, check_weights
@@ -33,7 +33,7 @@ def training(method: Method) -> Method:
     def guarded(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
         before = dict(vars(self))
         try:
-            open_device(getattr(self, "device", None))
+            backend_for(getattr(self, "device", None))
             with self._workers().limited():
                 return method(self, *args, **kwargs)
         except BaseException:
@@ -53,11 +53,13 @@ class Estimator(BaseEstimator):
 
     def _workers(self) -> Workers:
         try:
-            device = open_device(getattr(self, "device", None))
+            backend = backend_for(getattr(self, "device", None))
         except (ImportError, ValueError) as error:  # a fitted model must work on any machine
             warnings.warn(f"Running on NumPy instead. {error}", stacklevel=2)
-            device = HOST
-        return Workers(getattr(self, "n_jobs", None), bool(getattr(self, "verbose", False)), device)
+            backend = NUMPY
+        return Workers(
+            getattr(self, "n_jobs", None), bool(getattr(self, "verbose", False)), backend
+        )
 
     def _require_fit(self) -> None:
         if not hasattr(self, "n_features_in_"):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, softmax
 
-from elmwood._core.problem import HeldOut
+from elmwood._core.validation import HeldOut
 from elmwood._utils.labels import Labels
 from elmwood._utils.types import Array, Rows
 

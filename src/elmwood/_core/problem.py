@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from elmwood._core.backends.passes import Targets, outputs_of
 from elmwood._core.backends.workers import Workers
 from elmwood._core.features.maps import FeatureMap
 from elmwood._core.linalg.moments import Moments
 from elmwood._core.linalg.penalty import Penalty, PenaltyPath
 from elmwood._core.linalg.ridge import Readout
+from elmwood._core.validation import DistinctRows, HeldOut, LeaveOneOut
 from elmwood._utils.types import Array, Matrix
 
 PRECISIONS = ("auto", "float32", "float64")
@@ -25,6 +28,11 @@ class Problem:
     precision: str = "auto"
     workers: Workers = field(default_factory=Workers)
     wants_held_out: bool = False
+    validation: LeaveOneOut = field(default_factory=LeaveOneOut)
+
+    def validation_rows(self, size: int, rng: np.random.Generator) -> DistinctRows:
+        """Return up to `size` rows, and what leaves the fit with each."""
+        return self.validation.rows(self.X, self.Y, self.weights, size, rng, self.workers)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,16 +46,6 @@ class Model:
     def outputs(self, X: Matrix, workers: Workers) -> Array:
         """Return one column for each target."""
         return outputs_of(self.features, self.readout, X, self.precision, workers)
-
-
-@dataclass(frozen=True, eq=False)
-class HeldOut:
-    """Outputs for some training rows, each from a fit that did not see it."""
-
-    indices: Array
-    weights: Array
-    outputs: Array
-    count: float  # the independent observations that they stand for
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,17 +1,25 @@
-"""Merging identical training rows, so that none is predicted from its own copy."""
+"""How training rows leave a fit, to give outputs that tune, calibrate and size intervals."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from elmwood._core.backends.passes import Targets
 from elmwood._core.backends.workers import Workers, split_rows
-from elmwood._core.coding import CodedRows
-from elmwood._core.features.hashing import hash_rows
+from elmwood._core.features.hashing import find_known, hash_rows
 from elmwood._core.features.samples import subsample
-from elmwood._core.linalg.ridge import Probe
-from elmwood._core.problem import HeldOut
+from elmwood._core.linalg.ridge import LeaveOneOutRows
 from elmwood._utils.types import Array, Matrix, Rows
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Outputs for some training rows, each from a fit that did not see it."""
+
+    indices: Array
+    weights: Array
+    outputs: Array
+    count: float  # the independent observations that they stand for
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +33,7 @@ class DistinctRows:
 
     indices: Array
     weights: Array  # the total over each row's copies among the rows looked at
-    leaving: Array
+    removed: Array
     complete: bool  # whether every row with weight was looked at
 
     def __len__(self) -> int:
@@ -34,71 +42,72 @@ class DistinctRows:
     def sample(self, size: int, rng: np.random.Generator) -> tuple[Array, "DistinctRows"]:
         """Return the positions of up to `size` of these rows, and those rows."""
         kept = subsample(len(self), None, size, rng)
-        parts = (self.indices[kept], self.weights[kept], self.leaving[kept])
+        parts = (self.indices[kept], self.weights[kept], self.removed[kept])
         return kept, DistinctRows(*parts, self.complete and len(kept) == len(self))
 
     def held_out(self, outputs: Array) -> HeldOut:
         """Return these rows with their leave-one-out outputs."""
-        count = np.maximum(self.weights / self.leaving, 1).sum()
+        count = np.maximum(self.weights / self.removed, 1).sum()
         return HeldOut(self.indices, self.weights, outputs, float(count))
 
-    def probe(self, rows: Array, Y: Targets) -> Probe:
-        """Return these rows as a probe, given their features or their positions."""
-        probe = Probe(rows, Y[self.indices].astype(float, "F"), self.weights, self.leaving)
+    def scored(self, inputs: Array, Y: Targets) -> LeaveOneOutRows:
+        """Return these rows ready to be scored, given their features or their positions."""
         # An output beyond the last class's code is no worse than one on it. Unclipped, one far-out
         # row could decide α for all the rest.
-        return replace(probe, bounds=Y.bounds) if isinstance(Y, CodedRows) else probe
+        bounds = getattr(Y, "bounds", (-np.inf, np.inf))
+        targets = Y[self.indices].astype(float, "F")
+        return LeaveOneOutRows(inputs, targets, self.weights, self.removed, bounds)
 
 
-def distinct_rows(
-    X: Matrix,
-    Y: Targets,
-    weights: Array | None,
-    size: int,
-    rng: np.random.Generator,
-    workers: Workers,
-) -> DistinctRows:
-    """Return the distinct ones among up to `size` rows, with their copies counted in all of X."""
-    n_rows = X.shape[0]
-    chosen = subsample(n_rows, weights, size, rng)
-    n_live = n_rows if weights is None else np.count_nonzero(weights)
-    step = max(256, 2**20 // (min(X.shape[1], 4096) + Y.shape[1]))
+@dataclass(frozen=True)
+class LeaveOneOut:
+    """Rows leave one at a time, each with its copies. The outputs come in closed form."""
 
-    def weights_of(rows: Rows) -> Array | None:
-        return None if weights is None else weights[rows]
+    def rows(
+        self,
+        X: Matrix,
+        Y: Targets,
+        weights: Array | None,
+        size: int,
+        rng: np.random.Generator,
+        workers: Workers,
+    ) -> DistinctRows:
+        """Return the distinct ones among `size` rows, with their copies counted in all of X."""
+        n_rows = X.shape[0]
+        chosen = subsample(n_rows, weights, size, rng)
+        n_live = n_rows if weights is None else np.count_nonzero(weights)
+        step = max(256, 2**20 // (min(X.shape[1], 4096) + Y.shape[1]))
 
-    blocks = [chosen[block] for block in split_rows(len(chosen), step)]
-    inputs = np.concatenate([hash_rows(X[rows]) for rows in blocks])
-    both = inputs + np.concatenate([hash_rows(Y[rows], salt=1) for rows in blocks])
-    input_keys, place = np.unique(inputs, return_inverse=True)
-    keys, first, group = np.unique(both, return_index=True, return_inverse=True)
-    seen = np.bincount(group, weights_of(chosen)).astype(float)
-    copies, at_input = seen, np.bincount(place, weights_of(chosen)).astype(float)
+        def weights_of(rows: Rows) -> Array | None:
+            return None if weights is None else weights[rows]
 
-    if len(chosen) < n_live:
-        totals = np.zeros(len(keys) + len(input_keys))
+        blocks = [chosen[block] for block in split_rows(len(chosen), step)]
+        inputs = np.concatenate([hash_rows(X[rows]) for rows in blocks])
+        both = inputs + np.concatenate([hash_rows(Y[rows], salt=1) for rows in blocks])
+        input_keys, place = np.unique(inputs, return_inverse=True)
+        keys, first, group = np.unique(both, return_index=True, return_inverse=True)
+        seen = np.bincount(group, weights_of(chosen)).astype(float)
+        copies, at_input = seen, np.bincount(place, weights_of(chosen)).astype(float)
 
-        def count(block: slice) -> Array:
-            hashes = hash_rows(X[block])
-            hits, where = find_known(hashes, input_keys)
-            rows = hits + block.start
-            same, which = find_known(hashes[hits] + hash_rows(Y[rows], salt=1), keys)
-            slots = np.concatenate([which, len(keys) + where])
-            return np.bincount(slots, weights_of(np.append(rows[same], rows)), len(totals))
+        if len(chosen) < n_live:
+            totals = np.zeros(len(keys) + len(input_keys))
 
-        blocks_of_all = split_rows(n_rows, step)
-        workers.run(count, blocks_of_all, "Finding copies", collect=totals.__iadd__)
-        copies, at_input = np.split(totals, [len(keys)])
+            def count(block: slice) -> Array:
+                hashes = hash_rows(X[block])
+                hits, where = find_known(hashes, input_keys)
+                rows = hits + block.start
+                same, which = find_known(hashes[hits] + hash_rows(Y[rows], salt=1), keys)
+                slots = np.concatenate([which, len(keys) + where])
+                return np.bincount(slots, weights_of(np.append(rows[same], rows)), len(totals))
 
-    remeasured = at_input[place[first]] > copies * (1 + 1e-9)
-    observation = 1.0 if weights is None else min(1.0, weights.sum() / n_live)
-    leaving = np.where(remeasured, np.minimum(copies, observation), copies)
-    order = np.argsort(first)
-    return DistinctRows(chosen[first[order]], seen[order], leaving[order], len(chosen) == n_live)
+            blocks_of_all = split_rows(n_rows, step)
+            workers.run(count, blocks_of_all, "Finding copies", collect=totals.__iadd__)
+            copies, at_input = np.split(totals, [len(keys)])
 
-
-def find_known(values: Array, known: Array) -> tuple[Array, Array]:
-    """Return which values are among the sorted `known`, and where."""
-    places = np.minimum(np.searchsorted(known, values), len(known) - 1)
-    hits = np.flatnonzero(known[places] == values)
-    return hits, places[hits]
+        remeasured = at_input[place[first]] > copies * (1 + 1e-9)
+        observation = 1.0 if weights is None else min(1.0, weights.sum() / n_live)
+        removed = np.where(remeasured, np.minimum(copies, observation), copies)
+        order = np.argsort(first)
+        return DistinctRows(
+            chosen[first[order]], seen[order], removed[order], len(chosen) == n_live
+        )

@@ -1,1 +1,1 @@
-"""Where the work runs: summing over rows, and applying a function to rows."""
+"""Where the work runs. A backend computes blocks of rows; threads and Dask only deal them out."""

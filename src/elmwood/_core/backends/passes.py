@@ -1,18 +1,17 @@
-"""The two passes over a table: summing its features, and mapping them to outputs.
+"""The passes over a table: for its moments, its features and its outputs.
 
 Rows go through in blocks, so the features of the whole table are never held.
 """
 
-import threading
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
 
+from elmwood._core.backends.backend import Backend
 from elmwood._core.backends.workers import Workers, split_rows
 from elmwood._core.features.maps import FeatureMap
 from elmwood._core.features.samples import MAX_DENSE_COLUMNS, subsample
-from elmwood._core.linalg.devices import Block, Device, beside, library_of, to_host
 from elmwood._core.linalg.moments import Moments
 from elmwood._core.linalg.ridge import Readout
 from elmwood._utils.blas import limit_blas
@@ -30,7 +29,7 @@ class Targets(Protocol):
     def __getitem__(self, rows: Rows, /) -> Array: ...
 
 
-def sum_over_rows(
+def moments_of(
     features: FeatureMap,
     X: Matrix,
     Y: Targets,
@@ -39,61 +38,33 @@ def sum_over_rows(
     workers: Workers,
 ) -> Moments:
     """Return the moments of ``[features(X), Y]``; they are not finite if `precision` overflows."""
-    workers, split = workers.placed(precision), features.n_features
-    width = split + Y.shape[1] + 1
+    split = features.n_features
+    # Without a shift to a typical row, centring afterwards would cancel the digits.
     with limit_blas(1):  # BLAS threads, once woken, would spin beside those that sum the blocks
         shift, unit = _typical_row(features, X, Y, weights, precision)
-    feature_shift = workers.device.put(shift[:split].astype(precision))
-    shifting = shift[:split].any()
-    # Long blocks pay for the L² work that each one ends with, and for Python's own overhead.
-    most = 4096 if width > 1500 else int(np.clip(2**20 // width, 2048, 8192))
-    blocks = split_rows(X.shape[0], min(most, _rows_for(X, 2**22)))
-    buffers = _Buffers(blocks, width, precision, workers.device)
+    gram = workers.backend.gram(features, shift[:split].astype(precision), Y.shape[1])
 
-    spares: list[Block] = []  # a large new matrix would have to be paged in for each block
-
-    def spare_matrix() -> Block:
-        try:
-            return spares.pop()
-        except IndexError:
-            return workers.device.empty((width, width), precision)
-
-    def products_of(rows: slice) -> tuple[Block, float]:
-        block = buffers.take(rows)
-        heaviest = 1.0
+    def products_of(rows: slice) -> tuple[Any, float]:
+        roots, heaviest = None, 1.0
+        if weights is not None:
+            heaviest = float(weights[rows].max()) or 1.0
+            roots = np.sqrt(weights[rows] / heaviest).astype(precision)
         with np.errstate(over="ignore", invalid="ignore"):
-            features.fill(X[rows], block[:, :split])
-            if shifting:  # without it, centring afterwards would cancel the digits
-                block[:, :split] -= feature_shift
-            block[:, split:-1] = beside(block, (Y[rows] - shift[split:]) / unit)
-            block[:, -1] = 1
-            if weights is not None:
-                heaviest = float(weights[rows].max()) or 1.0
-                roots = beside(block, np.sqrt(weights[rows] / heaviest).astype(precision))
-                block[roots == 0] = 0
-                block *= roots[:, None]
-            # NumPy sees the symmetry, and calls syrk.
-            return library_of(block).matmul(block.T, block, out=spare_matrix()), heaviest
+            return gram.block(X[rows], (Y[rows] - shift[split:]) / unit, roots), heaviest
 
-    adder = workers.device.taking("float64")
-    total = adder.put(np.zeros((width, width)))
-    xp = library_of(total)
-
-    def add(result: tuple[Block, float]) -> None:
-        products, heaviest = adder.put(result[0]), result[1]
-        with np.errstate(over="ignore", invalid="ignore"):
-            if heaviest != 1:
-                products = heaviest * xp.asarray(products, dtype=xp.float64)
-            xp.add(total, products, out=total)
-        spares.append(result[0])
-
-    bytes_each = buffers.n_bytes + 3 * width**2 * buffers.dtype.itemsize
-    workers.run(products_of, blocks, "Fitting", collect=add, bytes_each=bytes_each)
-    summed = to_host(total)
+    blocks = split_rows(X.shape[0], min(gram.block_rows, _rows_for(X, 2**22)))
     with np.errstate(over="ignore", invalid="ignore"):
-        summed[split:-1] *= unit[:, None]
-        summed[:, split:-1] *= unit
-        return Moments.from_shifted(summed, shift, split, precision)
+        workers.feeding().run(
+            products_of,
+            blocks,
+            "Fitting",
+            collect=lambda each: gram.add(*each),
+            bytes_each=gram.block_bytes,
+        )
+        total = gram.total()
+        total[split:-1] *= unit[:, None]
+        total[:, split:-1] *= unit
+        return Moments.from_shifted(total, shift, split, precision)
 
 
 def features_of(features: FeatureMap, X: Matrix, precision: str, workers: Workers) -> Array:
@@ -104,16 +75,9 @@ def features_of(features: FeatureMap, X: Matrix, precision: str, workers: Worker
         f"A matrix of {shape[0]:,} rows and {shape[1]:,} features",
         "Transform the rows in batches.",
     )
-    out, workers = np.empty(shape, precision), workers.placed(precision)
-    device = workers.device
-
-    def fill(rows: slice) -> None:
-        if device.name is None:
-            features.fill(X[rows], out[rows])
-        else:
-            out[rows] = to_host(features.fill(X[rows], device.empty(out[rows].shape, precision)))
-
-    workers.run(fill, _output_blocks(features, X, device), "Computing features")
+    out, fill = np.empty(shape, precision), workers.backend.features(features, precision)
+    blocks = _output_blocks(features, X, workers.backend)
+    workers.feeding().run(lambda rows: fill(X[rows], out[rows]), blocks, "Computing features")
     return out
 
 
@@ -121,35 +85,18 @@ def outputs_of(
     features: FeatureMap, readout: Readout, X: Matrix, precision: str, workers: Workers
 ) -> Array:
     """Return ``features(X) @ coef + intercept``, in float64."""
-    workers = workers.placed(precision)
-    blocks = _output_blocks(features, X, workers.device)
-    buffers = _Buffers(blocks, features.n_features, precision, workers.device)
     coef, unit = readout.in_precision(precision)
-    coef = workers.device.put(coef)
-    out = np.empty((X.shape[0], coef.shape[1]))
+    compute, out = workers.backend.outputs(features, coef), np.empty((X.shape[0], coef.shape[1]))
 
     def fill(rows: slice) -> None:
         with np.errstate(over="ignore", invalid="ignore"):
-            block = features.fill(X[rows], buffers.take(rows))
-            out[rows] = to_host(block @ coef) * unit + readout.intercept
+            out[rows] = compute(X[rows]) * unit + readout.intercept
         if precision == "float32" and not np.isfinite(out[rows]).all():  # rows absurdly far out
             out[rows] = outputs_of(features, readout, X[rows], "float64", Workers(1))
 
-    workers.run(fill, blocks, "Predicting", bytes_each=buffers.n_bytes)
+    blocks = _output_blocks(features, X, workers.backend)
+    workers.feeding().run(fill, blocks, "Predicting", bytes_each=blocks[0].stop * len(coef) * 8)
     return out
-
-
-class _Buffers(threading.local):
-    """One block of memory for each thread, reused from block to block within a call."""
-
-    def __init__(self, blocks: list[slice], width: int, precision: str, device: Device) -> None:
-        self.width, self.dtype = width, np.dtype(precision)
-        self.flat = device.empty((blocks[0].stop - blocks[0].start + 1) * width, precision)
-        self.n_bytes = self.flat.nbytes
-
-    def take(self, rows: slice) -> Block:
-        # Column by column, so that any range of neurons is one contiguous run.
-        return self.flat[: (rows.stop - rows.start) * self.width].reshape(self.width, -1).T
 
 
 def _rows_for(X: Matrix, n_values: int) -> int:
@@ -158,10 +105,9 @@ def _rows_for(X: Matrix, n_values: int) -> int:
     return max(64, n_values // (MAX_DENSE_COLUMNS if stays_sparse else X.shape[1]))
 
 
-def _output_blocks(features: FeatureMap, X: Matrix, device: Device) -> list[slice]:
+def _output_blocks(features: FeatureMap, X: Matrix, backend: Backend) -> list[slice]:
     """Return blocks small enough for the cache, yet long enough for a fast matrix product."""
-    n_values = 2**19 if device.name is None else 2**24  # a device pays for each call, not its cache
-    most = max(n_values // features.n_features, 512 if X.shape[1] > 100 else 256)
+    most = max(backend.block_values // features.n_features, 512 if X.shape[1] > 100 else 256)
     return split_rows(X.shape[0], min(most, _rows_for(X, 2**21)))
 
 

@@ -9,12 +9,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache
+from importlib.util import find_spec
 from numbers import Integral
 from typing import Any, TypeVar
 
 import joblib
 
-from elmwood._core.linalg.devices import HOST, Device
+from elmwood._core.backends.backend import NUMPY, Backend
 from elmwood._utils.blas import allowed_threads, limit_blas
 from elmwood._utils.memory import how_many_fit
 from elmwood._utils.progress import track
@@ -27,11 +28,11 @@ _cores = cache(joblib.cpu_count)  # which respects a container's quota
 
 @dataclass(frozen=True)
 class Workers:
-    """How many threads may work, whether they show progress, and the device that they feed."""
+    """How many threads may work, whether they show progress, and the backend that they feed."""
 
     n_jobs: int | None = None
     verbose: bool = False
-    device: Device = HOST
+    backend: Backend = NUMPY
 
     def __post_init__(self) -> None:
         if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or not self.n_jobs):
@@ -51,12 +52,9 @@ class Workers:
         n_threads = self.n_threads
         return limit_blas(n_threads) if n_threads < (allowed_threads() or 0) else nullcontext()
 
-    def placed(self, precision: str) -> "Workers":
-        """Return the workers for blocks of that type. A device is fed by one thread."""
-        if self.device.name is None:
-            return self
-        device = self.device.taking(precision)
-        return replace(self, n_jobs=self.n_jobs if device == HOST else 1, device=device)
+    def feeding(self) -> "Workers":
+        """Return the workers that deal blocks to the backend."""
+        return self if self.backend.threaded else replace(self, n_jobs=1)
 
     def run(
         self,
@@ -113,3 +111,14 @@ def split_rows(n_rows: int, most: int) -> list[slice]:
     count = -(-n_rows // most)
     count += count > 1 and count % 2 and count < n_rows  # an even count keeps pairs of cores busy
     return [slice(n_rows * k // count, n_rows * (k + 1) // count) for k in range(count)]
+
+
+def backend_for(device: Any) -> Backend:
+    """Read the `device` parameter."""
+    if device is None:
+        return NUMPY
+    if not find_spec("torch"):
+        raise ImportError(f"device={device!r} needs PyTorch. Install it with: pip install torch")
+    from elmwood._core.backends.pytorch import open_device
+
+    return open_device(device)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from elmwood._core.linalg.devices import Block, beside, clip_block, library_of, on_host, to_host
 from elmwood._utils.memory import CACHE_BYTES
 from elmwood._utils.options import check_choice
 from elmwood._utils.types import Array
@@ -13,62 +12,61 @@ from elmwood._utils.types import Array
 Activation = str | Callable[[Array], Array]
 
 
-def _logistic(block: Block, slope: float, height: float) -> None:
-    xp = library_of(block)
+def _logistic(block: Array, slope: float, height: float) -> None:
     block *= -slope
-    xp.exp(block, out=block)  # may overflow to infinity, which gives the right limit
+    np.exp(block, out=block)  # may overflow to infinity, which gives the right limit
     block += 1
-    xp.divide(height, block, out=block)
+    np.divide(height, block, out=block)
 
 
-def _tanh(block: Block) -> None:
+def _tanh(block: Array) -> None:
     _logistic(block, 2, 2)  # NumPy's own tanh takes twice as long as its exp
     block -= 1
 
 
-def _relu(block: Block) -> Block:
-    return clip_block(block, 0, np.inf)
+def _relu(block: Array) -> Array:
+    return block.clip(0, np.inf, out=block)
 
 
-def _gaussian(block: Block) -> None:
+def _gaussian(block: Array) -> None:
     # Rounding can make the exponent positive, and results that underflow are slow.
-    library_of(block).exp(clip_block(block, -80, 0), out=block)
+    np.exp(block.clip(-80, 0, out=block), out=block)
 
 
-IN_PLACE: dict[str, Callable[[Block], object]] = {
+IN_PLACE: dict[str, Callable[[Array], object]] = {
     "sigmoid": lambda block: _logistic(block, 1, 1),
     "tanh": _tanh,
     "relu": _relu,
-    "square": lambda block: library_of(block).square(block, out=block),
-    "fourier": lambda block: library_of(block).cos(block, out=block),
-    "step": lambda block: library_of(block).greater(block, 0, out=block),
+    "square": lambda block: np.square(block, out=block),
+    "fourier": lambda block: np.cos(block, out=block),
+    "step": lambda block: np.greater(block, 0, out=block),
     "gaussian": _gaussian,
-    "multiquadric": lambda block: library_of(block).sqrt(_relu(block), out=block),
+    "multiquadric": lambda block: np.sqrt(_relu(block), out=block),
 }
 
 # Functions of the distance to a centre. The rest are functions of w·x + b.
 RADIAL = ("gaussian", "multiquadric")
 
 
-def activate(activation: Activation, block: Block) -> None:
+def activate(activation: Activation, block: Array) -> None:
     """Apply an activation to a block, in place."""
     if isinstance(activation, str):
         with np.errstate(over="ignore", under="ignore"):
             for part in _cached_parts(block):
                 IN_PLACE[activation](part)
         return
-    outputs = np.asarray(activation(to_host(block)))
+    outputs = np.asarray(activation(block))
     if outputs.shape != block.shape or not np.isfinite(outputs).all():
         raise ValueError(
             f"The activation {activation!r} must return one finite number for each element of "
             "the array that it is given."
         )
-    block[...] = beside(block, outputs)
+    block[...] = outputs
 
 
-def _cached_parts(block: Block) -> list[Block]:
+def _cached_parts(block: Array) -> list[Array]:
     """Cut a block along its order in memory, so that an activation's passes stay in the cache."""
-    if block.nbytes <= CACHE_BYTES or not on_host(block):
+    if block.nbytes <= CACHE_BYTES:
         return [block]
     runs = block.T if block.strides[0] < block.strides[1] else block
     step = max(1, CACHE_BYTES // runs[0].nbytes)

@@ -6,10 +6,8 @@ distance to a centre is, like any other, a function of a product of the row with
 
 import numpy as np
 
-from elmwood._core.features.products import fill_products
-from elmwood._core.linalg.devices import Block, beside, clip_block, precision_of
-from elmwood._utils.matrices import append_columns, squared_norms
-from elmwood._utils.types import Matrix
+from elmwood._utils.matrices import append_columns, product_into, squared_norms
+from elmwood._utils.types import Array, Matrix
 
 
 def lift_rows(rows: Matrix) -> Matrix:
@@ -22,17 +20,17 @@ def lift_centres(centres: Matrix) -> Matrix:
     return append_columns(-2 * centres, squared_norms(centres), 1)
 
 
-def squared_distances(rows: Matrix, centres: Matrix, out: Block = None) -> Block:
+def squared_distances(rows: Matrix, centres: Matrix, out: Array | None = None) -> Array:
     """Return the squared distance from each row to each centre. Both should lie around zero."""
     if out is None:
         out = np.empty((rows.shape[0], centres.shape[0]), rows.dtype)
     # Shrinking the norms by their rounding error makes a row's distance to itself exactly zero.
-    shrink = 1 - 4 * np.finfo(precision_of(out)).eps
+    shrink = 1 - 4 * np.finfo(out.dtype).eps
     if rows.shape[0] < 2 * rows.shape[1]:  # lifting would then copy more than it saves
-        fill_products(-2 * rows, centres, out)
-        out += beside(out, shrink * squared_norms(rows)[:, None])
-        out += beside(out, shrink * squared_norms(centres))
+        product_into(-2 * rows, centres, out)
+        out += shrink * squared_norms(rows)[:, None]
+        out += shrink * squared_norms(centres)
     else:
         left = append_columns(rows, shrink, shrink * squared_norms(rows))
-        fill_products(left, lift_centres(centres), out)
-    return clip_block(out, 0, np.inf)
+        product_into(left, lift_centres(centres), out)
+    return out.clip(0, np.inf, out=out)

@@ -29,3 +29,10 @@ def _mix(values: Array) -> Array:
     bits *= np.uint64(0x9E3779B97F4A7C15)
     bits ^= bits >> np.uint64(29)
     return bits
+
+
+def find_known(values: Array, known: Array) -> tuple[Array, Array]:
+    """Return which values are among the sorted `known`, and where."""
+    places = np.minimum(np.searchsorted(known, values), len(known) - 1)
+    hits = np.flatnonzero(known[places] == values)
+    return hits, places[hits]

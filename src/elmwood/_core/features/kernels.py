@@ -12,7 +12,6 @@ from sklearn.metrics.pairwise import manhattan_distances, pairwise_kernels
 from elmwood._core.features.activations import IN_PLACE
 from elmwood._core.features.distances import squared_distances
 from elmwood._core.features.scaler import Scaler
-from elmwood._core.linalg.devices import Block, beside, library_of, on_host, precision_of
 from elmwood._utils.matrices import dense, squared_norms
 from elmwood._utils.options import check_choice, check_number
 from elmwood._utils.types import Array, Matrix
@@ -49,36 +48,38 @@ class Kernel:
     def has_width(self) -> bool:
         return self.name in (*DISTANCE_KERNELS, *_PRODUCT_KERNELS, "chi2")
 
-    def fill(self, rows: Matrix, centres: Matrix, out: Block) -> Block:
+    @property
+    def rate(self) -> float:
+        """What one of the `DISTANCE_KERNELS` multiplies a distance by."""
+        return self.gamma * (3**0.5 if self.name == "matern" else 1)
+
+    def fill(self, rows: Matrix, centres: Matrix, out: Array) -> Array:
         """Write the kernel between each row and each centre into `out`."""
         if self.name in DISTANCE_KERNELS:
             return self.of_distances(self.distances(rows, centres, out))
         if callable(self.name):
-            out[...] = beside(out, _call(self.name, rows, centres))
+            out[...] = _call(self.name, rows, centres)
         else:
             if "chi2" in self.name:
                 rows, centres = dense(rows), dense(centres)
             options = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
-            values = pairwise_kernels(rows, centres, self.name, filter_params=True, **options)
-            out[...] = beside(out, values)
+            out[...] = pairwise_kernels(rows, centres, self.name, filter_params=True, **options)
         return out
 
-    def distances(self, rows: Matrix, centres: Matrix, out: Block) -> Block:
+    def distances(self, rows: Matrix, centres: Matrix, out: Array) -> Array:
         """Write the distances that one of the `DISTANCE_KERNELS` is a function of."""
         if self.name != "laplacian":
             squared_distances(rows, centres, out)
-            return out if self.name == "rbf" else library_of(out).sqrt(out, out=out)
+            return out if self.name == "rbf" else np.sqrt(out, out=out)
         if sparse.issparse(rows) or sparse.issparse(centres):
-            out[...] = beside(out, manhattan_distances(rows, centres))
-        elif on_host(out):
-            out[...] = cdist(rows, centres, "cityblock")
+            out[...] = manhattan_distances(rows, centres)
         else:
-            out[...] = library_of(out).cdist(beside(out, rows), beside(out, centres), p=1)
+            out[...] = cdist(rows, centres, "cityblock")
         return out
 
-    def of_distances(self, distances: Block) -> Block:
+    def of_distances(self, distances: Array) -> Array:
         """Overwrite distances with the kernel's values."""
-        distances *= -self.gamma * (3**0.5 if self.name == "matern" else 1)
+        distances *= -self.rate
         polynomial = 1 - distances.clip(-80, 0) if self.name == "matern" else None
         IN_PLACE["gaussian"](distances)
         if polynomial is not None:
@@ -118,10 +119,9 @@ class KernelMap:
     def n_features(self) -> int:
         return self.centres.shape[0]
 
-    def fill(self, rows: Matrix, out: Block) -> Block:
-        precision = precision_of(out)
-        centres = self.centres.astype(precision, copy=False)
-        return self.kernel.fill(self.scaler(rows, precision), centres, out)
+    def fill(self, rows: Matrix, out: Array) -> Array:
+        centres = self.centres.astype(out.dtype, copy=False)
+        return self.kernel.fill(self.scaler(rows, out.dtype), centres, out)
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,6 +134,6 @@ class PrecomputedMap:
     def n_features(self) -> int:
         return len(self.columns)
 
-    def fill(self, rows: Matrix, out: Block) -> Block:
-        out[...] = beside(out, dense(rows[:, self.columns]))
+    def fill(self, rows: Matrix, out: Array) -> Array:
+        out[...] = dense(rows[:, self.columns])
         return out

@@ -8,10 +8,8 @@ from scipy import sparse
 
 from elmwood._core.features.activations import Activation, activate
 from elmwood._core.features.distances import lift_rows
-from elmwood._core.features.products import fill_products
 from elmwood._core.features.scaler import Scaler
-from elmwood._core.linalg.devices import Block, precision_of
-from elmwood._utils.matrices import dense
+from elmwood._utils.matrices import dense, product_into
 from elmwood._utils.types import Array, Matrix
 
 
@@ -31,13 +29,12 @@ class Layer:
 
     @cached_property
     def _weights32(self) -> Matrix:
-        with np.errstate(over="ignore"):  # the engine turns to float64 if the sums show it
+        with np.errstate(over="ignore"):  # the solve turns to float64 if it shows
             return self.weights.astype(np.float32)
 
-    def fill(self, rows: Matrix, out: Block) -> Block:
-        precision = precision_of(out)
-        weights = self._weights32 if precision == "float32" else self.weights
-        fill_products(lift_rows(self.scaler(rows, precision)), weights, out)
+    def fill(self, rows: Matrix, out: Array) -> Array:
+        weights = self._weights32 if out.dtype == np.float32 else self.weights
+        product_into(lift_rows(self.scaler(rows, out.dtype)), weights, out)
         start = 0
         for activation, count in zip(self.activations, self.counts, strict=True):
             activate(activation, out[:, start : start + count])

@@ -1,12 +1,11 @@
-"""What the engine asks of a feature map, and the simplest one."""
+"""What a backend asks of a feature map, and the simplest one."""
 
 from dataclasses import dataclass
 from typing import Protocol
 
 from elmwood._core.features.scaler import Scaler
-from elmwood._core.linalg.devices import Block, beside, precision_of
 from elmwood._utils.matrices import dense
-from elmwood._utils.types import Matrix
+from elmwood._utils.types import Array, Matrix
 
 
 class FeatureMap(Protocol):
@@ -16,8 +15,8 @@ class FeatureMap(Protocol):
     def n_features(self) -> int:
         """The number of features."""
 
-    def fill(self, rows: Matrix, out: Block) -> Block:
-        """Write the features of `rows` into `out`, in its type and place, and return it."""
+    def fill(self, rows: Matrix, out: Array) -> Array:
+        """Write the features of `rows` into `out`, in its type, and return it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +29,6 @@ class LinearMap:
     def n_features(self) -> int:
         return len(self.scaler.factor)
 
-    def fill(self, rows: Matrix, out: Block) -> Block:
-        out[...] = beside(out, dense(self.scaler(rows, precision_of(out))))
+    def fill(self, rows: Matrix, out: Array) -> Array:
+        out[...] = dense(self.scaler(rows, out.dtype))
         return out

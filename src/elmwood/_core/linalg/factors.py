@@ -9,7 +9,6 @@ from typing import Self
 
 import numpy as np
 
-from elmwood._core.linalg.devices import HOST, Block, Device, library_of, on_host, to_host
 from elmwood._core.linalg.lapack import factor_in_place, invert_lower, solve_lower
 from elmwood._utils.blas import one_thread_if_short
 from elmwood._utils.matrices import squared_norms
@@ -17,6 +16,23 @@ from elmwood._utils.types import Array
 
 # Eigenvalues below this share of a matrix's norm are lost in the rounding of its entries.
 RESOLUTION = {"float32": 2e-8, "float64": 1e-15}
+
+
+class Lapack:
+    """The two factorisations of a symmetric matrix, on the host. A backend may do its own."""
+
+    def cholesky(self, matrix: Array) -> Array | None:
+        """Return the lower factor, if there is one. The matrix may be overwritten."""
+        # The transpose of a symmetric matrix is itself, in the order that LAPACK works on in place.
+        with one_thread_if_short(len(matrix) ** 3 / 3):
+            return matrix.T if factor_in_place(matrix.T) else None
+
+    def eigh(self, matrix: Array) -> tuple[Array, Array]:
+        """Return the eigenvalues, rising, and the eigenvectors."""
+        return np.linalg.eigh(matrix)
+
+
+LAPACK = Lapack()
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,10 +87,9 @@ class Spectrum:
     noise: float
 
     @classmethod
-    def of(cls, matrix: Array, alphas: Array, noise: float, device: Device = HOST) -> Self:
+    def of(cls, matrix: Array, alphas: Array, noise: float, lapack: Lapack = LAPACK) -> Self:
         """Decompose a symmetric matrix whose eigenvalues are known to within `noise`."""
-        placed = device.taking(matrix.dtype.name).put(matrix)
-        values, vectors = map(to_host, library_of(placed).linalg.eigh(placed))
+        values, vectors = lapack.eigh(matrix)
         # A slightly negative value is rounding. A large one is an indefinite kernel's, and stays.
         values[(values < 0) & (values > -100 * noise)] = 0
         return cls(values, vectors, alphas, noise)
@@ -102,30 +117,18 @@ class Spectrum:
 Factor = Cholesky | Spectrum
 
 
-def cholesky(matrix: Array, alpha: float, noise: float, device: Device = HOST) -> Cholesky | None:
+def cholesky(matrix: Array, alpha: float, noise: float, lapack: Lapack = LAPACK) -> Cholesky | None:
     """Factor `matrix` + αI, or return None if its smallest eigenvalue is lost in `noise`."""
     shifted = matrix.copy()
     shifted.flat[:: len(shifted) + 1] += alpha
-    lower = _lower_factor(device.taking(matrix.dtype.name).put(shifted))
-    if lower is None:
+    if (lower := lapack.cholesky(shifted)) is None:
         return None
     factor = Cholesky(lower, np.array([alpha]))
     return factor if alpha >= noise or factor.smallest_eigenvalue() >= noise else None
 
 
-def _lower_factor(matrix: Block) -> Array | None:
-    """Return the factor of a symmetric matrix, which may be overwritten, if it has one."""
-    # The transpose of a symmetric matrix is itself, in the order that LAPACK works on in place.
-    lower = matrix.T
-    if on_host(matrix):
-        with one_thread_if_short(len(matrix) ** 3 / 3):
-            return lower if factor_in_place(lower) else None
-    lower, failed = library_of(matrix).linalg.cholesky_ex(lower)
-    return None if failed else np.asfortranarray(to_host(lower))
-
-
-def factorise(matrix: Array, alpha: float, noise: float, device: Device = HOST) -> Factor:
+def factorise(matrix: Array, alpha: float, noise: float, lapack: Lapack = LAPACK) -> Factor:
     """Factor `matrix` + αI by the cheapest method that is sound."""
-    return cholesky(matrix, alpha, noise, device) or Spectrum.of(
-        matrix, np.array([alpha]), noise, device
+    return cholesky(matrix, alpha, noise, lapack) or Spectrum.of(
+        matrix, np.array([alpha]), noise, lapack
     )

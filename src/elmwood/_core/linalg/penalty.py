@@ -7,7 +7,7 @@ import numpy as np
 
 from elmwood._core.linalg.factors import Spectrum, cholesky
 from elmwood._core.linalg.moments import Moments
-from elmwood._core.linalg.ridge import Primal, Probe, System
+from elmwood._core.linalg.ridge import LeaveOneOutRows, Primal, System
 from elmwood._utils.options import check_number, did_you_mean, is_auto
 from elmwood._utils.types import Array
 
@@ -60,7 +60,7 @@ def penalty_spectrum(system: System, candidates: Array | None) -> tuple[Spectrum
 
     By default they run from that floor to a penalty that flattens the fit.
     """
-    spectrum = Spectrum.of(system.matrix, np.empty(0), system.noise, system.device)
+    spectrum = Spectrum.of(system.matrix, np.empty(0), system.noise, system.lapack)
     floor = 0.0 if spectrum.values[0] > 2 * system.noise else system.noise
     if candidates is None:
         smallest = max((floor or system.noise / 100) / system.norm, _least_share(system, spectrum))
@@ -79,14 +79,16 @@ def _least_share(system: System, spectrum: Spectrum) -> float:
     return max(_SMALLEST_SHARE, _CANCELLING_SHARE * float(unfitted))
 
 
-def leave_one_out_path(system: System, probe: Probe, candidates: Array | None) -> PenaltyPath:
+def leave_one_out_path(
+    system: System, rows: LeaveOneOutRows, candidates: Array | None
+) -> PenaltyPath:
     """Return the exact leave-one-out error of every candidate, from one eigendecomposition."""
     spectrum, floor = penalty_spectrum(system, candidates)
-    errors = [probe.error(outputs) for outputs in system.held_out(spectrum, probe)]
+    errors = [rows.error(outputs) for outputs in system.held_out(spectrum, rows)]
     return PenaltyPath(spectrum.alphas, np.array(errors), floor)
 
 
-def climbing_path(system: System, probe: Probe) -> PenaltyPath:
+def climbing_path(system: System, rows: LeaveOneOutRows) -> PenaltyPath:
     """Raise α from its floor until the leave-one-out error rises, with a Cholesky factor a step.
 
     For a large matrix, a few of those cost less than one eigendecomposition.
@@ -95,8 +97,8 @@ def climbing_path(system: System, probe: Probe) -> PenaltyPath:
 
     def attempt(alpha: float) -> bool:
         """Record the error at `alpha`, and tell whether the climb should go on."""
-        if factor := cholesky(system.matrix, alpha, 0, system.device):
-            errors[alpha] = probe.error(*system.held_out(factor, probe))
+        if factor := cholesky(system.matrix, alpha, 0, system.lapack):
+            errors[alpha] = rows.error(*system.held_out(factor, rows))
         return not factor or errors[alpha] == min(errors.values())
 
     alpha = floor = system.noise

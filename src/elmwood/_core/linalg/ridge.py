@@ -11,8 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from elmwood._core.linalg.devices import HOST, Device
-from elmwood._core.linalg.factors import RESOLUTION, Factor
+from elmwood._core.linalg.factors import LAPACK, RESOLUTION, Factor, Lapack
 from elmwood._core.linalg.moments import Moments, add_outer
 from elmwood._utils.types import Array
 
@@ -35,13 +34,13 @@ class Readout:
 
 
 @dataclass(frozen=True, eq=False)
-class Probe:
+class LeaveOneOutRows:
     """Distinct training rows on which to measure the leave-one-out error."""
 
-    rows: Array  # their features for a primal system; their positions in a dual one
+    inputs: Array  # their features for a primal system; their positions in a dual one
     targets: Array
     weights: Array  # how much each counts in the error
-    leaving: Array  # how much weight leaves the fit with each
+    removed: Array  # how much weight leaves the fit with each
     bounds: tuple[float, float] = (-np.inf, np.inf)  # outputs are clipped to these first
 
     def error(self, outputs: Array) -> float:
@@ -58,7 +57,8 @@ class _System:
     feature_mean: Array
     target_mean: Array
     precision: str
-    device: Device = field(default=HOST, kw_only=True)  # where the matrix is to be factored
+    target_squares: float  # the largest of the targets' sums of squares
+    lapack: Lapack = field(default=LAPACK, kw_only=True)  # what factors the matrix
 
     @cached_property
     def norm(self) -> float:
@@ -86,7 +86,7 @@ class Primal(_System):
         return max(super().noise * self.coarse_share, RESOLUTION["float64"] * self.norm)
 
     @classmethod
-    def of(cls, moments: Moments, fit_intercept: bool, device: Device = HOST) -> Self:
+    def of(cls, moments: Moments, fit_intercept: bool, lapack: Lapack = LAPACK) -> Self:
         """Set the problem up from the sums over the rows."""
         split, mean, products = moments.n_features, moments.mean, moments.scatter
         if not fit_intercept:
@@ -96,25 +96,24 @@ class Primal(_System):
         gram, right = products[:split, :split], products[:split, split:]
         leverage = fit_intercept / moments.weight
         precision, share = moments.precision, moments.coarse_share
-        return cls(
-            gram, right, mean[:split], mean[split:], precision, leverage, share, device=device
-        )
+        means, squares = (mean[:split], mean[split:]), moments.scatter.diagonal()[split:].max()
+        return cls(gram, right, *means, precision, squares, leverage, share, lapack=lapack)
 
     def solve(self, factor: Factor) -> Readout:
         """Return the output weights."""
         return self._readout(factor.solve(self.right))
 
-    def held_out(self, factor: Factor, probe: Probe) -> Iterator[Array]:
-        """Yield the probe's leave-one-out outputs for each α of the factor."""
-        basis = factor.project(probe.rows - self.feature_mean.astype(probe.rows.dtype))
+    def held_out(self, factor: Factor, rows: LeaveOneOutRows) -> Iterator[Array]:
+        """Yield the rows' leave-one-out outputs for each α of the factor."""
+        basis = factor.project(rows.inputs - self.feature_mean.astype(rows.inputs.dtype))
         gains = factor.gains
         leverages = gains.T.astype(basis.dtype) @ np.square(basis).T + self.intercept_leverage
-        slack = np.maximum(1 - probe.leaving * leverages, 1e-12)
-        centred = probe.targets - self.target_mean
+        slack = np.maximum(1 - rows.removed * leverages, 1e-12)
+        centred = rows.targets - self.target_mean
         for k, fitted in enumerate(_products(basis, gains, factor.project(self.right.T).T)):
             fitted -= centred
             fitted /= slack[k, :, None]
-            yield probe.targets + fitted
+            yield rows.targets + fitted
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +130,7 @@ class Dual(_System):
         targets: Array,
         weights: Array,
         fit_intercept: bool,
-        device: Device = HOST,
+        lapack: Lapack = LAPACK,
     ) -> Self:
         """Set the problem up from a kernel matrix, which is overwritten."""
         shares = weights / weights.sum() * fit_intercept
@@ -153,9 +152,8 @@ class Dual(_System):
             kernel *= roots.astype(kernel.dtype)
             kernel *= roots.astype(kernel.dtype)[:, None]
         right = roots[:, None] * (targets - target_mean)
-        return cls(
-            kernel, right, row_mean, target_mean, kernel.dtype.name, roots, lift, device=device
-        )
+        means, squares = (row_mean, target_mean), np.square(right).sum(axis=0).max()
+        return cls(kernel, right, *means, kernel.dtype.name, squares, roots, lift, lapack=lapack)
 
     def solve(self, factor: Factor) -> Readout:
         """Return the weights of the kernel's columns."""
@@ -164,20 +162,20 @@ class Dual(_System):
             coef -= np.outer(self.roots**2 / (self.roots @ self.roots), coef.sum(axis=0))
         return self._readout(coef)
 
-    def held_out(self, factor: Factor, probe: Probe) -> Iterator[Array]:
-        """Yield the probe's leave-one-out outputs for each α of the factor."""
-        basis, gains, roots = factor.root(probe.rows), factor.gains, self.roots[probe.rows, None]
+    def held_out(self, factor: Factor, rows: LeaveOneOutRows) -> Iterator[Array]:
+        """Yield the rows' leave-one-out outputs for each α of the factor."""
+        basis, gains, roots = factor.root(rows.inputs), factor.gains, self.roots[rows.inputs, None]
         diagonal = np.square(basis) @ gains
         if self.lift:
             constant = self.roots / np.linalg.norm(self.roots)
-            diagonal = diagonal - constant[probe.rows, None] ** 2 / (self.lift + factor.alphas)
+            diagonal = diagonal - constant[rows.inputs, None] ** 2 / (self.lift + factor.alphas)
         # α times the diagonal is one less the leverage. Weight that stays in the fit adds to it.
-        share = np.minimum(probe.leaving[:, None] / roots**2, 1)
+        share = np.minimum(rows.removed[:, None] / roots**2, 1)
         staying = (1 - share) / np.maximum(factor.alphas, self.noise)
         divisors = roots * (share * diagonal + staying)
         divisors[abs(divisors) < 1e-300] = np.inf  # the only row: nothing is left to predict it
         for k, coef in enumerate(_products(basis, gains, factor.project(self.right.T).T)):
-            yield probe.targets - coef / divisors[:, k, None]
+            yield rows.targets - coef / divisors[:, k, None]
 
 
 System = Primal | Dual

@@ -66,9 +66,7 @@ def _kernel(g: Graph, kernel: Kernel, rows: str, centres: Array) -> str:
     if name in ("rbf", "exponential", "matern"):
         squares = g("Max", _lifted_product(g, rows, lift_centres(centres)), 0.0)
         distances = squares if name == "rbf" else g("Sqrt", squares)
-        exponent = g(
-            "Max", g("Mul", distances, -gamma * (3**0.5 if name == "matern" else 1)), -80.0
-        )
+        exponent = g("Max", g("Mul", distances, -float(kernel.rate)), -80.0)
         values = g("Exp", exponent)
         return g("Mul", values, g("Sub", 1.0, exponent)) if name == "matern" else values
     if name in ("laplacian", "chi2", "additive_chi2"):

@@ -9,12 +9,12 @@ from elmwood._core.coding import CodedRows
 from elmwood._core.features.kernels import Kernel
 from elmwood._core.features.samples import draw_by_weight, draw_pilot, subsample
 from elmwood._core.linalg.ridge import Readout
-from elmwood._core.problem import HeldOut, Problem
-from elmwood._core.validation import distinct_rows
+from elmwood._core.problem import Problem
+from elmwood._core.validation import HeldOut
 from elmwood._models.auto.cells import make_cells
 from elmwood._models.auto.effort import WIDE, Effort
 from elmwood._models.auto.local_kernels import Committee, Expert, Voice
-from elmwood._models.auto.local_problem import Solution
+from elmwood._models.auto.local_problem import LocalFit
 from elmwood._models.auto.lookup import fit_recall
 from elmwood._models.auto.search import Table, Trial, blend, choose_view, tune
 from elmwood._models.auto.steps import fit_steps
@@ -39,12 +39,12 @@ def train(problem: Problem, effort: Effort, rng: np.random.Generator) -> Trained
     """Choose views, cells and kernels, and fit every cell."""
     workers, (n_rows, n_columns) = problem.workers, problem.X.shape
     effort = effort.for_width(n_columns)
-    _require_room(problem, effort)
-    distinct = distinct_rows(problem.X, problem.Y, problem.weights, n_rows, rng, workers)
+    _require_memory(problem, effort)
+    distinct = problem.validation_rows(n_rows, rng)
     X, mean_weight = problem.X[distinct.indices], distinct.weights.mean()
-    weights, leaving = distinct.weights / mean_weight, distinct.leaving / mean_weight
+    weights, removed = distinct.weights / mean_weight, distinct.removed / mean_weight
     targets, scale, bounds = _standard_targets(problem, distinct.indices, weights)
-    table = Table(X, targets, weights, leaving, targets.shape[1], bounds)
+    table = Table(X, targets, weights, removed, targets.shape[1], bounds)
 
     pilot = draw_pilot(X, weights, rng)
     kinds = ("standard", "common") if n_columns > WIDE else ("standard", "arcsinh", "ranks")
@@ -108,12 +108,12 @@ def train(problem: Problem, effort: Effort, rng: np.random.Generator) -> Trained
         probed,
         indices=probed.indices[known],
         weights=probed.weights[known],
-        leaving=probed.leaving[known],
+        removed=probed.removed[known],
     )
     return Trained(committee, probed.held_out(blended * scale.coef + scale.intercept), importances)
 
 
-def _require_room(problem: Problem, effort: Effort) -> None:
+def _require_memory(problem: Problem, effort: Effort) -> None:
     n_rows, n_outputs = problem.Y.shape
     copies = effort.blended * effort.cell_rows / effort.own_rows  # of each row's output weights
     require_memory(
@@ -186,14 +186,14 @@ def _fit_cells(
     probed: Array,
     asked: list[tuple[Array, Array]],
     workers: Workers,
-) -> tuple[list[list[Solution]], Array, Array]:
+) -> tuple[list[list[LocalFit]], Array, Array]:
     """Solve every kernel in every cell.
 
     Also returns each kernel's leave-one-out outputs for the probed rows, mixed over cells as a
     prediction is, and which of those rows have any.
     """
 
-    def solve(task: tuple[int, int]) -> tuple[Solution, Array, Array]:
+    def solve(task: tuple[int, int]) -> tuple[LocalFit, Array, Array]:
         (places, shares), rows, trial = asked[task[0]], cells[task[0]], trials[task[1]]
         _, inside, members = np.intersect1d(probed[places], rows, return_indices=True)
         patch = table.patch(trial.view, rows)
@@ -201,7 +201,7 @@ def _fit_cells(
             solution = patch.solve(trial.setting, patch.distances(trial.setting.kernel), members)
         else:
             constant = Readout(np.zeros_like(patch.targets), patch.targets[0])
-            solution = Solution(Kernel(trial.setting.kernel), constant, patch.targets[members])
+            solution = LocalFit(Kernel(trial.setting.kernel), constant, patch.targets[members])
         return solution, places[inside], shares[inside]
 
     tasks = [(cell, k) for cell in range(len(cells)) for k in range(len(trials))]
@@ -210,7 +210,7 @@ def _fit_cells(
     )
     smoothed = np.zeros((len(trials), len(probed), table.targets.shape[1]))
     covered = np.zeros((len(trials), len(probed), 1))
-    solutions: list[list[Solution]] = [[] for _ in cells]
+    solutions: list[list[LocalFit]] = [[] for _ in cells]
     for (cell, k), (solution, places, shares) in zip(tasks, results, strict=True):
         solutions[cell].append(solution)
         smoothed[k, places] += shares[:, None] * solution.held_out
@@ -218,7 +218,7 @@ def _fit_cells(
     return solutions, smoothed / np.maximum(covered, 1e-300), covered[0, :, 0] > 0
 
 
-def _expert(rows: Array, solutions: list[Solution], shares: Array) -> Expert:
+def _expert(rows: Array, solutions: list[LocalFit], shares: Array) -> Expert:
     """Fold the blend's weights, and the first stage's correction, into the output weights."""
     coefs, intercept = [], 0.0
     for solution, (plain, *staged) in zip(solutions, shares, strict=True):

@@ -10,7 +10,8 @@ from sklearn.utils import Tags
 from elmwood._core.base import Estimator, ScoringClassifier, training
 from elmwood._core.coding import ClassCoding
 from elmwood._core.docs import with_shared_docs
-from elmwood._core.problem import HeldOut, Problem
+from elmwood._core.problem import Problem
+from elmwood._core.validation import HeldOut
 from elmwood._models.auto.candidates import train
 from elmwood._models.auto.effort import EFFORTS
 from elmwood._models.table.encoder import adopt_encoding

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
 from elmwood._core.features.kernels import Kernel
-from elmwood._core.linalg.factors import cholesky
-from elmwood._core.linalg.ridge import Dual, Probe, Readout
+from elmwood._core.linalg.ridge import Dual, LeaveOneOutRows, Readout
+from elmwood._core.solve import solve_definite
 from elmwood._models.auto.effort import WIDE
 from elmwood._utils.matrices import middle_of
 from elmwood._utils.types import Array
@@ -26,7 +26,7 @@ class Setting:
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class LocalFit:
     """A kernel fitted to a patch, and the leave-one-out outputs of the rows asked for."""
 
     kernel: Kernel
@@ -41,7 +41,7 @@ class Patch:
     points: Array
     targets: Array
     weights: Array
-    leaving: Array
+    removed: Array
 
     @cached_property
     def centred(self) -> Array:
@@ -63,7 +63,7 @@ class Patch:
             out[start : start + 256] = Kernel(name).distances(rows, points, block)
         return out
 
-    def solve(self, setting: Setting, distances: Array, probed: Array) -> Solution:
+    def solve(self, setting: Setting, distances: Array, probed: Array) -> LocalFit:
         """Fit the setting, raising α if rounding makes the matrix indefinite."""
         step = 1 + len(distances) // 400
         some = distances[::step, ::step]
@@ -73,11 +73,8 @@ class Patch:
         for start in range(0, len(matrix), 64):  # a block stays in the cache for all its passes
             kernel.of_distances(matrix[start : start + 64])
         system = Dual.of(matrix, self.targets, self.weights, fit_intercept=True)
-        alpha = max(setting.alpha, 10 * system.noise)
-        while (factor := cholesky(system.matrix, alpha, system.noise)) is None:
-            alpha *= 10
-        outputs = self.targets[probed]
+        solution, outputs = solve_definite(system, setting.alpha), self.targets[probed]
         if len(probed):
-            probe = Probe(probed, outputs, self.weights[probed], self.leaving[probed])
-            (outputs,) = system.held_out(factor, probe)
-        return Solution(kernel, system.solve(factor), outputs)
+            rows = LeaveOneOutRows(probed, outputs, self.weights[probed], self.removed[probed])
+            outputs = solution.held_out(rows)
+        return LocalFit(kernel, solution.readout, outputs)

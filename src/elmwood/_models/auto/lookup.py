@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elmwood._core.features.hashing import hash_rows
-from elmwood._core.validation import find_known
+from elmwood._core.features.hashing import find_known, hash_rows
 from elmwood._utils.types import Array
 
 _LEAST_REPEATS = 10

@@ -7,8 +7,8 @@ from functools import cache
 import numpy as np
 
 from elmwood._core.backends.workers import Workers
-from elmwood._core.linalg.ridge import Probe
-from elmwood._models.auto.local_problem import Patch, Setting, Solution
+from elmwood._core.linalg.ridge import LeaveOneOutRows
+from elmwood._models.auto.local_problem import LocalFit, Patch, Setting
 from elmwood._models.auto.transforms import View
 from elmwood._utils.types import Array
 
@@ -42,18 +42,18 @@ class Table:
     X: Array
     targets: Array
     weights: Array
-    leaving: Array
+    removed: Array
     n_outputs: int
     bounds: tuple[float, float]
 
     def patch(self, view: View, rows: Array) -> Patch:
         """Return these rows, ready to solve."""
-        return Patch(view(self.X[rows]), self.targets[rows], self.weights[rows], self.leaving[rows])
+        return Patch(view(self.X[rows]), self.targets[rows], self.weights[rows], self.removed[rows])
 
-    def probe(self, rows: Array) -> Probe:
+    def probe(self, rows: Array) -> LeaveOneOutRows:
         """Return what scores outputs for these rows."""
         truth = self.targets[rows, : self.n_outputs]
-        return Probe(rows, truth, self.weights[rows], self.leaving[rows], self.bounds)
+        return LeaveOneOutRows(rows, truth, self.weights[rows], self.removed[rows], self.bounds)
 
     def variants(self, rows: Array, smoothed: Array) -> list[Array]:
         """Return a smoother's outputs alone and, if there is a first stage, on top of it."""
@@ -125,7 +125,7 @@ def _scored(cells: list[Array]) -> tuple[list[Array], Array]:
     return probed, np.concatenate([cell[some] for cell, some in zip(cells, probed, strict=True)])
 
 
-def _squared_slopes(patch: Patch, distances: Array, solution: Solution) -> Array:
+def _squared_slopes(patch: Patch, distances: Array, solution: LocalFit) -> Array:
     """Return the summed square of the exponential kernel fit's slope along each column."""
     step = 1 + len(distances) // _GRADIENT_ROWS
     near = distances[::step]
@@ -183,7 +183,7 @@ def _descend(error_at: Callable[[int], float], start: int, allowed: range) -> in
     return start
 
 
-def blend(outputs: list[list[Array]], probe: Probe, most: int) -> Array:
+def blend(outputs: list[list[Array]], probe: LeaveOneOutRows, most: int) -> Array:
     """Return weights, kernels by variants, by adding whichever lowers the error most each time."""
     counts = np.zeros((len(outputs), len(outputs[0])))
     total, best, least = np.zeros_like(outputs[0][0]), counts, np.inf

@@ -11,10 +11,10 @@ import numpy as np
 from elmwood._core.backends.passes import features_of
 from elmwood._core.backends.workers import Workers
 from elmwood._core.features.samples import Pilot, quantiles, subsample
-from elmwood._core.linalg.factors import factorise
-from elmwood._core.linalg.ridge import Primal, Probe
+from elmwood._core.fitting import fit_features
+from elmwood._core.linalg.ridge import LeaveOneOutRows, Primal
 from elmwood._core.problem import Model, Problem
-from elmwood._core.solve import fit_features
+from elmwood._core.solve import solve
 from elmwood._utils.types import Array, Matrix
 
 _STEPS_A_COLUMN = 128
@@ -52,13 +52,12 @@ def fit_steps(
     if fit.moments is None:
         return None
     outputs = fit.model.outputs(X, workers)
-    system = Primal.of(fit.moments, fit_intercept=True)
-    factor = factorise(system.matrix, fit.alpha, system.noise)
+    solution = solve(Primal.of(fit.moments, fit_intercept=True), fit.alpha)
 
     def leave_out(block: Array) -> None:
         features = features_of(steps, X[block], "float64", Workers(1))
-        probe = Probe(features, problem.Y[block], weights[block], weights[block])
-        (outputs[block],) = system.held_out(factor, probe)
+        probe = LeaveOneOutRows(features, problem.Y[block], weights[block], weights[block])
+        outputs[block] = solution.held_out(probe)
 
     workers.run(leave_out, np.array_split(rows, 1 + len(rows) // 2000), "Fitting steps")
     return fit.model, outputs

@@ -14,8 +14,8 @@ from elmwood._core.base import Estimator, RidgeEstimator, training
 from elmwood._core.docs import with_shared_docs
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.neurons import LayerRecipe
+from elmwood._core.fitting import fit_features, require_memory_to_fit
 from elmwood._core.problem import Fit, Problem
-from elmwood._core.solve import fit_features, require_room
 from elmwood._utils.inputs import check_rows, check_weights
 from elmwood._utils.options import make_rng
 from elmwood._utils.types import Array, Matrix, Table
@@ -132,7 +132,7 @@ class LayerEstimator(RidgeEstimator):
     """A ridge estimator on a random hidden layer."""
 
     def _draw_layer(self, problem: Problem) -> Layer:
-        require_room(problem, stated_neurons(self))
+        require_memory_to_fit(problem, stated_neurons(self))
         self.hidden_layer_ = layer_for(self, problem.X, problem.weights)
         return self.hidden_layer_._layer
 

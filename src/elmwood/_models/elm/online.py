@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from elmwood._core.base import RidgeClassifier, RidgeRegressor, training
 from elmwood._core.coding import ENCODINGS, ClassCoding, CodedRows
+from elmwood._core.fitting import fit_features
 from elmwood._core.problem import Fit, Problem
-from elmwood._core.solve import fit_features
 from elmwood._models.elm.batch import Batch, Settings, fade
 from elmwood._models.elm.hidden_layer import HiddenLayer, LayerEstimator, described_layer
 from elmwood._models.elm.partitioned import fits_dask, lazy_on_dask, scores_dask

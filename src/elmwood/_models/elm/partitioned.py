@@ -14,7 +14,8 @@ from elmwood._core.base import Method, training
 from elmwood._core.coding import ENCODINGS, ClassCoding
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.samples import pilot_size
-from elmwood._core.solve import overflow_error, precisions_for, require_room_for_sums
+from elmwood._core.fitting import require_memory_for_gram
+from elmwood._core.solve import in_least_precision, precisions_for, require_finite_system
 from elmwood._models.elm.batch import Batch
 from elmwood._models.elm.hidden_layer import copy_columns, described_layer
 from elmwood._models.elm.reservoir import ClassTotals, RowSample
@@ -136,19 +137,20 @@ def _fit(model: Any, X: Table, y: Table, sample_weight: Table) -> Any:
     each = replace(workers, n_jobs=workers.n_jobs or 1, verbose=False)  # Dask runs a task a core
     merge = partial(Sums.followed_by, forgetting=settings.forgetting)
     precisions = precisions_for(settings.precision, n_rows, hidden.n_neurons_)
-    require_room_for_sums(hidden.n_neurons_)
-    for precision in precisions:
+    require_memory_for_gram(hidden.n_neurons_)
+
+    def attempt(precision: str, has_finer: bool) -> Sums:
         summing = partial(_sum, hidden._layer, reader.coding, precision, each, settings.forgetting)
         lazy = cluster.reduce_partitions(partial(reader.sum, summing), merge, partitions)
         (sums,) = cluster.compute(lazy, verbose=workers.verbose)
         if sums is None:
             raise ValueError("Every class weight is zero; at least one must be positive.")
-        last = precision == precisions[-1]
-        if sums.is_finite and (last or not sums.limited_by_rounding(settings, workers)):
-            break
-    else:
-        raise overflow_error(precisions[-1])
+        require_finite_system(sums.system(settings, workers))
+        if has_finer:
+            sums.solve(settings, workers, margin=1)
+        return sums
 
+    sums = in_least_precision(precisions, attempt)
     model.hidden_layer_ = hidden
     model._resume_from(Stream(hidden._layer, settings, reader.coding, sums).tuned())
     model._solution()  # now, so that its errors are this call's

@@ -6,16 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from elmwood._core.backends.passes import features_of, sum_over_rows
+from elmwood._core.backends.passes import features_of, moments_of
 from elmwood._core.backends.workers import Workers
 from elmwood._core.coding import ClassCoding
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.samples import subsample
-from elmwood._core.linalg.factors import cholesky, factorise
 from elmwood._core.linalg.moments import Moments
 from elmwood._core.linalg.penalty import PenaltyPath, cross_validation_path
 from elmwood._core.linalg.ridge import Primal
-from elmwood._core.validation import distinct_rows
+from elmwood._core.problem import Problem
+from elmwood._core.solve import Solution, solve
 from elmwood._models.elm.batch import Batch, Settings
 from elmwood._models.elm.sketch import merge_sketches, novel_rows, sketch_of
 from elmwood._utils.types import Array
@@ -47,7 +47,7 @@ class Sums:
         """Sum rows that all have weight. The sample is uniform or, with forgetting, the latest."""
         sketch, batch = sketch_of(batch, coding, layer.n_features), batch.faded(forgetting)
         targets = batch.targets(coding)
-        moments = sum_over_rows(layer, batch.X, targets, batch.weights, precision, workers)
+        moments = moments_of(layer, batch.X, targets, batch.weights, precision, workers)
         sums = cls.counted(moments, len(batch), batch.weights, sketch)
         if coding is None:
             return sums
@@ -64,13 +64,6 @@ class Sums:
             return cls(moments, n_rows, float(n_rows), None, sketch)
         shares = weights / weights.max()
         return cls(moments, n_rows, float(shares.sum() ** 2 / (shares @ shares)), None, sketch)
-
-    @property
-    def is_finite(self) -> bool:
-        with np.errstate(over="ignore", invalid="ignore"):
-            diagonal = self.moments.scatter.diagonal()
-            features = diagonal[: self.moments.n_features]
-            return bool(np.isfinite(diagonal).all() and np.isfinite(features.sum() ** 2))
 
     def followed_by(self, later: "Sums", forgetting: float) -> "Sums":
         """Return the sums of both sets of rows, these having faded once for each later row."""
@@ -121,7 +114,7 @@ class Sums:
 
     def system(self, settings: Settings, workers: Workers) -> Primal:
         """Return the ridge problem of these rows."""
-        return Primal.of(self.moments, settings.fit_intercept, workers.device)
+        return Primal.of(self.moments, settings.fit_intercept, workers.backend)
 
     def path(self, settings: Settings, workers: Workers) -> PenaltyPath:
         """Return the estimated error of each α that the settings allow."""
@@ -134,14 +127,11 @@ class Sums:
             )
         return self._cache[settings]
 
-    def limited_by_rounding(self, settings: Settings, workers: Workers, margin: float = 1) -> bool:
-        """Tell whether rounding errors, `margin` times their present size, would limit α."""
-        if not isinstance(settings.alpha, float):
-            return self.path(settings, workers).limited_by_rounding
+    def solve(self, settings: Settings, workers: Workers, margin: float = 0) -> Solution:
+        """Factor the system at the settings' α. `margin` is as in the one solve."""
         system = self.system(settings, workers)
-        noise = margin * system.noise
-        return settings.alpha < noise and not cholesky(
-            system.matrix, settings.alpha, noise, system.device
+        return solve(
+            system, settings.penalty, lambda _: self.path(settings, workers), margin=margin
         )
 
     def calibrate(
@@ -152,13 +142,9 @@ class Sums:
         if sample is None or len(sample) < min(_FEWEST_TO_CALIBRATE, self.n_rows):
             return coding
         if key not in self._cache:
-            alpha = settings.alpha
-            alpha = alpha if isinstance(alpha, float) else self.path(settings, workers).best
-            system = self.system(settings, workers)
-            targets, rng = sample.targets(coding), np.random.default_rng(0)
-            distinct = distinct_rows(sample.X, targets, sample.weights, len(sample), rng, workers)
+            problem = Problem(sample.X, sample.targets(coding), sample.weights, workers=workers)
+            distinct = problem.validation_rows(len(sample), np.random.default_rng(0))
             values = features_of(layer, sample.X[distinct.indices], "float64", workers)
-            factor = factorise(system.matrix, alpha, system.noise, system.device)
-            (outputs,) = system.held_out(factor, distinct.probe(values, targets))
+            outputs = self.solve(settings, workers).held_out(distinct.scored(values, problem.Y))
             self._cache[key] = coding.calibrated(distinct.held_out(outputs), sample.y)
         return self._cache[key]

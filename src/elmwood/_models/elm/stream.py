@@ -11,11 +11,12 @@ from elmwood._core.backends.passes import features_of
 from elmwood._core.backends.workers import Workers
 from elmwood._core.coding import ClassCoding
 from elmwood._core.features.layer import Layer
+from elmwood._core.fitting import require_memory_for_gram
 from elmwood._core.linalg.factors import Cholesky
 from elmwood._core.linalg.penalty import PenaltyPath
 from elmwood._core.linalg.recursion import Recursion
 from elmwood._core.problem import Fit, Model
-from elmwood._core.solve import overflow_error, precisions_for, require_room_for_sums, sound_factor
+from elmwood._core.solve import in_least_precision, precisions_for, require_finite_system, solve
 from elmwood._models.elm.batch import Batch, Settings, appended
 from elmwood._models.elm.sketch import sketch_of
 from elmwood._models.elm.statistics import Sums
@@ -128,29 +129,27 @@ class Stream:
 
     def _with_sums_of(self, batch: Batch, workers: Workers) -> "Stream":
         size, settings, forgetting = self.layer.n_features, self.settings, self.settings.forgetting
-        require_room_for_sums(size)
+        require_memory_for_gram(size)
         precisions = precisions_for(settings.precision, len(batch), size)
         precisions = precisions[-1:] if self.needs_float64 else precisions
-        checked = self.checked_rows
-        for precision in precisions:
+
+        def attempt(precision: str, has_finer: bool) -> Stream:
             sums = Sums.of(self.layer, batch, self.coding, precision, workers, forgetting)
             sums = self.sums.followed_by(sums, forgetting) if self.sums else sums
-            if not sums.is_finite:
-                continue
+            require_finite_system(sums.system(settings, workers))
             # There is no second pass, so float32 is left while the rows can still double safely.
-            if precision != precisions[-1] and sums.n_rows >= 2 * checked:
-                checked = sums.n_rows
-                if sums.limited_by_rounding(settings, workers, margin=4):
-                    continue
+            if checking := has_finer and sums.n_rows >= 2 * self.checked_rows:
+                sums.solve(settings, workers, margin=4)
             return replace(
                 self,
                 sums=sums,
                 waiting=(),
-                checked_rows=checked,
+                checked_rows=sums.n_rows if checking else self.checked_rows,
                 needs_float64=self.needs_float64 or precision != precisions[0],
                 warned=self.warned or _warn_if_outside(self.layer, batch),
             )
-        raise overflow_error(precisions[-1])
+
+        return in_least_precision(precisions, attempt)
 
     def _solve(self, workers: Workers) -> Fit:
         if self.sums is None:
@@ -181,7 +180,7 @@ class Stream:
                 and system.precision == "float32"
             ):
                 alpha = max(alpha, system.noise)  # the floor has risen since α was chosen
-            self._cache["recursion"] = Recursion.of(system, sound_factor(system, alpha))
+            self._cache["recursion"] = Recursion.of(system, solve(system, alpha).factor)
         recursion = self._cache["recursion"]
         if recursion.n_added < n_waiting:
             if not isinstance(recursion.factor, Cholesky):

@@ -9,8 +9,8 @@ from elmwood._core.backends.workers import Workers
 from elmwood._core.coding import ClassCoding
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.neurons import LayerRecipe
+from elmwood._core.fitting import fit_features
 from elmwood._core.problem import Fit
-from elmwood._core.solve import fit_features
 from elmwood._models.elm.batch import Batch, Settings, appended
 from elmwood._models.elm.stream import GROWTH, MOST_WAITING, Stream
 

@@ -8,9 +8,9 @@ import numpy as np
 from elmwood._core.coding import CodedRows
 from elmwood._core.features.neurons import LayerRecipe
 from elmwood._core.features.samples import draw_by_weight, subsample
+from elmwood._core.fitting import fit_features
 from elmwood._core.linalg.ridge import Readout
 from elmwood._core.problem import Fit, Problem
-from elmwood._core.solve import fit_features
 from elmwood._models.embedding.responses import contrasts, signs_of
 from elmwood._utils.matrices import squared_norms
 from elmwood._utils.types import Array

@@ -11,10 +11,11 @@ from scipy.special import softmax
 from elmwood._core.backends.passes import features_of
 from elmwood._core.backends.workers import Workers
 from elmwood._core.features.maps import FeatureMap
+from elmwood._core.fitting import fit_features, solve_kernel
 from elmwood._core.linalg.ridge import Readout
-from elmwood._core.problem import Fit, HeldOut, Model, Problem
-from elmwood._core.solve import fit_features, precisions_for, solve_dual
-from elmwood._core.validation import distinct_rows
+from elmwood._core.problem import Fit, Model, Problem
+from elmwood._core.solve import precisions_for
+from elmwood._core.validation import HeldOut
 from elmwood._models.embedding.landmarks import RowGraph
 from elmwood._models.embedding.responses import graph_responses, signs_of
 from elmwood._utils.matrices import row_products
@@ -174,13 +175,13 @@ def _shares_of(
 ) -> dict[float, float]:
     """Return the strengths worth fitting, each with its share."""
     X, workers = problem.X, problem.workers
-    few = distinct_rows(X, problem.Y, problem.weights, _SELECTION_ROWS, rng, workers)
+    few = problem.validation_rows(_SELECTION_ROWS, rng)
     hidden = features_of(layer, X[few.indices], "float64", workers)
     hidden -= hidden.mean(axis=0)
 
     def loss_at(strength: float) -> float:
         projected = hidden @ family(strength)
-        *_, held_out = solve_dual(projected @ projected.T, problem, few, rng)
+        _, held_out = solve_kernel(projected @ projected.T, problem, few, rng)
         assert held_out is not None
         return loss_of(held_out)
 

@@ -12,8 +12,8 @@ from elmwood._core.features.layer import Layer
 from elmwood._core.features.maps import LinearMap
 from elmwood._core.features.samples import draw_pilot
 from elmwood._core.features.scaler import Scaler
+from elmwood._core.fitting import fit_features, require_memory_to_fit
 from elmwood._core.problem import Fit, Problem
-from elmwood._core.solve import fit_features, require_room
 from elmwood._models.elm.hidden_layer import LayerEstimator, described_layer
 from elmwood._models.embedding.base import Embedding
 from elmwood._models.embedding.graph import AFFINITIES, link_codes
@@ -144,7 +144,7 @@ class SpectralRegression(Embedding, LayerEstimator):
                     raise ValueError(
                         "A precomputed kernel gives no distances: pass affinity=graph."
                     )
-                kernel.require_room(min(n_rows, MAX_GRAPH_ROWS))
+                kernel.require_memory(min(n_rows, MAX_GRAPH_ROWS))
             labelled = None if labels is None else labels.codes >= 0
             rng = make_rng(self.random_state)
             graph = graph_of(
@@ -185,7 +185,7 @@ class SpectralRegression(Embedding, LayerEstimator):
         supervised = isinstance(problem.Y, CodedRows)
         if self.hidden_layer is not None or not supervised or n_rows < max(4000, 2 * size):
             return super()._draw_layer(problem)
-        require_room(problem, size)
+        require_memory_to_fit(problem, size)
         rows = hard_rows(problem, size, self.scaling, make_rng(self.random_state))
         self.hidden_layer_ = described_layer(self).set_params(n_neurons=size)
         return self.hidden_layer_._draw(problem.X[rows], None)._layer

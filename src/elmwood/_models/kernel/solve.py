@@ -13,9 +13,9 @@ from elmwood._core.features.kernels import DISTANCE_KERNELS, Kernel, KernelMap, 
 from elmwood._core.features.maps import FeatureMap
 from elmwood._core.features.samples import draw_pilot
 from elmwood._core.features.scaler import SCALINGS, Scaler
+from elmwood._core.fitting import kernel_path, solve_kernel
 from elmwood._core.problem import Fit, Model, Problem
-from elmwood._core.solve import dual_path, solve_dual
-from elmwood._core.validation import DistinctRows, distinct_rows
+from elmwood._core.validation import DistinctRows
 from elmwood._utils.memory import require_memory
 from elmwood._utils.options import check_choice, check_number, is_auto
 from elmwood._utils.types import Array, Matrix
@@ -45,13 +45,14 @@ class KernelRecipe:
     def fit(self, problem: Problem) -> Fit:
         """Solve (K + αI) c = Y on every distinct row."""
         X, rng = problem.X, np.random.default_rng(0)  # an exact method should give one answer
-        distinct = distinct_rows(X, problem.Y, problem.weights, X.shape[0], rng, problem.workers)
-        self.require_room(len(distinct))
+        distinct = problem.validation_rows(X.shape[0], rng)
+        self.require_memory(len(distinct))
         features = self.maps(problem, distinct, rng)(np.arange(len(distinct)))
         rows: Matrix = X if len(distinct) == X.shape[0] else X[distinct.indices]
         matrix = features_of(features, rows, "float64", problem.workers)
-        readout, alpha, path, held_out = solve_dual(matrix, problem, distinct, rng)
-        return Fit(Model(features, readout, "float64"), alpha, path, held_out)
+        solution, held_out = solve_kernel(matrix, problem, distinct, rng)
+        model = Model(features, solution.readout, "float64")
+        return Fit(model, solution.alpha, solution.path, held_out)
 
     def maps(
         self, problem: Problem, distinct: DistinctRows, rng: np.random.Generator
@@ -69,7 +70,7 @@ class KernelRecipe:
             )
         return lambda places: PrecomputedMap(indices[places])
 
-    def require_room(self, n_rows: int) -> None:
+    def require_memory(self, n_rows: int) -> None:
         """Refuse a kernel matrix that cannot be held."""
         require_memory(
             17.0 * n_rows**2,  # the matrix and its factor
@@ -104,7 +105,7 @@ class KernelRecipe:
             rows = scaler(problem.X[sample.indices])
             matrix = kernel_at(step).fill(rows, rows, np.empty((len(sample), len(sample))))
             # The slight charge for each step keeps γ natural where the error is flat.
-            return dual_path(matrix, problem, sample).errors.min() * (1 + 0.002 * abs(step))
+            return kernel_path(matrix, problem, sample).errors.min() * (1 + 0.002 * abs(step))
 
         step = min(_WIDTH_STEPS[::2], key=lambda step: error_at(step, few))
         while True:

@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from elmwood._core.base import Estimator, ScoringClassifier, training
 from elmwood._core.coding import ClassCoding
 from elmwood._core.docs import with_shared_docs
-from elmwood._core.problem import HeldOut
+from elmwood._core.validation import HeldOut
 from elmwood._models.elm.estimators import ELMClassifier, ELMRegressor
 from elmwood._models.markov.energies import class_scores
 from elmwood._models.markov.sampler import MarkovSampler

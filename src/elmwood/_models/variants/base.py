@@ -2,8 +2,8 @@
 
 from elmwood._core.base import RidgeEstimator
 from elmwood._core.features.layer import Layer
+from elmwood._core.fitting import require_memory_for_gram
 from elmwood._core.problem import Problem
-from elmwood._core.solve import require_room_for_sums
 from elmwood._models.elm.hidden_layer import HiddenLayer, copy_columns, layer_for, stated_neurons
 
 
@@ -29,5 +29,5 @@ class LayerVariant(RidgeEstimator):
 
     def _draw_layer(self, problem: Problem) -> Layer:
         """Draw the layer that the parameters describe, if the sums over its neurons can be held."""
-        require_room_for_sums(stated_neurons(self))
+        require_memory_for_gram(stated_neurons(self))
         return layer_for(self, problem.X, problem.weights)._layer

@@ -7,8 +7,8 @@ import numpy as np
 
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.samples import draw_pilot
+from elmwood._core.fitting import fit_features, require_memory_to_fit
 from elmwood._core.problem import Fit, Problem
-from elmwood._core.solve import fit_features, require_room
 from elmwood._utils.types import Array
 
 _FEWEST = 100  # neurons to start from; below it, one draw's luck hides the trend
@@ -37,7 +37,7 @@ def grow(
     sizes = doubling_sizes(_largest_size(problem, max_neurons))
     errors: list[float] = []
     for size in sizes:
-        require_room(problem, size)
+        require_memory_to_fit(problem, size)
         # The same seed measures each size on the same rows, so that their luck cancels.
         fit = fit_features(draw(size), problem, np.random.default_rng(seed))
         assert fit.path is not None

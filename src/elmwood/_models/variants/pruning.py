@@ -6,13 +6,12 @@ from itertools import compress, islice
 
 import numpy as np
 
-from elmwood._core.backends.passes import sum_over_rows
+from elmwood._core.backends.passes import moments_of
 from elmwood._core.features.layer import Layer
+from elmwood._core.fitting import TUNING_ROWS, fit_features
 from elmwood._core.linalg.moments import add_outer
 from elmwood._core.linalg.ridge import Primal
 from elmwood._core.problem import Fit, Problem
-from elmwood._core.solve import PROBE_ROWS, fit_features
-from elmwood._core.validation import distinct_rows
 from elmwood._utils.progress import track
 from elmwood._utils.types import Array
 
@@ -34,7 +33,7 @@ def prune(
     Return the fit, and the positions of its neurons in `layer`.
     """
     whole = fit_features(layer, replace(problem, wants_held_out=False), rng)
-    moments = whole.moments or sum_over_rows(
+    moments = whole.moments or moments_of(
         layer, problem.X, problem.Y, problem.weights, "float64", problem.workers
     )
     system = Primal.of(moments, problem.fit_intercept)
@@ -94,6 +93,6 @@ def select_neurons(layer: Layer, neurons: Array) -> Layer:
 def _count_observations(problem: Problem, rng: np.random.Generator) -> float:
     """Estimate how many rows there are, counting copies as one."""
     X, weights = problem.X, problem.weights
-    distinct = distinct_rows(X, problem.Y, weights, PROBE_ROWS, rng, problem.workers)
+    distinct = problem.validation_rows(TUNING_ROWS, rng)
     n_live = X.shape[0] if weights is None else np.count_nonzero(weights)
-    return float((distinct.weights / distinct.leaving).sum() * max(1, n_live / PROBE_ROWS))
+    return float((distinct.weights / distinct.removed).sum() * max(1, n_live / TUNING_ROWS))

@@ -5,19 +5,18 @@ without an intercept, on rows centred within their query and weighted by its siz
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from elmwood._core.backends.passes import features_of, sum_over_rows
+from elmwood._core.backends.passes import features_of, moments_of
 from elmwood._core.backends.workers import Workers, split_rows
 from elmwood._core.features.maps import FeatureMap
-from elmwood._core.linalg.factors import factorise
-from elmwood._core.linalg.penalty import leave_one_out_path
-from elmwood._core.linalg.ridge import Primal, Probe
+from elmwood._core.fitting import TUNING_ROWS
+from elmwood._core.linalg.penalty import PenaltyPath, leave_one_out_path
+from elmwood._core.linalg.ridge import LeaveOneOutRows, Primal
 from elmwood._core.problem import Fit, Model, Problem
-from elmwood._core.solve import PROBE_ROWS, overflow_error, overflowed
-from elmwood._core.validation import distinct_rows
+from elmwood._core.solve import solve
 from elmwood._utils.types import Array, Matrix
 
 _QUERIES_AT_ONCE = 2048  # whose mean features are held together
@@ -53,44 +52,40 @@ def fit_ranking(
     y = problem.Y[:][:, 0].astype(float)
     y -= y[np.unique(queries, return_index=True)[1]][queries]  # equal scores become exactly zero
     centred = (y - (np.bincount(queries, y) / sizes)[queries])[:, None]
-    probed, copies = np.empty(0, np.intp), np.empty(0)
+    scored_rows, copies = np.empty(0, np.intp), np.empty(0)
     if not isinstance(problem.penalty, float):
-        probed, copies = _probe_rows(problem, queries, sizes[queries], rng)
+        scored_rows, copies = _rows_to_score(problem, queries, sizes[queries], rng)
 
-    moments, values = None, np.empty((len(probed), features.n_features))
+    moments, values = None, np.empty((len(scored_rows), features.n_features))
     for rows, within in _batches(features, problem.X, queries, workers):
         weights = sizes[queries[rows]]
-        part = sum_over_rows(within, rows[:, None], centred[rows], weights, "float64", workers)
+        part = moments_of(within, rows[:, None], centred[rows], weights, "float64", workers)
         moments = part if moments is None else moments.merge(part)
-        if (here := np.isin(probed, rows)).any():
-            values[here] = features_of(within, probed[here, None], "float64", workers)
+        if (here := np.isin(scored_rows, rows)).any():
+            values[here] = features_of(within, scored_rows[here, None], "float64", workers)
     assert moments is not None
     system = Primal.of(moments, fit_intercept=False)
-    if overflowed(system, moments):
-        raise overflow_error("float64")
 
-    alpha, path = problem.penalty, None
-    if not isinstance(alpha, float):
+    def validate(candidates: Array | None) -> PenaltyPath:
         # A row that leaves moves its query's mean too: it lies this much further from the rest.
-        size = sizes[queries[probed]]
-        stretch = size / np.maximum(size - copies, 1)
-        values *= stretch[:, None]
-        weights = size * copies
-        probe = Probe(values, centred[probed] * stretch[:, None], weights, weights / stretch)
-        path = leave_one_out_path(system, probe, alpha)
-        alpha = path.best
-    readout = system.solve(factorise(system.matrix, alpha, system.noise))
-    return Fit(Model(features, readout, "float64"), alpha, path)
+        size = sizes[queries[scored_rows]]
+        stretch, weights = size / np.maximum(size - copies, 1), size * copies
+        inputs, targets = values * stretch[:, None], centred[scored_rows] * stretch[:, None]
+        scored = LeaveOneOutRows(inputs, targets, weights, weights / stretch)
+        return leave_one_out_path(system, scored, candidates)
+
+    solution = solve(system, problem.penalty, validate)
+    return Fit(Model(features, solution.readout, "float64"), solution.alpha, solution.path)
 
 
-def _probe_rows(
+def _rows_to_score(
     problem: Problem, queries: Array, sizes: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Return distinct rows that are in a pair, and how many copies leave their query with each."""
     paired = (sizes > 1) * 1.0 if sizes.max() > 1 else None
     labels = np.column_stack([problem.Y[:], queries])
-    distinct = distinct_rows(problem.X, labels, paired, PROBE_ROWS, rng, problem.workers)
-    return distinct.indices, np.ceil(distinct.leaving)
+    distinct = replace(problem, Y=labels, weights=paired).validation_rows(TUNING_ROWS, rng)
+    return distinct.indices, np.ceil(distinct.removed)
 
 
 def _batches(

@@ -8,8 +8,8 @@ from scipy.special import ndtri
 from sklearn.exceptions import ConvergenceWarning
 
 from elmwood._core.features.maps import FeatureMap
+from elmwood._core.fitting import fit_features
 from elmwood._core.problem import Fit, Problem
-from elmwood._core.solve import fit_features
 from elmwood._utils.types import Array
 
 # Residuals are often heavy-tailed without being wrong, and their median would understate them.

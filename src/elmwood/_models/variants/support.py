@@ -8,10 +8,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from elmwood._core.backends.passes import features_of
 from elmwood._core.backends.workers import Workers
+from elmwood._core.fitting import CALIBRATION_ROWS, kernel_path
 from elmwood._core.linalg.ridge import Readout
 from elmwood._core.problem import Fit, Model, Problem
-from elmwood._core.solve import CALIBRATION_ROWS, dual_path
-from elmwood._core.validation import distinct_rows
 from elmwood._models.kernel.solve import KernelRecipe
 from elmwood._models.variants.hinge import Hinge, KernelRows, solve_hinge, solver_bytes
 from elmwood._utils.types import Array, Matrix
@@ -36,7 +35,7 @@ def fit_sparse(recipe: KernelRecipe, problem: Problem, max_iter: int, tol: float
     if problem.penalty is not None and np.min(problem.penalty) == 0:
         raise ValueError("alpha must be above 0 under the hinge loss. Try 0.01, or less.")
     rng = np.random.default_rng(0)
-    distinct = distinct_rows(X, problem.Y, problem.weights, X.shape[0], rng, workers)
+    distinct = problem.validation_rows(X.shape[0], rng)
     if problem.penalty is None:
         problem = replace(problem, penalty=_CANDIDATES * distinct.weights.mean())
     centred_on = recipe.maps(problem, distinct, rng)
@@ -46,7 +45,7 @@ def fit_sparse(recipe: KernelRecipe, problem: Problem, max_iter: int, tol: float
         # The squared loss gives exact leave-one-out errors, and its α is on the same scale.
         kept, few = distinct.sample(_PENALTY_ROWS, rng)
         matrix = features_of(centred_on(kept), rows[kept], "float64", workers)
-        path = dual_path(matrix, problem, few)
+        path = kernel_path(matrix, problem, few)
         alpha = path.best
 
     n_outputs = problem.Y.shape[1]

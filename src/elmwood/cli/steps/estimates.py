@@ -9,8 +9,7 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from elmwood._core.backends.workers import split_rows
-from elmwood._core.features.hashing import hash_rows
-from elmwood._core.validation import find_known
+from elmwood._core.features.hashing import find_known, hash_rows
 from elmwood._tabular.options import Note
 from elmwood._utils.progress import track
 from elmwood._utils.types import Array

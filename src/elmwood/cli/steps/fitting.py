@@ -37,11 +37,11 @@ def fit_table(
     width = sum(_TEXT_CELLS if column.kind == "text" else 1 for column in reading.columns)
     chunked = recipe.name == "elm" and table.n_rows * width > IN_MEMORY_CELLS
     if not chunked:
-        _require_room(recipe, table.n_rows, len(reading.columns))
+        _require_memory(recipe, table.n_rows, len(reading.columns))
     most = int(np.clip(SAMPLE_CELLS // width, 2_000, 100_000)) if chunked else None
     semi = recipe.name == "semi"
     data = load(table, reading, roles, notes, unlabelled=semi, most=most, seed=recipe.seed)
-    _require_room(recipe, *data.examples.X.shape)
+    _require_memory(recipe, *data.examples.X.shape)
     if recipe.forgets:
         _require_oldest_first(data)
     if recipe.implied_task:
@@ -104,7 +104,7 @@ def _require_oldest_first(data: Dataset) -> None:
         )
 
 
-def _require_room(recipe: Recipe, n_rows: int, width: int) -> None:
+def _require_memory(recipe: Recipe, n_rows: int, width: int) -> None:
     # The table, its features and a trial's share of them; then AutoELM's copies and kernels.
     needed = 3 * 8.0 * n_rows * width
     if recipe.name == "auto":

@@ -1,0 +1,164 @@
+"""The backend for a PyTorch device. This module is imported only when one is named."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from elmwood._core.backends.backend import Backend, GramSum
+from elmwood._core.features.distances import lift_rows
+from elmwood._core.features.kernels import DISTANCE_KERNELS, KernelMap
+from elmwood._core.features.layer import Layer
+from elmwood._core.features.maps import FeatureMap
+from elmwood._utils.matrices import append_columns
+from elmwood._utils.types import Array, Matrix
+
+_ACTIVATIONS: dict[Any, Callable[[Tensor], Tensor]] = {
+    "sigmoid": Tensor.sigmoid_,
+    "tanh": Tensor.tanh_,
+    "relu": Tensor.relu_,
+    "square": Tensor.square_,
+    "fourier": Tensor.cos_,
+    "step": lambda block: block.gt_(0),
+    "gaussian": lambda block: block.clip_(-80, 0).exp_(),
+    "multiquadric": lambda block: block.relu_().sqrt_(),
+}
+
+
+@dataclass(frozen=True)
+class TorchBackend(Backend):
+    """Rows are scaled on the host and sent over; their features stay on the device."""
+
+    device: torch.device
+    has_float64: bool  # Apple's devices have not, and leave such work to the host
+
+    threaded = False
+    block_values = 2**25  # a device pays for each call, not for its cache
+
+    def features(self, features: FeatureMap, precision: str) -> Callable[[Matrix, Array], object]:
+        if not (dtype := self._type_for(precision)):
+            return super().features(features, precision)
+        compute = self.prepared(features, dtype)
+        return lambda rows, out: np.copyto(out, _fetch(compute(rows)))
+
+    def outputs(self, features: FeatureMap, coef: Array) -> Callable[[Matrix], Array]:
+        if not (dtype := self._type_for(coef.dtype)):
+            return super().outputs(features, coef)
+        compute, weights = self.prepared(features, dtype), self.send(coef, dtype)
+        return lambda rows: _fetch(_product(compute(rows), weights))
+
+    def gram(self, features: FeatureMap, shift: Array, n_targets: int) -> GramSum:
+        if not (dtype := self._type_for(shift.dtype)):
+            return super().gram(features, shift, n_targets)
+        return _TorchGramSum(self, dtype, features, shift, n_targets)
+
+    def inner_products(self, rows: Array) -> Array:
+        if not self.has_float64:
+            return super().inner_products(rows)
+        return _fetch((sent := self.send(rows)) @ sent.T)
+
+    def cholesky(self, matrix: Array) -> Array | None:
+        if not self.has_float64:
+            return super().cholesky(matrix)
+        lower, failed = torch.linalg.cholesky_ex(self.send(matrix))
+        return None if failed else np.asfortranarray(_fetch(lower), matrix.dtype)
+
+    def eigh(self, matrix: Array) -> tuple[Array, Array]:
+        if not self.has_float64:
+            return super().eigh(matrix)
+        values, vectors = torch.linalg.eigh(self.send(matrix))
+        return _fetch(values), _fetch(vectors)
+
+    def send(self, values: Array, dtype: str = "float64") -> Tensor:
+        """Return values on the device. PyTorch takes no read-only array."""
+        return torch.from_numpy(np.require(values, dtype, "W")).to(self.device)
+
+    def prepared(self, features: Any, dtype: str) -> Callable[[Matrix], Tensor]:
+        """Send a map's weights over, and return the function from rows to their features."""
+        if isinstance(features, Layer | KernelMap) and features.scaler.offset is not None:
+            if isinstance(features, Layer) and not any(map(callable, features.activations)):
+                return partial(self._neurons, features, self.send(features.weights, dtype), dtype)
+            if isinstance(features, KernelMap) and features.kernel.name in DISTANCE_KERNELS:
+                return partial(self._kernel, features, self.send(features.centres, dtype), dtype)
+        width = features.n_features  # callables, the other kernels and wide sparse rows
+        return lambda X: self.send(features.fill(X, np.empty((X.shape[0], width), dtype)), dtype)
+
+    def _neurons(self, layer: Layer, weights: Tensor, dtype: str, rows: Matrix) -> Tensor:
+        block = _product(self.send(lift_rows(layer.scaler(rows, dtype)), dtype), weights.T)
+        for name, part in zip(layer.activations, block.split(layer.counts, dim=1), strict=True):
+            _ACTIVATIONS[name](part)
+        return block
+
+    def _kernel(self, features: KernelMap, centres: Tensor, dtype: str, rows: Matrix) -> Tensor:
+        name, points = features.kernel.name, self.send(features.scaler(rows, dtype), dtype)
+        # By products, a row's distance to itself would be the root of a rounding error.
+        mode = "use_mm_for_euclid_dist" if name == "rbf" else "donot_use_mm_for_euclid_dist"
+        block = torch.cdist(points, centres, 1 if name == "laplacian" else 2, mode)
+        block = (block.square_() if name == "rbf" else block).mul_(-features.kernel.rate)
+        block.clip_(-80, 0)
+        return (1 - block).mul_(block.exp_()) if name == "matern" else block.exp_()
+
+    def _type_for(self, precision: Any) -> str | None:
+        """Return the type to compute in here, or None if the host must do it."""
+        try:
+            exact = torch.get_float32_matmul_precision() == "highest"
+        except RuntimeError:  # TF32 was switched on through the newer settings
+            exact = False
+        # TF32 keeps three digits. Its switch is global, so it is stepped around, not turned off.
+        if exact and precision == "float32":
+            return "float32"
+        return "float64" if self.has_float64 else None
+
+
+class _TorchGramSum(GramSum):
+    def __init__(self, backend: TorchBackend, dtype: str, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.block_bytes, self._send = 0, partial(backend.send, dtype=dtype)
+        self._compute, self._shift = backend.prepared(self.features, dtype), self._send(self.shift)
+        place = backend.device if backend.has_float64 else "cpu"
+        self._sum = torch.zeros((self.width, self.width), dtype=torch.float64, device=place)
+
+    def block(self, rows: Matrix, targets: Array, roots: Array | None) -> Tensor:
+        tail = self._send(append_columns(targets, 1))
+        block = torch.cat([self._compute(rows).sub_(self._shift), tail], dim=1)
+        if roots is not None:
+            factors = self._send(roots)[:, None]
+            block.masked_fill_(factors == 0, 0).mul_(factors)
+        return _product(block.T, block)
+
+    def add(self, products: Tensor, weight: float) -> None:
+        self._sum.add_(products.to(self._sum.device), alpha=weight)
+
+    def total(self) -> Array:
+        return _fetch(self._sum)
+
+
+@cache
+def open_device(name: Any) -> TorchBackend:
+    """Return the backend for a device, if that works on this machine."""
+    try:
+        device = torch.ones(1, device=name).device
+        torch.ones(1, device=device).cpu()
+    except Exception as error:  # each kind of device has its own way of being absent
+        kind = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
+        others = (
+            [f"{kind.type}:{k}" for k in range(torch.accelerator.device_count())] if kind else []
+        )
+        raise ValueError(
+            f"device={name!r} cannot be used ({str(error).splitlines()[0]}). "
+            f"The devices here are {['cpu', *others]}; device=None uses NumPy."
+        ) from None
+    return TorchBackend(device, has_float64=device.type != "mps")
+
+
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    # A caller's autocast would halve the precision of any product that has no `out`.
+    return torch.matmul(left, right, out=left.new_empty((len(left), right.shape[1])))
+
+
+def _fetch(tensor: Tensor) -> Array:
+    return tensor.cpu().numpy()

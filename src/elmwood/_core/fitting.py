@@ -1,0 +1,135 @@
+"""Fitting output weights to a fixed feature map, in the primal form or the dual."""
+
+from functools import partial
+
+import numpy as np
+
+from elmwood._core.backends.passes import features_of, moments_of
+from elmwood._core.features.maps import FeatureMap
+from elmwood._core.linalg.penalty import PenaltyPath, climbing_path, leave_one_out_path
+from elmwood._core.linalg.ridge import Dual, Primal, Readout
+from elmwood._core.problem import Fit, Model, Problem
+from elmwood._core.solve import (
+    Solution,
+    in_least_precision,
+    precisions_for,
+    require_finite_system,
+    solve,
+)
+from elmwood._core.validation import DistinctRows, HeldOut
+from elmwood._utils.memory import require_memory
+from elmwood._utils.types import Array
+
+TUNING_ROWS = 4000  # rows whose leave-one-out error chooses α in the primal form
+CALIBRATION_ROWS = 1500  # rows whose leave-one-out outputs calibrate probabilities
+EIGEN_ROWS = 2500  # the largest problem that is worth an eigendecomposition
+
+
+def fit_features(features: FeatureMap, problem: Problem, rng: np.random.Generator) -> Fit:
+    """Solve the ridge problem on these features, in whichever form is smaller."""
+    n_rows, size = problem.X.shape[0], features.n_features
+    require_memory_to_fit(problem, size)
+    choosing = not isinstance(problem.penalty, float)
+    rows = None
+    if choosing or problem.wants_held_out or n_rows <= size:
+        rows = problem.validation_rows(
+            max(TUNING_ROWS if choosing else CALIBRATION_ROWS, size), rng
+        )
+        if rows.complete and len(rows) <= size:
+            return _fit_dual(features, problem, rows, rng)
+    precisions = precisions_for(problem.precision, n_rows, size)
+    return in_least_precision(precisions, partial(_fit_primal, features, problem, rows, rng))
+
+
+def _fit_primal(
+    features: FeatureMap,
+    problem: Problem,
+    rows: DistinctRows | None,
+    rng: np.random.Generator,
+    precision: str,
+    has_finer: bool,
+) -> Fit:
+    """Solve (HᵀH + αI) β = HᵀY, without ever holding H."""
+    X, Y, workers = problem.X, problem.Y, problem.workers
+    moments = moments_of(features, X, Y, problem.weights, precision, workers)
+    system = Primal.of(moments, problem.fit_intercept, workers.backend)
+    require_finite_system(system)
+    if rows is not None:
+        values = features_of(features, X[rows.indices], precision, workers)
+
+    def validate(candidates: Array | None) -> PenaltyPath:
+        assert rows is not None
+        # Float32 leaves so few decades of α that trying them in turn can be the quicker way.
+        if candidates is None and precision == "float32" and features.n_features > EIGEN_ROWS:
+            kept, few = rows.sample(TUNING_ROWS // 2, rng)
+            return climbing_path(system, few.scored(values[kept], Y))
+        return leave_one_out_path(system, rows.scored(values, Y), candidates)
+
+    solution, held_out = solve(system, problem.penalty, validate, margin=has_finer), None
+    if rows is not None and problem.wants_held_out:
+        kept, few = rows.sample(CALIBRATION_ROWS, rng)
+        held_out = few.held_out(solution.held_out(few.scored(values[kept], Y)))
+    model = Model(features, solution.readout, precision)
+    return Fit(model, solution.alpha, solution.path, held_out, moments)
+
+
+def _fit_dual(
+    features: FeatureMap, problem: Problem, rows: DistinctRows, rng: np.random.Generator
+) -> Fit:
+    """Solve with the kernel HHᵀ, for fewer rows than features."""
+    precision = "float64" if problem.precision == "auto" else problem.precision
+    values = features_of(features, problem.X[rows.indices], precision, problem.workers)
+    values = values.astype(float, copy=False)
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean = np.average(values, axis=0, weights=rows.weights) * problem.fit_intercept
+        values -= mean
+        kernel = problem.workers.backend.inner_products(values)
+    dual, held_out = solve_kernel(kernel, problem, rows, rng)
+    coef = values.T @ dual.readout.coef
+    readout = Readout(coef, dual.readout.intercept - mean @ coef)
+    return Fit(Model(features, readout, precision), dual.alpha, dual.path, held_out)
+
+
+def solve_kernel(
+    kernel: Array, problem: Problem, rows: DistinctRows, rng: np.random.Generator
+) -> tuple[Solution, HeldOut | None]:
+    """Solve (K + αI) c = Y with the kernel matrix of the distinct rows, which is overwritten."""
+    path = None
+    if not isinstance(problem.penalty, float):
+        # A kernel's best α is a ratio of noise to signal, and so varies little with the rows.
+        kept, few = rows.sample(EIGEN_ROWS, rng)
+        path = kernel_path(kernel[np.ix_(kept, kept)], problem, few)
+    solution = solve(_dual_system(kernel, problem, rows), problem.penalty, path)
+    if not problem.wants_held_out:
+        return solution, None
+    kept, few = rows.sample(CALIBRATION_ROWS, rng)
+    return solution, few.held_out(solution.held_out(few.scored(kept, problem.Y)))
+
+
+def kernel_path(kernel: Array, problem: Problem, rows: DistinctRows) -> PenaltyPath:
+    """Return the leave-one-out error of each α allowed, overwriting the kernel matrix."""
+    candidates = None if problem.penalty is None else np.atleast_1d(problem.penalty)
+    scored = rows.scored(np.arange(len(rows)), problem.Y)
+    return leave_one_out_path(_dual_system(kernel, problem, rows), scored, candidates)
+
+
+def _dual_system(kernel: Array, problem: Problem, rows: DistinctRows) -> Dual:
+    targets, backend = problem.Y[rows.indices].astype(float), problem.workers.backend
+    with np.errstate(over="ignore", invalid="ignore"):
+        system = Dual.of(kernel, targets, rows.weights, problem.fit_intercept, backend)
+        require_finite_system(system)
+    return system
+
+
+def require_memory_to_fit(problem: Problem, n_features: int) -> None:
+    """Refuse a fit whose matrices cannot be held."""
+    n_rows = problem.X.shape[0]
+    copies = 3 if isinstance(problem.penalty, float) else 6  # an eigendecomposition needs more
+    job = f"A fit of {n_features:,} features to {n_rows:,} rows"
+    require_memory(8.0 * copies * n_features * min(n_rows, n_features), job, "Lower n_neurons.")
+
+
+def require_memory_for_gram(n_neurons: int) -> None:
+    """Refuse a layer whose Gram matrix cannot be held, merged and solved, however few the rows."""
+    job = f"The Gram matrix of {n_neurons:,} neurons"
+    require_memory(48.0 * n_neurons**2, job, "Lower n_neurons.")
