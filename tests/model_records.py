@@ -34,3 +34,9 @@ def observe(model, X, y):
         seen["resumed"] = outputs(deepcopy(inner).partial_fit(rows, y), rows)
     seen = {name: np.asarray(values).tolist() for name, values in seen.items()}
     return seen | ({} if inner is model else {"report": repr(model.report)})
+
+
+def numbers(n_rows):
+    y = np.arange(n_rows) % 3
+    X = np.random.default_rng(n_rows).normal(size=(n_rows, 3)) + 3 * np.eye(3)[y]
+    return X.round(3), y

@@ -15,7 +15,6 @@ LAYERS = [
     {"_core.backends"},
     {"_core"},
     {"_tabular"},
-    {"_io.tables"},
     {"_models.elm", "_models.kernel", "_models.table"},
     {"_models.auto", "_models.embedding", "_models.markov", "_models.variants"},
     {"_io", "plot", "spectral", "theory"},

@@ -279,9 +279,7 @@ def _holder(model: Any, attribute: str, need: str) -> Any:
             return each
         if isinstance(each, Pipeline):
             waiting.append(each[-1])
-        waiting += [
-            getattr(each, n) for n in ("model", "estimator_", "sampler_") if hasattr(each, n)
-        ]
+        waiting += [getattr(each, n) for n in ("estimator_", "sampler_") if hasattr(each, n)]
     raise ValueError(f"{need}; this {type(model).__name__} has no {attribute}.")
 
 

@@ -87,7 +87,7 @@ def test_inspect_repeats_what_fit_found(run, pricer):
 def test_a_model_saved_from_python_is_described(run, refusal, blobs):
     elmwood.save(elmwood.ELMClassifier(10).fit(*blobs), "plain.elm")
     assert "Classes: 0, 1, 2" in run("inspect plain.elm").out
-    assert "saved from Python" in refusal("predict plain.elm t.csv")
+    assert "saved from Python" in refusal("fit t.csv --update plain.elm")
 
 
 def test_the_exported_graph_takes_raw_columns(run, pricer, homes):

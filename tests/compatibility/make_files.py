@@ -18,19 +18,13 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 
 import elmwood
-from elmwood._io.model_files.migrations import FORMAT
+from elmwood._io.model_files.container import FORMAT
 from elmwood.cli import main as command
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from catalogue import name_of, public_estimators, seeded, targets_for
-from model_records import FIXTURES, observe
-
-
-def numbers(n_rows):
-    y = np.arange(n_rows) % 3
-    X = np.random.default_rng(n_rows).normal(size=(n_rows, 3)) + 3 * np.eye(3)[y]
-    return X.round(3), y
+from model_records import FIXTURES, numbers, observe
 
 
 def raw_table():

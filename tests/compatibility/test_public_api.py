@@ -39,8 +39,9 @@ def members(prefix, module):
 
 
 def attribute_lines(name, kind):
+    yield from (f"{name}.{fitted}" for fitted in re.findall(r"^ *(\w+_) : ", kind.__doc__, re.M))
     for attribute in (each for each in dir(kind) if not each.startswith("_")):
-        member = inspect.getattr_static(kind, attribute)
+        member = getattr(kind, attribute)
         if isinstance(member, property) or (
             attribute in INHERITED and not member.__module__.startswith("elmwood")
         ):
@@ -65,9 +66,6 @@ def public_lines():
         yield from signature_lines(name, value) if callable(value) else [name]
         if isinstance(value, type) and issubclass(value, BaseEstimator):
             yield from attribute_lines(name, value)
-            fitted = re.findall(r"^ *(\w+_) : ", value.__doc__, re.M)
-            yield from (f"{name}.{attribute}" for attribute in fitted)
-    yield from (f"the command's model.{field}" for field in ("model", "report"))
     yield from attribute_lines("the command's model", TableModel)
     group = typer.main.get_command(app)
     yield from (f"elmwood {flag}" for option in group.params for flag in option.opts)

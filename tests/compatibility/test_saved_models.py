@@ -5,26 +5,20 @@ import json
 import numpy as np
 import pytest
 from catalogue import name_of, public_estimators
-from model_records import FIXTURES, observe
+from model_records import FIXTURES, numbers, observe
 from numpy.testing import assert_allclose
 
 import elmwood
-from elmwood._io.model_files import files as model_files
-from elmwood._io.model_files import migrations, registry
-from elmwood._io.model_files.container import read_contents, write_contents
+from elmwood._io.model_files.container import FORMAT
 
-FILES = sorted(FIXTURES.glob("*/*.elm"))
-
-
-def contents_of(path):
-    with path.open("rb") as file:
-        return read_contents(file, migrations.FORMAT)
+# Such a stream holds rows and no weights, so it is refitted.
+REFITTED = FIXTURES / "format1" / "early_stream_between_predictions.elm"
+FILES = sorted(set(FIXTURES.glob("*/*.elm")) - {REFITTED})
 
 
-@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
-def test_a_committed_file_gives_its_recorded_outputs(path):
+def assert_as_recorded(model, path):
     record = json.loads(path.with_suffix(".json").read_text())
-    seen = observe(elmwood.load(path), **record["inputs"])
+    seen = observe(model, **record["inputs"])
     assert record["outputs"]
     for name, expected in record["outputs"].items():
         if np.asarray(expected).dtype.kind == "f":
@@ -33,34 +27,20 @@ def test_a_committed_file_gives_its_recorded_outputs(path):
             assert seen[name] == expected
 
 
-def test_every_public_estimator_and_every_part_has_a_file():
-    remedy = "Add it to storage/registry.py, and run tests/compatibility/make_files.py."
-    assert set(map(name_of, public_estimators())) <= {path.stem for path in FILES}, remedy
-    tags = {record["type"] for path in FILES for record in contents_of(path).objects}
-    assert {*registry.ESTIMATORS, *registry.PARTS} - tags == set(), remedy
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_committed_file_gives_its_recorded_outputs_and_does_so_once_saved_again(path, tmp_path):
+    model = elmwood.load(path)
+    assert_as_recorded(model, path)
+    elmwood.save(model, tmp_path / "again.elm")
+    assert_as_recorded(elmwood.load(tmp_path / "again.elm"), path)
 
 
-def test_every_earlier_format_has_a_step():
-    assert set(migrations.STEPS) == set(range(1, migrations.FORMAT))
+def test_a_format_1_stream_in_its_first_rows_keeps_them_all():
+    X, y = numbers(4300)
+    expected = elmwood.ELMRegressor(8, random_state=0).fit(X[:303], y[:303]).predict(X)
+    assert_allclose(elmwood.load(REFITTED).predict(X), expected, atol=1e-8)
 
 
-def test_steps_are_applied_in_order_from_the_files_own_format(tmp_path, monkeypatch):
-    def rename(old, new):
-        def step(contents):
-            for record in contents.objects:
-                if record["type"] == "readout":
-                    record["fields"][new] = record["fields"].pop(old)
-
-        return step
-
-    now = migrations.FORMAT
-    path = FIXTURES / f"format{now}" / "ELMRegressor.elm"
-    expected, old = elmwood.load(path).coef_, contents_of(path)
-    rename("coef", "beta")(old)
-    with (tmp_path / "old.elm").open("wb") as file:
-        write_contents(old, file)
-    steps = {now - 1: None, now: rename("beta", "weights"), now + 1: rename("weights", "coef")}
-    monkeypatch.setattr(migrations, "STEPS", steps)
-    for module in (migrations, model_files):
-        monkeypatch.setattr(module, "FORMAT", now + 2)
-    assert (elmwood.load(tmp_path / "old.elm").coef_ == expected).all()
+def test_every_public_estimator_has_a_file_of_the_present_format():
+    names = {path.stem for path in (FIXTURES / f"format{FORMAT}").glob("*.elm")}
+    assert set(map(name_of, public_estimators())) <= names, "Run make_files.py."

@@ -5,16 +5,23 @@ import json
 import pickle
 import random
 import sys
+from contextlib import suppress
+from copy import deepcopy
+from functools import partial, reduce
+from operator import getitem
 
+import numpy as np
 import pytest
-from model_records import FIXTURES
+from model_records import FIXTURES, METHODS, as_table
 
 import elmwood
 from elmwood._io.model_files import container
-from elmwood._io.model_files.migrations import FORMAT
+from elmwood._io.model_files.container import FORMAT
+from elmwood._tabular.names import TableError
 
 FOLDER = FIXTURES / f"format{FORMAT}"
 GOOD = (FOLDER / "ELMClassifier.elm").read_bytes()
+OLD = (FIXTURES / "format1" / "ELMClassifier.elm").read_bytes()
 
 
 @pytest.fixture
@@ -95,7 +102,9 @@ def test_too_much_json_is_neither_read_nor_written(load, monkeypatch, tmp_path):
 
 def test_a_tag_is_never_imported(load):
     with refused("'tabnanny:check', which this release does not know"):
-        load(rewritten(lambda document: document["objects"][0].update(type="tabnanny:check")))
+        load(rewritten(lambda document: document["objects"][0].update(type="tabnanny:check"), OLD))
+    with refused("'tabnanny:check', which this release does not know"):
+        load(rewritten(lambda document: document["model"].update(name="tabnanny:check")))
     assert "tabnanny" not in sys.modules
 
 
@@ -117,12 +126,47 @@ def doubling(document):
         (lambda d: fields_of(d, "layer").update(scaler={"object": 10**4}), "missing"),
         (lambda d: fields_of(d, "layer").update(counts=[3]), "do not fit together"),
         (lambda d: d["objects"].insert(len(d["objects"]), d["objects"][0]), "no estimator"),
-        (doubling, "more than 100,000,000 values"),
+        (doubling, "more values than it holds"),
     ],
 )
-def test_malformed_contents_behind_a_valid_checksum(change, cause, load):
+def test_malformed_format_1_behind_a_valid_checksum(change, cause, load):
     with refused(cause):
-        load(rewritten(change))
+        load(rewritten(change, OLD))
+
+
+def part(document, path):
+    return reduce(getitem, path.split("."), document["model"])
+
+
+@pytest.mark.parametrize(
+    ("path", "changes", "cause"),
+    [
+        ("attributes", {"predict": 1}, "predict, which is not data"),
+        ("attributes", {"_predictor": 1}, "not data"),
+        ("parameters", {"n_jobs": "all"}, "n_jobs must be"),
+        ("predictor", {"function": None}, "predictor: is not"),
+        (
+            "predictor",
+            {"output": {"type": "numbers", "flat": False, "intervals": None}},
+            "no classes",
+        ),
+        ("predictor.output", {"coding": "binary"}, "predictor.output: has a length of 1 where 3"),
+        ("predictor.function", {"coef": {"array": 0}}, "function.coef: must have 2 dimensions"),
+        ("predictor.function", {"precision": "half"}, "precision: must be one of float32, float64"),
+        ("predictor.function.features", {"counts": [3]}, "features: has parts that do not fit"),
+        ("predictor.function.features", {"type": "tree"}, "'tree', which this release does not"),
+        ("predictor.function.features.scaler", {"factor": {"array": 99}}, "factor: .*missing"),
+    ],
+)
+def test_a_record_that_breaks_the_schema_is_named(path, changes, cause, load):
+    with refused(cause):
+        load(rewritten(lambda document: part(document, path).update(changes)))
+
+
+def test_weights_that_are_not_finite_are_refused(load):
+    weight = load(GOOD).intercept_[0].tobytes()
+    with refused("intercept: is not finite"):
+        load(rewritten(lambda _: None, GOOD.replace(weight, np.float64("nan").tobytes())))
 
 
 def test_indices_that_compiled_code_would_trust_are_checked(load):
@@ -142,7 +186,7 @@ def test_indices_that_compiled_code_would_trust_are_checked(load):
         (cache, "Pipeline", "Pipeline.memory"),
     ]:
         with refused(cause):
-            load(rewritten(change, (FOLDER / f"{name}.elm").read_bytes()))
+            load(rewritten(change, (FIXTURES / "format1" / f"{name}.elm").read_bytes()))
 
 
 def slots_in(value):
@@ -152,25 +196,45 @@ def slots_in(value):
             yield from slots_in(value[key])
 
 
-def test_fuzzed_json_either_loads_or_is_refused_in_one_line(load):
-    rng, files = random.Random(0), [path.read_bytes() for path in sorted(FOLDER.glob("*.elm"))]
-    junk = [None, True, -1, 0, 3, 2**70, 0.5, "", "a\nb", "<U9", "layer", [], [[]], {}]
-    junk += [{tag: each} for tag in ("array", "object", "scalar", "dict", "date") for each in junk]
+JUNK = [None, True, -1, 0, 3, 2**70, 0.5, "", "a\nb", "<U9", "layer", [], [[]], {}]
+JUNK += [{tag: each} for tag in ("array", "object", "scalar", "dict", "date") for each in JUNK]
 
-    def spoil(document):
-        holder, key = rng.choice(list(slots_in(document)))
-        if rng.random() < 0.2:
-            del holder[key]
-        else:
-            holder[key] = rng.choice(junk)
 
-    messages = []
+def spoil(document, rng):
+    """Remove a value, or put junk or another of the file's own values in its place."""
+    slots = list(slots_in(document))
+    (holder, key), (other, other_key), action = rng.choice(slots), rng.choice(slots), rng.random()
+    namesakes = [each[key] for each, name in slots if name == key]
+    if action < 0.2:
+        del holder[key]
+    else:
+        values = JUNK if action < 0.6 else namesakes if action < 0.85 else [other[other_key]]
+        holder[key] = deepcopy(rng.choice(values))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_fuzzed_file_is_refused_in_one_line_or_else_predicts(load, version):
+    rng, files = random.Random(0), sorted((FIXTURES / f"format{version}").glob("*.elm"))
+    messages, n_answered = [], 0
     for _ in range(1000):
+        path = rng.choice(files)
         try:
-            load(rewritten(spoil, rng.choice(files)))
+            model = load(data := rewritten(partial(spoil, rng=rng), path.read_bytes()))
         except container.ModelFileError as error:
             messages.append(str(error))
+            continue
+        if version == 1 and data.count(b'"attributes": {}') > path.read_bytes().count(
+            b'"attributes":{}'
+        ):
+            continue  # it is now the sound file of an estimator that was never fitted
+        X = as_table(json.loads(path.with_suffix(".json").read_text())["inputs"]["X"])
+        for method in (name for name in METHODS if hasattr(model, name)):
+            with suppress(TableError):  # a sound model of other columns says so
+                assert len(getattr(model, method)(X)) == len(X)
+                n_answered += 1
     assert len(messages) > 500
+    assert n_answered > 100
     assert all(message.isprintable() for message in messages)
 
 
@@ -179,4 +243,4 @@ def test_a_decimal_too_large_to_convert_is_refused_at_once(load):
         fields_of(document, "sparse")["shape"] = {"tuple": [30, {"decimal": "1e999999999"}]}
 
     with refused("out of range"):
-        load(rewritten(inflate, (FOLDER / "linear_map.elm").read_bytes()))
+        load(rewritten(inflate, (FIXTURES / "format1" / "linear_map.elm").read_bytes()))

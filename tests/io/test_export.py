@@ -35,10 +35,10 @@ from elmwood import (
 from elmwood._core.features.activations import IN_PLACE
 from elmwood._core.features.kernels import KERNELS
 from elmwood._io.onnx.plan import why_not_exportable
-from elmwood._io.tables.reader import read_frame
 from elmwood._models.table.model import TableModel
 from elmwood._tabular.encoding import learn_encoding
-from elmwood._tabular.schema import ColumnReading, TableReading
+from elmwood._tabular.schema import ColumnType, Schema
+from elmwood._tabular.table import read_frame
 
 
 def run(graph, X):
@@ -186,10 +186,10 @@ def test_raw_columns_are_encoded_in_the_graph(table):
 
 def test_a_table_model_keeps_its_own_gap_markers_and_codes(rng):
     columns = (
-        ColumnReading("level", "number", missing=("-200",)),
-        ColumnReading("post", "text", missing=("void",), digits=4),
+        ColumnType("level", "number", missing=("-200",)),
+        ColumnType("post", "text", missing=("void",), digits=4),
     )
-    reading = TableReading(columns, ("level", "post"), None, True, ",")
+    reading = Schema(columns, ("level", "post"), None, True, ",")
     table = pl.DataFrame(
         {
             "level": rng.choice([-200, 1.5, 2.5, 4], 60),
@@ -198,7 +198,7 @@ def test_a_table_model_keeps_its_own_gap_markers_and_codes(rng):
     )
     encoding = learn_encoding(values := read_frame(table, reading))
     inner = ELMRegressor(20, random_state=0).fit(encoding.apply(values), rng.normal(size=60))
-    model = TableModel(reading, encoding, inner.set_params(alpha=1e-3))
+    model = TableModel._around(inner, encoding, {})
     assert "level_missing" in encoding.feature_names
     assert_allclose(run(to_onnx(model), table)["prediction"], model.predict(table), atol=1e-9)
 
@@ -221,8 +221,8 @@ def test_a_refusal_gives_the_reason_and_names_what_can_be_exported(model, reason
         to_onnx(model)
 
 
-def test_local_experts_are_refused(wave):
-    assert "local experts" in why_not_exportable(elmwood.AutoELMRegressor().fit(*wave))
+def test_local_kernels_are_refused(wave):
+    assert "local kernels" in why_not_exportable(elmwood.AutoELMRegressor().fit(*wave))
 
 
 def test_a_stream_is_solved_for_export(blobs):

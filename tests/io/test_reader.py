@@ -4,6 +4,7 @@ import io
 import json
 import sys
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import openpyxl
@@ -12,10 +13,11 @@ import polars as pl
 import pytest
 
 from elmwood._io.tables import records, streams, workbooks
-from elmwood._io.tables.reader import open_table, read_frame
+from elmwood._io.tables.reader import open_table
 from elmwood._tabular import options
 from elmwood._tabular.names import TableError
 from elmwood._tabular.options import ReadOptions
+from elmwood._tabular.table import read_frame
 
 CLEAN = "town,size,day\nKöln,1234.5,2024-01-31\nAyr,,2024-02-01\nEly,-0.25,2023-12-25\n"
 DAYS = [dt.datetime(2024, 1, 31), dt.datetime(2024, 2, 1), dt.datetime(2023, 12, 25)]
@@ -154,7 +156,8 @@ def test_labels_and_codes_keep_their_spelling():
 
 
 def test_a_later_table_is_matched_by_name_or_by_width():
-    reading = learn("a;y;b\n1,5;p;31/01/2024\n-9;q;25/12/2023\n", "y", missing=["-9"]).without("y")
+    reading = learn("a;y;b\n1,5;p;31/01/2024\n-9;q;25/12/2023\n", "y", missing=["-9"])
+    reading = replace(reading, columns=reading.columns[::2])  # without the target
     expected = {"a": [1.234, None], "b": [DAYS[1], DAYS[1]]}
     for later in (
         " B ,extra,A\n01/02/2024,x,1.234\n01/02/2024,x,-9.0\n",

@@ -13,7 +13,7 @@ from elmwood._utils.types import Array, Rows
 
 ENCODINGS = ("one_hot", "single")
 
-_SHARPNESS_RANGE = (1e-2, 1e3)
+_INVERSE_TEMPERATURES = (1e-2, 1e3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +22,6 @@ class CodedRows:
 
     table: Array
     codes: Array
-    coding: "ClassCoding | None" = None  # which made the table, if one did
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -47,7 +46,7 @@ class ClassCoding:
     classes: Array
     kind: str  # "binary", "one_hot", "single" or "multilabel"
     indicator_type: str = "int64"  # of multi-label predictions
-    sharpness: float = 1.0  # one over the temperature of the softmax
+    inverse_temperature: float = 1.0  # of the softmax
 
     @classmethod
     def of(cls, labels: Labels, encoding: str = "one_hot") -> Self:
@@ -111,11 +110,11 @@ class ClassCoding:
         """Return the targets of rows with these class positions, or these indicators."""
         count = len(self.classes)
         if self.kind == "one_hot":
-            return CodedRows(2 * np.eye(count) - 1, codes, self)
+            return CodedRows(2 * np.eye(count) - 1, codes)
         if self.kind == "single":
-            return CodedRows(np.arange(count, dtype=float)[:, None], codes, self)
+            return CodedRows(np.arange(count, dtype=float)[:, None], codes)
         signs = np.array([-1.0, 1.0])
-        return CodedRows(signs[:, None] if self.kind == "binary" else signs, codes, self)
+        return CodedRows(signs[:, None] if self.kind == "binary" else signs, codes)
 
     def scores(self, outputs: Array) -> Array:
         """Return what `decision_function` gives: the larger, the likelier."""
@@ -123,24 +122,27 @@ class ClassCoding:
             return -np.square(outputs - np.arange(len(self.classes)))
         return outputs[:, 0] if self.kind == "binary" else outputs
 
-    def labels(self, scores: Array) -> Array:
+    def labels(self, outputs: Array) -> Array:
         """Return the likeliest class of each row, or its indicators."""
+        scores = self.scores(outputs)
         if self.kind == "multilabel":
             return (scores > 0).astype(self.indicator_type)
         places = (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)
         return self.classes.take(places, mode="clip")  # a stream may have met only one class
 
-    def probabilities(self, scores: Array) -> Array:
+    def probabilities(self, outputs: Array) -> Array:
         """Return probabilities that rise with the scores, and so agree with `labels`."""
-        logits = self.sharpness * scores
+        logits = self.inverse_temperature * self.scores(outputs)
         if self.kind == "binary" and len(self.classes) == 1:  # a stream's first rows
-            return np.ones((len(scores), 1))
+            return np.ones((len(outputs), 1))
         if self.kind == "binary":
             return expit(np.column_stack([-logits, logits]))
         return expit(logits) if self.kind == "multilabel" else softmax(logits, axis=1)
 
-    def calibrated(self, held_out: HeldOut, codes: Array) -> "ClassCoding":
+    def calibrated(self, held_out: HeldOut | None, codes: Array) -> "ClassCoding":
         """Return this coding with the temperature of least log loss on the held-out rows."""
+        if held_out is None:
+            return self
         low, high = self.targets(codes).bounds
         # Clipped, so that a few wild outputs do not flatten every probability.
         scores, weights = self.scores(held_out.outputs.clip(low - 2, high + 2)), held_out.weights
@@ -151,17 +153,17 @@ class ClassCoding:
         doubt = 1 / (held_out.count + 2)
         truth = (1 - 2 * doubt) * truth + 2 * doubt / (2 if paired else len(self.classes))
 
-        def slope(log_sharpness: float) -> float:
-            logits = np.exp(log_sharpness) * scores
+        def slope(logarithm: float) -> float:
+            logits = np.exp(logarithm) * scores
             excess = (expit(logits) if paired else softmax(logits, axis=1)) - truth
             return weights @ (excess * scores).reshape(len(scores), -1).sum(axis=1)
 
-        low, high = np.log(_SHARPNESS_RANGE)
+        low, high = np.log(_INVERSE_TEMPERATURES)
         best = low if slope(low) >= 0 else high if slope(high) <= 0 else brentq(slope, low, high)
-        return replace(self, sharpness=float(np.exp(best)))
+        return replace(self, inverse_temperature=float(np.exp(best)))
 
     def least_log_loss(self, held_out: HeldOut, codes: Array) -> float:
         """Return the log loss of held-out rows, each of one class, at the best temperature."""
-        chances = self.calibrated(held_out, codes).probabilities(self.scores(held_out.outputs))
+        chances = self.calibrated(held_out, codes).probabilities(held_out.outputs)
         own = chances[np.arange(len(chances)), codes[held_out.indices]]
         return float(np.average(-np.log(np.maximum(own, 1e-9)), weights=held_out.weights))

@@ -8,7 +8,8 @@ from elmwood._core.backends.passes import features_of, moments_of
 from elmwood._core.features.maps import FeatureMap
 from elmwood._core.linalg.penalty import PenaltyPath, climbing_path, leave_one_out_path
 from elmwood._core.linalg.ridge import Dual, Primal, Readout
-from elmwood._core.problem import Fit, Model, Problem
+from elmwood._core.predictor import Model
+from elmwood._core.problem import Fit, Problem
 from elmwood._core.solve import (
     Solution,
     in_least_precision,

@@ -1,15 +1,14 @@
 """What a fit is asked for, and what it returns."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from elmwood._core.backends.passes import Targets, outputs_of
+from elmwood._core.backends.passes import Targets
 from elmwood._core.backends.workers import Workers
-from elmwood._core.features.maps import FeatureMap
 from elmwood._core.linalg.moments import Moments
 from elmwood._core.linalg.penalty import Penalty, PenaltyPath
-from elmwood._core.linalg.ridge import Readout
 from elmwood._core.validation import DistinctRows, HeldOut, LeaveOneOut
 from elmwood._utils.types import Array, Matrix
 
@@ -36,23 +35,10 @@ class Problem:
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
-    """A feature map and the weights that read it out."""
-
-    features: FeatureMap
-    readout: Readout
-    precision: str
-
-    def outputs(self, X: Matrix, workers: Workers) -> Array:
-        """Return one column for each target."""
-        return outputs_of(self.features, self.readout, X, self.precision, workers)
-
-
-@dataclass(frozen=True, eq=False)
 class Fit:
     """A model, and what was learnt about it on the way."""
 
-    model: Model
+    model: Any  # a Model, or anything else that has its `outputs`
     alpha: float
     path: PenaltyPath | None = None
     held_out: HeldOut | None = None

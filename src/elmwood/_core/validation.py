@@ -42,8 +42,12 @@ class DistinctRows:
     def sample(self, size: int, rng: np.random.Generator) -> tuple[Array, "DistinctRows"]:
         """Return the positions of up to `size` of these rows, and those rows."""
         kept = subsample(len(self), None, size, rng)
+        return kept, self.take(kept)
+
+    def take(self, kept: Array) -> "DistinctRows":
+        """Return the rows at these positions."""
         parts = (self.indices[kept], self.weights[kept], self.removed[kept])
-        return kept, DistinctRows(*parts, self.complete and len(kept) == len(self))
+        return DistinctRows(*parts, self.complete and len(kept) == len(self))
 
     def held_out(self, outputs: Array) -> HeldOut:
         """Return these rows with their leave-one-out outputs."""

@@ -32,7 +32,9 @@ class CategoryColumn:
     counts: Array
     n_indicators: int
     codes: Array
-    has_gaps: bool
+    has_missing: bool
+
+    kinds = ("text", "number", "date", "time")  # any value can be spelled
 
     @classmethod
     def learn(cls, name: str, keys: pl.Series) -> Self:
@@ -73,7 +75,7 @@ class CategoryColumn:
             parts.append(self.codes.take(rows, axis=0, mode="clip") * coded[:, None])
         if self.n_indicators < unseen:
             parts.append(np.log(np.append(self.counts, [1, 1])[places]))
-        if self.has_gaps:
+        if self.has_missing:
             parts.append(places > unseen)
         return np.column_stack(parts)
 
@@ -84,14 +86,14 @@ class CategoryColumn:
             names += [f"{self.name}_code{k}" for k in range(self.codes.shape[1])]
         if self.n_indicators < len(self.levels):
             names.append(f"{self.name}_frequency")
-        return names + gap_feature(self.name, self.has_gaps)
+        return names + gap_feature(self.name, self.has_missing)
 
     def describe(self) -> str:
         count = len(self.levels)
         text = "1 category" if count == 1 else f"{count:,} categories"
         if self.n_indicators < count:
             text += f", condensed to a width of {len(self.features())}"
-        return text + ("; gaps are marked" if self.has_gaps else "")
+        return text + ("; gaps are marked" if self.has_missing else "")
 
 
 def _hash_codes(levels: tuple[str, ...]) -> Array:

@@ -34,17 +34,6 @@ def likely_formats(sample: pl.Series, forms: Sequence[str] = ()) -> list[str]:
     return list(filter(fits, forms or [TIME, *_FORMATS]))
 
 
-def date_formats(text: pl.Series) -> list[str]:
-    """Return each format that reads all of the cells; more than one means that they disagree."""
-    text = text.drop_nulls().unique(maintain_order=True)
-    readings: dict[str, pl.Series] = {}
-    for form in likely_formats(text.head(20)):
-        dates = parse_dates(text, form)
-        if not dates.has_nulls() and not any(map(dates.equals, readings.values())):
-            readings[form] = dates
-    return list(readings)
-
-
 def parse_dates(text: pl.Series, form: str) -> pl.Series:
     """Return text as datetimes, or as times for `TIME`, with null where a cell is neither.
 

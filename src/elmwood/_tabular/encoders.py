@@ -17,9 +17,9 @@ _MEDIAN_ROWS = 50_000
 CYCLES = {"year": (365.2425, 365.0), "week": (7.0, 14.0), "day": (1.0, 1.0)}
 
 
-def gap_feature(name: str, has_gaps: bool) -> list[str]:
+def gap_feature(name: str, has_missing: bool) -> list[str]:
     """Return the name of the column's gap indicator, if it has one."""
-    return [f"{name}_missing"] if has_gaps else []
+    return [f"{name}_missing"] if has_missing else []
 
 
 @dataclass(frozen=True)
@@ -38,29 +38,33 @@ class DroppedColumn:
 
 @dataclass(frozen=True)
 class NumberColumn:
-    """The number itself, or `fill` in a gap; then a gap indicator if `has_gaps`."""
+    """The number itself, or `fill` in a gap; then a gap indicator if `has_missing`."""
 
     name: str
     fill: float
-    has_gaps: bool
+    has_missing: bool
+
+    kinds = ("number", "boolean")  # of the columns that it can encode
 
     @classmethod
-    def learn(cls, name: str, values: Array, has_gaps: bool) -> Self:
+    def learn(cls, name: str, values: Array, has_missing: bool) -> Self:
         known = (
-            values[~np.isnan(values)] if has_gaps else values[:: len(values) // _MEDIAN_ROWS | 1]
+            values[~np.isnan(values)] if has_missing else values[:: len(values) // _MEDIAN_ROWS | 1]
         )
-        return cls(name, 2 * float(np.median(known / np.float64(2))), has_gaps)  # cannot overflow
+        return cls(
+            name, 2 * float(np.median(known / np.float64(2))), has_missing
+        )  # cannot overflow
 
     def encode(self, values: Array) -> Array:
         gaps = np.isnan(values)
         filled = np.where(gaps, self.fill, values)
-        return np.column_stack([filled, gaps]) if self.has_gaps else filled[:, None]
+        return np.column_stack([filled, gaps]) if self.has_missing else filled[:, None]
 
     def features(self) -> list[str]:
-        return [self.name, *gap_feature(self.name, self.has_gaps)]
+        return [self.name, *gap_feature(self.name, self.has_missing)]
 
     def describe(self) -> str:
-        return "number" + (f"; gaps take the median, {self.fill:g}" if self.has_gaps else "")
+        return "number" + (f"; gaps take the median, {self.fill:g}" if self.has_missing else "")
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,7 @@ class BooleanColumn(NumberColumn):
     """1 for true and 0 for false; otherwise as a number."""
 
     def describe(self) -> str:
-        return "true or false" + ("; gaps take the commoner value" if self.has_gaps else "")
+        return "true or false" + ("; gaps take the commoner value" if self.has_missing else "")
 
 
 @dataclass(frozen=True)
@@ -81,22 +85,25 @@ class DateColumn:
 
     name: str
     fill: float
-    has_gaps: bool
+    has_missing: bool
     span: tuple[float, float] | None  # None for a time of day
     cycles: tuple[str, ...]
-    date_format: str | None  # of training dates that came as text
 
     @classmethod
-    def learn(cls, name: str, days: Array, trend: bool, date_format: str | None) -> Self:
+    def learn(cls, name: str, days: Array, trend: bool) -> Self:
         known = days[~np.isnan(days)]
         cycles = [cycle for cycle in CYCLES if _shows(cycle, known)] if trend else ["day"]
-        has_gaps = len(known) < len(days)
+        has_missing = len(known) < len(days)
         span = (float(known.min()), float(known.max())) if trend else None
-        return cls(name, float(np.median(known)), has_gaps, span, tuple(cycles), date_format)
+        return cls(name, float(np.median(known)), has_missing, span, tuple(cycles))
 
     @property
     def trend(self) -> bool:
         return self.span is not None
+
+    @property
+    def kinds(self) -> tuple[str]:
+        return ("date" if self.trend else "time",)
 
     def encode(self, days: Array) -> Array:
         gaps = np.isnan(days)
@@ -105,11 +112,11 @@ class DateColumn:
         for cycle in self.cycles:
             angle = 2 * np.pi * (days / CYCLES[cycle][0] % 1)
             parts += [np.where(gaps, 0, wave(angle)) for wave in (np.sin, np.cos)]
-        return np.column_stack([*parts, gaps] if self.has_gaps else parts)
+        return np.column_stack([*parts, gaps] if self.has_missing else parts)
 
     def features(self) -> list[str]:
         waves = [f"{self.name}_{cycle}_{wave}" for cycle in self.cycles for wave in ("sin", "cos")]
-        return [self.name] * self.trend + waves + gap_feature(self.name, self.has_gaps)
+        return [self.name] * self.trend + waves + gap_feature(self.name, self.has_missing)
 
     def describe(self) -> str:
         if not self.trend:

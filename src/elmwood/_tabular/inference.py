@@ -10,30 +10,32 @@ from typing import Any
 
 import polars as pl
 
-from elmwood._tabular.dates import TIME, likely_formats
+from elmwood._tabular.dates import ISO, TIME, likely_formats
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.numbers import looks_like_codes
 from elmwood._tabular.options import Note, ReadOptions
-from elmwood._tabular.schema import ColumnReading, kind_of
+from elmwood._tabular.schema import ColumnType, kind_of
 from elmwood._tabular.source import Piece
 
 _FEW_VALUES = 10  # so few numbers among words are categories, as in 1, 2, "3 or more"
 _UNIT = r"^[-+]?[\d.,]*\d ?([\pL°][\pL°/²³]{0,9})$"
 
+_OWN_FORMATS = {"date": ISO, "time": TIME}  # of columns that come typed
+
 Cell = tuple[str, str]  # its text and its place
 
 
 @dataclass
-class ColumnSurvey:
+class TypeInference:
     """The evidence on one column. `known` is its reading in training, if this is a later table."""
 
     name: str
     options: ReadOptions
-    separator: str
-    known: ColumnReading | None = None
+    separator: str | None  # None for a frame, whose user has no flags to settle things with
+    known: ColumnType | None = None
     separator_changed: bool = False  # since training, whose decimal mark is then no guide
-    misfits: dict[ColumnReading, int] = field(default_factory=dict)
-    first_misfit: dict[ColumnReading, Cell] = field(default_factory=dict)
+    misfits: dict[ColumnType, int] = field(default_factory=dict)
+    first_misfit: dict[ColumnType, Cell] = field(default_factory=dict)
     disagreement: Cell | None = None
     n_cells: int = 0
     distinct: set[object] = field(default_factory=set)
@@ -44,7 +46,7 @@ class ColumnSurvey:
     def plain(self) -> bool:
         """Whether the cells so far are numbers that a CSV parser may be left to read."""
         point = self._reading("number")
-        sure = len(self.misfits) == 1 or self.separator in (",", "")
+        sure = len(self.misfits) == 1 or self.separator in (",", "", None)
         return self.misfits.get(point) == 0 and sure and not self.codes
 
     @property
@@ -69,11 +71,11 @@ class ColumnSurvey:
         self._compare(text, piece)
         self.n_cells += text.count()
 
-    def proven(self) -> ColumnReading | None:
+    def proven(self) -> ColumnType | None:
         """Return the one reading that fits every cell, if there is just one."""
         return next(iter(self.misfits)) if list(self.misfits.values()) == [0] else None
 
-    def decide(self, proven: set[ColumnReading], notes: list[Note]) -> ColumnReading:
+    def decide(self, proven: set[ColumnType], notes: list[Note]) -> ColumnType:
         """Choose a reading. The table's `proven` readings settle an ambiguous column."""
         if not self.misfits:
             return self.known or self._reading("text")
@@ -86,7 +88,7 @@ class ColumnSurvey:
         if not (share := self.misfits[reading] / self.n_cells):
             return reading
         value, place = self.first_misfit[reading]
-        if share <= 0.1 and len(self.distinct) > _FEW_VALUES:
+        if self.separator is not None and share <= 0.1 and len(self.distinct) > _FEW_VALUES:
             advice = f" If it holds categories, use --categorical {self.name!r}."
             raise TableError(reading.complaint(value, place) + advice)
         if share < 0.9:
@@ -97,9 +99,9 @@ class ColumnSurvey:
             notes.append(Note(text, warning=True))
         return self._reading("text")
 
-    def _reading(self, kind: str, **details: Any) -> ColumnReading:
+    def _reading(self, kind: str, **details: Any) -> ColumnType:
         missing = (self.known or self.options).missing
-        return ColumnReading(self.name, kind, missing=missing, **details)
+        return ColumnType(self.name, kind, missing=missing, **details)
 
     def _start_plain(self, cells: pl.Series) -> bool:
         """Take a short cut for text that is plainly numbers, which matters in wide tables."""
@@ -124,14 +126,13 @@ class ColumnSurvey:
         if not cells.count():
             return
         if not self.n_cells and (self.known is None or self.known.kind == kind):
-            form = {"date": "%Y-%m-%d", "time": TIME}.get(kind)
-            self.misfits = {self._reading(kind, date_format=form): 0}
+            self.misfits = {self._reading(kind, date_format=_OWN_FORMATS.get(kind)): 0}
         if len(self.misfits) > 1 and kind == "number" and (cells % 1 != 0).any():
             self.misfits = {r: n for r, n in self.misfits.items() if r.decimal == "."}
         self.n_cells += cells.count()
         self._remember(cells)
 
-    def _candidates(self, text: pl.Series) -> list[ColumnReading]:
+    def _candidates(self, text: pl.Series) -> list[ColumnType]:
         sample = text.gather_every(len(text) // 100 + 1)
         marks = self.options.decimal or ".,"
         unit = self.known.unit if self.known else _common_unit(sample)
@@ -153,7 +154,7 @@ class ColumnSurvey:
         return dates
 
     def _compare(self, text: pl.Series, piece: Piece) -> None:
-        values: dict[ColumnReading, pl.Series] = {}
+        values: dict[ColumnType, pl.Series] = {}
         for reading in self.misfits:
             values[reading] = parsed = reading.parse(text)
             if failures := parsed.null_count() - text.null_count():
@@ -175,9 +176,10 @@ class ColumnSurvey:
 
     def _remember(self, values: pl.Series) -> None:
         if len(self.distinct) <= _FEW_VALUES:
-            self.distinct.update(values.to_physical().drop_nulls().unique().head(_FEW_VALUES + 1))
+            known = values.to_physical().drop_nulls()
+            self.distinct.update(known.unique().head(_FEW_VALUES + 1))
 
-    def _choose(self, proven: set[ColumnReading]) -> ColumnReading:
+    def _choose(self, proven: set[ColumnType]) -> ColumnType:
         rivals = list(self.misfits)
         known = [r for r in rivals if self.known and _style(r) == _style(self.known)]
         styles = {_style(reading) for reading in proven if reading.kind == rivals[0].kind}
@@ -188,12 +190,18 @@ class ColumnSurvey:
         is_number = rivals[0].kind == "number"
         if len(as_elsewhere) == 1 and (self.separator or not is_number):
             return as_elsewhere[0]
-        if is_number and self.separator in (",", "") and "," not in value and styles != {","}:
+        if is_number and self.separator in (",", "", None) and "," not in value and styles != {","}:
             return rivals[0]  # a point, in a format that has little use for decimal commas
         if known and not (is_number and self.separator_changed):
             return known[0]
         if self.misfits[rivals[0]] > self.n_cells / 10:  # it will be text either way
             return rivals[0]
+        if self.separator is None:
+            raise TableError(
+                f"The dates in column {self.name!r}, such as {value!r}, could be "
+                f"{' or '.join(map(_style, rivals))}. Convert them to dates first, or name it in "
+                "categorical."
+            )
         flag = "--decimal" if is_number else "--date-format"
         choices = " or ".join(f"{flag} '{_style(reading)}'" for reading in rivals)
         raise TableError(
@@ -202,7 +210,17 @@ class ColumnSurvey:
         )
 
 
-def _style(reading: ColumnReading) -> str:
+def infer_type(name: str, cells: pl.Series, piece: Piece) -> ColumnType:
+    """Return the type of a frame's column, by the rules for a file that has decimal points."""
+    if cells.dtype != pl.String:
+        kind = "boolean" if cells.dtype == pl.Boolean else kind_of(cells)
+        return ColumnType(name, kind, date_format=_OWN_FORMATS.get(kind))
+    inference = TypeInference(name, ReadOptions(decimal="."), None)
+    inference.add(cells, piece)
+    return inference.decide(set(), [])
+
+
+def _style(reading: ColumnType) -> str:
     return reading.date_format or reading.decimal
 
 

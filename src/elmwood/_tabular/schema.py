@@ -1,25 +1,26 @@
-"""How each column of a file was read: plain data, kept with a model to read later tables alike."""
+"""The type of each column: plain data, kept with a model to read later tables alike."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import polars as pl
 
 from elmwood._tabular.cells import GAPS, VALUE_GAPS, blank_out, without_gaps
 from elmwood._tabular.dates import TIME, parse_dates
-from elmwood._tabular.names import TableError, listed, locate
+from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.numbers import all_finite, marker_numbers, parse_numbers
-from elmwood._tabular.source import Piece
+from elmwood._tabular.source import IN_MEMORY, Piece
+
+_TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
 
 @dataclass(frozen=True)
-class ColumnReading:
+class ColumnType:
     """How the cells of one column become values.
 
     Attributes
     ----------
     name : str
-    kind : {"number", "date", "time", "text"}
+    kind : {"number", "boolean", "date", "time", "text"}
     decimal : {".", ","}
     date_format : str or None
     missing : tuple of str
@@ -51,6 +52,8 @@ class ColumnReading:
 
     def parse(self, text: pl.Series) -> pl.Series:
         """Return the values of such text, with null where it cannot be read."""
+        if self.kind == "boolean":
+            return parse_numbers(text.str.to_lowercase().replace(_TRUTH))
         if self.kind == "number":
             bare = text.str.strip_suffix(self.unit).str.strip_chars() if self.unit else text
             return parse_numbers(bare, self.decimal)
@@ -63,13 +66,20 @@ class ColumnReading:
 
     def convert(self, cells: pl.Series, piece: Piece) -> pl.Series:
         """Return the values of the cells, or raise an error that says which one is wrong."""
+        numeric = self.kind in ("number", "boolean")
         kind = "number" if cells.dtype == pl.Boolean else kind_of(cells)
-        if kind == self.kind != "text":
+        if kind == ("number" if numeric else self.kind) != "text":
             values = cells
         elif (values := self.parse(text := self.text(cells))).null_count() > text.null_count():
             row = (values.is_null() & text.is_not_null()).arg_true()[0]
-            raise TableError(self.complaint(text[row], piece.place(row)))
-        if self.kind == "number":
+            if piece.wording != IN_MEMORY:
+                raise TableError(self.complaint(text[row], piece.place(row)))
+            held = "numbers" if numeric else f"dates or times ({self.date_format})"
+            raise TableError(
+                f"Column {self.name!r} held {held} in training, but {piece.place(row)} holds "
+                f"{listed([text[row]])}. Correct it, or make it a missing value."
+            )
+        if numeric:
             values = self._finite(values.cast(pl.Float64), piece)
         return values.rename(self.name)
 
@@ -84,7 +94,7 @@ class ColumnReading:
     def _finite(self, values: pl.Series, piece: Piece) -> pl.Series:
         if self.missing:
             values = blank_out(values, values.is_in(marker_numbers(self.missing)))
-        if not all_finite(values):
+        if piece.wording != IN_MEMORY and not all_finite(values):  # else the encoding refuses it
             for row in values.is_infinite().arg_true():
                 raise TableError(
                     f"Column {self.name!r} is infinite at {piece.place(row)}. Correct it, or make "
@@ -95,37 +105,32 @@ class ColumnReading:
 
 
 @dataclass(frozen=True)
-class TableReading:
-    """How a table was read.
+class Schema:
+    """The types of a table's columns, and how its file was laid out.
 
     Attributes
     ----------
-    columns : tuple of ColumnReading
+    columns : tuple of ColumnType
         The columns to be read.
     names : tuple of str
         Every column of the file in order, by which a later table without a header is named.
     target : str or None
         The column that such a table may lack.
     has_header : bool
-    separator : str
-        Empty for formats that have none.
+    separator : str or None
+        Empty for file formats that have none, and None for a table in memory.
     """
 
-    columns: tuple[ColumnReading, ...]
+    columns: tuple[ColumnType, ...]
     names: tuple[str, ...]
     target: str | None
     has_header: bool
-    separator: str
+    separator: str | None
 
     @property
     def widths(self) -> tuple[int, ...]:
         """The widths that a table without a header may have."""
         return (len(self.names), len(self.names) - 1)[: 1 + (self.target is not None)]
-
-    def without(self, *names: str) -> Self:
-        """Return a reading that leaves out some columns, so that a table need not have them."""
-        gone = {self.names[k] for k in locate(names, self.names)}
-        return replace(self, columns=tuple(c for c in self.columns if c.name not in gone))
 
     def names_by_width(self, width: int) -> tuple[str, ...]:
         """Name the columns of a table that has no header."""

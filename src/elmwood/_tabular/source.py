@@ -1,11 +1,15 @@
-"""What every kind of file offers the reader: column names, and cells a piece at a time."""
+"""What every kind of file or frame offers the reader: column names, and cells a piece at a time."""
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
-from elmwood._utils.types import Array
+from elmwood._tabular.frames import as_frame
+from elmwood._utils.types import Array, Table
+
+IN_MEMORY = "row {} (counting from 0)"  # how a frame's rows are spoken of
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,3 +44,14 @@ class Source:
 def numbered(width: int) -> tuple[str, ...]:
     """Name the columns of a table that has no header."""
     return tuple(f"column_{k + 1}" for k in range(width))
+
+
+def open_frame(table: Table) -> Source:
+    """Offer a data frame, an array or a list of rows as a source of one piece."""
+    frame = as_frame(table)
+
+    def pieces(wanted: Collection[int], numeric: Collection[int]) -> Iterator[Piece]:
+        cells = {k: frame.column(k) for k in wanted}
+        yield Piece(cells, np.arange(frame.shape[0]), IN_MEMORY)
+
+    return Source(frame.names or numbered(frame.shape[1]), frame.names is not None, "", pieces)

@@ -26,7 +26,9 @@ class TextColumn:
     words: tuple[str, ...]
     weights: Array
     topics: Array
-    has_gaps: bool
+    has_missing: bool
+
+    kinds = ("text", "number", "date", "time")  # any value can be spelled
 
     @classmethod
     def learn(cls, name: str, keys: pl.Series) -> Self:
@@ -49,13 +51,13 @@ class TextColumn:
         parts = [np.log1p(keys.str.len_chars().fill_null(0).to_numpy().astype(float))]
         if self.words:
             parts.append(_bags(keys, self.words, self.weights) @ self.topics)
-        if self.has_gaps:
+        if self.has_missing:
             parts.append(keys.is_null().to_numpy())
         return np.column_stack(parts)
 
     def features(self) -> list[str]:
         topics = [f"{self.name}_topic{k}" for k in range(self.topics.shape[1])]
-        return [f"{self.name}_length", *topics, *gap_feature(self.name, self.has_gaps)]
+        return [f"{self.name}_length", *topics, *gap_feature(self.name, self.has_missing)]
 
     def describe(self) -> str:
         return (

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from elmwood._io.tables.reader import OpenTable
     from elmwood._tabular.options import Note
-    from elmwood._tabular.schema import TableReading
+    from elmwood._tabular.schema import Schema
+    from elmwood._tabular.table import OpenTable
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -79,7 +79,7 @@ class Console:
 
     @contextmanager
     def opened(
-        self, file: str, reading: dict[str, Any], like: "TableReading | None" = None
+        self, file: str, reading: dict[str, Any], like: "Schema | None" = None
     ) -> Iterator["OpenTable"]:
         """Open a table as the flags say, and print the notes if all goes well."""
         from elmwood._io.tables.reader import open_table

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from elmwood._models.table import wording
 from elmwood.cli import options as flags
-from elmwood.cli import wording
 from elmwood.cli.console import Console
 from elmwood.cli.files import check_picture, checked_file, checked_output, load_table_model, picture
 
@@ -78,7 +78,7 @@ def embed(
         raise ValueError(f"--{name} cannot go with --load, which uses the map as it was learnt.")
 
     fitted = load_table_model(load) if load else None
-    with console.opened(table, reading, fitted.reading if fitted else None) as rows:
+    with console.opened(table, reading, fitted.schema if fitted else None) as rows:
         if fitted is None:
             unused = [*(drop or ()), *filter(None, [None if color == target else color])]
             tuning |= {"random_state": seed, "verbose": console.shows_progress}

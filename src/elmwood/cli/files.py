@@ -14,14 +14,14 @@ _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 
 def load_table_model(path: Path) -> "TableModel":
-    """Load a model that knows how to read a table."""
+    """Load a model that the command made."""
     from elmwood import load
-    from elmwood._models.table.model import TableModel
+    from elmwood.cli.steps.python_models import file_schema
 
-    if not isinstance(model := load(path), TableModel):
+    if not file_schema(model := load(path)):
         raise ValueError(
-            f"{path} holds a {type(model).__name__} that was saved from Python, so it does not "
-            "know how to read a table. Use it through elmwood.load, or make one with elmwood fit."
+            f"{path} holds a {type(model).__name__} that was saved from Python, and this needs "
+            "one that the command made. predict and evaluate take either."
         )
     return model
 
@@ -76,7 +76,10 @@ def abilities(model: Any) -> dict[str, Any]:
     from elmwood._io.onnx.plan import why_not_exportable
     from elmwood.cli.steps.models import can_update
 
-    obstacle, estimator = why_not_exportable(model), getattr(model, "model", None)
+    obstacle, estimator = (
+        why_not_exportable(model),
+        model.model if getattr(model, "report", None) else None,
+    )
     return {
         "exportable": not obstacle,
         "export_obstacle": obstacle,

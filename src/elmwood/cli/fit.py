@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from elmwood._models.table import wording
 from elmwood.cli import options as flags
-from elmwood.cli import wording
 from elmwood.cli.console import Console, show, show_json
 from elmwood.cli.files import abilities, checked_file, load_table_model
 
@@ -120,9 +120,9 @@ def fit(
             columns | tuning | flags.given(model=other, class_weight=class_weight, holdout=holdout)
         )
         updating.require_updatable(old := load_table_model(update))
-        with console.opened(table, reading, old.reading) as rows:
-            if target and old.target and rows.find(target) != rows.find(old.target.name):
-                raise ValueError(f"The model's target is {old.target.name!r}. Leave out --target.")
+        with console.opened(table, reading, old.schema) as rows:
+            if target and old.target_ and rows.find(target) != rows.find(old.target_.name):
+                raise ValueError(f"The model's target is {old.target_.name!r}. Leave out --target.")
             fitted = updating.update(old, rows, renamed, console.notes, forgetting, shown)
     else:
         weights, tuning = _class_weights(class_weight), tuning | flags.given(forgetting=forgetting)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from elmwood._models.table import wording
 from elmwood.cli import options as flags
-from elmwood.cli import wording
 from elmwood.cli.console import show, show_json
 from elmwood.cli.files import abilities, check_picture, picture
 
@@ -19,11 +19,10 @@ def inspect(model: flags.ModelFile, plot: flags.Plot = None, json: flags.Json = 
       elmwood inspect model.elm --json
     """  # noqa: D301
     import elmwood
-    from elmwood._models.table.model import TableModel
 
     check_picture(plot, model)
     loaded = elmwood.load(model)
-    from_table = isinstance(loaded, TableModel)
+    from_table = bool(getattr(loaded, "report", None))
     estimator = loaded.model if from_table else loaded
     report = (loaded.report if from_table else _describe(estimator)) | abilities(loaded)
     report |= {"estimator": type(estimator).__name__, "bytes": model.stat().st_size}

@@ -6,7 +6,7 @@ from typer import Option
 
 from elmwood.cli import options as flags
 from elmwood.cli.console import Console
-from elmwood.cli.files import checked_output, load_table_model
+from elmwood.cli.files import checked_output
 
 
 @flags.reads_a_table
@@ -35,7 +35,8 @@ def predict(
 ) -> None:
     """Predict each row of a table, in order.
 
-    Columns are matched by name, and others are ignored. The table may be of any size.
+    Columns are matched by name, and others are ignored; a model that was fitted in Python on an
+    array takes them by position. The table may be of any size.
 
     \b
     Examples:
@@ -44,15 +45,18 @@ def predict(
       elmwood predict model.elm new.csv --threshold 0.2 --positive yes
       cat new.csv | elmwood predict model.elm - --interval 0.9
     """  # noqa: D301
+    from elmwood import load
     from elmwood._utils.progress import track
     from elmwood.cli.steps import prediction
+    from elmwood.cli.steps.dataset import find_all
     from elmwood.cli.steps.output import write_table
+    from elmwood.cli.steps.python_models import file_schema, for_table
 
     path, console = checked_output(output, table, model), Console(quiet)
-    fitted = load_table_model(model)
-    rule = prediction.Threshold.of(fitted, threshold, positive)
-    wanted = prediction.Wanted(keep or (), probabilities, rule, interval)
-    with console.opened(table, reading, fitted.reading) as rows:
+    with console.opened(table, reading, file_schema(loaded := load(model))) as rows:
+        fitted = for_table(loaded, rows, find_all(rows, keep or ()))
+        rule = prediction.Threshold.of(fitted, threshold, positive)
+        wanted = prediction.Wanted(keep or (), probabilities, rule, interval)
         frames = prediction.predict(fitted, rows, wanted, console.notes)
         shown = console.shows_progress and path is not None  # a bar would garble the rows
         count = write_table(track(frames, "Predicting", None, shown), path, json)

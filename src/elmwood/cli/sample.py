@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from elmwood._models.table import wording
 from elmwood.cli import options as flags
-from elmwood.cli import wording
 from elmwood.cli.console import Console
 from elmwood.cli.files import check_picture, checked_output, picture
 

@@ -9,7 +9,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from elmwood import AutoELMClassifier, AutoELMRegressor
-from elmwood._models.auto.local_problem import Patch, Setting
+from elmwood._models.auto.local_problem import KernelSetting, LocalProblem
 
 
 def regressor():
@@ -28,10 +28,10 @@ def friedman():
 
 
 @pytest.mark.parametrize("kernel", ["exponential", "laplacian"])
-def test_a_patch_matches_explicit_refits(rng, kernel):
+def test_a_local_problem_matches_explicit_refits(rng, kernel):
     X, Y, w = rng.normal(size=(30, 3)), rng.normal(size=(30, 2)), rng.uniform(0.5, 2, 30)
-    patch, probed = Patch(X, Y, w, w), np.arange(22, 30)
-    solution = patch.solve(Setting(kernel, 1, 0.1), patch.distances(kernel), probed)
+    local, probed = LocalProblem(X, Y, w, w), np.arange(22, 30)
+    solution = local.solve(KernelSetting(kernel, 1, 0.1), local.distances(kernel), probed)
     K = np.exp(
         -solution.kernel.gamma * cdist(X, X, "cityblock" if kernel == "laplacian" else "euclidean")
     )
@@ -94,6 +94,15 @@ def test_recurring_rows_are_recalled_only_if_their_targets_agree(rng):
     twice = np.vstack([X, X[:50]])
     assert_allclose(regressor().fit(twice, np.append(y, y[:50])).predict(X), y, atol=1e-9)
     assert regressor().fit(twice, np.append(y, rng.normal(size=50))).score(X, y) < 0.3
+
+
+def test_a_coverage_beyond_the_rows_is_refused_with_the_rows_needed(wave):
+    model = regressor().fit(wave[0][:20], wave[1][:20])
+    residuals = np.sort(abs(model.loo_predictions_ - wave[1][model.loo_indices_]))
+    for coverage, rank in ((0.5, 11), (0.9, 19), (20 / 21, 20)):  # ⌈coverage × 21⌉
+        assert_allclose(np.diff(model.predict_interval(wave[0], coverage)), 2 * residuals[rank - 1])
+    with pytest.raises(ValueError, match=r"needs 9,999 held-out rows.*has 20.*0\.9523"):
+        model.predict_interval(wave[0], 0.9999)
 
 
 def test_resampled_rows_do_not_narrow_the_intervals(rng):
@@ -174,7 +183,7 @@ def test_awkward_tables_give_sensible_models(case):
     assert model.score(X, y) >= least
     assert np.isfinite(model.predict_proba(np.nan_to_num(X[:5]) * 1e20)).all()
     noisy = y + np.random.default_rng(0).normal(0, 0.01, len(y))
-    assert np.isfinite(regressor().fit(X, noisy).predict_interval(X[:5])).all()
+    assert np.isfinite(regressor().fit(X, noisy).predict_interval(X[:5], 0.8)).all()
 
 
 def test_gaps_in_the_target_are_counted(wave):

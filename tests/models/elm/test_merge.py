@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge, RidgeClassifier
 
-from elmwood import ELMClassifier, ELMRegressor, HiddenLayer, KernelELMRegressor, merge
+from elmwood import ELMClassifier, ELMRegressor, HiddenLayer, KernelELMRegressor, load, merge, save
 
 
 def test_merged_models_match_ridge_on_all_rows(wave):
@@ -51,10 +51,11 @@ def test_a_merged_model_holds_no_rows(wave):
     assert merge([site]).score(X, y) > 0.9
 
 
-def test_models_that_cannot_be_merged_are_refused(wave):
+def test_models_that_cannot_be_merged_are_refused(wave, tmp_path):
     X, y = wave
     layer = HiddenLayer(30, random_state=0).fit(X)
     model = ELMRegressor(hidden_layer=layer).fit(X, y)
+    save(model, tmp_path / "small.elm", resumable=False)
     for message, other in {
         "different hidden layers": ELMRegressor(30, random_state=1).fit(X, y),
         "forgetting": ELMRegressor(hidden_layer=layer, forgetting=0.99).fit(X, y),
@@ -62,7 +63,7 @@ def test_models_that_cannot_be_merged_are_refused(wave):
         "KernelELMRegressor": KernelELMRegressor(gamma=1).fit(X, y),
         "has 4": ELMRegressor(hidden_layer=layer).fit(X, X),
         "3 columns": ELMRegressor(5).fit(X[:, :3], y),
-        "resumable=False": model._without_training_state(),
+        "resumable=False": load(tmp_path / "small.elm"),
     }.items():
         with pytest.raises(ValueError, match=message):
             merge([model, other])

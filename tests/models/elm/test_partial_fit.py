@@ -147,9 +147,9 @@ def test_a_stream_leaves_float32_before_its_rounding_limits_the_penalty(rows, mo
     X, y = np.tile(rows[0], (8, 1)), np.tile(rows[1], 8)
     layer = HiddenLayer(60, width=4, random_state=1).fit(X)
     model = ELMRegressor(hidden_layer=layer, alpha=1e-5).partial_fit(X[:4500], y[:4500])
-    assert model._stream.sums.moments.float32_share == 1
+    assert model._accumulator.sums.moments.float32_share == 1
     feed(model, X[4500:], y[4500:], 10)
-    assert model._stream.sums.moments.float32_share < 0.5
+    assert model._accumulator.sums.moments.float32_share < 0.5
     H = layer.transform(X)
     exact = Ridge(1e-5).fit(H, y).predict(H)
     coarse = ELMRegressor(hidden_layer=layer, alpha=1e-5, precision="float32")
@@ -227,10 +227,11 @@ def test_rows_far_outside_the_layers_range_are_reported_once(rows):
 
 
 @pytest.mark.parametrize("seen", [300, 5000])
-def test_a_model_without_its_training_state_predicts_but_cannot_learn(rows, seen):
+def test_a_model_without_its_training_state_predicts_but_cannot_learn(rows, seen, tmp_path):
     X, y = rows[0], rows[1] > 0
     model = ELMClassifier(60, random_state=0).partial_fit(X[:seen], y[:seen])
-    light = model._without_training_state()
+    save(model, tmp_path / "light.elm", resumable=False)
+    light = load(tmp_path / "light.elm")
     assert_array_equal(light.predict_proba(X), model.predict_proba(X))
     assert len(pickle.dumps(light)) < 8 * 60**2 / 2
     with pytest.raises(ValueError, match="resumable=False"):
@@ -281,3 +282,12 @@ def test_a_saved_model_carries_on_where_it_stopped(rows, tmp_path, seen):
         for each in (model, loaded):
             each.partial_fit(X[start:stop], y[start:stop])
         assert_allclose(loaded.predict_proba(X), model.predict_proba(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("forgetting", [1, 0.99])
+@pytest.mark.parametrize("stop", [330, 700, 4200])
+def test_asking_for_outputs_does_not_change_what_is_learnt(rows, forgetting, stop):
+    X, y = rows[0][:stop], rows[1][:stop] > 0
+    model, cuts = ELMClassifier(30, forgetting=forgetting, random_state=0), range(300, stop, 13)
+    asked, unasked = (feed(clone(model), X, y, cuts, peek=peek) for peek in (True, False))
+    assert_allclose(asked.predict_proba(X), unasked.predict_proba(X), atol=1e-8)

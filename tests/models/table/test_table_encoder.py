@@ -1,6 +1,7 @@
 import dataclasses
 import datetime as dt
 import hashlib
+import io
 import pickle
 
 import numpy as np
@@ -15,8 +16,9 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from elmwood import ELMRegressor
+from elmwood._io.tables.reader import open_table
 from elmwood._models.table.encoder import TableEncoder
-from elmwood._tabular.encoding import learn_encoding
+from elmwood._tabular.encoding import Encoding, learn_encoding
 
 
 @pytest.fixture
@@ -177,3 +179,16 @@ def test_a_forecast_holds_the_trend_at_the_last_date_known():
     table, y = pd.DataFrame({"day": days}), np.minimum(np.arange(1200), 280) / 28
     model = make_pipeline(TableEncoder(), ELMRegressor(random_state=0)).fit(table[:300], y[:300])
     assert_allclose(model.predict(table[300:]), 10, atol=0.2)
+
+
+def test_a_frame_and_its_file_get_the_same_types_and_features(columns):
+    frame = pl.DataFrame(columns).drop("member", "nothing").cast(pl.String)
+    frame = frame.with_columns(
+        mass=pl.format("{} kg", "row_id"), zip=pl.format("0{}1", pl.int_range(200) % 3)
+    )
+    with open_table(io.BytesIO(frame.write_csv().encode())) as table:
+        values = table.read(schema := table.learn()).values
+    from_file, from_frame = Encoding.learn(schema, values, ()), learn_encoding(frame)
+    assert from_frame.schema.columns == from_file.schema.columns
+    assert [each.kind for each in from_frame.schema.columns[-2:]] == ["number", "text"]
+    assert_allclose(from_frame.apply(frame), from_file.apply(frame), atol=1e-12)

@@ -27,6 +27,12 @@ class Layer:
     def n_features(self) -> int:
         return self.weights.shape[0]
 
+    n_neurons = n_features
+
+    def draw(self, *_: object) -> "Layer":
+        """Return this layer, so that a fitted one can stand in for a `LayerSpec`."""
+        return self
+
     @cached_property
     def _weights32(self) -> Matrix:
         with np.errstate(over="ignore"):  # the solve turns to float64 if it shows

@@ -39,7 +39,7 @@ _RISE = {"sigmoid": 2.0, "fourier": np.pi / 2}
 
 
 @dataclass(frozen=True)
-class LayerRecipe:
+class LayerSpec:
     """The checked parameters of a hidden layer."""
 
     n_neurons: int | None

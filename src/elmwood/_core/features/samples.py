@@ -84,3 +84,11 @@ def quantiles(column: Array, weights: Array, count: int) -> tuple[Array, Array]:
     levels = np.linspace(0, 1, count) - 1e-9 * np.pi
     picked = np.searchsorted(below, levels).clip(max=len(values) - 1)
     return values[picked], (below - shares / 2)[picked]
+
+
+def weighted_quantile(columns: Array, weights: Array, share: float) -> Array:
+    """Return each column's weighted quantile, which NumPy offers only from version 2."""
+    order = np.argsort(columns, axis=0)
+    running = np.cumsum(weights[order], axis=0)
+    places = np.argmax(running >= share * (1 - 1e-9) * running[-1], axis=0)
+    return np.take_along_axis(columns, np.take_along_axis(order, places[None], 0), 0)[0]

@@ -18,6 +18,7 @@ from elmwood import __version__
 from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array
 
+FORMAT = 2
 SIGNATURE = b"elmwood model\n"
 MAX_HEADER_BYTES = 1024
 MAX_JSON_BYTES = 2**27
@@ -33,10 +34,10 @@ class ModelFileError(ValueError):
 
 @dataclass(frozen=True, eq=False)
 class Contents:
-    """What a model file holds. `objects` refer to `arrays`, and to each other, by position."""
+    """What a model file holds. The document refers to `arrays` by position."""
 
     version: int
-    objects: list[dict[str, Any]]
+    document: dict[str, Any]
     arrays: list[Array]
 
 
@@ -54,9 +55,9 @@ def write_contents(contents: Contents, file: BinaryIO) -> None:
     file.write(checksum.digest())
 
 
-def read_contents(file: BinaryIO, newest: int) -> Contents:
-    """Read a model file whose format is no later than `newest`."""
-    version, json_bytes, array_bytes = _read_header(file, newest)
+def read_contents(file: BinaryIO) -> Contents:
+    """Read a model file of this format or an earlier one."""
+    version, json_bytes, array_bytes = _read_header(file)
     start, size = file.tell(), file.seek(0, os.SEEK_END)
     expected = start + json_bytes + array_bytes + _CHECKSUM_BYTES
     if size != expected:
@@ -69,9 +70,7 @@ def read_contents(file: BinaryIO, newest: int) -> Contents:
     _require_checksum(file, size - _CHECKSUM_BYTES)
     file.seek(start)
     document = json.loads(file.read(json_bytes))
-    return Contents(
-        version, document["objects"], _read_arrays(file, document["arrays"], array_bytes)
-    )
+    return Contents(version, document, _read_arrays(file, document["arrays"], array_bytes))
 
 
 def _pieces(contents: Contents) -> Iterator[Any]:
@@ -83,7 +82,7 @@ def _pieces(contents: Contents) -> Iterator[Any]:
         }
         for array in contents.arrays
     ]
-    document = _json_line({"objects": contents.objects, "arrays": layouts})
+    document = _json_line(contents.document | {"arrays": layouts})
     if len(document) > MAX_JSON_BYTES:
         raise ValueError(
             f"Cannot save the model: its text takes {len(document):,} bytes, and the limit is "
@@ -104,7 +103,7 @@ def _json_line(value: object) -> bytes:
     return json.dumps(value, separators=(",", ":"), allow_nan=False).encode() + b"\n"
 
 
-def _read_header(file: BinaryIO, newest: int) -> tuple[int, int, int]:
+def _read_header(file: BinaryIO) -> tuple[int, int, int]:
     signature = file.read(len(SIGNATURE))
     if not SIGNATURE.startswith(signature):
         raise ModelFileError("it is not an elmwood model file, as elmwood.save writes them")
@@ -113,11 +112,13 @@ def _read_header(file: BinaryIO, newest: int) -> tuple[int, int, int]:
         raise ModelFileError("it is cut short" if signature else "it is empty")
     header = json.loads(line)
     # The version comes first, since a later format may change everything after it.
-    if (version := _count(header["format"])) > newest:
+    if (version := _count(header["format"])) > FORMAT:
         raise ModelFileError(
             f"it has format {version}, from elmwood {str(header.get('elmwood'))[:20]}, and this is "
-            f"elmwood {__version__}, which reads up to format {newest}. Upgrade elmwood"
+            f"elmwood {__version__}, which reads up to format {FORMAT}. Upgrade elmwood"
         )
+    if not version:
+        raise ValueError("there was never a format 0")
     return version, _count(header["json_bytes"]), _count(header["array_bytes"])
 
 

@@ -7,14 +7,20 @@ from textwrap import shorten
 from typing import Any
 
 from elmwood._io.model_files.container import ModelFileError, read_contents, write_contents
-from elmwood._io.model_files.flatten import flatten
-from elmwood._io.model_files.migrations import FORMAT, migrate
-from elmwood._io.model_files.rebuild import rebuild
+from elmwood._io.model_files.format2 import read_model, write_model
 from elmwood._utils.files import write_atomically
 from elmwood._utils.options import check_flag
 
 # What Python, NumPy and the constructors raise when handed the wrong kind of value.
-_MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+_MALFORMED = (
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    RecursionError,
+    StopIteration,
+    TypeError,
+    ValueError,
+)
 
 
 def save(model: Any, path: str | os.PathLike[str], *, resumable: bool = True) -> None:
@@ -50,7 +56,11 @@ def save(model: Any, path: str | os.PathLike[str], *, resumable: bool = True) ->
     """
     if isinstance(model, str | os.PathLike):
         raise TypeError("The model comes first and the path second: save(model, path).")
-    contents = flatten(model, check_flag("resumable", resumable))
+    contents = write_model(model, check_flag("resumable", resumable))
+    try:
+        read_model(contents)
+    except _MALFORMED as error:  # such as a parameter that was set to nonsense after the fit
+        raise ValueError(f"Cannot save the model, since it would not load: {error}") from None
     with write_atomically(path) as file:
         write_contents(contents, file)
 
@@ -85,7 +95,11 @@ def load(path: str | os.PathLike[str]) -> Any:
     with Path(path).open("rb") as file:
         try:
             source = file if file.seekable() else io.BytesIO(file.read())
-            return rebuild(migrate(read_contents(source, FORMAT)))
+            if (contents := read_contents(source)).version == 1:
+                from elmwood._io.model_files.format1 import read_format1  # it imports every model
+
+                contents = write_model(read_format1(contents), resumable=True)
+            return read_model(contents)
         except ModelFileError as error:
             cause = str(error)
         except _MALFORMED as error:

@@ -1,13 +1,15 @@
-"""Values that JSON lacks, taken apart into ones that it has, and put together again."""
+"""Parameters and attributes as JSON. A value that JSON lacks is written as ``{tag: content}``."""
 
 import datetime as dt
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from elmwood._io.model_files.container import is_plain
 from elmwood._utils.types import Array, Matrix
 
 
@@ -90,3 +92,91 @@ BUILDERS: dict[str, Callable[..., Any]] = {
     "random_state": _random_state,
     "sparse": _sparse,
 }
+
+
+class Writer:
+    """Turns values into JSON, and gathers their arrays, of which each is stored once."""
+
+    def __init__(self) -> None:
+        self.arrays: list[Array] = []
+        self._places: dict[int, int] = {}
+
+    def value(self, value: Any, place: str) -> Any:
+        """Return a value as JSON. `place` says where in the model it is, for messages."""
+        kind = type(value)
+        if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
+            return value
+        if kind in (list, range):
+            return [self.value(each, place) for each in value]
+        if kind in COLLECTIONS.values():
+            return {kind.__name__: self.value(list(value), place)}
+        if isinstance(value, Mapping):
+            return {"dict": self.value([list(pair) for pair in value.items()], place)}
+        if hasattr(kind, "__array__"):  # a pandas or Polars column stands for its values
+            value = np.asarray(value)
+            if is_plain(value.dtype):
+                if (at := self._places.setdefault(id(value), len(self.arrays))) == len(self.arrays):
+                    self.arrays.append(value)
+                return {"scalar" if issubclass(kind, np.generic) else "array": at}
+        for tag, (spelled_kind, spell, _) in SPELLED.items():
+            if issubclass(kind, spelled_kind):
+                return {tag: spell(value)}
+        if apart := take_apart(value):
+            return {apart[0]: {name: self.value(part, place) for name, part in apart[1].items()}}
+        if (kind.__module__, kind.__name__) == ("torch", "device"):
+            return str(value)
+        return self.other(value, place)
+
+    def other(self, value: Any, place: str) -> Any:
+        """Refuse a value, with the reason."""
+        kind = type(value)
+        if hasattr(kind, "fit"):
+            what = f"{kind.__module__.partition('.')[0]}'s {kind.__name__}"
+            reason = "a model file holds only elmwood's estimators, and pipelines of them"
+        elif callable(value):
+            what = f"the callable {getattr(value, '__name__', kind.__name__)}"
+            reason = "a model file holds no code. Choose a built-in option by its name"
+        else:
+            what = f"of the type {kind.__name__}"
+            reason = "a model file holds only estimators, numbers, text, dates and arrays"
+        raise TypeError(f"Cannot save: {place} is {what}, and {reason}. To keep it, use pickle.")
+
+
+class Reader:
+    """Turns JSON back into values, trusting none of it."""
+
+    def __init__(self, arrays: list[Array]) -> None:
+        self.arrays = arrays
+
+    def value(self, data: Any) -> Any:
+        """Return the value that some JSON stands for."""
+        if isinstance(data, list):
+            return [self.value(each) for each in data]
+        if not isinstance(data, dict):
+            return data
+        [(tag, content)] = data.items()
+        if tag in ("array", "scalar"):
+            array = entry(self.arrays, content)
+            return array if tag == "array" else array.reshape(())[()]
+        if tag in SPELLED and isinstance(content, str):
+            return SPELLED[tag][2](content)
+        if (tag == "dict" or tag in COLLECTIONS) and isinstance(content, list):
+            return COLLECTIONS.get(tag, dict)(self.value(content))
+        if tag in BUILDERS:
+            return BUILDERS[tag](**self.members(content))
+        return self.other(tag, content)
+
+    def members(self, data: dict[str, Any]) -> dict[str, Any]:
+        """Return the value of each name."""
+        return {name: self.value(each) for name, each in data.items()}
+
+    def other(self, tag: str, content: Any) -> Any:
+        """Refuse a tag."""
+        raise ValueError(f"it holds a {tag!r}, which this release does not know")
+
+
+def entry(entries: list[Any], position: object) -> Any:
+    """Follow a reference."""
+    if type(position) is not int or not 0 <= position < len(entries):
+        raise ValueError(f"it refers to the entry {position!r}, which is missing")
+    return entries[position]

@@ -5,21 +5,21 @@ import polars as pl
 from numpy.typing import DTypeLike
 
 from elmwood._io.onnx.graph import ROWS, Graph
-from elmwood._io.onnx.plan import Columns
 from elmwood._tabular.categories import CategoryColumn
 from elmwood._tabular.cells import GAPS
 from elmwood._tabular.encoders import NumberColumn
+from elmwood._tabular.encoding import Encoding
 from elmwood._tabular.numbers import marker_numbers
-from elmwood._tabular.schema import ColumnReading
+from elmwood._tabular.schema import ColumnType
 
 
-def encode_columns(g: Graph, part: Columns, dtype: DTypeLike) -> str:
+def encode_columns(g: Graph, encoding: Encoding, dtype: DTypeLike) -> str:
     """Add an input for each column that gives features, and the nodes that encode them."""
-    readings = {reading.name: reading for reading in part.readings}
+    readings = {reading.name: reading for reading in encoding.schema.columns}
     blocks = []
-    for k, column in enumerate(part.encoding.columns):
+    for k, column in enumerate(encoding.columns):
         name = column.name or f"unnamed column {k}"
-        reading = readings.get(column.name, ColumnReading(name, "text"))
+        reading = readings.get(column.name, ColumnType(name, "text"))
         if isinstance(column, NumberColumn):
             cells = g.input(name, dtype, [ROWS, 1], "A number, or NaN for a gap.")
             markers = np.array(marker_numbers(reading.missing), dtype)  # rounded as the input is
@@ -35,10 +35,10 @@ def _numbers(g: Graph, column: NumberColumn, markers: list[float], cells: str) -
     for marker in markers:
         gaps = g("Or", gaps, g("Equal", cells, marker))
     filled = g("Where", gaps, float(column.fill), cells)
-    return [filled, g.cast(gaps, np.float64)] if column.has_gaps else [filled]
+    return [filled, g.cast(gaps, np.float64)] if column.has_missing else [filled]
 
 
-def _categories(g: Graph, column: CategoryColumn, reading: ColumnReading, cells: str) -> str:
+def _categories(g: Graph, column: CategoryColumn, reading: ColumnType, cells: str) -> str:
     spellings = _spellings(column, reading)
     # The library's own reading of each spelling decides what the graph makes of it.
     places = column.places(reading.parse(reading.text(pl.Series(spellings))))
@@ -54,7 +54,7 @@ def _categories(g: Graph, column: CategoryColumn, reading: ColumnReading, cells:
     return g("Gather", column.vectors(np.arange(len(column.levels) + 2)).astype(float), found)
 
 
-def _spellings(column: CategoryColumn, reading: ColumnReading) -> list[str]:
+def _spellings(column: CategoryColumn, reading: ColumnType) -> list[str]:
     """List the ways to write a level or a gap that the graph's tidying does not make equal."""
     spellings = [*column.levels, *GAPS, *reading.missing]
     whole = [each for each in spellings if each.removeprefix("-").isdecimal()]

@@ -15,7 +15,7 @@ from elmwood._io.tables.layout import HEAD_ROWS, Layout, data_rows, find_layout
 from elmwood._io.tables.streams import count_lines, text_blocks
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.options import MAX_CELL, Note, ReadOptions
-from elmwood._tabular.schema import TableReading
+from elmwood._tabular.schema import Schema
 from elmwood._tabular.source import Piece, Source
 from elmwood._utils.types import Array
 
@@ -25,7 +25,7 @@ _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
 
 
 def open_delimited(
-    path: Path, options: ReadOptions, like: TableReading | None, notes: list[Note]
+    path: Path, options: ReadOptions, like: Schema | None, notes: list[Note]
 ) -> Source:
     """Work out a text file's separator and layout from its first lines."""
     start = b""

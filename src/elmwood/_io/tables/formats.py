@@ -10,15 +10,13 @@ from elmwood._io.tables.records import open_json_lines, open_parquet
 from elmwood._io.tables.streams import text_blocks
 from elmwood._tabular.names import TableError, locate
 from elmwood._tabular.options import Note, ReadOptions
-from elmwood._tabular.schema import TableReading
+from elmwood._tabular.schema import Schema
 from elmwood._tabular.source import Piece, Source
 
 _SUFFIXES = {".csv", ".tsv", ".data", ".dat", ".parquet", ".pq", ".jsonl", ".ndjson", ".gz"}
 
 
-def open_source(
-    path: Path, options: ReadOptions, like: TableReading | None, notes: list[Note]
-) -> Source:
+def open_source(path: Path, options: ReadOptions, like: Schema | None, notes: list[Note]) -> Source:
     """Open a file of any supported format, or a folder of them."""
     if path.is_dir():
         return _open_folder(path, options, like, notes)
@@ -37,7 +35,7 @@ def open_source(
 
 
 def _open_folder(
-    folder: Path, options: ReadOptions, like: TableReading | None, notes: list[Note]
+    folder: Path, options: ReadOptions, like: Schema | None, notes: list[Note]
 ) -> Source:
     files = [
         path.relative_to(folder)

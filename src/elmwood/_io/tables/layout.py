@@ -12,7 +12,7 @@ import polars as pl
 from elmwood._tabular.cells import VALUE_GAPS
 from elmwood._tabular.names import TableError, fold, listed
 from elmwood._tabular.options import MAX_CELL, Note, require_columns
-from elmwood._tabular.schema import TableReading
+from elmwood._tabular.schema import Schema
 from elmwood._tabular.source import numbered
 from elmwood._utils.types import Array
 
@@ -38,7 +38,7 @@ def find_layout(
     head: Sequence[Row],
     lines: Sequence[int],
     header: bool | None,
-    like: TableReading | None,
+    like: Schema | None,
     notes: list[Note],
 ) -> Layout:
     """Lay out a table from its first rows, of which none is blank."""
@@ -135,7 +135,7 @@ def _is_units(row: Row, typed: set[int]) -> bool:
     return _is_wording(row, typed) and (_tally(row, typed)[0] > 1 or (len(row) > 1 and not others))
 
 
-def _known_header(rows: Sequence[Row], like: TableReading) -> int | None:
+def _known_header(rows: Sequence[Row], like: Schema) -> int | None:
     names = set(map(fold, like.names))
     matches = [len(names.intersection(map(fold, row))) for row in rows[:30]]
     best = int(np.argmax(matches))
@@ -162,7 +162,7 @@ def _skip_titles(rows: Sequence[Row], typed: set[int]) -> int:
     return len(rows) - 1
 
 
-def _is_header(rows: Sequence[Row], line: int, typed: set[int], like: TableReading | None) -> bool:
+def _is_header(rows: Sequence[Row], line: int, typed: set[int], like: Schema | None) -> bool:
     first, body = rows[0], rows[1:]
     if not typed:  # among words, a name is one that does not come again
         recurs = any(cell and cell == r[k] for r in body for k, cell in enumerate(first[: len(r)]))
@@ -187,7 +187,7 @@ def _is_header(rows: Sequence[Row], line: int, typed: set[int], like: TableReadi
     return False
 
 
-def _bare_width(rows: Sequence[Row], like: TableReading | None) -> int:
+def _bare_width(rows: Sequence[Row], like: Schema | None) -> int:
     """Count the columns of a headerless table, whose rows may end with a separator."""
     length = median_high(map(len, rows))
     used = min(length, max(map(_extent, rows)))

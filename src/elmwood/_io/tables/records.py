@@ -1,4 +1,4 @@
-"""Tables that name and type their own columns: Parquet, JSON Lines and frames in memory."""
+"""Tables that name and type their own columns: Parquet and JSON Lines."""
 
 import json
 from collections.abc import Collection, Iterator
@@ -9,26 +9,14 @@ import numpy as np
 import polars as pl
 
 from elmwood._io.tables.streams import text_blocks
-from elmwood._tabular.frames import as_frame, simplify
+from elmwood._tabular.frames import simplify
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.options import Note, ReadOptions, require_columns
-from elmwood._tabular.source import Piece, Source, numbered
-from elmwood._utils.types import Table
+from elmwood._tabular.source import Piece, Source
 
 PIECE_CELLS = 4_000_000
 
 _DAMAGED = "The Parquet file is cut short or damaged. Copy it again."
-
-
-def open_frame(table: Table) -> Source:
-    """Offer a data frame, an array or a list of rows as a source of one piece."""
-    frame = as_frame(table)
-
-    def pieces(wanted: Collection[int], numeric: Collection[int]) -> Iterator[Piece]:
-        cells = {k: frame.column(k) for k in wanted}
-        yield Piece(cells, np.arange(frame.shape[0]), "row {} (counting from 0)")
-
-    return Source(frame.names or numbered(frame.shape[1]), frame.names is not None, "", pieces)
 
 
 def open_parquet(path: Path) -> Source:

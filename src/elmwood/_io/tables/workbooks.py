@@ -20,7 +20,7 @@ from elmwood._tabular.options import (
     ReadOptions,
     require_columns,
 )
-from elmwood._tabular.schema import TableReading
+from elmwood._tabular.schema import Schema
 from elmwood._tabular.source import Piece, Source
 from elmwood._utils.options import did_you_mean
 
@@ -28,7 +28,7 @@ _FILLED_CELL = re.compile(rb""" r=["']([A-Za-z]{1,30})(\d{1,30})["'][^<>]*(?<!/)
 
 
 def open_workbook(
-    path: Path, options: ReadOptions, like: TableReading | None, notes: list[Note]
+    path: Path, options: ReadOptions, like: Schema | None, notes: list[Note]
 ) -> Source:
     """Load the chosen sheet, or the first, and find the table in it."""
     try:

@@ -11,7 +11,7 @@ from elmwood._core.features.distances import squared_distances
 from elmwood._core.features.hashing import hash_rows
 from elmwood._core.features.samples import subsample
 from elmwood._models.auto.effort import Effort
-from elmwood._models.auto.transforms import View
+from elmwood._models.auto.transforms import InputTransform
 from elmwood._utils.blas import limit_blas
 from elmwood._utils.options import draw_seed
 from elmwood._utils.types import Array
@@ -24,7 +24,7 @@ _ROWS_A_CENTRE = 100  # rows on which centres are placed
 class Partition:
     """Cells around centres. A row's margin for a cell is how much nearer its nearest centre is."""
 
-    view: View
+    transform: InputTransform
     centres: Array
     reaches: Array  # the largest margin among each cell's rows
 
@@ -33,7 +33,7 @@ class Partition:
 
         A share falls to zero at the cell's reach, so outputs have no jump between cells.
         """
-        cells, margins = _nearest(self.view, self.centres, X, workers)
+        cells, margins = _nearest(self.transform, self.centres, X, workers)
         shares = np.square(np.maximum(1 - margins / self.reaches[cells], 0))
         shares /= shares.sum(axis=1, keepdims=True)
         slots = _by_cell(cells, np.flatnonzero(shares), len(self.centres))
@@ -41,13 +41,13 @@ class Partition:
 
 
 def make_cells(
-    view: View, X: Array, effort: Effort, rng: np.random.Generator, workers: Workers
+    transform: InputTransform, X: Array, effort: Effort, rng: np.random.Generator, workers: Workers
 ) -> tuple[Partition, list[Array]]:
     """Return the partition, and the rows that each of its cells learns from."""
     if len(X) <= effort.one_cell:
-        return Partition(view, view(X[:1]), np.ones(1)), [np.arange(len(X))]
-    centres = _place_centres(view, X, -(-len(X) // effort.own_rows), rng)
-    cells, margins = _nearest(view, centres, X, workers)
+        return Partition(transform, transform(X[:1]), np.ones(1)), [np.arange(len(X))]
+    centres = _place_centres(transform, X, -(-len(X) // effort.own_rows), rng)
+    cells, margins = _nearest(transform, centres, X, workers)
     members, reaches = [], []
     for slots in _by_cell(cells, np.arange(cells.size), len(centres)):
         # A cell takes its own rows, whose margin is zero, and then those closest to its edge.
@@ -58,12 +58,14 @@ def make_cells(
         members.append(np.sort(slots // cells.shape[1]))
         reaches.append(margins.flat[slots].max(initial=1e-300))
     used = np.flatnonzero(list(map(len, members)))
-    return Partition(view, centres[used], np.array(reaches)[used]), [members[k] for k in used]
+    return Partition(transform, centres[used], np.array(reaches)[used]), [members[k] for k in used]
 
 
-def _place_centres(view: View, X: Array, count: int, rng: np.random.Generator) -> Array:
+def _place_centres(
+    transform: InputTransform, X: Array, count: int, rng: np.random.Generator
+) -> Array:
     """Split the largest cluster again and again, which gives more even cells than k-means."""
-    sample = view(X[subsample(len(X), None, max(5000, _ROWS_A_CENTRE * count), rng)])
+    sample = transform(X[subsample(len(X), None, max(5000, _ROWS_A_CENTRE * count), rng)])
     distinct = sample[np.sort(np.unique(hash_rows(sample), return_index=True)[1])]
     if len(distinct) <= 2 * count:
         return distinct
@@ -74,13 +76,15 @@ def _place_centres(view: View, X: Array, count: int, rng: np.random.Generator) -
         return means.fit(distinct).cluster_centers_
 
 
-def _nearest(view: View, centres: Array, X: Array, workers: Workers) -> tuple[Array, Array]:
+def _nearest(
+    transform: InputTransform, centres: Array, X: Array, workers: Workers
+) -> tuple[Array, Array]:
     """Return each row's few nearest cells, and its margin for each."""
     count = min(_CANDIDATE_CELLS, len(centres))
     cells, margins = np.zeros((len(X), count), np.int32), np.zeros((len(X), count))
 
     def fill(rows: slice) -> None:
-        distances = squared_distances(view(X[rows]), centres)
+        distances = squared_distances(transform(X[rows]), centres)
         cells[rows] = np.argpartition(distances, count - 1)[:, :count]
         nearest = np.take_along_axis(distances, cells[rows], axis=1)
         margins[rows] = nearest - nearest.min(axis=1, keepdims=True)

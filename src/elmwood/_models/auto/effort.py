@@ -14,14 +14,14 @@ class Effort:
     one_cell: int  # up to this many rows are solved as one
     own_rows: int  # rows whose nearest cell is a given one, on average
     cell_rows: int  # rows that a cell learns from, its neighbours' included
-    pilot_rows: int
+    selection_rows: int
     rounds: int  # of reweighting the columns
     local_rounds: int  # of the same within cells
     steps: int  # in the first stage
     trial_cells: int  # cells on which kernels are compared
     trial_rows: int
     kernels: tuple[str, ...]
-    blended: int  # kernels kept
+    n_kernels: int  # kernels kept
 
     def for_width(self, n_columns: int) -> "Effort":
         """Return the effort for a table of this width."""
@@ -35,7 +35,7 @@ class Effort:
             cell_rows=3 * self.cell_rows,
             trial_cells=1,
             kernels=tuple(name for name in self.kernels if name != "laplacian"),
-            blended=max(1, self.blended - 2),
+            n_kernels=max(1, self.n_kernels - 2),
         )
 
 

@@ -1,94 +1,105 @@
-"""The fitted experts, and how they answer together."""
+"""Kernel models solved in overlapping cells, and how they answer together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from elmwood._core.backends.workers import Workers, split_rows
 from elmwood._core.features.kernels import Kernel
-from elmwood._core.linalg.ridge import Readout
-from elmwood._core.problem import Model
 from elmwood._models.auto.cells import Partition
-from elmwood._models.auto.local_problem import Setting
-from elmwood._models.auto.lookup import Recall
-from elmwood._models.auto.transforms import View
+from elmwood._models.auto.local_problem import KernelSetting
+from elmwood._models.auto.transforms import InputTransform
 from elmwood._utils.matrices import middle_of
 from elmwood._utils.types import Array
 
 _QUERY_ROWS = 200_000  # rows routed to cells at a time
+_KERNEL_NAMES = {
+    "exponential": "Laplace (L2)",
+    "laplacian": "Laplace (L1)",
+    "matern": "Matérn 3/2",
+    "rbf": "Gaussian",
+}
 
 
 @dataclass(frozen=True, eq=False)
-class Voice:
-    """One kernel of the blend."""
+class KernelComponent:
+    """One kernel's solution in every cell."""
 
-    view: View
-    setting: Setting
-    weight: float
-
-
-@dataclass(frozen=True, eq=False)
-class Expert:
-    """One cell's rows and, for each voice, its γ and its output weights, already blended."""
-
-    rows: Array
-    gammas: Array
-    coefs: Array  # voices × rows × outputs
-    intercept: Array
+    transform: InputTransform
+    setting: KernelSetting
+    gammas: Array  # one for each cell
+    intercepts: Array  # a row for each cell
+    coef: Array  # a row for each of `LocalKernels.members`
+    share: float = 1.0  # of the ensemble, by which the weights are already multiplied
 
 
 @dataclass(frozen=True, eq=False)
-class Committee:
-    """Outputs are ``unit * (first stage + the nearest cells' experts) + origin``."""
+class LocalKernels:
+    """The sum of some components, averaged over the cells that are nearest to a row."""
 
     X: Array
     partition: Partition
-    voices: tuple[Voice, ...]
-    experts: tuple[Expert, ...]
-    stage: Model | None
-    stage_weight: float
-    recall: Recall | None
-    scale: Readout  # its coef is the unit of each output, and its intercept the origin
+    members: Array  # the rows of X that each cell learnt from, one cell after another
+    ends: Array  # where each cell's members end
+    components: tuple[KernelComponent, ...]
 
     def outputs(self, X: Array, workers: Workers) -> Array:
         """Return one column for each target."""
-        out = np.zeros((len(X), len(self.scale.intercept)))
-        for block in split_rows(len(X), _QUERY_ROWS):
-            self._add_experts(X[block], out[block], workers)
-        if self.stage is not None:
-            out += self.stage_weight * self.stage.outputs(X, workers)
-        if self.recall is not None:
-            self.recall.adjust(X, out)
-        return out * self.scale.coef + self.scale.intercept
+        out = np.zeros((len(X), self.components[0].coef.shape[1]))
 
-    def _add_experts(self, X: Array, out: Array, workers: Workers) -> None:
-        asked = zip(self.experts, self.partition.shares(X, workers), strict=True)
-        tasks = [
-            (expert, rows[part], shares[part])
-            for expert, (rows, shares) in asked
-            if len(rows)
-            for part in split_rows(len(rows), 4096)
-        ]
-
-        def answer(task: tuple[Expert, Array, Array]) -> tuple[Array, Array]:
-            expert, rows, shares = task
-            return rows, shares[:, None] * self._ask(expert, X[rows])
+        def answer(task: tuple[int, Array, Array]) -> tuple[Array, Array]:
+            cell, rows, shares = task
+            return rows, shares[:, None] * self._in_cell(cell, X[rows])
 
         def add(result: tuple[Array, Array]) -> None:
             out[result[0]] += result[1]
 
-        workers.run(answer, tasks, "Predicting", collect=add)
+        for block in split_rows(len(X), _QUERY_ROWS):
+            tasks = [
+                (cell, block.start + rows[part], shares[part])
+                for cell, (rows, shares) in enumerate(self.partition.shares(X[block], workers))
+                if len(rows)
+                for part in split_rows(len(rows), 4096)
+            ]
+            workers.run(answer, tasks, "Predicting", collect=add)
+        return out
 
-    def _ask(self, expert: Expert, X: Array) -> Array:
-        out = np.tile(expert.intercept, (len(X), 1))
-        if not expert.coefs.any():  # its rows all have the same target
-            return out
-        known = self.X[expert.rows]
-        for voice, gamma, coef in zip(self.voices, expert.gammas, expert.coefs, strict=True):
-            centres, points = voice.view(known), voice.view(X)
-            middle, kernel = middle_of(centres), Kernel(voice.setting.kernel, gamma)
+    def describe(self) -> list[str]:
+        """Give a line on the cells, and one on each kernel."""
+        count = len(self.ends)
+        cells = "one exact solve" if count == 1 else f"{count:,} overlapping cells"
+        return [f"{len(self.X):,} distinct rows in {cells}"] + [
+            f"  {each.share:4.0%} {_KERNEL_NAMES[each.setting.kernel]} kernel, scaling: "
+            f"{each.transform.kind}, relative gamma {each.setting.relative_gamma:.3g}, "
+            f"alpha {each.setting.alpha:.2g}"
+            for each in self.components
+        ]
+
+    def _in_cell(self, cell: int, X: Array) -> Array:
+        own = slice(self.ends[cell - 1] if cell else 0, self.ends[cell])
+        out = np.tile(sum(each.intercepts[cell] for each in self.components), (len(X), 1))
+        for each in self.components:
+            if not (coef := each.coef[own]).any():  # the cell's rows all have the same target
+                continue
+            centres, points = each.transform(self.X[self.members[own]]), each.transform(X)
+            middle, kernel = middle_of(centres), Kernel(each.setting.kernel, each.gammas[cell])
             centres -= middle
             for part in split_rows(len(X), 512 if X.shape[1] > 50 else 128):
                 block = np.empty((part.stop - part.start, len(centres)))
                 out[part] += kernel.fill(points[part] - middle, centres, block) @ coef
         return out
+
+
+def mix_kernels(weighted: list[tuple[LocalKernels, float]]) -> LocalKernels:
+    """Fold a weighted sum of models on the same cells into one, which has each kernel once."""
+    groups: dict[KernelSetting, list[tuple[KernelComponent, float]]] = {}
+    for model, weight in weighted:
+        for each in model.components:
+            groups.setdefault(each.setting, []).append((each, weight))
+    components = []
+    for group in groups.values():
+        linear = ("intercepts", "coef", "share")
+        mixed: Any = {name: sum(w * getattr(each, name) for each, w in group) for name in linear}
+        components.append(replace(group[0][0], **mixed))
+    return replace(weighted[0][0], components=tuple(components))

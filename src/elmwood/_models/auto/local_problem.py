@@ -17,17 +17,17 @@ _FLOAT64_ROWS = 600
 
 
 @dataclass(frozen=True)
-class Setting:
+class KernelSetting:
     """A kernel, its inverse width relative to the typical distance in a cell, and its penalty."""
 
     kernel: str
-    sharpness: float
+    relative_gamma: float
     alpha: float
 
 
 @dataclass(frozen=True, eq=False)
 class LocalFit:
-    """A kernel fitted to a patch, and the leave-one-out outputs of the rows asked for."""
+    """A kernel fitted to a local, and the leave-one-out outputs of the rows asked for."""
 
     kernel: Kernel
     readout: Readout
@@ -35,8 +35,8 @@ class LocalFit:
 
 
 @dataclass(frozen=True, eq=False)
-class Patch:
-    """Rows in some view, with their targets."""
+class LocalProblem:
+    """Rows in some transform, with their targets."""
 
     points: Array
     targets: Array
@@ -63,18 +63,20 @@ class Patch:
             out[start : start + 256] = Kernel(name).distances(rows, points, block)
         return out
 
-    def solve(self, setting: Setting, distances: Array, probed: Array) -> LocalFit:
+    def solve(self, setting: KernelSetting, distances: Array, left_out: Array) -> LocalFit:
         """Fit the setting, raising α if rounding makes the matrix indefinite."""
         step = 1 + len(distances) // 400
         some = distances[::step, ::step]
         typical = float(np.median(some[some > 0])) if some.any() else 1.0
-        kernel = Kernel(setting.kernel, setting.sharpness / typical)
+        kernel = Kernel(setting.kernel, setting.relative_gamma / typical)
         matrix = distances.copy()
         for start in range(0, len(matrix), 64):  # a block stays in the cache for all its passes
             kernel.of_distances(matrix[start : start + 64])
         system = Dual.of(matrix, self.targets, self.weights, fit_intercept=True)
-        solution, outputs = solve_definite(system, setting.alpha), self.targets[probed]
-        if len(probed):
-            rows = LeaveOneOutRows(probed, outputs, self.weights[probed], self.removed[probed])
+        solution, outputs = solve_definite(system, setting.alpha), self.targets[left_out]
+        if len(left_out):
+            rows = LeaveOneOutRows(
+                left_out, outputs, self.weights[left_out], self.removed[left_out]
+            )
             outputs = solution.held_out(rows)
         return LocalFit(kernel, solution.readout, outputs)

@@ -1,6 +1,6 @@
-"""Recalling the targets of rows that come again.
+"""An exact-match lookup for the targets of rows that come again.
 
-Copies of a row leave a fit together, so the experts are tuned for rows never seen. In a table where
+Copies of a row leave a fit together, so the kernels are tuned for rows never seen. In a table where
 rows do recur with the same target, a query equal to a training row deserves that row's target.
 """
 
@@ -15,7 +15,7 @@ _LEAST_REPEATS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Recall:
+class ExactMatchLookup:
     """Each distinct input's fingerprint, its mean target and how far to trust that mean."""
 
     columns: Array  # those that vary
@@ -29,8 +29,10 @@ class Recall:
         outputs[hits] += self.trust[places, None] * (self.means[places] - outputs[hits])
 
 
-def fit_recall(X: Array, targets: Array, copies: Array, unexplained: float) -> Recall | None:
-    """Weigh how much repeats disagree against `unexplained`, the experts' mean squared error."""
+def fit_lookup(
+    X: Array, targets: Array, copies: Array, unexplained: float
+) -> ExactMatchLookup | None:
+    """Weigh how much repeats disagree against `unexplained`, the kernels' mean squared error."""
     columns = np.flatnonzero(X.min(axis=0) < X.max(axis=0))
     if not len(columns):
         return None
@@ -43,6 +45,6 @@ def fit_recall(X: Array, targets: Array, copies: Array, unexplained: float) -> R
     noise = copies @ np.square(targets - means[group]).mean(axis=1) / repeats
     if noise > unexplained / 2:
         return None
-    return Recall(
+    return ExactMatchLookup(
         columns, keys, means, totals / (totals + noise / max(unexplained - noise, 1e-300))
     )

@@ -1,7 +1,7 @@
 """A global first stage: a sum of step functions, each of one column.
 
 Kernels smooth over the sharp steps that tariffs, caps and codes put in real tables, and each cell
-would have to learn them anew. So experts may be fitted to what this stage leaves.
+would have to learn them anew. So kernels may be fitted to what this stage leaves.
 """
 
 from dataclasses import dataclass
@@ -13,10 +13,14 @@ from elmwood._core.backends.workers import Workers
 from elmwood._core.features.samples import Pilot, quantiles, subsample
 from elmwood._core.fitting import fit_features
 from elmwood._core.linalg.ridge import LeaveOneOutRows, Primal
-from elmwood._core.problem import Model, Problem
+from elmwood._core.predictor import Model
+from elmwood._core.problem import Problem
 from elmwood._core.solve import solve
+from elmwood._models.auto.effort import WIDE
+from elmwood._models.auto.rows import TrainingRows
 from elmwood._utils.types import Array, Matrix
 
+_FEWEST_ROWS = 500  # with fewer, steps are too coarse to help
 _STEPS_A_COLUMN = 128
 _ROWS_A_STEP = 50  # more rows than this add little
 
@@ -38,16 +42,17 @@ class StepMap:
 
 
 def fit_steps(
-    problem: Problem, pilot: Pilot, most: int, rng: np.random.Generator
+    data: TrainingRows, pilot: Pilot, most: int, rng: np.random.Generator, workers: Workers
 ) -> tuple[Model, Array] | None:
     """Return the stage and each row's output from a fit without it, or None if rows are too few."""
-    X, weights, workers = problem.X, problem.weights, problem.workers
-    assert weights is not None
+    X, weights = data.X, data.weights
+    if X.shape[1] > WIDE or len(X) < _FEWEST_ROWS:
+        return None
     steps = _place_steps(pilot, min(most, len(X) // 4))
     if not 0 < steps.n_features < len(X) // 2:
         return None
     rows = subsample(len(X), None, _ROWS_A_STEP * most, rng)
-    part = Problem(X[rows], problem.Y[rows], weights[rows], workers=workers, precision="float64")
+    part = Problem(X[rows], data.truth[rows], weights[rows], workers=workers, precision="float64")
     fit = fit_features(steps, part, rng)
     if fit.moments is None:
         return None
@@ -56,8 +61,8 @@ def fit_steps(
 
     def leave_out(block: Array) -> None:
         features = features_of(steps, X[block], "float64", Workers(1))
-        probe = LeaveOneOutRows(features, problem.Y[block], weights[block], weights[block])
-        outputs[block] = solution.held_out(probe)
+        scored = LeaveOneOutRows(features, data.truth[block], weights[block], weights[block])
+        outputs[block] = solution.held_out(scored)
 
     workers.run(leave_out, np.array_split(rows, 1 + len(rows) // 2000), "Fitting steps")
     return fit.model, outputs

@@ -1,4 +1,4 @@
-"""The coordinates in which experts measure distance."""
+"""Input transforms: the coordinates in which the kernels measure distance."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -14,7 +14,7 @@ _FARTHEST = 1e4  # no row is placed farther out, so that none overflows or swamp
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class InputTransform:
     """Columns scaled, bent and weighted. Those of no weight are left out."""
 
     kind: str  # "standard", "common", "arcsinh" or "ranks"
@@ -25,7 +25,7 @@ class View:
 
     @classmethod
     def of(cls, pilot: Pilot, kind: str) -> Self:
-        """Learn a view in which all the columns that vary weigh the same."""
+        """Learn a transform in which all the columns that vary weigh the same."""
         rows = pilot.rows
         lowest, highest = rows.min(axis=0), rows.max(axis=0)
         varies = highest - lowest > 1e-15 * abs(highest)
@@ -37,7 +37,7 @@ class View:
             np.array, zip(*(quantiles(c, pilot.weights, _KNOTS) for c in rows.T), strict=True)
         )
         if kind == "ranks":
-            # A flag's two values end up one apart, as in the other views.
+            # A flag's two values end up one apart, as in the other transforms.
             flags = flag_columns(rows, lowest, highest)
             heights = (shares - 0.5) * np.where(flags, 2, np.sqrt(12))[:, None]
             return cls(kind, Scaler.of(pilot, None), weights, knots, heights)

@@ -1,13 +1,139 @@
 """The regularised extreme learning machine."""
 
-from typing import Any
+from collections.abc import Callable
+from copy import copy
+from dataclasses import KW_ONLY, replace
+from functools import partial
+from typing import Any, Self
 
-from elmwood._core.docs import with_shared_docs
-from elmwood._models.elm.online import OnlineClassifier, OnlineRegressor
+from elmwood._core.backends.dask import is_dask, map_partitions
+from elmwood._core.base import RidgeEstimator, training
+from elmwood._core.coding import ENCODINGS, ClassCoding, CodedRows
+from elmwood._core.declaration import estimator
+from elmwood._core.fitting import fit_features
+from elmwood._core.predictor import Numbers, Predictor
+from elmwood._core.problem import Fit, Problem
+from elmwood._core.targets import Classifier, Regressor
+from elmwood._models.elm.batch import Batch, Settings, fade
+from elmwood._models.elm.hidden_layer import draw_layer, fitted_layer, layer_source
+from elmwood._models.elm.partitioned import fit_partitions, score_partitions
+from elmwood._models.elm.stream import Stream
+from elmwood._models.elm.warm_up import Accumulator, WarmUp
+from elmwood._models.elm.weights import check_batch_weights, weigh_batch
+from elmwood._utils.inputs import check_numeric_targets, check_rows
+from elmwood._utils.labels import check_labels
+from elmwood._utils.options import check_choice, check_number, fixed_seed, make_rng
+from elmwood._utils.types import Array, Table
 
 
-@with_shared_docs
-class ELMClassifier(OnlineClassifier):
+@estimator
+class BaseELM(RidgeEstimator):
+    """A hidden layer and one ridge solve, with an accumulator that can take more rows."""
+
+    n_neurons: int | str = "auto"
+    _: KW_ONLY
+    activation: Any = "gaussian"
+    init: str = "auto"
+    scaling: str | None = "auto"
+    width: float = 1.0
+    hidden_layer: Any = None
+    alpha: Any = "auto"
+    fit_intercept: bool = True
+    precision: str = "auto"
+    forgetting: float = 1.0
+    device: str | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
+    random_state: Any = None
+
+    def fit(self, X: Table, y: Table, sample_weight: Table = None) -> Self:
+        """Learn from rows and their targets, forgetting any earlier ones.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, data frame or Dask table of shape (n_rows, n_columns)
+            Numbers on any scale, none missing.
+        y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+            Numeric targets; or class labels of any type, or 0/1 indicators for multi-label data.
+        sample_weight : array-like of shape (n_rows,), optional
+            A weight of k counts as k copies of the row.
+
+        Returns
+        -------
+        self
+        """
+        if is_dask(X):
+            return fit_partitions(self, X, y, sample_weight)
+        return super().fit(X, y, sample_weight)
+
+    def score(self, X: Table, y: Table, sample_weight: Table = None) -> float:
+        """Return the accuracy or R². Of a Dask table, only targets and predictions are fetched."""
+        if is_dask(X):
+            return score_partitions(self, X, y, sample_weight)
+        return super().score(X, y, sample_weight)
+
+    hidden_layer_ = property(fitted_layer)
+
+    def _solve(self, problem: Problem) -> Fit:
+        weights = fade(problem.weights, problem.X.shape[0], self._settings().forgetting)
+        layer = draw_layer(self, problem)
+        return fit_features(layer, replace(problem, weights=weights), make_rng(self.random_state))
+
+    def _keep(self, problem: Problem, fit: Fit, output: Any = None) -> None:
+        super()._keep(problem, fit, output)
+        y, coding = (
+            (problem.Y.codes, output) if isinstance(problem.Y, CodedRows) else (problem.Y[:], None)
+        )
+        rows = Batch(problem.X, y, problem.weights)
+        self._accumulator: Accumulator | None = Stream.after(fit, rows, coding, self._settings())
+
+    def _learn(self, batch: Batch, output: ClassCoding | Numbers, first: bool) -> Self:
+        settings, workers, batch = self._settings(), self._workers(), batch.live()
+        coding = output if isinstance(output, ClassCoding) else None
+        if first and not len(batch):
+            raise ValueError("Every weight in the first batch is zero; one must be positive.")
+        if first:
+            source, random_state = layer_source(self)
+            seeds = fixed_seed(random_state), fixed_seed(self.random_state)
+            self._accumulator = WarmUp(source, *seeds, settings, coding)
+        state = self._state().changed(settings, coding, workers)
+        state = state.add(batch, workers) if len(batch) else state
+        return self if state is self._accumulator else self._resume(state, output)
+
+    def _resume(self, state: Accumulator, output: ClassCoding | Numbers) -> Self:
+        """Take an accumulator as the model. It is solved when an output is first asked for."""
+        self._accumulator, self._predictor = state, Predictor(output=output)
+        return self
+
+    def _fitted(self) -> Predictor:
+        if (predictor := super()._fitted()).function is not None:
+            return predictor
+        fit, coding = self._state().solved(self._workers())
+        return Predictor(fit.model, coding or predictor.output, None, fit.alpha, fit.path)
+
+    def _answer(self, X: Table, finish: Callable[[Any, Array], Array]) -> Array:
+        if not is_dask(X):
+            return super()._answer(X, finish)
+        # A light copy: it is sent to every worker, and later training must not change it.
+        model = copy(self).set_params(n_jobs=self.n_jobs or 1, verbose=False)
+        model._predictor, model._accumulator = self._fitted(), None
+        return map_partitions(partial(model._answer, finish=finish), X)
+
+    def _state(self) -> Accumulator:
+        if (state := getattr(self, "_accumulator", None)) is None:
+            raise ValueError(
+                "This model was saved with resumable=False, so it has no Gram matrix to add rows "
+                "to. Use a copy that was saved with resumable=True, or fit it afresh."
+            )
+        return state
+
+    def _settings(self) -> Settings:
+        forgetting = check_number("forgetting", self.forgetting, above=0, at_most=1)
+        return Settings.of(self._problem(None, None, None), forgetting)
+
+
+@estimator
+class ELMClassifier(BaseELM, Classifier):
     """A classifier made of a random hidden layer and one ridge solve.
 
     It handles two classes, many classes and multi-label data. Its memory does not grow with the
@@ -33,46 +159,62 @@ class ELMClassifier(OnlineClassifier):
     True
     """
 
-    def __init__(
-        self,
-        n_neurons: int | str = "auto",
-        *,
-        activation: Any = "gaussian",
-        init: str = "auto",
-        scaling: str | None = "auto",
-        width: float = 1.0,
-        hidden_layer: Any = None,
-        alpha: Any = "auto",
-        fit_intercept: bool = True,
-        precision: str = "auto",
-        forgetting: float = 1.0,
-        class_weight: Any = None,
-        encoding: str = "one_hot",
-        device: str | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.n_neurons = n_neurons
-        self.activation = activation
-        self.init = init
-        self.scaling = scaling
-        self.width = width
-        self.hidden_layer = hidden_layer
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.precision = precision
-        self.forgetting = forgetting
-        self.class_weight = class_weight
-        self.encoding = encoding
-        self.device = device
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+    _: KW_ONLY
+    class_weight: Any = None
+    encoding: str = "one_hot"
+
+    @training
+    def partial_fit(
+        self, X: Table, y: Table, classes: Table = None, sample_weight: Table = None
+    ) -> Self:
+        """Learn from more rows, as if they had been fitted together with all the earlier ones.
+
+        A batch that is refused or interrupted changes nothing. Unless `fit` came first or a fitted
+        `hidden_layer` was given, the layer is drawn from the first 4,000 rows or so.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+            One row or more.
+        y : array-like of shape (n_rows,) or (n_rows, n_labels)
+            Class labels, which may include new ones, or 0/1 indicators for multi-label data.
+        classes : array-like of shape (n_classes,), optional
+            Classes to list in `classes_` before they are met. Only ``encoding="single"`` needs it.
+        sample_weight : array-like of shape (n_rows,), optional
+            A weight of k counts as k copies of the row.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from elmwood import ELMClassifier
+        >>> X, y = load_iris(return_X_y=True)
+        >>> model = ELMClassifier(random_state=0).partial_fit(X[:100], y[:100])
+        >>> model.partial_fit(X[100:], y[100:]).classes_
+        array([0, 1, 2])
+        """
+        first = not hasattr(self, "n_features_in_")
+        coding = None if first else self._state().coding
+        X = check_rows(self, X, reset=first)
+        labels = check_labels(y, X.shape[0], multilabel=True, at_least=1)
+        weights = check_batch_weights(sample_weight, X.shape[0])
+        weights = weigh_batch(self.class_weight, labels, weights)
+        encoding = check_choice("encoding", self.encoding, ENCODINGS)
+        coding = coding or ClassCoding.of(labels, encoding)
+        coding.require_same_form(ClassCoding.of(labels))
+        if not labels.multilabel:
+            if classes is not None:
+                declared = check_labels(classes, len(classes), at_least=1)
+                coding = coding.including(declared.classes, encoding)
+            coding = coding.including(labels.classes, encoding)
+        return self._learn(Batch(X, coding.codes_of(labels), weights), coding, first)
 
 
-@with_shared_docs
-class ELMRegressor(OnlineRegressor):
+@estimator
+class ELMRegressor(BaseELM, Regressor):
     """A regressor made of a random hidden layer and one ridge solve.
 
     It handles one target or several. Its memory does not grow with the number of rows.
@@ -97,35 +239,43 @@ class ELMRegressor(OnlineRegressor):
     True
     """
 
-    def __init__(
-        self,
-        n_neurons: int | str = "auto",
-        *,
-        activation: Any = "gaussian",
-        init: str = "auto",
-        scaling: str | None = "auto",
-        width: float = 1.0,
-        hidden_layer: Any = None,
-        alpha: Any = "auto",
-        fit_intercept: bool = True,
-        precision: str = "auto",
-        forgetting: float = 1.0,
-        device: str | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.n_neurons = n_neurons
-        self.activation = activation
-        self.init = init
-        self.scaling = scaling
-        self.width = width
-        self.hidden_layer = hidden_layer
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.precision = precision
-        self.forgetting = forgetting
-        self.device = device
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+    @training
+    def partial_fit(self, X: Table, y: Table, sample_weight: Table = None) -> Self:
+        """Learn from more rows, as if they had been fitted together with all the earlier ones.
+
+        A batch that is refused or interrupted changes nothing. Unless `fit` came first or a fitted
+        `hidden_layer` was given, the layer is drawn from the first 4,000 rows or so.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+            One row or more.
+        y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            As many targets as before.
+        sample_weight : array-like of shape (n_rows,), optional
+            A weight of k counts as k copies of the row.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sklearn.datasets import make_friedman1
+        >>> from elmwood import ELMRegressor
+        >>> model = ELMRegressor(300, random_state=0)
+        >>> for day in range(5):
+        ...     model = model.partial_fit(*make_friedman1(2000, random_state=day))
+        >>> model.score(*make_friedman1(500, random_state=99)) > 0.9
+        True
+        """
+        first = not hasattr(self, "n_features_in_")
+        X = check_rows(self, X, reset=first)
+        y = check_numeric_targets(y, X.shape[0])
+        Y = y.reshape(len(y), -1)
+        if not first and Y.shape[1] != (known := self._state().n_targets):
+            raise ValueError(
+                f"y has {Y.shape[1]} targets, but the model has learnt {known}. They must match."
+            )
+        output = Numbers(flat=y.ndim == 1) if first else self._predictor.output
+        return self._learn(Batch(X, Y, check_batch_weights(sample_weight, len(y))), output, first)

@@ -1,7 +1,7 @@
 """The random feature map, as a transformer."""
 
 from copy import copy
-from numbers import Integral
+from dataclasses import KW_ONLY, fields
 from typing import Any, Self
 
 import numpy as np
@@ -10,18 +10,19 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 
 from elmwood._core.backends.passes import features_of
-from elmwood._core.base import Estimator, RidgeEstimator, training
-from elmwood._core.docs import with_shared_docs
+from elmwood._core.base import Estimator, training
+from elmwood._core.declaration import estimator
 from elmwood._core.features.layer import Layer
-from elmwood._core.features.neurons import LayerRecipe
-from elmwood._core.fitting import fit_features, require_memory_to_fit
-from elmwood._core.problem import Fit, Problem
+from elmwood._core.features.neurons import LayerSpec
+from elmwood._core.fitting import require_memory_to_fit
+from elmwood._core.predictor import Predictor
+from elmwood._core.problem import Problem
 from elmwood._utils.inputs import check_rows, check_weights
 from elmwood._utils.options import make_rng
-from elmwood._utils.types import Array, Matrix, Table
+from elmwood._utils.types import Array, Table
 
 
-@with_shared_docs
+@estimator
 class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """The random hidden layer of an extreme learning machine.
 
@@ -44,26 +45,15 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     (178, 50)
     """
 
-    def __init__(
-        self,
-        n_neurons: int | str = "auto",
-        *,
-        activation: Any = "gaussian",
-        init: str = "auto",
-        scaling: str | None = "auto",
-        width: float = 1.0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.n_neurons = n_neurons
-        self.activation = activation
-        self.init = init
-        self.scaling = scaling
-        self.width = width
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+    n_neurons: int | str = "auto"
+    _: KW_ONLY
+    activation: Any = "gaussian"
+    init: str = "auto"
+    scaling: str | None = "auto"
+    width: float = 1.0
+    n_jobs: int | None = None
+    verbose: bool = False
+    random_state: Any = None
 
     @training
     def fit(self, X: Table, y: Table = None, sample_weight: Table = None) -> Self:
@@ -83,7 +73,9 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self
         """
         X = check_rows(self, X, reset=True)
-        return self._draw(X, check_weights(sample_weight, X.shape[0]))
+        weights = check_weights(sample_weight, X.shape[0])
+        self._predictor = Predictor(self._spec().draw(X, weights, make_rng(self.random_state)))
+        return self
 
     def transform(self, X: Table) -> Array:
         """Return the output of every neuron.
@@ -98,29 +90,21 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         ndarray of shape (n_rows, n_neurons_)
             Float32 for float32 input, otherwise float64.
         """
-        self._require_fit()
-        X = check_rows(self, X, reset=False)
+        layer, X = self._fitted().function, check_rows(self, X, reset=False)
         precision = "float32" if X.dtype == np.float32 else "float64"
-        return features_of(self._layer, X, precision, self._workers())
+        return features_of(layer, X, precision, self._workers())
 
     @property
     def n_neurons_(self) -> int:
         """The number of neurons drawn."""
-        self._require_fit()
-        return self._layer.n_features
+        return self._fitted().function.n_features
 
     @property
     def _n_features_out(self) -> int:
         return self.n_neurons_
 
-    def _recipe(self) -> LayerRecipe:
-        return LayerRecipe.check(
-            self.n_neurons, self.activation, self.init, self.scaling, self.width
-        )
-
-    def _draw(self, X: Matrix, weights: Array | None) -> Self:
-        self._layer = self._recipe().draw(X, weights, make_rng(self.random_state))
-        return self
+    def _spec(self) -> LayerSpec:
+        return LayerSpec.check(self.n_neurons, self.activation, self.init, self.scaling, self.width)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -128,48 +112,41 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return tags
 
 
-class LayerEstimator(RidgeEstimator):
-    """A ridge estimator on a random hidden layer."""
-
-    def _draw_layer(self, problem: Problem) -> Layer:
-        require_memory_to_fit(problem, stated_neurons(self))
-        self.hidden_layer_ = layer_for(self, problem.X, problem.weights)
-        return self.hidden_layer_._layer
-
-    def _solve(self, problem: Problem) -> Fit:
-        return fit_features(self._draw_layer(problem), problem, make_rng(self.random_state))
+def layer_source(owner: Any) -> tuple[Layer | LayerSpec, Any]:
+    """Return the fitted layer that an estimator was given or else how to draw one, and the seed."""
+    layer = _described(owner)
+    if hasattr(layer, "n_features_in_"):
+        require_same_columns(layer, owner, "The fitted hidden_layer", "X")
+        return layer._predictor.function, layer.random_state
+    return layer._spec(), owner.random_state if layer.random_state is None else layer.random_state
 
 
-def stated_neurons(owner: Any) -> int:
-    """Return the size asked for, or 0, so that a huge layer can be refused before it is drawn."""
-    size = getattr(owner.hidden_layer or owner, "n_neurons", None)
-    return int(size) if isinstance(size, Integral) else 0
+def draw_layer(owner: Any, problem: Problem) -> Layer:
+    """Return the layer that an estimator's parameters describe, if a fit on it can be held."""
+    source, random_state = layer_source(owner)
+    require_memory_to_fit(problem, source.n_neurons or 0)
+    return source.draw(problem.X, problem.weights, make_rng(random_state))
 
 
-def layer_for(owner: Any, X: Matrix, weights: Array | None) -> HiddenLayer:
-    """Return the fitted layer that an estimator's parameters describe, for its checked rows."""
-    layer = described_layer(owner)
-    return layer if hasattr(layer, "_layer") else layer._draw(X, weights)
-
-
-def described_layer(owner: Any) -> HiddenLayer:
-    """Return a copy of the fitted layer that an estimator was given, or one yet to be drawn."""
-    given = owner.hidden_layer
-    given = given.estimator if isinstance(given, FrozenEstimator) else given
-    if given is None:
-        shared = owner.get_params(deep=False).keys() & HiddenLayer().get_params().keys()
-        layer = HiddenLayer(**{name: getattr(owner, name) for name in shared})
-    elif not isinstance(given, HiddenLayer):
-        raise ValueError(f"hidden_layer must be a HiddenLayer or None; got {given!r}.")
-    elif hasattr(given, "n_features_in_"):
-        require_same_columns(given, owner, "The fitted hidden_layer", "X")
-        return copy(given)  # refitting the user's layer must not change this model
-    else:
-        layer = clone(given)
-        if layer.random_state is None:
-            layer.random_state = owner.random_state
+def fitted_layer(owner: Any) -> HiddenLayer:
+    """Return the model's neurons, as a fitted transformer."""
+    if not isinstance(neurons := owner._fitted().function.features, Layer):
+        raise AttributeError("This model has no hidden layer.")
+    layer = copy(_described(owner)).set_params(n_neurons=neurons.n_features)
+    layer._predictor = Predictor(neurons)
     copy_columns(owner, layer)
     return layer
+
+
+def _described(owner: Any) -> HiddenLayer:
+    given = getattr(owner, "hidden_layer", None)
+    given = given.estimator if isinstance(given, FrozenEstimator) else given
+    if given is None:
+        names = (each.name for each in fields(HiddenLayer) if hasattr(owner, each.name))
+        return HiddenLayer(**{name: getattr(owner, name) for name in names})
+    if not isinstance(given, HiddenLayer):
+        raise ValueError(f"hidden_layer must be a HiddenLayer or None; got {given!r}.")
+    return given if hasattr(given, "n_features_in_") else clone(given)
 
 
 def copy_columns(source: Any, target: Any) -> None:

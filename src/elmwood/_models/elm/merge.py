@@ -9,14 +9,14 @@ from typing import TypeVar
 import numpy as np
 
 from elmwood._core.coding import ClassCoding
+from elmwood._models.elm.estimators import BaseELM, ELMClassifier
 from elmwood._models.elm.hidden_layer import copy_columns, require_same_columns
-from elmwood._models.elm.online import OnlineClassifier, OnlineEstimator
 from elmwood._models.elm.statistics import Sums
 from elmwood._models.elm.stream import Stream
 
-ELM = TypeVar("ELM", bound=OnlineEstimator)
+ELM = TypeVar("ELM", bound=BaseELM)
 
-_USUAL_SHARPNESS = 3.0  # for outputs of ±1, when no model has told two classes apart
+_USUAL_INVERSE_TEMPERATURE = 3.0  # for outputs of ±1, when no model has told two classes apart
 
 
 def merge(models: Iterable[ELM]) -> ELM:
@@ -54,26 +54,26 @@ def merge(models: Iterable[ELM]) -> ELM:
     for number, stream in enumerate(streams[1:], 1):
         _require_alike(streams[0], stream, number)
     settings, workers, coding = first._settings(), first._workers(), None
-    if isinstance(first, OnlineClassifier):
-        coding = _pooled_coding([model._coding for model in models], streams, first.encoding)
+    if isinstance(first, ELMClassifier):
+        coding = _pooled_coding([each._fitted().output for each in models], streams, first.encoding)
     parts = (stream.changed(settings, coding, workers).sums for stream in streams)
     sums = reduce(Sums.merge, (replace(part, sample=None) for part in parts if part))
-    merged = copy(first)
-    merged._resume_from(Stream(streams[0].layer, settings, coding, sums).tuned())
+    stream = Stream(streams[0].layer, settings, coding, sums).tuned()
+    merged = copy(first)._resume(stream, coding or first._predictor.output)
     for model in reversed(models):
         copy_columns(model, merged)
     return merged
 
 
-def _stream_of(model: OnlineEstimator, first: OnlineEstimator, number: int) -> Stream:
-    if not isinstance(model, OnlineEstimator) or type(model) is not type(first):
+def _stream_of(model: BaseELM, first: BaseELM, number: int) -> Stream:
+    if not isinstance(model, BaseELM) or type(model) is not type(first):
         raise ValueError(
             "merge takes models that are all ELMClassifier or all ELMRegressor; "
             f"model {number} is of type {type(model).__name__}."
         )
     model._require_fit()
     require_same_columns(first, model, "Model 0", f"model {number}")
-    if model._state().settings.forgetting < 1 or model._forgetting() < 1:
+    if model._state().settings.forgetting < 1 or model._settings().forgetting < 1:
         raise ValueError(
             f"Model {number} has a forgetting factor, and the rows of separate models have no "
             "common order to forget in. Merge only models with forgetting=1."
@@ -105,8 +105,8 @@ def _pooled_coding(codings: list[ClassCoding], streams: list[Stream], encoding: 
     pooled = reduce(lambda so_far, each: so_far.including(each.classes, encoding), codings)
     most = max(len(each.classes) for each in codings)
     if most == 1:
-        return replace(pooled, sharpness=_USUAL_SHARPNESS)
+        return replace(pooled, inverse_temperature=_USUAL_INVERSE_TEMPERATURE)
     counts = np.array([stream.sums.count if stream.sums else 0 for stream in streams])
     counts *= [len(each.classes) == most for each in codings]
-    mean = np.average(np.log([each.sharpness for each in codings]), weights=counts)
-    return replace(pooled, sharpness=float(np.exp(mean)))
+    mean = np.average(np.log([each.inverse_temperature for each in codings]), weights=counts)
+    return replace(pooled, inverse_temperature=float(np.exp(mean)))

@@ -1,23 +1,24 @@
-"""Fitting an ELM to a Dask table, and predicting one lazily."""
+"""Fitting an ELM to a Dask table."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial, wraps
-from typing import Any, cast
+from functools import partial
+from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 
-from elmwood._core.backends import dask as cluster
+from elmwood._core.backends import dask
 from elmwood._core.backends.workers import Workers
-from elmwood._core.base import Method, training
+from elmwood._core.base import training
 from elmwood._core.coding import ENCODINGS, ClassCoding
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.samples import pilot_size
 from elmwood._core.fitting import require_memory_for_gram
+from elmwood._core.predictor import Numbers
 from elmwood._core.solve import in_least_precision, precisions_for, require_finite_system
 from elmwood._models.elm.batch import Batch
-from elmwood._models.elm.hidden_layer import copy_columns, described_layer
+from elmwood._models.elm.hidden_layer import copy_columns, layer_source
 from elmwood._models.elm.reservoir import ClassTotals, RowSample
 from elmwood._models.elm.statistics import Sums
 from elmwood._models.elm.stream import Stream
@@ -34,44 +35,13 @@ from elmwood._utils.types import Array, Matrix, Table
 SAMPLED_PARTITIONS = 64  # the layer is drawn from this many, evenly spaced
 
 
-def fits_dask(fit: Method) -> Method:
-    """Let an online estimator's `fit` take a Dask table, and leave its rows where they lie."""
+def score_partitions(model: Any, X: Table, y: Table, sample_weight: Table) -> float:
+    """Score a model on a Dask table."""
+    from sklearn.metrics import accuracy_score, r2_score  # slow to import
 
-    @wraps(fit)
-    def dispatched(self: Any, X: Table, y: Table, sample_weight: Table = None) -> Any:
-        return (_fit if cluster.is_dask(X) else fit)(self, X, y, sample_weight)
-
-    return cast(Method, dispatched)
-
-
-def lazy_on_dask(method: Method) -> Method:
-    """Let an online estimator's output method return a lazy Dask array for a Dask table."""
-
-    @wraps(method)
-    def dispatched(self: Any, X: Table) -> Any:
-        if not cluster.is_dask(X):
-            return method(self, X)
-        # A light copy: it is sent to every worker, and later training must not change it.
-        model = self._without_training_state().set_params(n_jobs=self.n_jobs or 1, verbose=False)
-        return cluster.map_partitions(getattr(model, method.__name__), X)
-
-    return cast(Method, dispatched)
-
-
-def scores_dask(score: Method) -> Method:
-    """Let `score` take a Dask table. Its targets and predictions come to the client; X does not."""
-
-    @wraps(score)
-    def dispatched(self: Any, X: Table, y: Table, sample_weight: Table = None) -> Any:
-        if not cluster.is_dask(X):
-            return score(self, X, y, sample_weight)
-        from sklearn.metrics import accuracy_score, r2_score  # slow to import
-
-        metric = accuracy_score if is_classifier(self) else r2_score
-        y, weights = cluster.compute(y, sample_weight)
-        return metric(y, self.predict(X).compute(), sample_weight=weights)
-
-    return cast(Method, dispatched)
+    metric = accuracy_score if is_classifier(model) else r2_score
+    y, weights = dask.compute(y, sample_weight)
+    return metric(y, model.predict(X).compute(), sample_weight=weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,31 +88,31 @@ class _Reader:
 
 
 @training
-def _fit(model: Any, X: Table, y: Table, sample_weight: Table) -> Any:
+def fit_partitions(model: Any, X: Table, y: Table, sample_weight: Table) -> Any:
+    """Fit an ELM to a Dask table, and leave its rows where they lie."""
     settings, workers = model._settings(), model._workers()
-    check_rows(model, cluster.blank_row(X), reset=True)
+    check_rows(model, dask.blank_row(X), reset=True)
     if y is None:
         as_targets(y, 0)
-    partitions = list(enumerate(cluster.partitions_of(X, y=y, sample_weight=sample_weight)))
+    partitions = list(enumerate(dask.partitions_of(X, y=y, sample_weight=sample_weight)))
     reader = _Reader(type(model)())
     copy_columns(model, reader.columns)
-    hidden = described_layer(model)
-    size = pilot_size(model.n_features_in_, 2 * (hidden._recipe().n_neurons or 0))
+    source, random_state = layer_source(model)
+    size = pilot_size(model.n_features_in_, 2 * (source.n_neurons or 0))
     sample, n_rows, target_shape, classes = _survey(model, reader, partitions, size)
     if classes is not None:
         reader = _with_classes(reader, classes, model)
-    if not hasattr(hidden, "_layer"):
-        hidden._draw(sample.X, sample.weights)
+    layer = source.draw(sample.X, sample.weights, make_rng(random_state))
 
     each = replace(workers, n_jobs=workers.n_jobs or 1, verbose=False)  # Dask runs a task a core
     merge = partial(Sums.followed_by, forgetting=settings.forgetting)
-    precisions = precisions_for(settings.precision, n_rows, hidden.n_neurons_)
-    require_memory_for_gram(hidden.n_neurons_)
+    precisions = precisions_for(settings.precision, n_rows, layer.n_features)
+    require_memory_for_gram(layer.n_features)
 
     def attempt(precision: str, has_finer: bool) -> Sums:
-        summing = partial(_sum, hidden._layer, reader.coding, precision, each, settings.forgetting)
-        lazy = cluster.reduce_partitions(partial(reader.sum, summing), merge, partitions)
-        (sums,) = cluster.compute(lazy, verbose=workers.verbose)
+        summing = partial(_sum, layer, reader.coding, precision, each, settings.forgetting)
+        lazy = dask.reduce_partitions(partial(reader.sum, summing), merge, partitions)
+        (sums,) = dask.compute(lazy, verbose=workers.verbose)
         if sums is None:
             raise ValueError("Every class weight is zero; at least one must be positive.")
         require_finite_system(sums.system(settings, workers))
@@ -151,12 +121,9 @@ def _fit(model: Any, X: Table, y: Table, sample_weight: Table) -> Any:
         return sums
 
     sums = in_least_precision(precisions, attempt)
-    model.hidden_layer_ = hidden
-    model._resume_from(Stream(hidden._layer, settings, reader.coding, sums).tuned())
-    model._solution()  # now, so that its errors are this call's
-    if classes is None:
-        model._flat = target_shape == ()
-    return model
+    stream = Stream(layer, settings, reader.coding, sums).tuned()
+    stream.solved(workers)  # now, so that its errors are this call's
+    return model._resume(stream, reader.coding or Numbers(flat=target_shape == ()))
 
 
 def _sum(
@@ -178,14 +145,14 @@ def _survey(
     lazy = None
     if is_classifier(model):
         labels = [(number, parts[1:]) for number, parts in partitions]
-        lazy = cluster.reduce_partitions(reader.classes, ClassTotals.merge, labels)
+        lazy = dask.reduce_partitions(reader.classes, ClassTotals.merge, labels)
     work = partial(reader.sample, size, draw_seed(make_rng(model.random_state)))
     places = np.linspace(0, len(partitions) - 1, min(len(partitions), SAMPLED_PARTITIONS))
     chosen = [partitions[round(place)] for place in places]
-    found, classes = cluster.compute(cluster.reduce_partitions(work, _merge_samples, chosen), lazy)
+    found, classes = dask.compute(dask.reduce_partitions(work, _merge_samples, chosen), lazy)
     if len(chosen) < len(partitions) and (found is None or found[0].n_rows < size):
         chosen = partitions
-        (found,) = cluster.compute(cluster.reduce_partitions(work, _merge_samples, chosen))
+        (found,) = dask.compute(dask.reduce_partitions(work, _merge_samples, chosen))
     if found is None or not found[0].n_rows:
         raise ValueError("X has no rows, or every sample weight is zero.")
     return found[0], found[0].n_rows * len(partitions) // len(chosen), found[1], classes

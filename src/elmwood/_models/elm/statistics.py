@@ -1,7 +1,6 @@
 """All that is kept of rows once they have been learnt."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -33,6 +32,7 @@ class Sums:
     count: float  # the number of equally weighted rows that would tell as much
     sample: Batch | None = None
     sketch: Array | None = None  # of the rows' hashes, to tell how many are copies
+    _cache: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -107,10 +107,6 @@ class Sums:
         """Return the sums that the same rows would have had under a coding of more classes."""
         moments = self.moments.with_targets(*new.map_from(old))
         return replace(self, moments=moments, sample=self.sample and self.sample.recoded(old, new))
-
-    @cached_property
-    def _cache(self) -> dict[Any, Any]:
-        return {}
 
     def system(self, settings: Settings, workers: Workers) -> Primal:
         """Return the ridge problem of these rows."""

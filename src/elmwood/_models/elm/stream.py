@@ -1,8 +1,7 @@
 """A model whose layer is fixed, and which goes on learning."""
 
 import warnings
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +14,8 @@ from elmwood._core.fitting import require_memory_for_gram
 from elmwood._core.linalg.factors import Cholesky
 from elmwood._core.linalg.penalty import PenaltyPath
 from elmwood._core.linalg.recursion import Recursion
-from elmwood._core.problem import Fit, Model
+from elmwood._core.predictor import Model
+from elmwood._core.problem import Fit
 from elmwood._core.solve import in_least_precision, precisions_for, require_finite_system, solve
 from elmwood._models.elm.batch import Batch, Settings, appended
 from elmwood._models.elm.sketch import sketch_of
@@ -38,12 +38,13 @@ class Stream:
     coding: ClassCoding | None
     sums: Sums | None = None
     waiting: tuple[Batch, ...] = ()
-    # What α and the temperature come from: the sums as they once were, or a fit's own choice.
-    basis: Sums | PenaltyPath | None = None
+    basis: Sums | None = None  # the statistics from which α and the temperature are chosen
+    path: PenaltyPath | None = None  # or else the first fit's own choice of α
     until_tuning: float = 0  # rows to go before the basis is renewed
     checked_rows: int = 0  # how many rows there were when float32 was last found to be enough
     needs_float64: bool = False
     warned: bool = False
+    _cache: dict[str, Any] = field(default_factory=dict, init=False)
 
     @classmethod
     def after(cls, fit: Fit, rows: Batch, coding: ClassCoding | None, settings: Settings) -> Self:
@@ -55,7 +56,7 @@ class Stream:
         n_rows = len(rows) if rows.weights is None else int(np.count_nonzero(rows.weights))
         weights = rows.faded(settings.forgetting).weights
         sums = Sums.counted(fit.moments, n_rows, weights, sketch_of(rows, coding, layer.n_features))
-        return cls(layer, settings, coding, sums, (), fit.path, GROWTH * sums.count)
+        return cls(layer, settings, coding, sums, path=fit.path, until_tuning=GROWTH * sums.count)
 
     @property
     def n_targets(self) -> int:
@@ -73,7 +74,7 @@ class Stream:
         if self._n_waiting + len(batch) > MOST_WAITING or batch.may_overflow:
             return replace(self._summed(batch, workers), until_tuning=remaining)
         stream = replace(self, waiting=appended(self.waiting, batch), until_tuning=remaining)
-        if "recursion" in vars(self).get("_cache", ()):
+        if "recursion" in self._cache:
             stream._cache["recursion"] = self._cache["recursion"]
         return stream
 
@@ -86,7 +87,7 @@ class Stream:
         assert self.sums is not None
         # A short memory must not cost an eigendecomposition every few rows.
         rows = max(self.sums.count, min(2 * self.layer.n_features, self.sums.n_rows))
-        return replace(self, basis=self.sums, until_tuning=GROWTH * rows)
+        return replace(self, basis=self.sums, path=None, until_tuning=GROWTH * rows)
 
     def changed(self, settings: Settings, coding: ClassCoding | None, workers: Workers) -> "Stream":
         """Return the stream under other settings, or with more classes."""
@@ -97,24 +98,15 @@ class Stream:
             sums = sums.recoded(self.coding, coding)
         return replace(self, settings=settings, coding=coding, sums=sums, waiting=()).tuned()
 
-    def solution(self, workers: Workers) -> Fit:
-        """Return the model of all the rows so far."""
-        if "fit" not in self._cache:
+    def solved(self, workers: Workers) -> tuple[Fit, ClassCoding | None]:
+        """Return the model of all the rows so far, and the coding with its temperature."""
+        if "solved" not in self._cache:
             with workers.limited():
-                self._cache["fit"] = self._solve(workers)
-        return self._cache["fit"]
-
-    def calibrated(self, workers: Workers) -> ClassCoding:
-        """Return the coding with its temperature."""
-        assert self.coding is not None
-        if not isinstance(self.basis, Sums):
-            return self.coding
-        with workers.limited():
-            return self.basis.calibrate(self.layer, self.coding, self.settings, workers)
-
-    @cached_property
-    def _cache(self) -> dict[str, Any]:
-        return {}
+                coding = self.coding
+                if coding and self.basis:
+                    coding = self.basis.calibrate(self.layer, coding, self.settings, workers)
+                self._cache["solved"] = self._solve(workers), coding
+        return self._cache["solved"]
 
     @property
     def _n_waiting(self) -> int:
@@ -156,8 +148,7 @@ class Stream:
             return self.settled(workers).tuned()._solve(workers)
         alpha, path = self.settings.alpha, None
         if not isinstance(alpha, float):
-            basis = self.basis or self.sums
-            path = basis if isinstance(basis, PenaltyPath) else basis.path(self.settings, workers)
+            path = self.path or (self.basis or self.sums).path(self.settings, workers)
             alpha = path.best
         recursion = self._recursion(self.sums, alpha, workers)
         if recursion is None:
@@ -174,11 +165,8 @@ class Stream:
             return None
         if "recursion" not in self._cache:
             system = sums.system(self.settings, workers)
-            if (
-                self.settings.alpha is None
-                and sums is not self.basis
-                and system.precision == "float32"
-            ):
+            grown = self.basis is None or self.basis.n_rows < sums.n_rows
+            if self.settings.alpha is None and grown and system.precision == "float32":
                 alpha = max(alpha, system.noise)  # the floor has risen since α was chosen
             self._cache["recursion"] = Recursion.of(system, solve(system, alpha).factor)
         recursion = self._cache["recursion"]

@@ -3,11 +3,14 @@
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from elmwood._core.base import RidgeEstimator
+from elmwood._models.elm.hidden_layer import fitted_layer
 from elmwood._utils.types import Array, Table
 
 
 class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RidgeEstimator):
     """A transformer whose outputs are those of a fitted readout."""
+
+    hidden_layer_ = property(fitted_layer)
 
     def transform(self, X: Table) -> Array:
         """Place rows, seen or new, in the embedding.
@@ -26,7 +29,7 @@ class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RidgeEstimato
     @property
     def n_components_(self) -> int:
         """The number of coordinates."""
-        return len(self._solution().model.readout.intercept)
+        return self._fitted().function.n_outputs
 
     @property
     def _n_features_out(self) -> int:

@@ -1,16 +1,18 @@
 """A classifier that learns from unlabelled rows too."""
 
 import warnings
+from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from elmwood._core.base import RidgeEstimator, ScoringClassifier, training
+from elmwood._core.base import RidgeEstimator, training
 from elmwood._core.coding import ClassCoding
-from elmwood._core.docs import with_shared_docs
+from elmwood._core.declaration import estimator
 from elmwood._core.features.scaler import SCALINGS
-from elmwood._models.elm.hidden_layer import layer_for
+from elmwood._core.targets import Classifier
+from elmwood._models.elm.hidden_layer import draw_layer, fitted_layer
 from elmwood._models.embedding.landmarks import graph_of
 from elmwood._models.embedding.smoothness import (
     STRENGTHS,
@@ -24,8 +26,8 @@ from elmwood._utils.options import check_choice, check_number, is_auto, make_rng
 from elmwood._utils.types import Table
 
 
-@with_shared_docs
-class SemiSupervisedELMClassifier(ScoringClassifier, RidgeEstimator):
+@estimator
+class SemiSupervisedELMClassifier(Classifier, RidgeEstimator):
     """A classifier for few labelled rows among many unlabelled ones. It predicts new rows too.
 
     A graph links similar rows, and the model is encouraged to vary little along it. Fits of several
@@ -66,39 +68,26 @@ class SemiSupervisedELMClassifier(ScoringClassifier, RidgeEstimator):
     True
     """
 
-    def __init__(
-        self,
-        method: str = "spectral",
-        *,
-        unlabeled: Any = -1,
-        smoothness: float | str = "auto",
-        n_neighbors: int | str = "auto",
-        affinity: Any = "heat",
-        n_neurons: int | str = "auto",
-        hidden_layer: Any = None,
-        scaling: str | None = "auto",
-        alpha: Any = "auto",
-        class_weight: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.method = method
-        self.unlabeled = unlabeled
-        self.smoothness = smoothness
-        self.n_neighbors = n_neighbors
-        self.affinity = affinity
-        self.n_neurons = n_neurons
-        self.hidden_layer = hidden_layer
-        self.scaling = scaling
-        self.alpha = alpha
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+    method: str = "spectral"
+    _: KW_ONLY
+    unlabeled: Any = -1
+    smoothness: float | str = "auto"
+    n_neighbors: int | str = "auto"
+    affinity: Any = "heat"
+    n_neurons: int | str = "auto"
+    hidden_layer: Any = None
+    scaling: str | None = "auto"
+    alpha: Any = "auto"
+    class_weight: Any = None
+    n_jobs: int | None = None
+    verbose: bool = False
+    random_state: Any = None
+
+    hidden_layer_ = property(fitted_layer)
+    _multilabel = False
 
     @training
-    def fit(self, X: Table, y: Table) -> Self:
+    def fit(self, X: Table, y: Table) -> Self:  # type: ignore[override]
         """Learn from all the rows, and from the labels that some have.
 
         Parameters
@@ -123,8 +112,7 @@ class SemiSupervisedELMClassifier(ScoringClassifier, RidgeEstimator):
         targets = coding.targets(labels.codes)
         problem = self._problem(X[np.flatnonzero(known)], targets, weights, wants_held_out=True)
 
-        self.hidden_layer_ = layer_for(self, X, None)
-        layer, workers = self.hidden_layer_._layer, problem.workers
+        layer, workers = draw_layer(self, self._problem(X, None, None)), problem.workers
         rng = make_rng(self.random_state)
         graph = graph_of(X, self.n_neighbors, self.affinity, scaling, rng, workers, known)
         if method == "laplacian":
@@ -133,9 +121,9 @@ class SemiSupervisedELMClassifier(ScoringClassifier, RidgeEstimator):
             family = spectral_family(layer, X, graph, len(labels.classes), rng, workers)
         loss_of = partial(coding.least_log_loss, codes=labels.codes)
         fit, self.smoothness_ = fit_smoothly(layer, family, strengths, problem, loss_of, rng)
-        self._keep(fit, coding, labels)
+        self._keep(problem, fit, coding.calibrated(fit.held_out, labels.codes))
         self.graph_, self.graph_rows_ = graph.links, graph.rows
-        self.transduction_ = coding.labels(coding.scores(fit.model.outputs(X, workers)))
+        self.transduction_ = coding.labels(fit.model.outputs(X, workers))
         self.transduction_[known] = labels.classes[labels.codes]
         return self
 

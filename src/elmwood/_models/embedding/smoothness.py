@@ -13,7 +13,8 @@ from elmwood._core.backends.workers import Workers
 from elmwood._core.features.maps import FeatureMap
 from elmwood._core.fitting import fit_features, solve_kernel
 from elmwood._core.linalg.ridge import Readout
-from elmwood._core.problem import Fit, Model, Problem
+from elmwood._core.predictor import Model
+from elmwood._core.problem import Fit, Problem
 from elmwood._core.solve import precisions_for
 from elmwood._core.validation import HeldOut
 from elmwood._models.embedding.landmarks import RowGraph

@@ -1,27 +1,28 @@
 """Spectral regression: an embedding that also places new rows."""
 
-from dataclasses import replace
+from copy import copy
+from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
 import numpy as np
 
 from elmwood._core.base import training
 from elmwood._core.coding import CodedRows
-from elmwood._core.docs import with_shared_docs
+from elmwood._core.declaration import estimator
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.maps import LinearMap
 from elmwood._core.features.samples import draw_pilot
 from elmwood._core.features.scaler import Scaler
 from elmwood._core.fitting import fit_features, require_memory_to_fit
 from elmwood._core.problem import Fit, Problem
-from elmwood._models.elm.hidden_layer import LayerEstimator, described_layer
+from elmwood._models.elm.hidden_layer import draw_layer, layer_source
 from elmwood._models.embedding.base import Embedding
 from elmwood._models.embedding.graph import AFFINITIES, link_codes
 from elmwood._models.embedding.landmarks import MAX_GRAPH_ROWS, graph_of
 from elmwood._models.embedding.regression import hard_rows, regress_on_classes
 from elmwood._models.embedding.responses import graph_responses
-from elmwood._models.kernel.estimators import KernelEstimator
-from elmwood._models.kernel.solve import KernelRecipe
+from elmwood._models.kernel.estimators import fitted_gamma
+from elmwood._models.kernel.solve import KernelSpec
 from elmwood._utils.inputs import check_rows
 from elmwood._utils.labels import Labels, check_partial_labels, looks_continuous
 from elmwood._utils.matrices import column_ranges
@@ -32,8 +33,8 @@ _MAPPINGS = ("elm", "kernel", "linear")
 _SUPERVISED_NEURONS = 3000
 
 
-@with_shared_docs
-class SpectralRegression(Embedding, LayerEstimator):
+@estimator
+class SpectralRegression(Embedding):
     """An embedding learnt in two stages: responses from a graph, then a ridge regression.
 
     ``fit(X, y)`` is supervised, ``fit(X)`` unsupervised, and ``fit(X, y)`` with gaps in `y`
@@ -74,44 +75,25 @@ class SpectralRegression(Embedding, LayerEstimator):
     (1297, 2)
     """
 
-    def __init__(
-        self,
-        n_components: int | str = "auto",
-        *,
-        mapping: str = "elm",
-        n_neurons: int | str = "auto",
-        hidden_layer: Any = None,
-        kernel: Any = "rbf",
-        gamma: float | str = "auto",
-        scaling: str | None = "auto",
-        alpha: Any = "auto",
-        n_neighbors: int | str = "auto",
-        affinity: Any = "heat",
-        supervision: str = "auto",
-        unlabeled: Any = None,
-        device: str | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.mapping = mapping
-        self.n_neurons = n_neurons
-        self.hidden_layer = hidden_layer
-        self.kernel = kernel
-        self.gamma = gamma
-        self.scaling = scaling
-        self.alpha = alpha
-        self.n_neighbors = n_neighbors
-        self.affinity = affinity
-        self.supervision = supervision
-        self.unlabeled = unlabeled
-        self.device = device
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+    n_components: int | str = "auto"
+    _: KW_ONLY
+    mapping: str = "elm"
+    n_neurons: int | str = "auto"
+    hidden_layer: Any = None
+    kernel: Any = "rbf"
+    gamma: float | str = "auto"
+    scaling: str | None = "auto"
+    alpha: Any = "auto"
+    n_neighbors: int | str = "auto"
+    affinity: Any = "heat"
+    supervision: str = "auto"
+    unlabeled: Any = None
+    device: str | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
+    random_state: Any = None
 
-    gamma_ = KernelEstimator.gamma_
+    gamma_ = property(fitted_gamma)
 
     @training
     def fit(self, X: Table, y: Table = None) -> Self:
@@ -133,7 +115,6 @@ class SpectralRegression(Embedding, LayerEstimator):
         X = check_rows(self, X, reset=True)
         n_rows, labels = X.shape[0], self._labels(y, X.shape[0])
         problem = self._problem(X, None, None)
-        self.__dict__.pop("hidden_layer_", None)  # of an earlier fit with another mapping
         if labels is not None and labels.codes.min() >= 0:
             most = _check_classes(X, labels, wanted)
             fit, table = regress_on_classes(self._solve, problem, labels.codes, wanted or most)
@@ -158,17 +139,17 @@ class SpectralRegression(Embedding, LayerEstimator):
             self.responses_ = graph_responses(links, wanted or default)
             nodes = X if len(graph.rows) == n_rows else X[graph.rows]
             fit = self._solve(replace(problem, X=nodes, Y=self.responses_))
-        self._fit = replace(fit, moments=None)
+        self._keep(problem, fit)
         return self
 
-    def _check_options(self) -> KernelRecipe:
+    def _check_options(self) -> KernelSpec:
         """Check every option, even those that this fit will not use."""
         check_choice("mapping", self.mapping, _MAPPINGS)
         check_choice("supervision", self.supervision, ("auto", "none"))
         check_size("n_neighbors", self.n_neighbors)
         if isinstance(self.affinity, str) and self.affinity != "precomputed":
             check_choice("affinity", self.affinity, AFFINITIES)
-        return KernelRecipe.check(self.kernel, self.gamma, self.scaling)
+        return KernelSpec.check(self.kernel, self.gamma, self.scaling)
 
     def _labels(self, y: Table, n_rows: int) -> Labels | None:
         if y is None or self.supervision == "none":
@@ -184,15 +165,15 @@ class SpectralRegression(Embedding, LayerEstimator):
         size = size or min(_SUPERVISED_NEURONS, n_rows // 2)
         supervised = isinstance(problem.Y, CodedRows)
         if self.hidden_layer is not None or not supervised or n_rows < max(4000, 2 * size):
-            return super()._draw_layer(problem)
+            return draw_layer(self, problem)
         require_memory_to_fit(problem, size)
         rows = hard_rows(problem, size, self.scaling, make_rng(self.random_state))
-        self.hidden_layer_ = described_layer(self).set_params(n_neurons=size)
-        return self.hidden_layer_._draw(problem.X[rows], None)._layer
+        source, random_state = layer_source(copy(self).set_params(n_neurons=size))
+        return source.draw(problem.X[rows], None, make_rng(random_state))
 
     def _solve(self, problem: Problem) -> Fit:
         if self.mapping == "elm":
-            return super()._solve(problem)
+            return fit_features(self._draw_layer(problem), problem, make_rng(self.random_state))
         if self.mapping == "kernel":
             return self._check_options().fit(problem)
         rng = make_rng(self.random_state)

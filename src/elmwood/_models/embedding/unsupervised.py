@@ -1,12 +1,13 @@
 """The unsupervised extreme learning machine."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 from elmwood._core.base import training
-from elmwood._core.docs import with_shared_docs
+from elmwood._core.declaration import estimator
 from elmwood._core.features.scaler import SCALINGS
-from elmwood._core.problem import Fit
-from elmwood._models.elm.hidden_layer import layer_for
+from elmwood._core.predictor import Predictor
+from elmwood._models.elm.hidden_layer import draw_layer
 from elmwood._models.embedding.base import Embedding
 from elmwood._models.embedding.landmarks import graph_of
 from elmwood._models.embedding.smoothness import unsupervised_readout
@@ -15,7 +16,7 @@ from elmwood._utils.options import check_choice, check_number, check_size, make_
 from elmwood._utils.types import Table
 
 
-@with_shared_docs
+@estimator
 class UnsupervisedELM(Embedding):
     """The US-ELM embedding: readouts of a hidden layer that vary most, yet little along a graph.
 
@@ -47,30 +48,17 @@ class UnsupervisedELM(Embedding):
     (178, 3)
     """
 
-    def __init__(
-        self,
-        n_components: int | str = "auto",
-        *,
-        n_neighbors: int | str = "auto",
-        affinity: Any = "heat",
-        smoothness: float = 1e5,
-        n_neurons: int | str = "auto",
-        hidden_layer: Any = None,
-        scaling: str | None = "auto",
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.n_neighbors = n_neighbors
-        self.affinity = affinity
-        self.smoothness = smoothness
-        self.n_neurons = n_neurons
-        self.hidden_layer = hidden_layer
-        self.scaling = scaling
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+    n_components: int | str = "auto"
+    _: KW_ONLY
+    n_neighbors: int | str = "auto"
+    affinity: Any = "heat"
+    smoothness: float = 100000.0
+    n_neurons: int | str = "auto"
+    hidden_layer: Any = None
+    scaling: str | None = "auto"
+    n_jobs: int | None = None
+    verbose: bool = False
+    random_state: Any = None
 
     @training
     def fit(self, X: Table, y: Table = None) -> Self:
@@ -91,10 +79,10 @@ class UnsupervisedELM(Embedding):
         smoothness = check_number("smoothness", self.smoothness, at_least=0)
         scaling, workers = check_choice("scaling", self.scaling, SCALINGS), self._workers()
         X = check_rows(self, X, reset=True)
-        self.hidden_layer_ = layer_for(self, X, None)
-        layer, rng = self.hidden_layer_._layer, make_rng(self.random_state)
+        layer, rng = draw_layer(self, self._problem(X, None, None)), make_rng(self.random_state)
         graph = graph_of(X, self.n_neighbors, self.affinity, scaling, rng, workers)
         count = wanted or max(1, min(2, layer.n_features - 1, X.shape[0] - 1))
-        self._fit = Fit(unsupervised_readout(layer, X, graph, count, smoothness, workers), 1.0)
+        model = unsupervised_readout(layer, X, graph, count, smoothness, workers)
+        self._predictor = Predictor(model, alpha=1.0)
         self.graph_, self.graph_rows_ = graph.links, graph.rows
         return self

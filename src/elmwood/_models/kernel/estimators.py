@@ -1,29 +1,44 @@
 """The exact kernel extreme learning machine."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 from sklearn.utils import Tags
 
-from elmwood._core.base import RidgeClassifier, RidgeEstimator, RidgeRegressor
-from elmwood._core.docs import with_shared_docs
+from elmwood._core.base import Estimator, RidgeEstimator
+from elmwood._core.declaration import estimator
 from elmwood._core.features.kernels import KernelMap
 from elmwood._core.problem import Fit, Problem
-from elmwood._models.kernel.solve import KernelRecipe
+from elmwood._core.targets import Classifier, Regressor
+from elmwood._models.kernel.solve import KernelSpec
 
 
+def fitted_gamma(model: Estimator) -> float:
+    """Return the inverse width that was used."""
+    features = model._fitted().function.features
+    if isinstance(features, KernelMap) and features.kernel.has_width:
+        return features.kernel.gamma
+    raise AttributeError("This model has no kernel with a width, and so no gamma_.")
+
+
+@estimator
 class KernelEstimator(RidgeEstimator):
     """A ridge estimator on the kernel between a row and every distinct training row."""
 
-    @property
-    def gamma_(self) -> float:
-        """The inverse width that was used."""
-        features = self._solution().model.features
-        if isinstance(features, KernelMap) and features.kernel.has_width:
-            return features.kernel.gamma
-        raise AttributeError("This model has no kernel with a width, and so no gamma_.")
+    kernel: Any = "rbf"
+    _: KW_ONLY
+    gamma: float | str = "auto"
+    degree: float = 3
+    coef0: float = 1
+    scaling: str | None = "auto"
+    alpha: Any = "auto"
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    def _recipe(self) -> KernelRecipe:
-        return KernelRecipe.check(self.kernel, self.gamma, self.scaling, self.degree, self.coef0)
+    gamma_ = property(fitted_gamma)
+
+    def _recipe(self) -> KernelSpec:
+        return KernelSpec.check(self.kernel, self.gamma, self.scaling, self.degree, self.coef0)
 
     def _solve(self, problem: Problem) -> Fit:
         return self._recipe().fit(problem)
@@ -34,8 +49,8 @@ class KernelEstimator(RidgeEstimator):
         return tags
 
 
-@with_shared_docs
-class KernelELMClassifier(RidgeClassifier, KernelEstimator):
+@estimator
+class KernelELMClassifier(KernelEstimator, Classifier):
     """The limit of an ELM classifier with infinitely many neurons: ``k(x, X)(K + αI)⁻¹Y``.
 
     Memory grows with the square of the rows and time with their cube, so it suits tables of up to
@@ -60,38 +75,15 @@ class KernelELMClassifier(RidgeClassifier, KernelEstimator):
     True
     """
 
-    def __init__(
-        self,
-        kernel: Any = "rbf",
-        *,
-        gamma: float | str = "auto",
-        degree: float = 3,
-        coef0: float = 1,
-        scaling: str | None = "auto",
-        alpha: Any = "auto",
-        fit_intercept: bool = True,
-        class_weight: Any = None,
-        encoding: str = "one_hot",
-        device: str | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.scaling = scaling
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.encoding = encoding
-        self.device = device
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _: KW_ONLY
+    fit_intercept: bool = True
+    device: str | None = None
+    class_weight: Any = None
+    encoding: str = "one_hot"
 
 
-@with_shared_docs
-class KernelELMRegressor(RidgeRegressor, KernelEstimator):
+@estimator
+class KernelELMRegressor(KernelEstimator, Regressor):
     """The limit of an ELM regressor with infinitely many neurons: ``k(x, X)(K + αI)⁻¹Y``.
 
     With ``scaling=None`` and ``fit_intercept=False`` it is scikit-learn's `KernelRidge`. Memory
@@ -116,27 +108,6 @@ class KernelELMRegressor(RidgeRegressor, KernelEstimator):
     True
     """
 
-    def __init__(
-        self,
-        kernel: Any = "rbf",
-        *,
-        gamma: float | str = "auto",
-        degree: float = 3,
-        coef0: float = 1,
-        scaling: str | None = "auto",
-        alpha: Any = "auto",
-        fit_intercept: bool = True,
-        device: str | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.scaling = scaling
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.device = device
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _: KW_ONLY
+    fit_intercept: bool = True
+    device: str | None = None

@@ -14,7 +14,8 @@ from elmwood._core.features.maps import FeatureMap
 from elmwood._core.features.samples import draw_pilot
 from elmwood._core.features.scaler import SCALINGS, Scaler
 from elmwood._core.fitting import kernel_path, solve_kernel
-from elmwood._core.problem import Fit, Model, Problem
+from elmwood._core.predictor import Model
+from elmwood._core.problem import Fit, Problem
 from elmwood._core.validation import DistinctRows
 from elmwood._utils.memory import require_memory
 from elmwood._utils.options import check_choice, check_number, is_auto
@@ -25,7 +26,7 @@ _WIDTH_STEPS = range(-6, 11)  # the powers of two by which the natural γ may be
 
 
 @dataclass(frozen=True)
-class KernelRecipe:
+class KernelSpec:
     """The checked parameters of a kernel model. A `gamma` of None is chosen from the data."""
 
     kernel: Kernel

@@ -1,14 +1,16 @@
 """An ELM trained on the rows that a Markov chain picks."""
 
+from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin, clone, is_classifier, is_regressor
-from sklearn.utils import Tags
+from sklearn.base import clone, is_classifier, is_regressor
 
-from elmwood._core.base import Estimator, ScoringClassifier, training
+from elmwood._core.base import Estimator, inner_estimator, training
 from elmwood._core.coding import ClassCoding
-from elmwood._core.docs import with_shared_docs
+from elmwood._core.declaration import estimator
+from elmwood._core.predictor import Predictor
+from elmwood._core.targets import Classifier, Regressor
 from elmwood._core.validation import HeldOut
 from elmwood._models.elm.estimators import ELMClassifier, ELMRegressor
 from elmwood._models.markov.energies import class_scores
@@ -22,8 +24,18 @@ from elmwood._utils.types import Array, Matrix, Table
 _HOLDOUT_ROWS = 2000
 
 
+@estimator
 class MarkovEstimator(Estimator):
     """Pilot, chain and final model."""
+
+    n_samples: int | str = "auto"
+    _: KW_ONLY
+    estimator: Any = None
+    balance: bool = False
+    sampler: MarkovSampler | None = None
+    random_state: Any = None
+
+    estimator_ = property(inner_estimator)
 
     def _fit_chain(self, X: Matrix, targets: Labels | Array, default: Any) -> Array:
         """Fit the final model, and return uniformly drawn rows that it has not seen."""
@@ -49,7 +61,7 @@ class MarkovEstimator(Estimator):
         rng = make_rng(self.sampler_.random_state)
         self.sampler_.n_features_in_ = X.shape[1]
         self.sample_indices_ = self.sampler_._sample(X, targets, pilot, rng).sample_indices_
-        self.estimator_ = fit_on_rows(model, X, targets, self.sample_indices_, rng)
+        self._predictor = Predictor(fit_on_rows(model, X, targets, self.sample_indices_, rng))
 
         # The chain keeps easy rows, so an error measured on them would flatter the model.
         n_rows = X.shape[0]
@@ -61,8 +73,8 @@ class MarkovEstimator(Estimator):
         return check_rows(self, X, reset=False)
 
 
-@with_shared_docs
-class MarkovELMClassifier(ScoringClassifier, MarkovEstimator):
+@estimator
+class MarkovELMClassifier(MarkovEstimator, Classifier):
     """An ELM classifier trained on a small sample that a Markov chain picks.
 
     A pilot is fitted on uniformly drawn rows, the chain then favours rows that the pilot gets
@@ -105,23 +117,10 @@ class MarkovELMClassifier(ScoringClassifier, MarkovEstimator):
     True
     """
 
-    def __init__(
-        self,
-        n_samples: int | str = "auto",
-        *,
-        estimator: Any = None,
-        balance: bool = False,
-        sampler: MarkovSampler | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.n_samples = n_samples
-        self.estimator = estimator
-        self.balance = balance
-        self.sampler = sampler
-        self.random_state = random_state
+    _multilabel = False
 
     @training
-    def fit(self, X: Table, y: Table) -> Self:
+    def fit(self, X: Table, y: Table) -> Self:  # type: ignore[override]
         """Fit the pilot, run the chain and fit the final model.
 
         Parameters
@@ -138,13 +137,14 @@ class MarkovELMClassifier(ScoringClassifier, MarkovEstimator):
         X = check_rows(self, X, reset=True, finite=False)
         labels = check_labels(y, X.shape[0])
         unseen = self._fit_chain(X, labels, ELMClassifier())
-        self._coding, self.holdout_error_ = ClassCoding.of(labels), np.nan
+        coding, self.holdout_error_ = ClassCoding.of(labels), np.nan
         if len(unseen):
             outputs = use_rows(self._scores, X, unseen)
             held_out = HeldOut(unseen, np.ones(len(unseen)), outputs, len(unseen))
-            self._coding = self._coding.calibrated(held_out, labels.codes)
-            predicted = self._coding.labels(self._coding.scores(outputs))
+            coding = coding.calibrated(held_out, labels.codes)
+            predicted = coding.labels(outputs)
             self.holdout_error_ = float(np.mean(predicted != labels.classes[labels.codes[unseen]]))
+        self._predictor = replace(self._predictor, output=coding)
         return self
 
     def _scores(self, X: Matrix) -> Array:
@@ -154,8 +154,8 @@ class MarkovELMClassifier(ScoringClassifier, MarkovEstimator):
         return self._scores(self._checked(X))
 
 
-@with_shared_docs
-class MarkovELMRegressor(RegressorMixin, MarkovEstimator):
+@estimator
+class MarkovELMRegressor(MarkovEstimator, Regressor):
     """An ELM regressor trained on a small sample that a Markov chain picks.
 
     The chain avoids rows with a large error under a pilot model, and so avoids gross outliers.
@@ -195,23 +195,8 @@ class MarkovELMRegressor(RegressorMixin, MarkovEstimator):
     True
     """
 
-    def __init__(
-        self,
-        n_samples: int | str = "auto",
-        *,
-        estimator: Any = None,
-        balance: bool = False,
-        sampler: MarkovSampler | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.n_samples = n_samples
-        self.estimator = estimator
-        self.balance = balance
-        self.sampler = sampler
-        self.random_state = random_state
-
     @training
-    def fit(self, X: Table, y: Table) -> Self:
+    def fit(self, X: Table, y: Table) -> Self:  # type: ignore[override]
         """Fit the pilot, run the chain and fit the final model.
 
         Parameters
@@ -234,22 +219,5 @@ class MarkovELMRegressor(RegressorMixin, MarkovEstimator):
             self.holdout_error_ = float(np.sqrt(np.mean(np.square(predicted - y[unseen]))))
         return self
 
-    def predict(self, X: Table) -> Array:
-        """Predict the targets of each row.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
-            The rows to predict.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,) or (n_rows, n_targets)
-        """
-        X = self._checked(X)
-        return self.estimator_.predict(X)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
+    def _answer(self, X: Table, finish: Any) -> Array:
+        return self.estimator_.predict(self._checked(X))

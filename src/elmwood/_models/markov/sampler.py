@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
@@ -10,8 +11,9 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from elmwood._core.base import Estimator, training
-from elmwood._core.docs import with_shared_docs
+from elmwood._core.base import Estimator, inner_estimator, training
+from elmwood._core.declaration import estimator
+from elmwood._core.predictor import Predictor
 from elmwood._models.elm.estimators import ELMClassifier, ELMRegressor
 from elmwood._models.markov.chain import (
     REFUSALS,
@@ -37,7 +39,7 @@ from elmwood._utils.types import Array, Table
 DEFAULT_SAMPLES = 2000
 
 
-@with_shared_docs
+@estimator
 class MarkovSampler(Estimator):
     """Choose rows with a Markov chain that prefers those which a pilot model finds easy.
 
@@ -82,6 +84,10 @@ class MarkovSampler(Estimator):
         Their energies.
     estimator_ : classifier or regressor
         The fitted pilot.
+    pilot_indices_ : ndarray of shape (n_pilot,)
+        The rows that it was fitted on.
+    target_scale_ : ndarray of shape (n_targets,) or ()
+        For a regression, the standard units in which errors become energies.
     acceptance_rate_ : float
         The share of proposals accepted.
     n_proposals_ : int
@@ -102,32 +108,20 @@ class MarkovSampler(Estimator):
     ((300, 21), [100, 100, 100])
     """
 
-    def __init__(
-        self,
-        n_samples: int | str = "auto",
-        *,
-        estimator: Any = None,
-        n_pilot: int | str = "auto",
-        balance: bool = False,
-        energy: str = "squared",
-        temperature: float = 1.0,
-        patience: int = 5,
-        boost: float = 1.2,
-        on_refusal: str = "skip",
-        replace: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        self.n_samples = n_samples
-        self.estimator = estimator
-        self.n_pilot = n_pilot
-        self.balance = balance
-        self.energy = energy
-        self.temperature = temperature
-        self.patience = patience
-        self.boost = boost
-        self.on_refusal = on_refusal
-        self.replace = replace
-        self.random_state = random_state
+    n_samples: int | str = "auto"
+    _: KW_ONLY
+    estimator: Any = None
+    n_pilot: int | str = "auto"
+    balance: bool = False
+    energy: str = "squared"
+    temperature: float = 1.0
+    patience: int = 5
+    boost: float = 1.2
+    on_refusal: str = "skip"
+    replace: bool = True
+    random_state: Any = None
+
+    estimator_ = property(inner_estimator)
 
     @training
     def fit(self, X: Table, y: Table) -> Self:
@@ -213,10 +207,10 @@ class MarkovSampler(Estimator):
         if isinstance(targets, Labels) and self.balance:
             groups, quotas = targets.codes, self._quotas(targets, n_samples)
         if not isinstance(targets, Labels):
-            self._deviation = np.where(np.ptp(targets * 1.0, axis=0) > 0, targets.std(axis=0), 1)
+            self.target_scale_ = np.where(np.ptp(targets * 1.0, axis=0) > 0, targets.std(axis=0), 1)
 
-        self._pilot_rows = np.sort(rng.choice(n_rows, n_pilot, replace=False))
-        self.estimator_ = fit_on_rows(pilot, X, targets, self._pilot_rows, rng)
+        self.pilot_indices_ = np.sort(rng.choice(n_rows, n_pilot, replace=False))
+        self._predictor = Predictor(fit_on_rows(pilot, X, targets, self.pilot_indices_, rng))
         walk = run_chain(self._energy_of(X, targets), groups, quotas, rule, rng)
         self.sample_indices_, self.energies_ = walk.indices, walk.energies
         self.n_proposals_ = walk.n_proposals
@@ -273,7 +267,7 @@ class MarkovSampler(Estimator):
         def score(rows: Table, indices: Array) -> Array:
             if isinstance(targets, Labels):
                 return class_energies(pilot, rows, places[targets.codes[indices]], self.energy)
-            return regression_energies(pilot, rows, targets[indices], self._deviation)
+            return regression_energies(pilot, rows, targets[indices], self.target_scale_)
 
         def energy_of(indices: Array) -> Array:
             with np.errstate(over="ignore", invalid="ignore"):

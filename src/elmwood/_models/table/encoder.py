@@ -1,7 +1,6 @@
 """Text, dates and gaps to numbers, as a transformer."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,18 +8,21 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 
 from elmwood._core.base import Estimator, training
-from elmwood._tabular.encoding import Encoding, learn_encoding
+from elmwood._core.declaration import estimator
+from elmwood._core.predictor import Predictor
+from elmwood._tabular.encoding import learn_encoding
 from elmwood._utils.types import Array, Table
 
 
-def adopt_encoding(estimator: Any, encoding: Encoding) -> None:
-    """Store an encoding in an estimator, with the number and names of its columns."""
-    estimator._encoding, estimator.n_features_in_ = encoding, len(encoding.columns)
-    vars(estimator).pop("feature_names_in_", None)
-    if encoding.named:
-        estimator.feature_names_in_ = np.array(encoding.names, dtype=object)
+def adopt(model: Any, predictor: Predictor) -> None:
+    """Store a predictor that has an encoding, with the number and names of its columns."""
+    model._predictor, model.n_features_in_ = predictor, len(predictor.encoding.columns)
+    vars(model).pop("feature_names_in_", None)
+    if predictor.encoding.schema.has_header:
+        model.feature_names_in_ = np.array(predictor.encoding.names, dtype=object)
 
 
+@estimator
 class TableEncoder(TransformerMixin, Estimator):
     """Turn a table of numbers, categories, dates, text and gaps into a numeric matrix.
 
@@ -54,10 +56,7 @@ class TableEncoder(TransformerMixin, Estimator):
     array([[40.,  1.,  0.,  1.,  0.]])
     """
 
-    _encoding: Encoding
-
-    def __init__(self, categorical: Sequence[str | int] | None = None) -> None:
-        self.categorical = categorical
+    categorical: Sequence[str | int] | None = None
 
     @training
     def fit(self, X: Table, y: Table = None) -> Self:
@@ -74,7 +73,7 @@ class TableEncoder(TransformerMixin, Estimator):
         -------
         self
         """
-        adopt_encoding(self, learn_encoding(X, self.categorical))
+        adopt(self, Predictor(encoding=learn_encoding(X, self.categorical)))
         return self
 
     def transform(self, X: Table) -> Array:
@@ -90,8 +89,7 @@ class TableEncoder(TransformerMixin, Estimator):
         ndarray of shape (n_rows, n_features)
             Finite float64.
         """
-        self._require_fit()
-        features = self._encoding.apply(X)
+        features = self._fitted().encoding.apply(X)
         shared = isinstance(X, np.ndarray) and np.may_share_memory(features, X)
         return features.copy() if shared else features  # a later step may work in place
 
@@ -107,26 +105,23 @@ class TableEncoder(TransformerMixin, Estimator):
         -------
         ndarray of str
         """
-        self._require_fit()
-        encoding = self._encoding
+        encoding = self._fitted().encoding
         if input_features is not None:
             names = tuple(map(str, input_features))
-            if encoding.named and names != encoding.names:
+            if encoding.schema.has_header and names != encoding.names:
                 raise ValueError("input_features is not equal to feature_names_in_.")
             if len(names) != self.n_features_in_:
                 raise ValueError(
                     "input_features should have length equal to the number of columns, "
                     f"{self.n_features_in_}; got {len(names)}."
                 )
-            pairs = zip(encoding.columns, names, strict=True)
-            encoding = replace(encoding, columns=tuple(replace(c, name=n) for c, n in pairs))
+            encoding = encoding.renamed(names)
         return np.array(encoding.feature_names, dtype=object)
 
     @property
     def descriptions_(self) -> dict[str, str]:
         """For each column, a line that says how it is read."""
-        self._require_fit()
-        return self._encoding.describe()
+        return self._fitted().encoding.describe()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

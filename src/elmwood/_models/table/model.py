@@ -1,124 +1,192 @@
-"""A model together with the way its table was read: what the command saves."""
+"""An estimator together with the way its table was read: what the command saves."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
 
-from elmwood._io.tables.reader import read_frame
+from elmwood._core.base import Estimator, inner_estimator, training
+from elmwood._core.declaration import estimator
+from elmwood._core.intervals import Conformal
+from elmwood._core.predictor import Numbers, Predictor
+from elmwood._models.table.wording import column_lines, estimate_lines, model_lines, task_lines
+from elmwood._tabular.categories import CategoryColumn
 from elmwood._tabular.encoding import Encoding
-from elmwood._tabular.schema import ColumnReading, TableReading
-from elmwood._utils.options import check_number
+from elmwood._tabular.labels import positions_of, spellings_of
+from elmwood._tabular.schema import ColumnType, Schema
+from elmwood._tabular.table import read_frame
+from elmwood._utils.labels import check_labels
 from elmwood._utils.types import Array, Table
 
 
-@dataclass(frozen=True)
-class Target:
-    """The column that a model learnt from.
+def _inner_has(method: str) -> Callable[[Any], bool]:
+    return lambda model: hasattr(model.estimator, method)
+
+
+@estimator
+class TableModel(Estimator):
+    """An estimator on raw columns, from a pandas or Polars frame, which are matched by name.
+
+    It is a classifier, a regressor or a transformer as its `estimator` is.
+
+    Parameters
+    ----------
+    estimator : estimator
+        What learns from the encoded columns.
+    schema : Schema
+        The columns to learn from, and how the cells of each become values.
+    categorical : tuple of str
+        The columns that are categories whatever they look like.
 
     Attributes
     ----------
-    column : ColumnReading
-        Of kind "number" for regression. Classes are read as they are spelled.
-    task : {"classification", "regression"}
+    report_ : dict
+        What the command found. `fit` empties it.
+    target_, weight_ : ColumnType or None
+        The file's columns that the command learnt from, and weighted the rows by. Like `schema`,
+        they are for elmwood's own use.
+    {n_features_in_, feature_names_in_}
     """
 
-    column: ColumnReading
-    task: str
+    estimator: Any
+    schema: Schema
+    categorical: Sequence[str] = ()
+
+    model = estimator_ = property(inner_estimator)
+
+    @classmethod
+    def _around(cls, fitted: Any, encoding: Encoding, *findings: Any) -> Self:
+        """Return the model of an estimator that was fitted to this encoding's features."""
+        names = tuple(each.name for each in encoding.columns if isinstance(each, CategoryColumn))
+        return cls(clone(fitted), encoding.schema, names)._hold(fitted, encoding, *findings)
+
+    @training
+    def fit(self, X: Table, y: Table = None, sample_weight: Table = None) -> Self:
+        """Learn the encoding and a copy of the estimator afresh, from a frame and its targets."""
+        values = read_frame(X, self.schema)
+        encoding = Encoding.learn(self.schema, values, self.categorical)
+        features = encoding.encode((values[c.name] for c in encoding.schema.columns), len(values))
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return self._hold(clone(self.estimator).fit(features, y, **weights), encoding, {})
 
     @property
-    def name(self) -> str:
-        return self.column.name
-
-
-@dataclass(frozen=True, eq=False)
-class TableModel:
-    """A fitted model that takes raw columns, from a pandas or Polars frame, matched by name.
-
-    Users rely on `model`, `report`, the properties and the methods. The other fields may change.
-
-    Attributes
-    ----------
-    reading : TableReading
-        How the cells of the input columns become values. It leaves out the target.
-    encoding : Encoding
-        How those values become the matrix that `model` takes.
-    model : estimator
-        Its classes are integers where every label was spelled as one, and otherwise text.
-    target : Target or None
-        None for an embedding that was learnt without labels.
-    report : dict
-        What the fit found: numbers, strings, None, tuples and dicts.
-    weight : ColumnReading or None
-        The column that weighted the training rows.
-    residuals : ndarray or None
-        Sorted absolute errors on held-out rows, for a regressor with no intervals of its own.
-    """
-
-    reading: TableReading
-    encoding: Encoding
-    model: Any
-    target: Target | None = None
-    report: dict[str, Any] = field(default_factory=dict)
-    weight: ColumnReading | None = None
-    residuals: Array | None = None
-
-    def __repr__(self) -> str:
-        target = f", target={self.target.name!r}" if self.target else ""
-        return f"TableModel({type(self.model).__name__}{target})"
+    def report(self) -> dict[str, Any]:
+        """What the command found: numbers, strings, None, tuples and dicts."""
+        return self.report_
 
     @property
     def task(self) -> str:
         """One of "classification", "regression" and "embedding"."""
-        return self.target.task if self.target and hasattr(self.model, "predict") else "embedding"
+        if is_classifier(self):
+            return "classification"
+        return "regression" if hasattr(self, "predict") else "embedding"
 
     @property
     def classes_(self) -> Array:
-        """The class labels, in the order of `predict_proba`."""
+        """The class labels: numbers where each was spelled as a whole one, and otherwise text."""
         return self.model.classes_
-
-    @property
-    def feature_names_in_(self) -> Array:
-        """The columns that a table must have."""
-        return np.array([column.name for column in self.reading.columns], dtype=object)
 
     def features(self, X: Table) -> Array:
         """Return the numbers that `model` takes for each row."""
-        return self.encoding.apply(read_frame(X, self.reading))
+        return self._fitted().encoding.apply(X)
 
+    @available_if(_inner_has("predict"))
     def predict(self, X: Table) -> Array:
         """Predict the class or the number of each row."""
-        return self._method("predict")(self.features(X))
+        return self.model.predict(self.features(X))
 
+    @available_if(_inner_has("predict_proba"))
     def predict_proba(self, X: Table) -> Array:
         """Estimate the probability of each of `classes_`."""
-        return self._method("predict_proba")(self.features(X))
+        return self.model.predict_proba(self.features(X))
 
+    @available_if(_inner_has("transform"))
     def transform(self, X: Table) -> Array:
         """Place each row in the embedding."""
-        return self._method("transform")(self.features(X))
+        return self.model.transform(self.features(X))
+
+    @available_if(_inner_has("transform"))
+    def fit_transform(self, X: Table, y: Table = None) -> Array:
+        """Learn the embedding afresh, and place its rows."""
+        return self.fit(X, y).transform(X)
 
     def predict_interval(self, X: Table, coverage: float = 0.9) -> Array:
         """Return a lower and an upper column, between which that share of the targets should be."""
-        return intervals(self, self.features(X), coverage)
+        return self._interval(self.features(X), coverage)
 
-    def _method(self, name: str) -> Any:
-        if not hasattr(self.model, name):
-            other = "transform" if self.task == "embedding" else "predict"
-            raise AttributeError(f"This {self.task} model has no {name}. Use {other}.")
-        return getattr(self.model, name)
+    @available_if(_inner_has("predict"))
+    def score(self, X: Table, y: Table, sample_weight: Table = None) -> float:
+        """Return the accuracy or R². Labels count as the command reads them: True is "true"."""
+        from sklearn.metrics import accuracy_score, r2_score  # slow to import
+
+        predicted = self.predict(X)
+        if not is_classifier(self):
+            return r2_score(y, predicted, sample_weight=sample_weight)
+        classes, codes = spellings_of(self.classes_), check_labels(y, len(predicted), at_least=1)
+        truth = np.take(positions_of(spellings_of(codes.classes), classes), codes.codes)
+        chosen = np.searchsorted(self.classes_, predicted)
+        return accuracy_score(truth, chosen, sample_weight=sample_weight)
+
+    def summary(self) -> str:
+        """Describe the columns, the model and what is known of its error."""
+        encoding, inner, report = self._fitted().encoding, self.model, self.report_
+        chosen = ["", *inner._choices()] if hasattr(inner, "_choices") else []
+        if report:
+            lines = [*task_lines(report), *column_lines(report, True), *model_lines(report)]
+        else:
+            report = {
+                "columns": encoding.describe(),
+                "importances": own_importances(inner, encoding),
+            }
+            lines = [f"Task: {self.task}, by {type(inner).__name__}.", *column_lines(report, True)]
+        return "\n".join([*lines, *chosen, *estimate_lines(report)])
+
+    def _hold(
+        self,
+        fitted: Any,
+        encoding: Encoding,
+        report: dict[str, Any],
+        target: ColumnType | None = None,
+        weight: ColumnType | None = None,
+        intervals: Conformal | None = None,
+    ) -> Self:
+        if isinstance(fitted, Estimator) and (own := fitted._predictor.encoding):
+            # It saw a bare matrix, and would describe its columns as x0, x1, ...
+            named = own.renamed(encoding.feature_names)
+            fitted._predictor = replace(fitted._predictor, encoding=named)
+        self._predictor = Predictor(fitted, intervals and Numbers(True, intervals), encoding)
+        self.report_, self.target_, self.weight_ = report, target, weight
+        self.feature_names_in_ = np.array([c.name for c in encoding.schema.columns], dtype=object)
+        self.n_features_in_ = len(self.feature_names_in_)
+        return self
+
+    def _interval(self, features: Array, coverage: float) -> Array:
+        if (output := self._predictor.output) is not None:
+            return output.intervals.around(self.model.predict(features), coverage)
+        if not hasattr(self.model, "predict_interval"):
+            raise AttributeError(
+                f"This {self.task} model has no intervals. They come with AutoELMRegressor, and "
+                "with any regression that elmwood fit saves."
+            )
+        return self.model.predict_interval(features, coverage=coverage)
+
+    def __repr__(self) -> str:
+        target = getattr(self, "target_", None)
+        named = f", target={target.name!r}" if target else ""
+        return f"TableModel({type(self.estimator).__name__}{named})"
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = get_tags(self.estimator)
+        inputs = replace(tags.input_tags, sparse=False, allow_nan=True, string=True, pairwise=False)
+        return replace(tags, input_tags=inputs)
 
 
-def intervals(model: TableModel, features: Array, coverage: float) -> Array:
-    """Do as `TableModel.predict_interval` for rows that are already encoded."""
-    if model.residuals is None:
-        return model._method("predict_interval")(features, coverage=coverage)
-    # Split conformal prediction: the rank allows for the new row itself.
-    count = len(model.residuals)
-    rank = int(np.ceil(check_number("coverage", coverage, above=0) * (count + 1) - 1e-9))
-    if rank > count:
-        raise ValueError(
-            f"The {count:,} held-out rows support a coverage of at most "
-            f"{np.floor(1e4 * count / (count + 1)) / 1e4:g}; got {coverage:g}."
-        )
-    return model.model.predict(features)[:, None] + np.array([-1, 1]) * model.residuals[rank - 1]
+def own_importances(fitted: Any, encoding: Encoding) -> dict[str, float]:
+    """Pool, for each column, any importances that an estimator gives its features."""
+    if not hasattr(fitted, "feature_importances_"):
+        return {}
+    return encoding.shares(encoding.pooled(fitted.feature_importances_))

@@ -1,23 +1,30 @@
 """The extreme learning machine that finds its own size."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any
 
-from elmwood._core.base import RidgeClassifier, RidgeRegressor
-from elmwood._core.docs import with_shared_docs
+from elmwood._core.declaration import estimator
 from elmwood._core.features.layer import Layer
-from elmwood._core.features.neurons import LayerRecipe
+from elmwood._core.features.neurons import LayerSpec
 from elmwood._core.problem import Fit, Problem
+from elmwood._core.targets import Classifier, Regressor
 from elmwood._models.variants.base import LayerVariant
 from elmwood._models.variants.growth import grow
 from elmwood._utils.options import check_count, check_number, fixed_seed, make_rng
 
 
+@estimator
 class GrowingEstimator(LayerVariant):
     """A ridge estimator on a layer that doubles until that stops helping."""
 
+    max_neurons: int = 4000
+    _: KW_ONLY
+    tol: float = 0.005
+    fit_intercept: bool = True
+    precision: str = "auto"
+
     def _solve(self, problem: Problem) -> Fit:
-        recipe = LayerRecipe.check(None, self.activation, self.init, self.scaling, self.width)
+        recipe = LayerSpec.check(None, self.activation, self.init, self.scaling, self.width)
         most = check_count("max_neurons", self.max_neurons, minimum=len(recipe.activations))
         tol = check_number("tol", self.tol, at_least=0, at_most=0.5)
         seed = fixed_seed(self.random_state)
@@ -30,8 +37,8 @@ class GrowingEstimator(LayerVariant):
         return growth.fit
 
 
-@with_shared_docs
-class GrowingELMClassifier(RidgeClassifier, GrowingEstimator):
+@estimator
+class GrowingELMClassifier(GrowingEstimator, Classifier):
     """An ELM classifier that doubles its layer until more neurons stop helping.
 
     The result is the `ELMClassifier` of `n_neurons_` neurons and the same integer `random_state`.
@@ -67,42 +74,13 @@ class GrowingELMClassifier(RidgeClassifier, GrowingEstimator):
     (True, True)
     """
 
-    def __init__(
-        self,
-        max_neurons: int = 4000,
-        *,
-        tol: float = 0.005,
-        activation: Any = "gaussian",
-        init: str = "auto",
-        scaling: str | None = "auto",
-        width: float = 1.0,
-        alpha: Any = "auto",
-        fit_intercept: bool = True,
-        precision: str = "auto",
-        class_weight: Any = None,
-        encoding: str = "one_hot",
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.max_neurons = max_neurons
-        self.tol = tol
-        self.activation = activation
-        self.init = init
-        self.scaling = scaling
-        self.width = width
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.precision = precision
-        self.class_weight = class_weight
-        self.encoding = encoding
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+    _: KW_ONLY
+    class_weight: Any = None
+    encoding: str = "one_hot"
 
 
-@with_shared_docs
-class GrowingELMRegressor(RidgeRegressor, GrowingEstimator):
+@estimator
+class GrowingELMRegressor(GrowingEstimator, Regressor):
     """An ELM regressor that doubles its layer until more neurons stop helping.
 
     The result is the `ELMRegressor` of `n_neurons_` neurons and the same integer `random_state`.
@@ -137,32 +115,3 @@ class GrowingELMRegressor(RidgeRegressor, GrowingEstimator):
     >>> model.n_neurons_ < 1000, model.score(X[2500:], y[2500:]) > 0.93
     (True, True)
     """
-
-    def __init__(
-        self,
-        max_neurons: int = 4000,
-        *,
-        tol: float = 0.005,
-        activation: Any = "gaussian",
-        init: str = "auto",
-        scaling: str | None = "auto",
-        width: float = 1.0,
-        alpha: Any = "auto",
-        fit_intercept: bool = True,
-        precision: str = "auto",
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.max_neurons = max_neurons
-        self.tol = tol
-        self.activation = activation
-        self.init = init
-        self.scaling = scaling
-        self.width = width
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.precision = precision
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state

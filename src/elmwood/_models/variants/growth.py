@@ -44,7 +44,7 @@ def grow(
         errors.append(float(fit.path.errors.min()))
         before, now = np.sqrt([np.inf, *errors][-2:])
         if now <= before * (1 + tol):  # a smaller rise than that is noise
-            kept = replace(fit, moments=None)
+            kept = fit
         # A layer too coarse to beat a constant, which the largest α gives, is on no plateau yet.
         blind = problem.penalty is None and errors[-1] > _BLIND * fit.path.errors[-1]
         if now >= before * (1 - tol) and not blind:

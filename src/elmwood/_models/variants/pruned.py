@@ -1,17 +1,27 @@
 """The extreme learning machine that keeps only its most useful neurons."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
-from elmwood._core.base import RidgeClassifier, RidgeRegressor
-from elmwood._core.docs import with_shared_docs
+from elmwood._core.declaration import estimator
 from elmwood._core.problem import Fit, Problem
+from elmwood._core.targets import Classifier, Regressor
 from elmwood._models.variants.base import LayerVariant
 from elmwood._models.variants.pruning import prune
 from elmwood._utils.options import check_count, check_number, make_rng
 
 
+@estimator
 class PrunedEstimator(LayerVariant):
     """A ridge estimator on the best neurons of a random layer."""
+
+    n_neurons: int | str = "auto"
+    _: KW_ONLY
+    max_neurons: int | None = None
+    tol: float = 0.01
+    hidden_layer: Any = None
+    fit_intercept: bool = True
+    precision: str = "auto"
 
     def _solve(self, problem: Problem) -> Fit:
         most = None if self.max_neurons is None else check_count("max_neurons", self.max_neurons)
@@ -21,8 +31,8 @@ class PrunedEstimator(LayerVariant):
         return fit
 
 
-@with_shared_docs
-class PrunedELMClassifier(RidgeClassifier, PrunedEstimator):
+@estimator
+class PrunedELMClassifier(PrunedEstimator, Classifier):
     """An ELM classifier that draws many neurons and keeps the few that it needs.
 
     Neurons are ranked by how much each lowers the error that those before it leave. The model is
@@ -56,46 +66,13 @@ class PrunedELMClassifier(RidgeClassifier, PrunedEstimator):
     (True, True)
     """
 
-    def __init__(
-        self,
-        n_neurons: int | str = "auto",
-        *,
-        max_neurons: int | None = None,
-        tol: float = 0.01,
-        activation: Any = "gaussian",
-        init: str = "auto",
-        scaling: str | None = "auto",
-        width: float = 1.0,
-        hidden_layer: Any = None,
-        alpha: Any = "auto",
-        fit_intercept: bool = True,
-        precision: str = "auto",
-        class_weight: Any = None,
-        encoding: str = "one_hot",
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.n_neurons = n_neurons
-        self.max_neurons = max_neurons
-        self.tol = tol
-        self.activation = activation
-        self.init = init
-        self.scaling = scaling
-        self.width = width
-        self.hidden_layer = hidden_layer
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.precision = precision
-        self.class_weight = class_weight
-        self.encoding = encoding
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+    _: KW_ONLY
+    class_weight: Any = None
+    encoding: str = "one_hot"
 
 
-@with_shared_docs
-class PrunedELMRegressor(RidgeRegressor, PrunedEstimator):
+@estimator
+class PrunedELMRegressor(PrunedEstimator, Regressor):
     """An ELM regressor that draws many neurons and keeps the few that it needs.
 
     Neurons are ranked by how much each lowers the error that those before it leave. Several
@@ -128,36 +105,3 @@ class PrunedELMRegressor(RidgeRegressor, PrunedEstimator):
     >>> model.n_neurons_, model.score(X[800:], y[800:]) > 0.95
     (40, True)
     """
-
-    def __init__(
-        self,
-        n_neurons: int | str = "auto",
-        *,
-        max_neurons: int | None = None,
-        tol: float = 0.01,
-        activation: Any = "gaussian",
-        init: str = "auto",
-        scaling: str | None = "auto",
-        width: float = 1.0,
-        hidden_layer: Any = None,
-        alpha: Any = "auto",
-        fit_intercept: bool = True,
-        precision: str = "auto",
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.n_neurons = n_neurons
-        self.max_neurons = max_neurons
-        self.tol = tol
-        self.activation = activation
-        self.init = init
-        self.scaling = scaling
-        self.width = width
-        self.hidden_layer = hidden_layer
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.precision = precision
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state

@@ -54,7 +54,7 @@ def prune(
     count = 1 + np.argmax(errors <= errors.min() * (1 + tol))
     neurons = np.sort(order[:count])
     fit = fit_features(select_neurons(layer, neurons), problem, rng)
-    return replace(fit, moments=None), neurons
+    return fit, neurons
 
 
 def forward_selection(gram: Array, right: Array, alpha: float) -> Iterator[tuple[int, float]]:

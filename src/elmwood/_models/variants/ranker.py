@@ -1,13 +1,15 @@
 """The extreme learning machine that learns to order rows."""
 
 import warnings
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import Tags
 
 from elmwood._core.base import training
-from elmwood._core.docs import with_shared_docs
+from elmwood._core.declaration import estimator
+from elmwood._core.predictor import Numbers
 from elmwood._models.variants.base import LayerVariant
 from elmwood._models.variants.concordance import concordance
 from elmwood._models.variants.ranking import fit_ranking
@@ -17,7 +19,7 @@ from elmwood._utils.options import make_rng
 from elmwood._utils.types import Array, Table
 
 
-@with_shared_docs
+@estimator
 class ELMRanker(LayerVariant):
     """An ELM that learns which of two rows in a query should come first, and by how much.
 
@@ -50,30 +52,9 @@ class ELMRanker(LayerVariant):
     True
     """
 
-    def __init__(
-        self,
-        n_neurons: int | str = "auto",
-        *,
-        activation: Any = "gaussian",
-        init: str = "auto",
-        scaling: str | None = "auto",
-        width: float = 1.0,
-        hidden_layer: Any = None,
-        alpha: Any = "auto",
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.n_neurons = n_neurons
-        self.activation = activation
-        self.init = init
-        self.scaling = scaling
-        self.width = width
-        self.hidden_layer = hidden_layer
-        self.alpha = alpha
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+    n_neurons: int | str = "auto"
+    _: KW_ONLY
+    hidden_layer: Any = None
 
     @training
     def fit(self, X: Table, y: Table, qid: Table = None) -> Self:
@@ -102,7 +83,8 @@ class ELMRanker(LayerVariant):
             )
         problem = self._problem(X, y[:, None], None)
         layer = self._draw_layer(problem)
-        self._fit = fit_ranking(layer, problem, queries, make_rng(self.random_state))
+        fit = fit_ranking(layer, problem, queries, make_rng(self.random_state))
+        self._keep(problem, fit, Numbers(flat=True))
         return self
 
     def predict(self, X: Table) -> Array:
@@ -118,7 +100,7 @@ class ELMRanker(LayerVariant):
         ndarray of shape (n_rows,)
             Differences are in the units of `y`; the level means nothing.
         """
-        return self._shaped(self._outputs(X))
+        return self._answer(X, Numbers.predict)
 
     def score(self, X: Table, y: Table, qid: Table = None) -> float:
         """Return the share of pairs that are put in the right order.
@@ -140,9 +122,6 @@ class ELMRanker(LayerVariant):
         scores = self.predict(X)
         n_rows = len(scores)
         return concordance(_check_relevance(y, n_rows), scores, _check_queries(qid, n_rows))
-
-    def _shaped(self, columns: Array) -> Array:
-        return columns[:, 0]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -15,7 +15,8 @@ from elmwood._core.features.maps import FeatureMap
 from elmwood._core.fitting import TUNING_ROWS
 from elmwood._core.linalg.penalty import PenaltyPath, leave_one_out_path
 from elmwood._core.linalg.ridge import LeaveOneOutRows, Primal
-from elmwood._core.problem import Fit, Model, Problem
+from elmwood._core.predictor import Model
+from elmwood._core.problem import Fit, Problem
 from elmwood._core.solve import solve
 from elmwood._utils.types import Array, Matrix
 

@@ -8,6 +8,7 @@ from scipy.special import ndtri
 from sklearn.exceptions import ConvergenceWarning
 
 from elmwood._core.features.maps import FeatureMap
+from elmwood._core.features.samples import weighted_quantile
 from elmwood._core.fitting import fit_features
 from elmwood._core.problem import Fit, Problem
 from elmwood._utils.types import Array
@@ -39,7 +40,7 @@ def fit_robust(
     """
     Y = problem.Y[:].astype(float)
     weights = np.ones(len(Y)) if problem.weights is None else problem.weights
-    fitted = _quantiles(Y, weights, 0.5)
+    fitted = weighted_quantile(Y, weights, 0.5)
     scale = noise_scale(Y - fitted, weights)
     smallest = 1e-6 * scale  # an exact fit leaves only rounding, which marks no outliers
     step, path, change = replace(problem, wants_held_out=True), None, np.inf
@@ -78,17 +79,11 @@ def trust_in(residuals: Array, limits: Array) -> Array:
 def noise_scale(residuals: Array, weights: Array) -> Array:
     """Estimate each column's standard deviation, as it would be without its outliers."""
     sizes = abs(residuals)
-    scale = _quantiles(sizes, weights, _QUANTILE) / ndtri((1 + _QUANTILE) / 2)
+    scale = weighted_quantile(sizes, weights, _QUANTILE) / ndtri((1 + _QUANTILE) / 2)
     for column in np.flatnonzero(scale == 0):  # mostly one value: the rest is all there is to fit
         rest = (sizes[:, column] > 0) & (weights > 0)
-        typical = _quantiles(sizes[rest][:, [column]], weights[rest], 0.5) if rest.any() else [1]
+        typical = (
+            weighted_quantile(sizes[rest][:, [column]], weights[rest], 0.5) if rest.any() else [1]
+        )
         scale[column] = typical[0]
     return scale
-
-
-def _quantiles(columns: Array, weights: Array, share: float) -> Array:
-    """Return each column's weighted quantile, which NumPy offers only from version 2."""
-    order = np.argsort(columns, axis=0)
-    running = np.cumsum(weights[order], axis=0)
-    places = np.argmax(running >= share * (1 - 1e-9) * running[-1], axis=0)
-    return np.take_along_axis(columns, np.take_along_axis(order, places[None], 0), 0)[0]

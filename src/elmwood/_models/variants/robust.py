@@ -1,17 +1,18 @@
 """The extreme learning machine for targets with outliers."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
-from elmwood._core.base import RidgeRegressor
-from elmwood._core.docs import with_shared_docs
+from elmwood._core.declaration import estimator
 from elmwood._core.problem import Fit, Problem
+from elmwood._core.targets import Regressor
 from elmwood._models.variants.base import LayerVariant
 from elmwood._models.variants.reweighting import fit_robust
 from elmwood._utils.options import check_count, check_number, fixed_seed
 
 
-@with_shared_docs
-class RobustELMRegressor(RidgeRegressor, LayerVariant):
+@estimator
+class RobustELMRegressor(LayerVariant, Regressor):
     """An ELM regressor that grossly wrong targets do not drag.
 
     The loss is squared for small residuals and logarithmic for large ones, so the further out a
@@ -53,40 +54,14 @@ class RobustELMRegressor(RidgeRegressor, LayerVariant):
     40
     """
 
-    def __init__(
-        self,
-        n_neurons: int | str = "auto",
-        *,
-        threshold: float = 2.0,
-        max_iter: int = 50,
-        tol: float = 0.01,
-        activation: Any = "gaussian",
-        init: str = "auto",
-        scaling: str | None = "auto",
-        width: float = 1.0,
-        hidden_layer: Any = None,
-        alpha: Any = "auto",
-        fit_intercept: bool = True,
-        precision: str = "auto",
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.n_neurons = n_neurons
-        self.threshold = threshold
-        self.max_iter = max_iter
-        self.tol = tol
-        self.activation = activation
-        self.init = init
-        self.scaling = scaling
-        self.width = width
-        self.hidden_layer = hidden_layer
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.precision = precision
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+    n_neurons: int | str = "auto"
+    _: KW_ONLY
+    threshold: float = 2.0
+    max_iter: int = 50
+    tol: float = 0.01
+    hidden_layer: Any = None
+    fit_intercept: bool = True
+    precision: str = "auto"
 
     def _solve(self, problem: Problem) -> Fit:
         threshold = check_number("threshold", self.threshold, above=0)

@@ -1,17 +1,18 @@
 """The kernel extreme learning machine that keeps only its support rows."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
-from elmwood._core.base import RidgeClassifier
-from elmwood._core.docs import with_shared_docs
+from elmwood._core.declaration import estimator
 from elmwood._core.problem import Fit, Problem
+from elmwood._core.targets import Classifier
 from elmwood._models.kernel.estimators import KernelEstimator
 from elmwood._models.variants.support import fit_sparse
 from elmwood._utils.options import check_count, check_number
 
 
-@with_shared_docs
-class SparseELMClassifier(RidgeClassifier, KernelEstimator):
+@estimator
+class SparseELMClassifier(KernelEstimator, Classifier):
     """A kernel classifier under the hinge loss, which keeps only the rows near a boundary.
 
     It never holds the whole kernel matrix. Each class is fitted against the rest. The intercept is
@@ -49,34 +50,10 @@ class SparseELMClassifier(RidgeClassifier, KernelEstimator):
     (True, True)
     """
 
-    encoding = "one_hot"  # a margin needs targets of ±1
-
-    def __init__(
-        self,
-        kernel: Any = "rbf",
-        *,
-        gamma: float | str = "auto",
-        degree: float = 3,
-        coef0: float = 1,
-        scaling: str | None = "auto",
-        alpha: Any = "auto",
-        max_iter: int = 1000,
-        tol: float = 1e-3,
-        class_weight: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.scaling = scaling
-        self.alpha = alpha
-        self.max_iter = max_iter
-        self.tol = tol
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _: KW_ONLY
+    max_iter: int = 1000
+    tol: float = 0.001
+    class_weight: Any = None
 
     def _solve(self, problem: Problem) -> Fit:
         max_iter = check_count("max_iter", self.max_iter)

@@ -10,8 +10,9 @@ from elmwood._core.backends.passes import features_of
 from elmwood._core.backends.workers import Workers
 from elmwood._core.fitting import CALIBRATION_ROWS, kernel_path
 from elmwood._core.linalg.ridge import Readout
-from elmwood._core.problem import Fit, Model, Problem
-from elmwood._models.kernel.solve import KernelRecipe
+from elmwood._core.predictor import Model
+from elmwood._core.problem import Fit, Problem
+from elmwood._models.kernel.solve import KernelSpec
 from elmwood._models.variants.hinge import Hinge, KernelRows, solve_hinge, solver_bytes
 from elmwood._utils.types import Array, Matrix
 
@@ -29,7 +30,7 @@ class SparseFit:
     n_iter: int
 
 
-def fit_sparse(recipe: KernelRecipe, problem: Problem, max_iter: int, tol: float) -> SparseFit:
+def fit_sparse(recipe: KernelSpec, problem: Problem, max_iter: int, tol: float) -> SparseFit:
     """Minimise ``Σ weight · max(0, 1 − y f(x)) + α‖f‖² / 2`` for each column of ±1 targets."""
     X, workers = problem.X, problem.workers
     if problem.penalty is not None and np.min(problem.penalty) == 0:

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from elmwood._io.tables.reader import Chunk, OpenTable
-from elmwood._models.table.model import TableModel, Target
+from elmwood._core.intervals import Conformal
+from elmwood._models.table.model import TableModel
 from elmwood._tabular import labels
-from elmwood._tabular.encoders import DroppedColumn
-from elmwood._tabular.encoding import Encoding, learn_encoding
+from elmwood._tabular.encoding import Encoding
 from elmwood._tabular.names import TableError, fold, listed
 from elmwood._tabular.options import Note
-from elmwood._tabular.schema import ColumnReading, TableReading
+from elmwood._tabular.schema import ColumnType, Schema
+from elmwood._tabular.table import Chunk, OpenTable
 from elmwood._utils.types import Array
 from elmwood.cli.steps.rows import Converter, Examples
 from elmwood.cli.steps.task import choose_task
@@ -71,11 +71,13 @@ class Dataset:
     labels: Array | None
     facts: dict[str, Any]
 
-    def packed(self, fitted: Any, residuals: Array | None = None, **findings: Any) -> TableModel:
+    def packed(
+        self, fitted: Any, intervals: Conformal | None = None, **findings: Any
+    ) -> TableModel:
         """Return a model that was fitted to these examples, made to take raw columns."""
         parts, report = self.converter, self.facts | findings
-        return TableModel(
-            parts.inputs, parts.encoding, fitted, parts.target, report, parts.weight, residuals
+        return TableModel._around(
+            fitted, parts.encoding, report, parts.target, parts.weight, intervals
         )
 
 
@@ -88,7 +90,7 @@ def find_all(table: OpenTable, wanted: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(table.find(part.strip()) for part in parts))
 
 
-def survey(table: OpenTable, roles: Roles) -> TableReading:
+def survey(table: OpenTable, roles: Roles) -> Schema:
     """Go through the table once, to work out how to read the columns that have a use."""
     needed = (roles.weight, roles.time)
     unread = [name for name in (*roles.drop, roles.group) if name and name not in needed]
@@ -100,7 +102,7 @@ def survey(table: OpenTable, roles: Roles) -> TableReading:
 
 def load(
     table: OpenTable,
-    reading: TableReading,
+    reading: Schema,
     roles: Roles,
     notes: list[Note],
     *,
@@ -122,7 +124,7 @@ def load(
             raise TableError(f"The target {roles.target!r} is empty. Choose another --target.")
         spelled = labels.relabelled(chunk.exact[roles.target], roles.relabel)
         task, reason = choose_task(chunk.values[roles.target], spelled, roles.task)
-        target = Target(columns[roles.target], task)
+        target = columns[roles.target]
         facts |= {"task": task, "task_reason": reason}
         if task == "classification":
             counts = count_labels(table, reading, target, roles) if most else labels.tally(spelled)
@@ -132,8 +134,7 @@ def load(
 
     # The encoding is learnt below, once it is known which rows count.
     converter = Converter(
-        reading,
-        Encoding((), named=True),
+        Encoding(reading, ()),
         target,
         tuple(facts.get("class_rows", ())),
         roles.relabel,
@@ -162,7 +163,7 @@ def count_rows(n_rows: int, n_labelled: int, unlabelled: bool = False) -> dict[s
 
 
 def count_labels(
-    table: OpenTable, reading: TableReading, target: Target, roles: Roles
+    table: OpenTable, reading: Schema, target: ColumnType, roles: Roles
 ) -> Counter[str]:
     """Count the labels of a table too large to hold, where a sample might miss a class."""
     counts: Counter[str] = Counter()
@@ -173,10 +174,10 @@ def count_labels(
 
 
 def _classes(
-    counts: Counter[str], target: Target, roles: Roles, notes: list[Note]
+    counts: Counter[str], target: ColumnType, roles: Roles, notes: list[Note]
 ) -> dict[str, int]:
     labels.require_few_classes(target.name, len(counts) // 10)
-    sizes = labels.learn_classes(counts, target.column.missing, roles.case_sensitive, notes)
+    sizes = labels.learn_classes(counts, target.missing, roles.case_sensitive, notes)
     labels.require_few_classes(target.name, len(sizes))
     if len(sizes) < 2:
         raise TableError(
@@ -187,8 +188,8 @@ def _classes(
 
 
 def _column_of(
-    columns: dict[str, ColumnReading], name: str | None, flag: str, kinds: list[str]
-) -> ColumnReading | None:
+    columns: dict[str, ColumnType], name: str | None, flag: str, kinds: list[str]
+) -> ColumnType | None:
     if name is not None and (name not in columns or columns[name].kind not in kinds):
         wanted = " or ".join(f"{kind}s" for kind in kinds)
         raise TableError(f"{flag} needs a column of {wanted}, and {name!r} is not one.")
@@ -197,22 +198,18 @@ def _column_of(
 
 def _encode(converter: Converter, chunk: Chunk, roles: Roles) -> None:
     others = roles.not_inputs
-    inputs = [column for column in converter.inputs.columns if column.name not in others]
+    inputs = [column for column in converter.encoding.schema.columns if column.name not in others]
     if not inputs:
         raise TableError(
             "The table has no column left to learn from. If it should have more, check --sep."
         )
-    frame = chunk.values[[column.name for column in inputs]]
-    forced = [name for name in roles.categorical if name in frame.columns]
-    converter.encoding = learn_encoding(frame, forced)
-    # Later tables need not have the identifiers and empty columns.
-    unused = {c.name for c in converter.encoding.columns if isinstance(c, DroppedColumn)}
-    used = tuple(column for column in inputs if column.name not in unused)
-    converter.inputs = replace(converter.inputs, columns=used)
+    schema = replace(converter.encoding.schema, columns=tuple(inputs))
+    values = (chunk.values[column.name] for column in inputs)
+    converter.encoding = Encoding.learn(schema, values, roles.categorical)
 
 
 def _describe(
-    names: Sequence[str], columns: dict[str, ColumnReading], converter: Converter, roles: Roles
+    names: Sequence[str], columns: dict[str, ColumnType], converter: Converter, roles: Roles
 ) -> dict[str, str]:
     described = converter.encoding.describe() | roles.not_inputs
     for name, column in columns.items():

@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from elmwood import __version__
-from elmwood._io.tables.reader import OpenTable
 from elmwood._models.embedding.spectral_regression import SpectralRegression
 from elmwood._models.embedding.unsupervised import UnsupervisedELM
 from elmwood._models.table.model import TableModel
 from elmwood._tabular.labels import learn_classes, positions, tally
 from elmwood._tabular.options import Note
-from elmwood._tabular.schema import TableReading
+from elmwood._tabular.schema import Schema
+from elmwood._tabular.table import OpenTable
 from elmwood._utils.types import Array
 from elmwood.cli.steps.dataset import Roles, load, survey
 from elmwood.cli.steps.models import as_parameters, settings_of, silenced, targets_of
@@ -57,7 +57,7 @@ def learn_map(
     )
 
 
-def _refuse_amounts(table: OpenTable, reading: TableReading, target: str) -> None:
+def _refuse_amounts(table: OpenTable, reading: Schema, target: str) -> None:
     first = next(table.chunks(replace(reading, columns=()), [target])).exact[target]
     if first.unique().str.contains(_FRACTION).sum() > FEW_NUMBERS:
         raise ValueError(

@@ -10,9 +10,9 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from elmwood._core.backends.workers import split_rows
 from elmwood._core.features.hashing import find_known, hash_rows
+from elmwood._core.intervals import Conformal
 from elmwood._tabular.options import Note
 from elmwood._utils.progress import track
-from elmwood._utils.types import Array
 from elmwood.cli.steps import splits
 from elmwood.cli.steps.dataset import Dataset
 from elmwood.cli.steps.importance import shuffled_importances
@@ -37,13 +37,13 @@ class Estimate:
         named = {"method": self.method, "description": self.description}
         return named | score(self.outcomes, facts)
 
-    def residuals(self) -> Array | None:
-        """Return a regressor's absolute errors in order, evenly thinned if they are many."""
+    def intervals(self) -> Conformal | None:
+        """Return a regressor's intervals from its errors, evenly thinned if they are many."""
         if self.outcomes.predicted.ndim > 1:
             return None
         errors = np.sort(np.abs(self.outcomes.predicted - self.outcomes.truth))
         step = -(-len(errors) // _MOST_RESIDUALS)
-        return errors[step - 1 :: step].copy()
+        return Conformal(errors[step - 1 :: step, None].copy(), np.ones(len(errors) // step))
 
 
 def asked_split(data: Dataset, holdout: float | None, seed: int) -> splits.Split | None:

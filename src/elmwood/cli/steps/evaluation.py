@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import confusion_matrix
 
-from elmwood._io.tables.reader import OpenTable
 from elmwood._models.table.model import TableModel
 from elmwood._tabular.labels import mismatch_remedy, require_few_classes
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.options import Note
-from elmwood._utils.types import Array
+from elmwood._tabular.schema import ColumnType
+from elmwood._tabular.table import OpenTable
+from elmwood._utils.types import Array, Table
 from elmwood.cli.steps.dataset import count_rows
-from elmwood.cli.steps.prediction import Threshold
+from elmwood.cli.steps.prediction import Threshold, n_targets
 from elmwood.cli.steps.rows import Converter
 from elmwood.cli.steps.scores import Outcomes, score
 
@@ -29,28 +30,64 @@ class Evaluation:
     predicted: Array
 
 
+@dataclass(frozen=True)
+class _OneOutput:
+    """One column of a model of several targets or labels."""
+
+    model: Any
+    place: int
+    classes_ = np.array([0, 1])
+
+    def predict(self, X: Table) -> Array:
+        return self.model.predict(X)[:, self.place]
+
+    def predict_proba(self, X: Table) -> Array:
+        present = self.model.predict_proba(X)[:, self.place]
+        return np.column_stack([1 - present, present])
+
+
 def evaluate(
     model: TableModel,
     table: OpenTable,
     notes: list[Note],
-    *,
-    target: str | None = None,
-    relabel: Mapping[str, str] | None = None,
-    threshold: Threshold | None = None,
-) -> Evaluation:
-    """Score every row that has a target. `target` names its column, if that differs here."""
-    if model.target is None or model.task == "embedding":
+    targets: Sequence[str],
+    relabel: Mapping[str, str],
+    threshold: Threshold | None,
+) -> list[Evaluation]:
+    """Score each output against its column of `targets`, by default the one learnt from."""
+    if model.task == "embedding":
         raise ValueError("This model is an embedding, so there is nothing to score. Use predict.")
-    converter = Converter.like(model, relabel or {})
-    name = model.target.name if target is None else table.find(target)
-    converter.target = replace(model.target, column=replace(model.target.column, name=name))
+    targets, count = targets or [each.name for each in [model.target_] if each], n_targets(model)
+    if len(targets) != (count or 1):
+        wanted = f"{count} columns, with commas between" if (count or 1) > 1 else "column"
+        raise ValueError(f"Name the true {wanted} with --target, among {listed(table.names, 20)}.")
+    results = []
+    for k, name in enumerate(targets):
+        converter = Converter.like(model, relabel)
+        converter.target = replace(model.target_ or ColumnType(name, "number"), name=name)
+        if count and converter.classes:
+            converter.classes = ("0", "1")
+        inner = _OneOutput(model.model, k) if count else model.model
+        results.append(_evaluate(model, inner, converter, name, table, notes, threshold))
+    return results
+
+
+def _evaluate(
+    model: TableModel,
+    inner: Any,
+    converter: Converter,
+    name: str,
+    table: OpenTable,
+    notes: list[Note],
+    threshold: Threshold | None,
+) -> Evaluation:
     n_rows, parts = 0, []
     for chunk in converter.batches(table):
         examples = converter.examples(chunk)
         n_rows += len(examples)
         require_few_classes(name, len(converter.unknown_labels) // 10)
         if examples.labelled.any():
-            parts.append(Outcomes.of(model.model, examples[examples.labelled], converter.classes))
+            parts.append(Outcomes.of(inner, examples[examples.labelled], converter.classes))
     if not parts:
         raise TableError(f"No row has a value of {name!r} to compare with. Use predict.")
     outcomes, classes = Outcomes.joined(parts), converter.classes
@@ -59,12 +96,13 @@ def evaluate(
 
     report: dict[str, Any] = {"task": model.task, "target": name}
     report |= count_rows(n_rows, len(outcomes.truth))
+    # A model from Python has kept no baseline, so that is this table's own mean or commonest class.
+    sizes = {each: np.sum(outcomes.truth == k) for k, each in enumerate(classes)}
+    facts = model.report or {"target_mean": float(outcomes.truth.mean()), "class_rows": sizes}
     if not classes:
-        return Evaluation(
-            report | score(outcomes, model.report), outcomes.truth, outcomes.predicted
-        )
+        return Evaluation(report | score(outcomes, facts), outcomes.truth, outcomes.predicted)
     chosen = threshold.choose(outcomes.predicted) if threshold else outcomes.predicted.argmax(1)
-    report |= score(outcomes, model.report, chosen)
+    report |= score(outcomes, facts, chosen)
     known, names = outcomes.truth >= 0, np.array(classes)
     counts = confusion_matrix(outcomes.truth, chosen, labels=np.arange(len(classes)))
     report |= {"confusion": counts.tolist(), "unknown_labels": dict(converter.unknown_labels)}

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from elmwood import __version__
-from elmwood._io.tables.reader import OpenTable
-from elmwood._models.table.model import TableModel
+from elmwood._models.table.model import TableModel, own_importances
 from elmwood._tabular.options import Note
+from elmwood._tabular.table import OpenTable
 from elmwood._utils.memory import require_memory
 from elmwood.cli.steps import estimates, splits
 from elmwood.cli.steps.dataset import Dataset, Roles, load, survey
 from elmwood.cli.steps.estimates import Estimate
-from elmwood.cli.steps.importance import own_importances
 from elmwood.cli.steps.models import Recipe, settings_of, silenced, train
 from elmwood.cli.steps.streaming import fit_in_chunks
 
@@ -66,7 +65,7 @@ def fit_table(
     own_intervals = recipe.name == "auto" and not (roles.time or roles.group)
     return data.packed(
         silenced(estimator),
-        estimate.residuals() if estimate and not own_intervals else None,
+        estimate.intervals() if estimate and not own_intervals else None,
         model=recipe.name,
         settings=settings_of(estimator),
         estimate=usual,

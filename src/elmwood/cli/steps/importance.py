@@ -6,17 +6,11 @@ from typing import Any
 import numpy as np
 
 from elmwood._tabular.encoding import Encoding
-from elmwood._utils.types import Array
 from elmwood.cli.steps.rows import Examples
 from elmwood.cli.steps.scores import Outcomes
 
 _BUDGET = 40_000  # predictions in all
 _FEWEST_ROWS = 100
-
-
-def own_importances(estimator: Any, encoding: Encoding) -> dict[str, float]:
-    """Pool, for each column, the importances that an estimator gives its features."""
-    return _shares(encoding.pooled(estimator.feature_importances_), encoding)
 
 
 def shuffled_importances(
@@ -45,11 +39,4 @@ def shuffled_importances(
         rows.X[:, sources == column] = np.roll(intact, 1, axis=0)  # the rows are in random order
         rises[column] = max(loss() - before, 0)
         rows.X[:, sources == column] = intact
-    return _shares(rises, encoding)
-
-
-def _shares(amounts: Array, encoding: Encoding) -> dict[str, float]:
-    if not amounts.sum() > 0:
-        return {}
-    order = [k for k in np.argsort(-amounts, kind="stable") if encoding.columns[k].features()]
-    return {encoding.columns[k].name: float(amounts[k] / amounts.sum()) for k in order}
+    return encoding.shares(rises)

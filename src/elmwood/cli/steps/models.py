@@ -147,4 +147,4 @@ def settings_of(estimator: Any) -> dict[str, Any]:
 
 def can_update(estimator: Any) -> bool:
     """Tell whether more rows can be added to a fitted estimator."""
-    return getattr(estimator, "_stream", None) is not None
+    return getattr(estimator, "_accumulator", None) is not None

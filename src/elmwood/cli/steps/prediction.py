@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from elmwood._io.tables.reader import OpenTable
-from elmwood._models.table.model import TableModel, intervals
+from elmwood._core.base import steps_of
+from elmwood._core.coding import ClassCoding
+from elmwood._models.table.model import TableModel
 from elmwood._tabular.labels import position_of, spellings_of
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.options import Note
-from elmwood._utils.types import Array
+from elmwood._tabular.table import OpenTable
+from elmwood._utils.types import Array, Table
 from elmwood.cli.steps.dataset import find_all
 from elmwood.cli.steps.rows import Converter
 
@@ -32,6 +34,8 @@ class Threshold:
         if level is None and positive is None:
             return None
         require_task(model, "classification", "--threshold")
+        if n_targets(model):
+            raise ValueError("--threshold needs one class a row, and this model is multi-label.")
         classes = spellings_of(model.classes_)
         if level is None or positive is None:
             raise ValueError(
@@ -57,6 +61,16 @@ class Wanted:
     coverage: float | None = None
 
 
+def n_targets(model: Any) -> int | None:
+    """Return how many columns a model predicts, if its `y` was a matrix."""
+    predictor = list(steps_of(model))[-1]._fitted()
+    if isinstance(predictor.output, ClassCoding):
+        return len(predictor.output.classes) if predictor.output.kind == "multilabel" else None
+    if predictor.output is None:
+        return n_targets(predictor.function) if hasattr(predictor.function, "predict") else None
+    return None if predictor.output.flat else predictor.function.n_outputs
+
+
 def require_task(model: TableModel, task: str, flag: str) -> None:
     """Refuse a flag that means nothing for this model."""
     if model.task != task:
@@ -71,37 +85,44 @@ def predict(
         require_task(model, "classification", "--probabilities")
     if wanted.coverage is not None:
         require_task(model, "regression", "--interval")
+        if not (model._predictor.output or hasattr(model.model, "predict_interval")):
+            raise ValueError("This model has no intervals. Use AutoELMRegressor, or elmwood fit.")
     converter, keep = replace(Converter.like(model, {}), target=None), find_all(table, wanted.keep)
     chunk = None
     for chunk in converter.batches(table, keep):
-        yield beside(chunk.exact, _answers(model, converter.features(chunk), wanted))
+        yield _after(chunk.exact, _answers(model, converter.features(chunk), wanted))
     if chunk is None:
         raise TableError("The table has no rows of data.")
     notes += converter.notes()
 
 
-def coordinates(points: Array) -> Answers:
-    """Name the columns of an embedding."""
-    return {f"component_{k}": column for k, column in enumerate(points.T, 1)}
+def _columns(name: str, values: Array) -> Answers:
+    if values.ndim == 1:
+        return {name: values}
+    return {f"{name}_{k}": column for k, column in enumerate(values.T, 1)}
 
 
-def beside(kept: pl.DataFrame, answers: Answers) -> pl.DataFrame:
+def _after(kept: pl.DataFrame, answers: Answers) -> pl.DataFrame:
     """Put the answers after the columns that are copied."""
     if clash := [name for name in kept.columns if name in answers]:
         raise TableError(f"The output has its own column {listed(clash)}, so it cannot be kept.")
     return pl.DataFrame(kept.to_dict() | answers)
 
 
-def _answers(model: TableModel, X: Array, wanted: Wanted) -> Answers:
+def _answers(model: TableModel, X: Table, wanted: Wanted) -> Answers:
     if model.task == "embedding":
-        return coordinates(model.model.transform(X))
-    if model.task == "classification":
-        chances = model.model.predict_proba(X)
-        chosen = wanted.threshold.choose(chances) if wanted.threshold else chances.argmax(axis=1)
-        names = [f"probability_{label}" for label in spellings_of(model.classes_)]
-        columns = dict(zip(names, chances.T, strict=True)) if wanted.probabilities else {}
-        return {"prediction": pl.Series(model.classes_).gather(chosen)} | columns
-    answers: Answers = {"prediction": model.model.predict(X)}
-    if wanted.coverage is not None:
-        answers["lower"], answers["upper"] = intervals(model, X, wanted.coverage).T
-    return answers
+        return _columns("component", np.asarray(model.model.transform(X)))
+    if model.task == "regression":
+        answers = _columns("prediction", model.model.predict(X))
+        if wanted.coverage is not None:
+            ends = model._interval(X, wanted.coverage)
+            answers |= _columns("lower", ends[..., 0]) | _columns("upper", ends[..., 1])
+        return answers
+    probabilities, labels = model.model.predict_proba(X), spellings_of(model.classes_)
+    if n_targets(model):  # each label has its own probability
+        answers = _columns("prediction", (probabilities > 0.5).astype(int))
+        return answers | (_columns("probability", probabilities) if wanted.probabilities else {})
+    chosen = wanted.threshold.choose(probabilities) if wanted.threshold else probabilities.argmax(1)
+    classes = pl.Series(model.classes_ if model.classes_.dtype.kind in "biuf" else labels)
+    columns = zip(labels, probabilities.T, strict=True) if wanted.probabilities else ()
+    return {"prediction": classes.gather(chosen)} | {f"probability_{k}": p for k, p in columns}

@@ -3,20 +3,21 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from sklearn.base import is_classifier
 
-from elmwood._io.tables.reader import Chunk, OpenTable
-from elmwood._models.table.model import TableModel, Target
+from elmwood._models.table.model import TableModel
 from elmwood._tabular.cells import category_keys
-from elmwood._tabular.encoding import Encoding
-from elmwood._tabular.labels import GAP, UNKNOWN, positions, relabelled, tally
+from elmwood._tabular.labels import GAP, UNKNOWN, positions, relabelled, spellings_of, tally
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.options import Note
-from elmwood._tabular.schema import ColumnReading, TableReading
+from elmwood._tabular.schema import ColumnType
+from elmwood._tabular.table import Chunk, OpenTable
 from elmwood._utils.types import Array, Rows
+from elmwood.cli.steps.python_models import Passthrough
 
 _BATCH_CELLS = 4_000_000  # of features, which may be many times the cells of the file
 _MOST_UNSEEN = 100
@@ -50,8 +51,8 @@ class Examples:
         return bool((self.labelled if self.weights is None else self.weights[self.labelled]).any())
 
     def __getitem__(self, rows: Rows) -> "Examples":
-        if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.all():
-            return self  # saves a copy
+        if isinstance(rows, np.ndarray) and rows.dtype == bool:
+            return self if rows.all() else self[np.flatnonzero(rows)]  # which a frame takes too
         parts = {part.name: getattr(self, part.name) for part in fields(self)}
         return replace(self, **{k: part[rows] for k, part in parts.items() if part is not None})
 
@@ -60,13 +61,12 @@ class Examples:
 class Converter:
     """Makes `Examples` of chunks, and remembers what it met that the model does not know."""
 
-    inputs: TableReading
-    encoding: Encoding
-    target: Target | None = None
-    classes: Sequence[str] = ()
+    encoding: Any  # an Encoding, or the Passthrough of a model that was saved from Python
+    target: ColumnType | None = None
+    classes: Sequence[str] = ()  # none for a regression
     relabel: Mapping[str, str] = field(default_factory=dict)
-    weight: ColumnReading | None = None
-    time: ColumnReading | None = None
+    weight: ColumnType | None = None
+    time: ColumnType | None = None
     group: str | None = None
     unseen: dict[str, dict[str, None]] = field(default_factory=dict)
     unknown_labels: Counter[str] = field(default_factory=Counter)
@@ -75,18 +75,18 @@ class Converter:
     @classmethod
     def like(cls, model: TableModel, relabel: Mapping[str, str]) -> Self:
         """Return a converter for later tables of the kind that a model learnt from."""
-        classes = tuple(model.report.get("class_rows", ()))
-        return cls(model.reading, model.encoding, model.target, classes, relabel)
+        classes = spellings_of(model.classes_) if is_classifier(model) else ()
+        return cls(model._predictor.encoding, model.target_, classes, relabel)
 
     def batches(self, table: OpenTable, keep: Sequence[str] = ()) -> Iterator[Chunk]:
         """Read the columns that are needed, in pieces that stay small once encoded."""
         extra, exact = [self.weight, self.time], [*keep, self.group]
-        if self.target and self.target.task == "regression":
-            extra.append(self.target.column)
+        if self.target and not self.classes:
+            extra.append(self.target)
         elif self.target:
             exact.append(self.target.name)
-        columns = dict.fromkeys([*self.inputs.columns, *filter(None, extra)])
-        reading = replace(self.inputs, columns=tuple(columns))
+        columns = dict.fromkeys([*self.encoding.schema.columns, *filter(None, extra)])
+        reading = replace(self.encoding.schema, columns=tuple(columns))
         step = max(1, _BATCH_CELLS // max(len(self.encoding.sources), len(self.classes)))
         for chunk in table.chunks(reading, list(filter(None, exact))):
             for start in range(0, len(chunk.lines), step):
@@ -94,14 +94,18 @@ class Converter:
 
     def features(self, chunk: Chunk) -> Array:
         """Encode the input columns."""
-        for name, levels in self.encoding.unseen(chunk.values).items():
-            if len(met := self.unseen.setdefault(name, {})) <= _MOST_UNSEEN:
-                met.update(dict.fromkeys(levels))
         if self.empty is None and len(chunk.lines) >= _ENOUGH_ROWS:
-            self.empty = {column.name for column in self.inputs.columns}
+            self.empty = {column.name for column in self.encoding.schema.columns}
         if self.empty:
             self.empty = {name for name in self.empty if not chunk.values[name].count()}
-        return self.encoding.apply(chunk.values, warn=False)
+        values = [chunk.values[column.name] for column in self.encoding.schema.columns]
+        if isinstance(self.encoding, Passthrough):
+            return self.encoding.hand_over(values, chunk.lines)
+        return self.encoding.encode(values, len(chunk.lines), self._met)
+
+    def _met(self, name: str, levels: list[str]) -> None:
+        if len(met := self.unseen.setdefault(name, {})) <= _MOST_UNSEEN:
+            met.update(dict.fromkeys(levels))
 
     def examples(self, chunk: Chunk) -> Examples:
         """Encode the inputs, the target and whatever decides the split."""
@@ -118,11 +122,11 @@ class Converter:
         """Return each row's target, and whether it has one."""
         if self.target is None:
             return np.full(len(chunk.lines), GAP), np.zeros(len(chunk.lines), bool)
-        if self.target.task == "regression":
+        if not self.classes:
             numbers = chunk.values[self.target.name].to_numpy()
             return numbers, ~np.isnan(numbers)
         spelled = relabelled(chunk.exact[self.target.name], self.relabel)
-        places = positions(spelled, self.classes, self.target.column.missing)
+        places = positions(spelled, self.classes, self.target.missing)
         if (unknown := places == UNKNOWN).any():
             self.unknown_labels += tally(spelled.filter(unknown))
         return places, places != GAP

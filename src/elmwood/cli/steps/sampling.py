@@ -5,10 +5,10 @@ from typing import Any
 
 import polars as pl
 
-from elmwood._io.tables.reader import OpenTable
 from elmwood._models.elm.estimators import ELMClassifier, ELMRegressor
 from elmwood._models.markov.sampler import MarkovSampler
 from elmwood._tabular.options import Note
+from elmwood._tabular.table import OpenTable
 from elmwood.cli.steps.dataset import Roles, load, survey
 from elmwood.cli.steps.models import as_parameters, targets_of
 
@@ -19,7 +19,7 @@ class Picked:
 
     spelled: pl.DataFrame
     typed: pl.DataFrame
-    separator: str
+    separator: str | None
     sampler: MarkovSampler
     facts: dict[str, Any]
 

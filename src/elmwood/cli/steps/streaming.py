@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from elmwood._io.tables.reader import OpenTable
 from elmwood._models.elm.hidden_layer import HiddenLayer
+from elmwood._tabular.table import OpenTable
 from elmwood._utils.options import is_auto
 from elmwood._utils.progress import track
 from elmwood.cli.steps import splits

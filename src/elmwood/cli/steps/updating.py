@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from elmwood._io.tables.reader import OpenTable
 from elmwood._models.elm.stream import OutsideRangeWarning
 from elmwood._models.table.model import TableModel
 from elmwood._tabular import labels
 from elmwood._tabular.encoding import Encoding
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.options import Note
+from elmwood._tabular.table import OpenTable
 from elmwood._utils.types import Array
 from elmwood.cli.steps.dataset import count_rows
 from elmwood.cli.steps.estimates import Estimate
@@ -46,7 +46,7 @@ def update(
     verbose: bool = False,
 ) -> TableModel:
     """Return the model with these rows added. Its encoding and its layer stay as they are."""
-    converter = replace(Converter.like(old, relabel), weight=old.weight)
+    converter = replace(Converter.like(old, relabel), weight=old.weight_)
     n_rows, counts, mean = _count(table, converter)
     report = dict(old.report)
     typed, added = None, counts[""]
@@ -60,15 +60,15 @@ def update(
     estimator, parts, outside = deepcopy(old.model), [], set()
     if forgetting is not None:
         estimator.set_params(forgetting=forgetting)
-    rng = np.random.default_rng(0)
+    layer, rng = old.model._fitted().function.features, np.random.default_rng(0)
     for examples in stream(table, converter, "Learning", verbose):
         scored = examples[rng.random(len(examples)) < _SCORED_ROWS / added]
         if scored.has_weight:
             parts.append(Outcomes.of(old.model, scored, converter.classes))
-        outside.update(estimator.hidden_layer_._layer.columns_outside(examples.X))
+        outside.update(layer.columns_outside(examples.X))
         with warnings.catch_warnings(action="ignore", category=OutsideRangeWarning):
             train(estimator, examples, typed, add=True)
-    notes += converter.notes() + _outside_notes(old.encoding, outside)
+    notes += converter.notes() + _outside_notes(converter.encoding, outside)
 
     if parts:
         rows = "the new rows, before they were added"
@@ -78,7 +78,11 @@ def update(
     if typed is None:
         report["target_mean"] += (mean - report["target_mean"]) * added / total
     report |= count_rows(n_rows, added) | {"rows": total, "rows_added": added}
-    return replace(old, model=estimator, report=report | {"settings": settings_of(estimator)})
+    report["settings"], output = settings_of(estimator), old._predictor.output
+    intervals = output and output.intervals
+    return TableModel._around(
+        estimator, converter.encoding, report, old.target_, old.weight_, intervals
+    )
 
 
 def _outside_notes(encoding: Encoding, features: set[int]) -> list[Note]:
@@ -95,7 +99,8 @@ def _count(table: OpenTable, converter: Converter) -> tuple[int, Counter[str], f
     """Read the targets alone: the rows, each label's count ("" for numbers), and their mean."""
     assert converter.target is not None
     n_rows, total, counts = 0, 0.0, Counter[str]()
-    alone = replace(converter, inputs=replace(converter.inputs, columns=()), weight=None)
+    encoding = replace(converter.encoding, schema=replace(converter.encoding.schema, columns=()))
+    alone = replace(converter, encoding=encoding, weight=None)
     for chunk in alone.batches(table):
         n_rows += len(chunk.lines)
         if converter.classes:
@@ -112,10 +117,10 @@ def _count(table: OpenTable, converter: Converter) -> tuple[int, Counter[str], f
 def _classes(
     old: TableModel, counts: Counter[str], converter: Converter, notes: list[Note]
 ) -> tuple[Array, dict[str, Any]]:
-    assert old.target is not None
+    assert old.target_ is not None
     kind = labels.typed_labels(converter.classes).dtype.kind
     sizes, strangers = Counter(old.report["class_rows"]), Counter[str]()
-    places = labels.positions_of(list(counts), converter.classes, old.target.column.missing)
+    places = labels.positions_of(list(counts), converter.classes, old.target_.missing)
     for (spelling, count), place in zip(counts.items(), places, strict=True):
         if place == labels.UNKNOWN:
             strangers[spelling] = count
@@ -128,7 +133,7 @@ def _classes(
     for name, count in new.items():  # among classes spelled 0.0 and 1.0, a new 2 is 2.0
         whole = re.fullmatch(r"(-?\d+)(\.0)?", name) if kind != "U" else None
         sizes[whole[1] + ".0" * (kind == "f") if whole else name] += count
-    labels.require_few_classes(old.target.name, len(sizes))
+    labels.require_few_classes(old.target_.name, len(sizes))
     typed = labels.typed_labels(list(sizes))
     if typed.dtype.kind != kind:
         raise TableError(

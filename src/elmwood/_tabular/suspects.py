@@ -16,7 +16,7 @@ _DATE_NAME = re.compile(r"(?i)(?<![a-z])(date|day|datum)(?![a-z])|(?-i:[a-z]Date
 _SERIAL_DAYS = (25_569, 55_153)  # 1970 to 2050
 
 
-def doubts(values: pl.DataFrame, labels: Collection[str]) -> list[Note]:
+def suspect_values(values: pl.DataFrame, labels: Collection[str]) -> list[Note]:
     """Return a warning for each thing that may have been misread. `labels` keep their spelling."""
     sample = values.gather_every(values.height // 20_000 + 1)
     inputs = (column for column in sample if column.name not in labels)

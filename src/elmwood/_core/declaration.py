@@ -1,8 +1,9 @@
-"""Parameter descriptions that several estimators share, written once."""
+"""Declaring an estimator: its constructor, and the descriptions that it shares with others."""
 
 import re
+from dataclasses import dataclass
 from textwrap import dedent, indent
-from typing import TypeVar
+from typing import TypeVar, dataclass_transform
 
 T = TypeVar("T")
 
@@ -100,11 +101,15 @@ _ENTRIES = dedent("""
 _SHARED = {entry.split()[0]: entry for entry in re.findall(r"^\w.*\n(?: .*\n)+", _ENTRIES, re.M)}
 
 
-def with_shared_docs(cls: T) -> T:
-    """Expand each docstring line of the form ``{name, name}`` into those shared entries."""
+@dataclass_transform(eq_default=False)
+def estimator(cls: type[T]) -> type[T]:
+    """Make a class's fields the parameters of its constructor, which only stores them.
+
+    Each docstring line of the form ``{name, name}`` becomes those shared entries.
+    """
 
     def expand(line: re.Match[str]) -> str:
         return indent("".join(_SHARED[name] for name in line[2].split(", ")), line[1])
 
     cls.__doc__ = re.sub(r"^( *)\{([\w, ]+)\}\n", expand, cls.__doc__ or "", flags=re.M)
-    return cls
+    return dataclass(eq=False, repr=False)(cls)

@@ -1,0 +1,155 @@
+"""The two kinds of target, each with its `fit` and its outputs."""
+
+from typing import Self
+
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+
+from elmwood._core.base import Estimator, training
+from elmwood._core.coding import ENCODINGS, ClassCoding
+from elmwood._core.predictor import Numbers
+from elmwood._utils.inputs import check_numeric_targets, check_weights
+from elmwood._utils.labels import apply_class_weight, check_labels
+from elmwood._utils.options import check_choice
+from elmwood._utils.types import Array, Table
+
+
+class Classifier(ClassifierMixin, Estimator):
+    """Classes are coded as targets, and probabilities are calibrated on held-out outputs."""
+
+    _multilabel = True
+
+    @training
+    def fit(self, X: Table, y: Table, sample_weight: Table = None) -> Self:
+        """Learn from labelled rows.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+            Numbers on any scale, none missing. AutoELM also takes all that `TableEncoder` does.
+        y : array-like of shape (n_rows,) or (n_rows, n_labels)
+            Class labels of any type, or 0/1 indicators for multi-label data.
+        sample_weight : array-like of shape (n_rows,), optional
+            A weight of k counts as k copies of the row.
+
+        Returns
+        -------
+        self
+        """
+        encoding = check_choice("encoding", getattr(self, "encoding", "one_hot"), ENCODINGS)
+        X = self._learn_rows(X)
+        labels = check_labels(y, X.shape[0], multilabel=self._multilabel)
+        weights = check_weights(sample_weight, X.shape[0])
+        weights = apply_class_weight(self.class_weight, labels, weights)
+        coding = ClassCoding.of(labels, encoding)
+        problem = self._problem(X, coding.targets(labels.codes), weights, wants_held_out=True)
+        fit = self._solve(problem)
+        self._keep(problem, fit, coding.calibrated(fit.held_out, labels.codes))
+        return self
+
+    @property
+    def classes_(self) -> Array:
+        """The class labels, sorted."""
+        self._require_fit()
+        return self._predictor.output.classes
+
+    def decision_function(self, X: Table) -> Array:
+        """Score each class; the largest score wins.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+            The rows to score.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_classes)
+            For two classes, one score, positive for ``classes_[1]``.
+        """
+        return self._answer(X, ClassCoding.scores)
+
+    def predict(self, X: Table) -> Array:
+        """Predict the class of each row.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+            The rows to classify.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_labels)
+            Labels as they were given to `fit`, or indicators for multi-label data.
+        """
+        return self._answer(X, ClassCoding.labels)
+
+    def predict_proba(self, X: Table) -> Array:
+        """Estimate the probability of each class.
+
+        This is a softmax of `decision_function`, with one temperature fitted on held-out outputs,
+        so it always agrees with `predict`. Class weights shift the probabilities towards the
+        heavier classes.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+            The rows to classify.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            In the order of `classes_`. For multi-label data, each label's own probability.
+        """
+        return self._answer(X, ClassCoding.probabilities)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = self._multilabel
+        return tags
+
+
+class Regressor(RegressorMixin, Estimator):
+    """The targets are the user's numbers, one column of them or several."""
+
+    @training
+    def fit(self, X: Table, y: Table, sample_weight: Table = None) -> Self:
+        """Learn from rows and their targets.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+            Numbers on any scale, none missing. AutoELM also takes all that `TableEncoder` does.
+        y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            Several targets share one solve and one penalty. AutoELM first scales them alike.
+        sample_weight : array-like of shape (n_rows,), optional
+            A weight of k counts as k copies of the row.
+
+        Returns
+        -------
+        self
+        """
+        X = self._learn_rows(X)
+        y = check_numeric_targets(y, X.shape[0])
+        problem = self._problem(X, y.reshape(len(y), -1), check_weights(sample_weight, X.shape[0]))
+        self._keep(problem, self._solve(problem), Numbers(flat=y.ndim == 1))
+        return self
+
+    def predict(self, X: Table) -> Array:
+        """Predict the targets of each row.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_targets)
+            Shaped as `y` was.
+        """
+        return self._answer(X, Numbers.predict)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

@@ -1,0 +1,266 @@
+"""Format 2: an estimator's public name, parameters and attributes, around its solved predictor."""
+
+from collections import ChainMap
+from collections.abc import Iterable
+from itertools import pairwise
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+import elmwood
+from elmwood._core.backends.workers import Workers
+from elmwood._core.base import Estimator, steps_of
+from elmwood._io.model_files.container import FORMAT, Contents
+from elmwood._io.model_files.fields import (
+    COUNT,
+    TEXT,
+    ListOf,
+    Maybe,
+    OneOf,
+    Record,
+    Sizes,
+    bind,
+    choice,
+    number,
+    require,
+    within,
+)
+from elmwood._io.model_files.records import (
+    CLASSES,
+    COLUMN_TYPE,
+    COLUMNS,
+    LAYER,
+    NUMBERS,
+    PATH,
+    RIDGE,
+    SCHEMA,
+    STACK,
+)
+from elmwood._io.model_files.resuming import RESUMING
+from elmwood._io.model_files.values import Reader, Writer, entry
+
+# A file names only these and the public estimators, so it cannot make the loader import others.
+_OTHER_CLASSES = {
+    "FrozenEstimator": "sklearn.frozen:FrozenEstimator",
+    "Pipeline": "sklearn.pipeline:Pipeline",
+    "TableModel": "elmwood._models.table.model:TableModel",
+}
+# scikit-learn's wiring for a later fit. A pipeline's `memory` is a folder of pickles.
+_LEFT_OUT = ("memory", "_metadata_request")
+_OUTPUT_CONFIG = "_sklearn_output_config"
+_HELD_APART = ("_predictor", "_accumulator", "n_features_in_", "feature_names_in_", _OUTPUT_CONFIG)
+
+
+class _Estimator(Record):
+    def __init__(self) -> None:
+        pass
+
+    def holds(self, value: Any) -> bool:
+        return class_named(type(value).__name__) is type(value)
+
+    def write(self, value: Any, writer: Any, place: str) -> Any:
+        state, names = vars(value), value.get_params(deep=False)
+
+        def members(wanted: Iterable[str]) -> dict[str, Any]:
+            return {n: writer.value(state[n], f"{place}.{n}") for n in wanted if n not in _LEFT_OUT}
+
+        record = {
+            "name": type(value).__name__,
+            "parameters": members(name for name in state if name in names),
+            "attributes": members(sorted(state.keys() - {*names, *_HELD_APART})),
+            "container": state.get(_OUTPUT_CONFIG, {}).get("transform"),
+        }
+        if "_predictor" in state:
+            record["n_inputs"] = int(value.n_features_in_)
+            record["input_names"] = _NAMES.write(state.get("feature_names_in_"), writer, place)
+            record["predictor"] = _PREDICTOR.write(value._fitted(), writer, place)
+        if writer.resumable and state.get("_accumulator"):
+            record["resume"] = len(writer.resume)
+            writer.resume.append(RESUMING.write(value._accumulator, writer, place))
+        return record
+
+    def read(self, data: Any, reader: Any, sizes: Sizes) -> Any:
+        model = restore(
+            data["name"], *map(reader.members, (data["parameters"], data["attributes"]))
+        )
+        if container := _CONTAINER.read(data["container"], reader, sizes):
+            setattr(model, _OUTPUT_CONFIG, {"transform": container})
+        if data.keys() & {"n_inputs", "input_names", "predictor", "resume"}:
+            _read_fitted(model, data, reader)
+        elif data["name"] in ("Pipeline", "FrozenEstimator"):
+            _check_steps(model)
+        return model
+
+
+_FUNCTION = OneOf(ridge=RIDGE, stack=STACK, layer=LAYER, estimator=(_ESTIMATOR := _Estimator()))
+_PREDICTOR = Record(
+    "_core.predictor:Predictor",
+    {
+        "encoding": Maybe(OneOf(columns=COLUMNS)),
+        "function": Maybe(_FUNCTION),
+        "output": Maybe(OneOf(classes=CLASSES, numbers=NUMBERS)),
+        "alpha": Maybe(number(0)),
+        "path": Maybe(PATH),
+    },
+)
+_NAMES = Maybe(ListOf(TEXT, "inputs"))
+_CONTAINER = Maybe(choice("default", "pandas", "polars"))
+_MODEL = OneOf(estimator=_ESTIMATOR)
+_AS_VALUES = OneOf(estimator=_ESTIMATOR, schema=SCHEMA, column_type=COLUMN_TYPE)
+
+
+class _ModelWriter(Writer):
+    def __init__(self, resumable: bool) -> None:
+        super().__init__()
+        self.resumable, self.resume = resumable, list[Any]()
+
+    def other(self, value: Any, place: str) -> Any:
+        return {"record": _AS_VALUES.write(value, self, place)}
+
+
+class _ModelReader(Reader):
+    def __init__(self, contents: Contents) -> None:
+        super().__init__(contents.arrays)
+        self.resume = contents.document.get("resume", [])
+
+    def other(self, tag: str, content: Any) -> Any:
+        if tag == "record":
+            return _AS_VALUES.read(content, self, ChainMap())
+        return super().other(tag, content)
+
+
+def write_model(model: Any, resumable: bool) -> Contents:
+    """Return what a model's file holds."""
+    writer = _ModelWriter(resumable)
+    document = {"model": _MODEL.write(model, writer, type(model).__name__)}
+    return Contents(
+        FORMAT, document | ({"resume": writer.resume} if writer.resume else {}), writer.arrays
+    )
+
+
+def read_model(contents: Contents) -> Any:
+    """Return the model that a file holds, once all of it has been checked."""
+    with within("model"):
+        return _MODEL.read(contents.document["model"], _ModelReader(contents), ChainMap())
+
+
+def class_named(name: str) -> type | None:
+    """Return the estimator that a file may name so, importing it only now."""
+    if name in _OTHER_CLASSES:
+        return resolve_name(_OTHER_CLASSES[name])
+    return getattr(elmwood, name) if name in elmwood.__all__ and name[0].isupper() else None
+
+
+def restore(name: str, parameters: dict[str, Any], attributes: dict[str, Any]) -> Any:
+    """Build an estimator. A parameter that is newer than the file takes its default."""
+    if (kind := class_named(name)) is None:
+        raise ValueError(f"it holds a {name!r}, which this release does not know")
+    for each in (*parameters, *attributes):  # data must not take the place of code
+        taken = each in attributes and (
+            hasattr(kind, each) or each in parameters or each in _HELD_APART
+        )
+        require(
+            not (taken or each in _LEFT_OUT or each.startswith("__")),
+            f"it sets {name}.{each}, which is not data",
+        )
+    model = kind(**parameters)
+    vars(model).update(attributes)
+    return model
+
+
+def _read_fitted(model: Any, data: dict[str, Any], reader: _ModelReader) -> None:
+    count = model.n_features_in_ = COUNT.read(data["n_inputs"], reader, ChainMap())
+    raw = data["predictor"]["encoding"] is not None
+    sizes = ChainMap({"inputs": count} | ({} if raw else {"columns": count}))
+    with within("input_names"):
+        if (names := _NAMES.read(data["input_names"], reader, sizes)) is not None:
+            model.feature_names_in_ = np.array(names, dtype=object)
+    with within("predictor"):
+        predictor = model._predictor = _PREDICTOR.read(data["predictor"], reader, sizes)
+        _check_predictor(model, data["name"], sizes)
+    if "resume" in data:
+        with within("resume"):
+            state = model._accumulator = RESUMING.read(
+                entry(reader.resume, data["resume"]), reader, sizes
+            )
+            require(
+                hasattr(model, "partial_fit") and bool(state.coding) == is_classifier(model),
+                "is not this model's",
+            )
+    require(isinstance(getattr(model, "device", None), str | int | None), "its device has no name")
+    Workers(getattr(model, "n_jobs", None), bool(getattr(model, "verbose", False)))
+    if raw and data["name"] != "TableModel":
+        bind(sizes, "inputs", len(predictor.encoding.columns))
+
+
+def _check_predictor(model: Any, name: str, sizes: Sizes) -> None:
+    """Refuse a predictor that is sound in itself, but not one that this estimator can use."""
+    predictor, inner = model._predictor, model._predictor.function
+    family = next(
+        (word for word in ("Auto", "Markov", "Table", "Hidden") if name.startswith(word)), ""
+    )
+    function = {
+        "Auto": "stack",
+        "Markov": "estimator",
+        "Table": "estimator",
+        "Hidden": "layer",
+        "": "ridge",
+    }[family]
+    require(
+        _FUNCTION.tag_of(inner) == (None if name == "TableEncoder" else function),
+        f"is not a {name}'s",
+    )
+    require((predictor.encoding is not None) == (family in ("Auto", "Table")), f"is not a {name}'s")
+    if function == "estimator" and inner is not None:
+        first = next(steps_of(inner))
+        require(
+            all(hasattr(each, "_predictor") for each in steps_of(inner)),
+            "holds no fitted estimator",
+        )
+        if name == "MarkovSampler":  # whose pilot may pick its columns by name
+            return
+        bind(sizes, "columns", first.n_features_in_)
+        require(is_classifier(inner) == is_classifier(model), f"is not a {name}'s")
+    if name == "TableModel":
+        require(
+            type(inner) is type(model.estimator)
+            and model.schema is not None
+            and SCHEMA.holds(model.schema),
+            "is not that of its parameters",
+        )
+        columns = (model.target_, model.weight_)
+        require(
+            type(model.report_) is dict and all(c is None or COLUMN_TYPE.holds(c) for c in columns),
+            "has no report",
+        )
+        require(predictor.output is None or predictor.output.intervals, "has no intervals")
+    elif is_classifier(model):
+        require(CLASSES.holds(predictor.output), "has no classes")
+        require(
+            family != "Markov" or len(inner.classes_) == len(model.classes_), "has other classes"
+        )
+    elif hasattr(model, "predict") and family != "Markov":
+        require(
+            NUMBERS.holds(predictor.output) and (family != "Auto" or predictor.output.intervals),
+            "has no output",
+        )
+
+
+def _check_steps(model: Any) -> None:
+    """Refuse a pipeline whose steps do not lead one into the next."""
+    require(
+        all(type(name) is str for name, _ in getattr(model, "steps", ())), "has a step with no name"
+    )
+    steps = list(steps_of(model))
+    require(all(isinstance(each, Estimator) for each in steps), "has a step that is no estimator")
+    for step, later in pairwise(steps):
+        require(hasattr(step, "transform"), "has a step that does not transform")
+        if hasattr(step, "_predictor") and hasattr(later, "_predictor"):
+            given = list(step.get_feature_names_out())
+            wanted = list(getattr(later, "feature_names_in_", given))
+            require(
+                len(given) == later.n_features_in_ and given == wanted,
+                "has steps that do not fit together",
+            )

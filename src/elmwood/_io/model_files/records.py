@@ -1,0 +1,292 @@
+"""The schema of format 2's predictors. The manual's page on model files describes each record.
+
+The names here are the format's, and never change. "columns" is the number of numeric columns that
+go into the function, and "outputs" the number that come out.
+"""
+
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+from elmwood._core.features.activations import IN_PLACE
+from elmwood._core.features.kernels import DISTANCE_KERNELS, KERNELS, Kernel, KernelMap
+from elmwood._core.linalg.ridge import Readout
+from elmwood._core.predictor import Model
+from elmwood._io.model_files.fields import (
+    COUNT,
+    FLAG,
+    POSITIVE,
+    TEXT,
+    ArrayOf,
+    Field,
+    ListOf,
+    Maybe,
+    OneOf,
+    Record,
+    Sizes,
+    bind,
+    choice,
+    number,
+)
+
+PRECISION = choice("float32", "float64")
+_FLOATS_BY_COLUMN = ArrayOf("columns")
+
+SCALER = Record(
+    "_core.features.scaler:Scaler",
+    {"offset": Maybe(_FLOATS_BY_COLUMN), "factor": _FLOATS_BY_COLUMN},
+)
+ACTIVATION_NAMES = ListOf(choice(*IN_PLACE), "groups", empty=False)
+LAYER = Record(
+    "_core.features.layer:Layer",
+    {
+        "scaler": SCALER,
+        "activations": ACTIVATION_NAMES,
+        "counts": ListOf(COUNT, "groups"),
+        "weights": ArrayOf("neurons", "columns+2", csr=True),
+        "ranges": Maybe(ArrayOf(2, "columns")),
+    },
+    rule=lambda layer, sizes: 0 < sum(layer.counts) == sizes["neurons"],
+)
+KERNEL = Record(
+    "_core.features.kernels:KernelMap",
+    {
+        "scaler": SCALER,
+        "centres": ArrayOf("centres", "columns", csr=True),
+        "name": choice(*(name for name in KERNELS if name != "precomputed")),
+        "gamma": number(0),
+        "degree": number(0),
+        "coef0": number(),
+    },
+    at={name: f"kernel.{name}" for name in ("name", "gamma", "degree", "coef0")},
+    build=lambda scaler, centres, **kernel: KernelMap(scaler, centres, Kernel(**kernel)),
+    rule=lambda each, _: (
+        (each.kernel.degree >= 1 or "poly" not in each.kernel.name)
+        and ("chi2" not in each.kernel.name or each.centres.min() >= 0)
+    ),
+)
+LINEAR = Record("_core.features.maps:LinearMap", {"scaler": SCALER})
+PRECOMPUTED = Record(
+    "_core.features.kernels:PrecomputedMap", {"columns": ArrayOf("kept", below="columns")}
+)
+STEPS = Record(
+    "_models.auto.steps:StepMap",
+    {"columns": ArrayOf("steps", below="columns"), "thresholds": ArrayOf("steps")},
+)
+
+
+def _ridge(features: OneOf) -> Record:
+    return Record(
+        "_core.predictor:Model",
+        {
+            "features": features,
+            "coef": ArrayOf("features", "outputs"),
+            "intercept": ArrayOf("outputs"),
+            "precision": PRECISION,
+        },
+        at={"coef": "readout.coef", "intercept": "readout.intercept"},
+        build=lambda features, precision, **weights: Model(features, Readout(**weights), precision),
+        rule=lambda model, sizes: (
+            0 < model.features.n_features == sizes["features"] and sizes["outputs"]
+        ),
+    )
+
+
+RIDGE = _ridge(OneOf(layer=LAYER, kernel=KERNEL, linear=LINEAR, precomputed=PRECOMPUTED))
+
+_TRANSFORM = Record(
+    "_models.auto.transforms:InputTransform",
+    {
+        "kind": choice("standard", "common", "arcsinh", "ranks"),
+        "scaler": SCALER,
+        "weights": _FLOATS_BY_COLUMN,
+        "knots": Maybe(ArrayOf("columns", "knots")),
+        "heights": Maybe(ArrayOf("columns", "knots")),
+    },
+    rule=lambda each, sizes: (
+        each.weights.any()
+        and sizes.get("knots", 1)
+        and (each.knots is None) == (each.heights is None)
+    ),
+)
+_PARTITION = Record(
+    "_models.auto.cells:Partition",
+    {"transform": _TRANSFORM, "centres": ArrayOf("cells", "used"), "reaches": ArrayOf("cells")},
+    rule=lambda each, sizes: np.count_nonzero(each.transform.weights) == sizes["used"],
+)
+_SETTING = Record(
+    "_models.auto.local_problem:KernelSetting",
+    {"kernel": choice(*DISTANCE_KERNELS), "relative_gamma": POSITIVE, "alpha": POSITIVE},
+)
+_COMPONENT = Record(
+    "_models.auto.local_kernels:KernelComponent",
+    {
+        "transform": _TRANSFORM,
+        "setting": _SETTING,
+        "share": number(0),
+        "gammas": ArrayOf("cells"),
+        "intercepts": ArrayOf("cells", "outputs"),
+        "coef": ArrayOf("members", "outputs"),
+    },
+)
+LOCAL_KERNELS = Record(
+    "_models.auto.local_kernels:LocalKernels",
+    {
+        "rows": ArrayOf("rows", "columns", kinds="fu"),
+        "members": ArrayOf("members", below="rows"),
+        "ends": ArrayOf("cells", kinds="i"),
+        "partition": _PARTITION,
+        "components": ListOf(_COMPONENT, empty=False),
+    },
+    at={"rows": "X"},
+    rule=lambda each, sizes: (
+        (np.diff(each.ends, prepend=0) > 0).all() and each.ends[-1] == sizes["members"]
+    ),
+)
+_LOOKUP = Record(
+    "_models.auto.lookup:ExactMatchLookup",
+    {
+        "columns": ArrayOf("varying", below="columns"),
+        "keys": ArrayOf("keys", kinds="u"),
+        "means": ArrayOf("keys", "outputs"),
+        "trust": ArrayOf("keys"),
+    },
+    rule=lambda _, sizes: sizes["keys"] and sizes["varying"],
+)
+STACK = Record(
+    "_models.auto.stacker:Stack",
+    {
+        "unit": ArrayOf("outputs"),
+        "origin": ArrayOf("outputs"),
+        "terms": ListOf(
+            OneOf(local_kernels=LOCAL_KERNELS, ridge=_ridge(OneOf(steps=STEPS))),
+            "terms",
+            empty=False,
+        ),
+        "weights": ListOf(number(), "terms"),
+        "lookup": Maybe(_LOOKUP),
+    },
+)
+
+
+def _classes_fit(coding: Any, sizes: Sizes) -> bool:
+    count = len(coding.classes)
+    bind(sizes, "outputs", 1 if coding.kind in ("binary", "single") else count)
+    return count > 0 and (coding.kind != "binary" or count <= 2)
+
+
+CLASSES = Record(
+    "_core.coding:ClassCoding",
+    {
+        "classes": Field(
+            "an array of labels", lambda each: isinstance(each, np.ndarray) and each.ndim == 1
+        ),
+        "coding": choice("binary", "one_hot", "single", "multilabel"),
+        "indicator_type": choice(*{np.dtype(code).name: 0 for code in "?bhilqBHILQefd"}),
+        "inverse_temperature": POSITIVE,
+    },
+    at={"coding": "kind"},
+    rule=_classes_fit,
+)
+_INTERVALS = Record(
+    "_core.intervals:Conformal",
+    {"residuals": ArrayOf("held_out", "outputs", finite=False), "weights": ArrayOf("held_out")},
+    rule=lambda _, sizes: sizes["held_out"],
+)
+NUMBERS = Record(
+    "_core.predictor:Numbers",
+    {"flat": FLAG, "intervals": Maybe(_INTERVALS)},
+    rule=lambda each, sizes: not each.flat or sizes.get("outputs", 1) == 1,
+)
+PATH = Record(
+    "_core.linalg.penalty:PenaltyPath",
+    {"alphas": ArrayOf("tried"), "errors": ArrayOf("tried", finite=False), "floor": number(0)},
+    rule=lambda _, sizes: sizes["tried"],
+)
+
+
+def _date_format_fits(column: Any, _: Sizes) -> bool:
+    if column.kind == "date":
+        resolve_name("elmwood._tabular.options:ReadOptions")(date_format=column.date_format or "")
+    return column.kind != "time" or column.date_format == "%H:%M:%S"
+
+
+COLUMN_TYPE = Record(
+    "_tabular.schema:ColumnType",
+    {
+        "name": TEXT,
+        "kind": choice("number", "boolean", "date", "time", "text"),
+        "decimal": choice(".", ","),
+        "date_format": Maybe(TEXT),
+        "missing": ListOf(TEXT),
+        "unit": TEXT,
+        "digits": Field("a code's length", lambda each: type(each) is int and 0 <= each <= 100_000),
+    },
+    rule=_date_format_fits,
+)
+SCHEMA = Record(
+    "_tabular.schema:Schema",
+    {
+        "types": ListOf(COLUMN_TYPE, empty=False),
+        "names": ListOf(TEXT, empty=False),
+        "target": Maybe(TEXT),
+        "has_header": FLAG,
+        "separator": Maybe(TEXT),
+    },
+    at={"types": "columns"},
+    rule=lambda schema, _: {each.name for each in schema.columns} <= set(schema.names),
+)
+_NUMBER = {"name": TEXT, "fill": number(), "has_missing": FLAG}
+_ENCODER = OneOf(
+    "as",
+    number=Record("_tabular.encoders:NumberColumn", _NUMBER),
+    boolean=Record("_tabular.encoders:BooleanColumn", _NUMBER),
+    date=Record(
+        "_tabular.encoders:DateColumn",
+        _NUMBER
+        | {"span": Maybe(ListOf(number(), 2)), "cycles": ListOf(choice("year", "week", "day"))},
+    ),
+    category=Record(
+        "_tabular.categories:CategoryColumn",
+        {
+            "name": TEXT,
+            "levels": ListOf(TEXT, "levels", empty=False),
+            "counts": ArrayOf("levels", kinds="i"),
+            "n_indicators": COUNT,
+            "codes": ArrayOf("coded", "width"),
+            "has_missing": FLAG,
+        },
+        rule=lambda each, sizes: (
+            each.n_indicators <= len(set(each.levels)) == sizes["levels"] and each.counts.min() > 0
+        ),
+    ),
+    text=Record(
+        "_tabular.text:TextColumn",
+        {
+            "name": TEXT,
+            "words": ListOf(TEXT, "words"),
+            "weights": ArrayOf("words"),
+            "topics": ArrayOf("words", "topics"),
+            "has_missing": FLAG,
+        },
+        rule=lambda each, sizes: len(set(each.words)) == sizes["words"] >= sizes["topics"],
+    ),
+    nothing=Record("_tabular.encoders:DroppedColumn", {"name": TEXT, "reason": TEXT}),
+)
+
+
+def _encoders_fit(encoding: Any, sizes: Sizes) -> bool:
+    bind(sizes, "columns", len(encoding.sources))
+    used = [each for each in encoding.columns if each.features()]
+    pairs = zip(used, encoding.schema.columns, strict=True)
+    distinct = len(set(encoding.names)) == len(encoding.names)
+    return distinct and all(c.name == t.name and t.kind in c.kinds for c, t in pairs)
+
+
+COLUMNS = Record(
+    "_tabular.encoding:Encoding",
+    {"schema": SCHEMA, "encoders": ListOf(_ENCODER)},
+    at={"encoders": "columns"},
+    rule=_encoders_fit,
+)

@@ -1,0 +1,140 @@
+"""The schema of format 2's optional section: what an ELM needs in order to take more rows."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from elmwood._core.features.neurons import INITS
+from elmwood._core.features.scaler import SCALINGS
+from elmwood._core.linalg.penalty import check_penalty
+from elmwood._core.problem import PRECISIONS
+from elmwood._io.model_files.fields import (
+    COUNT,
+    FLAG,
+    POSITIVE,
+    ArrayOf,
+    Field,
+    ListOf,
+    Maybe,
+    OneOf,
+    Record,
+    Sizes,
+    bind,
+    choice,
+    number,
+    require,
+)
+from elmwood._io.model_files.records import ACTIVATION_NAMES, CLASSES, LAYER, PATH, PRECISION
+
+_ROWS = Record(
+    "_models.elm.batch:Batch",
+    {
+        "rows": ArrayOf("rows", "columns", kinds="biuf", csr=True),
+        "targets": Field("an array", lambda each: isinstance(each, np.ndarray)),
+        "weights": Maybe(ArrayOf("rows")),
+    },
+    at={"rows": "X", "targets": "y"},
+    rule=lambda batch, sizes: len(batch) == sizes["rows"] and batch.y.dtype.kind in "biuf",
+)
+_MOMENTS = Record(
+    "_core.linalg.moments:Moments",
+    {
+        "n_features": COUNT,
+        "weight": POSITIVE,
+        "mean": ArrayOf("joint"),
+        "scatter": ArrayOf("joint", "joint"),
+        "precision": PRECISION,
+        "coarse_share": number(0, 1),
+    },
+)
+_STATISTICS = Record(
+    "_models.elm.statistics:Sums",
+    {
+        "moments": _MOMENTS,
+        "n_rows": COUNT,
+        "count": POSITIVE,
+        "sample": Maybe(_ROWS),
+        "sketch": Maybe(ArrayOf("hashes", 3, kinds="u")),
+    },
+)
+_SETTINGS = Record(
+    "_models.elm.batch:Settings",
+    {
+        "alpha": Field(
+            "a penalty",
+            lambda each: (
+                each is None or (type(each) in (float, tuple) and check_penalty(each) is not None)
+            ),
+        ),
+        "fit_intercept": FLAG,
+        "precision": choice(*PRECISIONS),
+        "forgetting": number(5e-324, 1),
+    },
+)
+_LAYER_SPEC = Record(
+    "_core.features.neurons:LayerSpec",
+    {
+        "n_neurons": Maybe(COUNT),
+        "activations": ACTIVATION_NAMES,
+        "init": choice(*INITS),
+        "scaling": Maybe(choice(*filter(None, SCALINGS))),
+        "width": POSITIVE,
+    },
+)
+_SEED = Field("a seed", lambda each: type(each) is int and each >= 0)
+
+
+def _targets_fit(batches: Iterable[Any], coding: Any, sizes: Sizes) -> bool:
+    for y in (batch.y for batch in batches if batch is not None):
+        if coding is None or coding.kind == "multilabel":
+            require(y.ndim == 2, "needs a row of targets for each row")
+            bind(sizes, "outputs", y.shape[1])
+        if coding is not None:
+            count = 2 if coding.kind == "multilabel" else len(coding.classes)
+            require(np.isin(y, range(count)).all(), "has a row of no known class")
+    return True
+
+
+def _stream_fits(stream: Any, sizes: Sizes) -> bool:
+    size, parts = stream.layer.n_features, [each for each in (stream.sums, stream.basis) if each]
+    for each in parts:
+        require(each.moments.n_features == size, "has the moments of another layer")
+        bind(sizes, "outputs", len(each.moments.mean) - size)
+    batches = [*stream.waiting, *(each.sample for each in parts)]
+    return bool(stream.sums or stream.waiting) and _targets_fit(batches, stream.coding, sizes)
+
+
+_STREAM = Record(
+    "_models.elm.stream:Stream",
+    {
+        "layer": LAYER,
+        "settings": _SETTINGS,
+        "classes": Maybe(CLASSES),
+        "statistics": Maybe(_STATISTICS),
+        "waiting": ListOf(_ROWS),
+        "tuned_on": Maybe(_STATISTICS),
+        "path": Maybe(PATH),
+        "until_tuning": number(),
+        "checked_rows": COUNT,
+        "needs_float64": FLAG,
+        "warned": FLAG,
+    },
+    at={"classes": "coding", "statistics": "sums", "tuned_on": "basis"},
+    rule=_stream_fits,
+)
+_WARM_UP = Record(
+    "_models.elm.warm_up:WarmUp",
+    {
+        "layer": OneOf("as", drawn=LAYER, to_draw=_LAYER_SPEC),
+        "layer_seed": _SEED,
+        "seed": _SEED,
+        "settings": _SETTINGS,
+        "classes": Maybe(CLASSES),
+        "batches": ListOf(_ROWS, empty=False),
+        "recent": ListOf(_ROWS),
+    },
+    at={"layer": "source", "classes": "coding"},
+    rule=lambda state, sizes: _targets_fit(state.batches + state.recent, state.coding, sizes),
+)
+RESUMING = OneOf(stream=_STREAM, warm_up=_WARM_UP)

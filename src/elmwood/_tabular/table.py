@@ -1,0 +1,201 @@
+"""A table, from a file or in memory, read to typed columns whole or in chunks."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from elmwood._tabular.cells import without_gaps
+from elmwood._tabular.inference import TypeInference
+from elmwood._tabular.names import TableError, fold, locate, require_distinct
+from elmwood._tabular.options import Note, ReadOptions
+from elmwood._tabular.schema import ColumnType, Schema
+from elmwood._tabular.source import Source, open_frame
+from elmwood._tabular.suspects import suspect_values
+from elmwood._utils.types import Array, Rows, Table
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    """Some rows of a table.
+
+    Attributes
+    ----------
+    values : polars.DataFrame
+        The columns of the reading, as finite floats, datetimes, times or text; gaps are null.
+    exact : polars.DataFrame
+        The columns asked for as they are spelled, less spaces around; only empty cells are null.
+    lines : ndarray
+        Each row's line in its file, from 1.
+    """
+
+    values: pl.DataFrame
+    exact: pl.DataFrame
+    lines: Array
+
+    def take(self, rows: Rows) -> "Chunk":
+        """Return some of the rows."""
+        values, exact = (each[rows] if each.width else each for each in (self.values, self.exact))
+        return Chunk(values, exact, self.lines[rows])
+
+
+class OpenTable:
+    """A table that may be read any number of times. `open_table` makes one.
+
+    Attributes
+    ----------
+    names : tuple of str
+        The columns. Without a header they are column_1, column_2, ..., or as in training.
+    has_header : bool
+    n_rows : int
+        The rows of data, once `learn` has counted them.
+    """
+
+    def __init__(
+        self, source: Source, options: ReadOptions, like: Schema | None, notes: list[Note]
+    ) -> None:
+        self._source, self._options, self._notes = source, options, notes
+        self._learnt: set[ColumnType] = set()
+        self.names, self.has_header, self.n_rows = source.names, source.has_header, 0
+        if like and not (self.has_header and (like.has_header or set(like.names) & {*self.names})):
+            self.names = like.names_by_width(len(self.names))
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        """What the user should be told of the reading so far."""
+        return tuple(dict.fromkeys(self._notes))
+
+    def find(self, column: str) -> str:
+        """Return the column meant by a name, by "first" or "last", or by a number from 1."""
+        if column in self.names:
+            return column
+        if fold(column) not in map(fold, self.names):
+            places = {"first": 1, "last": len(self.names)}
+            number = int(column) if column.isdecimal() else places.get(fold(column), 0)
+            if 1 <= number <= len(self.names):
+                return self.names[number - 1]
+        return self.names[locate([column], self.names)[0]]
+
+    def learn(
+        self, target: str | None = None, drop: Iterable[str] = (), text: Iterable[str] = ()
+    ) -> Schema:
+        """Go through the table once, and work out how to read each column.
+
+        Columns in `drop` are left out, and those in `text` are text whatever they look like.
+        """
+        target = None if target is None else self.find(target)
+        dropped, texts = set(map(self.find, drop)), set(map(self.find, text))
+        kept = {k: name for k, name in enumerate(self.names) if name not in dropped}
+        require_distinct(list(kept.values()))
+        surveys = {k: self._survey(name) for k, name in kept.items() if name not in texts}
+        decided = self._decide(surveys, thorough=True)
+        columns = tuple(
+            decided.get(k) or ColumnType(name, "text", missing=self._options.missing)
+            for k, name in kept.items()
+            if k not in surveys or surveys[k].n_cells or not name.startswith("Unnamed: ")
+        )
+        self._learnt.update(columns)
+        return Schema(columns, self.names, target, self.has_header, self._source.separator)
+
+    def chunks(self, reading: Schema, exact: Sequence[str] = ()) -> Iterator[Chunk]:
+        """Yield the rows in order, in bounded memory, with the `exact` columns as text too."""
+        columns = self._adapt(reading)
+        found = {self.find(name): name for name in exact}
+        spelled = dict(zip(found.values(), locate(list(found), self.names), strict=True))
+        numeric = {
+            k
+            for k, column in columns.items()
+            if (column.kind, column.decimal, column.unit) == ("number", ".", "")
+        }.difference(spelled.values())
+        for piece in self._source.pieces(sorted({*columns, *spelled.values()}), numeric):
+            values = [column.convert(piece.cells[k], piece) for k, column in columns.items()]
+            texts = {
+                n: without_gaps(piece.cells[k].cast(pl.String), [""]) for n, k in spelled.items()
+            }
+            yield Chunk(pl.DataFrame(values), pl.DataFrame(texts), piece.lines)
+
+    def read(self, reading: Schema, exact: Sequence[str] = ()) -> Chunk:
+        """Return all the rows, and note any value that may have been misread."""
+        return self._checked(_joined(list(self.chunks(reading, exact))))
+
+    def sample(
+        self, reading: Schema, n_rows: int, exact: Sequence[str] = (), seed: int = 0
+    ) -> Chunk:
+        """Do as `read` for a uniform sample of the whole table, however that is sorted."""
+        rng, tickets = np.random.default_rng(seed), np.empty(0)
+        kept: list[Chunk] = []
+        for chunk in self.chunks(reading, exact):
+            tickets = np.append(tickets, rng.random(len(chunk.lines)))
+            rows = np.sort(np.argpartition(tickets, min(n_rows, len(tickets) - 1))[:n_rows])
+            kept, tickets = [_joined([*kept, chunk]).take(rows)], tickets[rows]
+        return self._checked(_joined(kept))
+
+    def _checked(self, chunk: Chunk) -> Chunk:
+        self._notes += suspect_values(chunk.values, chunk.exact.columns)
+        return chunk
+
+    def _survey(self, name: str) -> TypeInference:
+        return TypeInference(name, self._options, self._source.separator)
+
+    def _adapt(self, reading: Schema) -> dict[int, ColumnType]:
+        """Fit the readings of another file to this one's decimal mark and date format."""
+        places = locate([column.name for column in reading.columns], self.names)
+        changed = reading.separator != self._source.separator
+        columns, surveys = {}, {}
+        for k, column in zip(places, reading.columns, strict=True):
+            missing = tuple(dict.fromkeys(column.missing + self._options.missing))
+            columns[k] = known = replace(column, missing=missing)
+            if column.kind not in ("text", "boolean") and column not in self._learnt:
+                survey = self._survey(column.name)
+                surveys[k] = replace(survey, known=known, separator_changed=changed)
+        return columns | (self._decide(surveys, thorough=False) if surveys else {})
+
+    def _decide(self, surveys: dict[int, TypeInference], thorough: bool) -> dict[int, ColumnType]:
+        numeric: set[int] = set()  # the source consults this anew for each block
+        n_rows = 0
+        for piece in self._source.pieces(list(surveys), numeric):
+            n_rows += len(piece.lines)
+            for k, survey in surveys.items():
+                survey.add(piece.cells[k], piece)
+            numeric.clear()
+            numeric.update(k for k, survey in surveys.items() if survey.plain)
+            if not thorough and all(survey.settled for survey in surveys.values()):
+                break
+        if thorough:
+            self.n_rows = n_rows
+            if not n_rows:
+                raise TableError("The table has no rows of data.")
+        # Without their names the readings are few, however wide the table.
+        found = filter(None, (survey.proven() for survey in surveys.values()))
+        proven = {replace(reading, name="") for reading in found}
+        return {k: survey.decide(proven, self._notes) for k, survey in surveys.items()}
+
+
+def read_frame(table: Table, reading: Schema) -> pl.DataFrame:
+    """Read a table in memory to the same columns as a file was read.
+
+    Parameters
+    ----------
+    table : data frame, array or list of rows
+        Its cells may be typed already, or still text.
+    reading : Schema
+
+    Examples
+    --------
+    >>> size = ColumnType("size", "number", missing=("-200",))
+    >>> reading = Schema((size,), ("size",), None, True, ",")
+    >>> read_frame(pl.DataFrame({"SIZE": ["1,5", "-200"]}), reading)["size"].to_list()
+    [1.5, None]
+    """
+    return next(OpenTable(open_frame(table), ReadOptions(), reading, []).chunks(reading)).values
+
+
+def _joined(chunks: list[Chunk]) -> Chunk:
+    if not chunks:
+        raise TableError("The table has no rows of data.")
+    return Chunk(
+        pl.concat([chunk.values for chunk in chunks]),
+        pl.concat([chunk.exact for chunk in chunks]),
+        np.concatenate([chunk.lines for chunk in chunks]),
+    )

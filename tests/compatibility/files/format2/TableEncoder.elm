@@ -1,0 +1,4 @@
+elmwood model
+{"format":2,"elmwood":"0.1.0","json_bytes":861,"array_bytes":0}
+{"model":{"type":"estimator","name":"TableEncoder","parameters":{"categorical":null},"attributes":{},"container":null,"n_inputs":3,"input_names":null,"predictor":{"encoding":{"type":"columns","schema":{"types":[{"name":"x0","kind":"number","decimal":".","date_format":null,"missing":[],"unit":"","digits":0},{"name":"x1","kind":"number","decimal":".","date_format":null,"missing":[],"unit":"","digits":0},{"name":"x2","kind":"number","decimal":".","date_format":null,"missing":[],"unit":"","digits":0}],"names":["x0","x1","x2"],"target":null,"has_header":false,"separator":null},"encoders":[{"as":"number","name":"x0","fill":0.4205,"has_missing":false},{"as":"number","name":"x1","fill":0.40349999999999997,"has_missing":false},{"as":"number","name":"x2","fill":0.618,"has_missing":false}]},"function":null,"output":null,"alpha":null,"path":null}},"arrays":[]}
+‚²+°µðûß­ÉñýNÓ˜Á¸ØVï ¹w±D<=%{â¯Ó
