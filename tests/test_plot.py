@@ -97,7 +97,7 @@ def test_bad_input_is_named(wave):
         (plot.penalty_path, [fixed], 'alpha="auto"'),
         (plot.chain_trace, [fixed], "MarkovSampler"),
         (plot.embedding, [wave[0], [1, 2]], "labels.*120 rows"),
-        (plot.confusion_matrix, [[1, None], [1, 2]], "gaps"),
+        (plot.confusion_matrix, [[1, None], [1, 2]], "missing values"),
         (plot.predicted_against_actual, [wave[0], wave[0]], "one column"),
     ]:
         with pytest.raises(ValueError, match=message):

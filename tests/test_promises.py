@@ -62,10 +62,10 @@ def test_labels_keep_their_values_and_agree_with_probabilities(model, blobs, nam
     assert_array_equal(model.classes_, np.sort(names), strict=True)
     assert predicted.dtype == y.dtype
     assert np.mean(predicted == y) > 0.85
-    chances = model.predict_proba(X)
-    assert chances.min() >= 0
-    assert_allclose(chances.sum(axis=1), 1)
-    assert_array_equal(model.classes_[chances.argmax(axis=1)], predicted)
+    probabilities = model.predict_proba(X)
+    assert probabilities.min() >= 0
+    assert_allclose(probabilities.sum(axis=1), 1)
+    assert_array_equal(model.classes_[probabilities.argmax(axis=1)], predicted)
 
 
 @each(MODELS)

@@ -13,7 +13,7 @@ from sklearn.metrics import r2_score, root_mean_squared_error
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from elmwood._utils.inputs import as_targets, check_numeric_targets, find_gaps
+from elmwood._utils.inputs import as_targets, check_numeric_targets, find_missing
 from elmwood._utils.labels import factorise_labels
 from elmwood._utils.types import Array, Table
 
@@ -47,7 +47,7 @@ def embedding(points: Table, labels: Table = None, *, ax: Axes | None = None) ->
         What `transform` returned. A single coordinate is drawn against the row number.
     labels : array-like of shape (n_rows,), optional
         Classes, of which the 18 commonest get a colour, or numbers, which get a colour bar if more
-        than 18 differ. Gaps are grey.
+        than 18 differ. Missing values are grey.
     ax : matplotlib.axes.Axes, optional
 
     Returns
@@ -108,8 +108,8 @@ def confusion_matrix(y_true: Table, y_pred: Table, *, ax: Axes | None = None) ->
     """
     n_rows = len(y_true)
     pair = [_column(y_true, n_rows, "y_true"), _column(y_pred, n_rows, "y_pred")]
-    if find_gaps(both := np.concatenate(pair, dtype=object)).any():
-        raise ValueError("y_true or y_pred has gaps. Drop the rows that have no label.")
+    if find_missing(both := np.concatenate(pair, dtype=object)).any():
+        raise ValueError("y_true or y_pred has missing values. Drop the rows that have no label.")
     classes, codes = factorise_labels(both)
     accuracy = np.mean(codes[:n_rows] == codes[n_rows:])
     names, codes = _commonest(classes, codes, _MOST_CLASSES)
@@ -320,7 +320,7 @@ def _scatter_classes(ax: Axes, points: Array, labels: Array) -> None:
     from matplotlib import colormaps
     from matplotlib.lines import Line2D
 
-    known = ~find_gaps(labels)
+    known = ~find_missing(labels)
     names, codes = _commonest(*factorise_labels(labels[known]), len(_COLOURS))
     colours = [*colormaps["tab20"](_COLOURS), (0.55, 0.55, 0.55, 1.0)][: len(names)]
     _scatter(ax, points[~known], color=_GREY)  # beneath the others, which may be few

@@ -123,7 +123,7 @@ def test_mistakes_get_one_line(refusal, pricer, grader, homes):
         assert message in refusal(f"predict {line}")
 
 
-def test_a_column_of_nothing_but_gaps_is_pointed_out(run, pricer, homes):
-    assert "gaps" not in run("predict price.elm test.csv").err
+def test_a_column_of_nothing_but_missing_values_is_pointed_out(run, pricer, homes):
+    assert "missing values" not in run("predict price.elm test.csv").err
     homes[1].assign(area=None).to_csv("hollow.csv", index=False)
-    assert "only gaps in 'area'" in run("predict price.elm hollow.csv").err
+    assert "Every value is missing in 'area'" in run("predict price.elm hollow.csv").err

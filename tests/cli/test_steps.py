@@ -23,7 +23,7 @@ from elmwood.cli.steps.task import choose_task
 def test_spellings_are_gathered_into_classes(cells, classes):
     assert labels.learn_classes(Counter(cells), ["skip"], False, []) == classes
     places = labels.positions(pl.Series([*cells, None]), list(classes), ["skip"])
-    assert np.bincount(places[places != labels.GAP]).tolist() == list(classes.values())
+    assert np.bincount(places[places != labels.MISSING]).tolist() == list(classes.values())
 
 
 def test_a_stray_full_stop_is_pointed_out():

@@ -224,9 +224,7 @@ def test_a_fuzzed_file_is_refused_in_one_line_or_else_predicts(load, version):
         except container.ModelFileError as error:
             messages.append(str(error))
             continue
-        if version == 1 and data.count(b'"attributes": {}') > path.read_bytes().count(
-            b'"attributes":{}'
-        ):
+        if data.count(b"n_features_in_") < path.read_bytes().count(b"n_features_in_"):
             continue  # it is now the sound file of an estimator that was never fitted
         X = as_table(json.loads(path.with_suffix(".json").read_text())["inputs"]["X"])
         for method in (name for name in METHODS if hasattr(model, name)):

@@ -184,7 +184,7 @@ def test_raw_columns_are_encoded_in_the_graph(table):
     assert_agrees(model, table)
 
 
-def test_a_table_model_keeps_its_own_gap_markers_and_codes(rng):
+def test_a_table_model_keeps_its_own_missing_markers_and_codes(rng):
     columns = (
         ColumnType("level", "number", missing=("-200",)),
         ColumnType("post", "text", missing=("void",), digits=4),

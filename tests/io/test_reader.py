@@ -60,7 +60,7 @@ SPELLINGS = {
     "utf-16 unmarked": CLEAN.encode("utf-16-be"),
     "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
     "old mac": CLEAN.replace("\n", "\r").rstrip(),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "tabs": CLEAN.replace(",", "\t"),
     "stray spaces": CLEAN.replace(",", " , "),
     "aligned": CLEAN.replace(",,", ",?,").replace(",", "   "),
@@ -130,7 +130,7 @@ def test_another_column_settles_an_ambiguous_one():
         ('a,b\n1,x\n2,"y\n3,z\n', "quote opened at line 3"),
         ('a,b\n1,x\n2,"y\n3,"z"\n', "quote opened at line 3"),
         ("a,a\n1,2\n", "More than one column is named 'a'"),
-        (gzip.compress(CLEAN.encode())[:-12], "gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "gzip"),
         (b"PAR1 and no more", "Parquet"),
         (b"PK\x03\x04 and no more", "workbook"),
         ('{"a": 1}\n[2]\n', "Line 2 is not one JSON object"),
@@ -313,3 +313,36 @@ def test_dashes_below_the_header_are_a_row_of_units():
     content = "name,x,y\n,-,-\nAnn,1,2\nBo,3,4\n"
     assert read(content)["x"] == [1, 3]
     assert "units" in warnings_of(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "first"),
+    [
+        ("1,5;2,5\n3,5;4,5\n", [1.5, 3.5]),
+        ("1,5 2,5\n3,5 4,5\n", [1.5, 3.5]),
+        ("town\nNew York\nAyr\n", ["New York", "Ayr"]),
+    ],
+)
+def test_separators_that_general_sniffers_mistake(content, first):
+    assert next(iter(read(content).values())) == first
+
+
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+)
+@pytest.mark.parametrize("word", ["é", "5€ — ½", "São Paulo"])
+@pytest.mark.parametrize("n_plain", [0, 30_000])
+def test_each_encoding_is_found_however_late_it_shows(encoding, word, n_plain):
+    content = "a,b\n" + "x,0.575\n" * n_plain + f"{word},1\n"
+    assert read(content.encode(encoding))["a"] == [*"x" * n_plain, word]
+    assert ("Windows-1252" in warnings_of(content.encode(encoding))) == (encoding == "cp1252")
+
+
+def test_a_broken_byte_far_into_utf8_is_named_by_its_line():
+    with pytest.raises(TableError, match=r"Line 40,002 is .*not valid utf-8"):
+        read(b"a,b\n" + "Köln,1\n".encode() * 40_000 + b"K\xf6ln,2\n")
+
+
+def test_numbers_in_json_lines_keep_their_spelling_as_labels():
+    with open_table(as_file('{"y": 1.0}\n{"y": 1.50}\n{"y": 2}\n')) as table:
+        assert table.read(table.learn(), ["y"]).exact["y"].to_list() == ["1.0", "1.50", "2"]

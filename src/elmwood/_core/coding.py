@@ -164,6 +164,6 @@ class ClassCoding:
 
     def least_log_loss(self, held_out: HeldOut, codes: Array) -> float:
         """Return the log loss of held-out rows, each of one class, at the best temperature."""
-        chances = self.calibrated(held_out, codes).probabilities(held_out.outputs)
-        own = chances[np.arange(len(chances)), codes[held_out.indices]]
+        probabilities = self.calibrated(held_out, codes).probabilities(held_out.outputs)
+        own = probabilities[np.arange(len(probabilities)), codes[held_out.indices]]
         return float(np.average(-np.log(np.maximum(own, 1e-9)), weights=held_out.weights))

@@ -80,8 +80,8 @@ _ENTRIES = dedent("""
         The penalties compared, unless `alpha` was one number.
     loo_errors_ : ndarray of shape (n_candidates,)
         The leave-one-out mean squared error of each, in the targets' units squared. A classifier's
-        outputs are first clipped to the range of its class codes. From sums alone (a long stream, a
-        merge or Dask), it is estimated by generalised cross-validation.
+        outputs are first clipped to the range of its class codes. From moments alone (a long
+        stream, a merge or Dask), it is estimated by generalised cross-validation.
     coef_ : ndarray of shape (n_outputs, n_features) or (n_features,)
         The output weights.
     intercept_ : ndarray of shape (n_outputs,) or float

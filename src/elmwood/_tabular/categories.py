@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from elmwood._tabular.cells import category_keys
-from elmwood._tabular.encoders import gap_feature
+from elmwood._tabular.encoders import missing_indicator
 from elmwood._utils.types import Array
 
 FEW_LEVELS = 64  # up to here, every category has its own indicator
@@ -22,9 +22,10 @@ class CategoryColumn:
     """A lookup from each category to a fixed row of features.
 
     `levels` are spelled as `category_keys` spells them, commonest first. A cell's place is its
-    level's position, or ``len(levels)`` if it is unseen, or one more if it is a gap; `vectors`
-    turns places into features. The first `n_indicators` levels have an indicator each. Where that
-    is not all of them, the next ones have a row of `codes`, and every level its log count.
+    level's position, or ``len(levels)`` if it is unseen, or one more if it is a missing value;
+    `vectors` turns places into features. The first `n_indicators` levels have an indicator each.
+    Where that is not all of them, the next ones have a row of `codes`, and every level its log
+    count.
     """
 
     name: str
@@ -86,14 +87,14 @@ class CategoryColumn:
             names += [f"{self.name}_code{k}" for k in range(self.codes.shape[1])]
         if self.n_indicators < len(self.levels):
             names.append(f"{self.name}_frequency")
-        return names + gap_feature(self.name, self.has_missing)
+        return names + missing_indicator(self.name, self.has_missing)
 
     def describe(self) -> str:
         count = len(self.levels)
         text = "1 category" if count == 1 else f"{count:,} categories"
         if self.n_indicators < count:
             text += f", condensed to a width of {len(self.features())}"
-        return text + ("; gaps are marked" if self.has_missing else "")
+        return text + ("; missing values are marked" if self.has_missing else "")
 
 
 def _hash_codes(levels: tuple[str, ...]) -> Array:

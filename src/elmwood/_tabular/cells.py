@@ -1,4 +1,4 @@
-"""Tidying the text of cells, and knowing a gap by its spelling."""
+"""Tidying the text of cells, and knowing a missing value by its spelling."""
 
 from collections.abc import Iterable
 
@@ -7,12 +7,12 @@ import polars as pl
 from elmwood._tabular.names import fold
 
 STOPS = ".,;:"  # punctuation that may have strayed onto the end of a word
-GAPS = ("", "?", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n")
+MISSING_MARKERS = ("", "?", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n")
 
-# These may be real categories, so they are gaps only among numbers and dates.
+# These may be real categories, so they are missing values only among numbers and dates.
 _NO_VALUE = ("-", "--", "–", "—", ".", "..", "none", "nil", "nat", "n.a.", "missing", "unknown")
 _SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
-VALUE_GAPS = GAPS + _NO_VALUE + _SPREADSHEET_ERRORS
+MISSING_NUMBER_MARKERS = MISSING_MARKERS + _NO_VALUE + _SPREADSHEET_ERRORS
 
 
 def tidy(text: pl.Series) -> pl.Series:
@@ -21,7 +21,7 @@ def tidy(text: pl.Series) -> pl.Series:
     return plain.str.replace_all(r"\s\s+|[^\S ]", " ").str.strip_chars()
 
 
-def without_gaps(text: pl.Series, markers: Iterable[str]) -> pl.Series:
+def without_markers(text: pl.Series, markers: Iterable[str]) -> pl.Series:
     """Return text with no spaces around it, and null in place of each marker."""
     text = text.str.strip_chars()
     return blank_out(text, text.str.to_lowercase().is_in([fold(each) for each in markers]))
@@ -35,4 +35,4 @@ def blank_out(values: pl.Series, unwanted: pl.Series) -> pl.Series:
 def category_keys(values: pl.Series) -> pl.Series:
     """Spell any column so that equal categories are equal text: 1.0 is "1", " Red" is "red"."""
     keys = tidy(values.cast(pl.String)).str.replace(r"^(-?\d+)\.0$", "${1}")
-    return blank_out(keys, keys.is_in(GAPS))
+    return blank_out(keys, keys.is_in(MISSING_MARKERS))

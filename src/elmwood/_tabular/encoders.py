@@ -10,15 +10,15 @@ import numpy as np
 
 from elmwood._utils.types import Array
 
-# A median that only fills gaps yet to come is taken from about this many rows.
+# A median that only fills missing values yet to come is taken from about this many rows.
 _MEDIAN_ROWS = 50_000
 
 # Each cycle's length in days, and the span of days that training must cover for it to be used.
 CYCLES = {"year": (365.2425, 365.0), "week": (7.0, 14.0), "day": (1.0, 1.0)}
 
 
-def gap_feature(name: str, has_missing: bool) -> list[str]:
-    """Return the name of the column's gap indicator, if it has one."""
+def missing_indicator(name: str, has_missing: bool) -> list[str]:
+    """Return the name of the column's missing indicator, if it has one."""
     return [f"{name}_missing"] if has_missing else []
 
 
@@ -38,7 +38,7 @@ class DroppedColumn:
 
 @dataclass(frozen=True)
 class NumberColumn:
-    """The number itself, or `fill` in a gap; then a gap indicator if `has_missing`."""
+    """The number, or `fill` where it is missing; then a missing indicator if `has_missing`."""
 
     name: str
     fill: float
@@ -56,15 +56,17 @@ class NumberColumn:
         )  # cannot overflow
 
     def encode(self, values: Array) -> Array:
-        gaps = np.isnan(values)
-        filled = np.where(gaps, self.fill, values)
-        return np.column_stack([filled, gaps]) if self.has_missing else filled[:, None]
+        missing = np.isnan(values)
+        filled = np.where(missing, self.fill, values)
+        return np.column_stack([filled, missing]) if self.has_missing else filled[:, None]
 
     def features(self) -> list[str]:
-        return [self.name, *gap_feature(self.name, self.has_missing)]
+        return [self.name, *missing_indicator(self.name, self.has_missing)]
 
     def describe(self) -> str:
-        return "number" + (f"; gaps take the median, {self.fill:g}" if self.has_missing else "")
+        return "number" + (
+            f"; missing values take the median, {self.fill:g}" if self.has_missing else ""
+        )
 
 
 @dataclass(frozen=True)
@@ -72,12 +74,14 @@ class BooleanColumn(NumberColumn):
     """1 for true and 0 for false; otherwise as a number."""
 
     def describe(self) -> str:
-        return "true or false" + ("; gaps take the commoner value" if self.has_missing else "")
+        return "true or false" + (
+            "; missing values take the commoner value" if self.has_missing else ""
+        )
 
 
 @dataclass(frozen=True)
 class DateColumn:
-    """Days since 1970, a sine and a cosine for each of `cycles`, then any gap indicator.
+    """Days since 1970, a sine and a cosine for each of `cycles`, then any missing indicator.
 
     The days are held within `span`, those of training: a neuron is silent far from its rows, so
     a later date is better taken for the last one known. A time of day is the daily cycle alone.
@@ -106,17 +110,17 @@ class DateColumn:
         return ("date" if self.trend else "time",)
 
     def encode(self, days: Array) -> Array:
-        gaps = np.isnan(days)
-        days = np.where(gaps, self.fill, days)
+        missing = np.isnan(days)
+        days = np.where(missing, self.fill, days)
         parts = [days.clip(*self.span)] if self.span else []
         for cycle in self.cycles:
             angle = 2 * np.pi * (days / CYCLES[cycle][0] % 1)
-            parts += [np.where(gaps, 0, wave(angle)) for wave in (np.sin, np.cos)]
-        return np.column_stack([*parts, gaps] if self.has_missing else parts)
+            parts += [np.where(missing, 0, wave(angle)) for wave in (np.sin, np.cos)]
+        return np.column_stack([*parts, missing] if self.has_missing else parts)
 
     def features(self) -> list[str]:
         waves = [f"{self.name}_{cycle}_{wave}" for cycle in self.cycles for wave in ("sin", "cos")]
-        return [self.name] * self.trend + waves + gap_feature(self.name, self.has_missing)
+        return [self.name] * self.trend + waves + missing_indicator(self.name, self.has_missing)
 
     def describe(self) -> str:
         if not self.trend:

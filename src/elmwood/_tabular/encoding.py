@@ -182,7 +182,7 @@ def learn_encoding(table: Table, categorical: Iterable[str | int] | None = ()) -
     Parameters
     ----------
     table : data frame, array or list of rows
-        Numbers, categories, booleans, dates, free text, identifiers and gaps.
+        Numbers, categories, booleans, dates, free text, identifiers and missing values.
     categorical : list of str or int, optional
         The names or positions of columns that are categories whatever they look like.
 

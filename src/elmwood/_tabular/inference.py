@@ -1,6 +1,6 @@
 """Working out how to read a column, from evidence gathered a piece at a time.
 
-A column starts with every reading that might fit it. Each piece rules out those that fit worse
+A column starts with every type that might fit it. Each piece rules out those that fit worse
 than a rival; if several are left and they give different values, the column is ambiguous.
 """
 
@@ -27,7 +27,7 @@ Cell = tuple[str, str]  # its text and its place
 
 @dataclass
 class TypeInference:
-    """The evidence on one column. `known` is its reading in training, if this is a later table."""
+    """The evidence on one column. `known` is its type in training, if this is a later table."""
 
     name: str
     options: ReadOptions
@@ -45,13 +45,13 @@ class TypeInference:
     @property
     def plain(self) -> bool:
         """Whether the cells so far are numbers that a CSV parser may be left to read."""
-        point = self._reading("number")
+        point = self._typed("number")
         sure = len(self.misfits) == 1 or self.separator in (",", "", None)
         return self.misfits.get(point) == 0 and sure and not self.codes
 
     @property
     def settled(self) -> bool:
-        """Whether more rows could not change the choice among the readings."""
+        """Whether more rows could not change the choice among the types."""
         return self.n_cells > 0 and (len(self.misfits) <= 1 or self.plain)
 
     def add(self, cells: pl.Series, piece: Piece) -> None:
@@ -63,7 +63,7 @@ class TypeInference:
             return
         if not self.n_cells and self._start_plain(cells):
             return
-        text = self._reading("number").text(cells)
+        text = self._typed("number").text(cells)
         if not text.count():
             return
         if not self.n_cells:
@@ -72,34 +72,35 @@ class TypeInference:
         self.n_cells += text.count()
 
     def proven(self) -> ColumnType | None:
-        """Return the one reading that fits every cell, if there is just one."""
+        """Return the one type that fits every cell, if there is just one."""
         return next(iter(self.misfits)) if list(self.misfits.values()) == [0] else None
 
     def decide(self, proven: set[ColumnType], notes: list[Note]) -> ColumnType:
-        """Choose a reading. The table's `proven` readings settle an ambiguous column."""
+        """Choose a type. The table's `proven` types settle an ambiguous column."""
         if not self.misfits:
-            return self.known or self._reading("text")
-        reading = self._choose(proven)
+            return self.known or self._typed("text")
+        candidate = self._choose(proven)
         if self.known:
-            return reading
+            return candidate
         if self.codes:
             digits = min(self.lengths) if len(self.lengths) == 1 else 0
-            return self._reading("text", digits=digits)
-        if not (share := self.misfits[reading] / self.n_cells):
-            return reading
-        value, place = self.first_misfit[reading]
+            return self._typed("text", digits=digits)
+        if not (share := self.misfits[candidate] / self.n_cells):
+            return candidate
+        value, place = self.first_misfit[candidate]
         if self.separator is not None and share <= 0.1 and len(self.distinct) > _FEW_VALUES:
             advice = f" If it holds categories, use --categorical {self.name!r}."
-            raise TableError(reading.complaint(value, place) + advice)
+            raise TableError(candidate.complaint(value, place) + advice)
         if share < 0.9:
             text = (
-                f"Column {self.name!r} mixes {reading.kind}s with text, such as {listed([value])} "
-                f"at {place}, so it was read as text. If that is a gap, use --missing."
+                f"Column {self.name!r} mixes {candidate.kind}s with text, such as "
+                f"{listed([value])} at {place}, so it was read as text. If that means a missing "
+                "value, use --missing."
             )
             notes.append(Note(text, warning=True))
-        return self._reading("text")
+        return self._typed("text")
 
-    def _reading(self, kind: str, **details: Any) -> ColumnType:
+    def _typed(self, kind: str, **details: Any) -> ColumnType:
         missing = (self.known or self.options).missing
         return ColumnType(self.name, kind, missing=missing, **details)
 
@@ -117,7 +118,7 @@ class TypeInference:
             return False
         else:
             marks = ".,"
-        self.misfits = {self._reading("number", decimal=mark): 0 for mark in marks}
+        self.misfits = {self._typed("number", decimal=mark): 0 for mark in marks}
         self.n_cells = numbers.count()
         self._remember(numbers)
         return True
@@ -126,7 +127,7 @@ class TypeInference:
         if not cells.count():
             return
         if not self.n_cells and (self.known is None or self.known.kind == kind):
-            self.misfits = {self._reading(kind, date_format=_OWN_FORMATS.get(kind)): 0}
+            self.misfits = {self._typed(kind, date_format=_OWN_FORMATS.get(kind)): 0}
         if len(self.misfits) > 1 and kind == "number" and (cells % 1 != 0).any():
             self.misfits = {r: n for r, n in self.misfits.items() if r.decimal == "."}
         self.n_cells += cells.count()
@@ -136,36 +137,36 @@ class TypeInference:
         sample = text.gather_every(len(text) // 100 + 1)
         marks = self.options.decimal or ".,"
         unit = self.known.unit if self.known else _common_unit(sample)
-        numbers = [self._reading("number", decimal=mark, unit=unit) for mark in marks]
+        numbers = [self._typed("number", decimal=mark, unit=unit) for mark in marks]
         wanted = self.known.kind if self.known else None
         if wanted == "number":
             return numbers
         if form := self.options.date_format:
-            given = self._reading("time" if form == TIME else "date", date_format=form)
+            given = self._typed("time" if form == TIME else "date", date_format=form)
             if wanted in (None, given.kind) and likely_formats(sample, [form]):
                 return [given]
         if not wanted and any(r.parse(sample).count() >= len(sample) / 2 for r in numbers):
             return numbers
         forms = likely_formats(sample)
-        dates = [self._reading("time" if f == TIME else "date", date_format=f) for f in forms]
-        dates = [reading for reading in dates if wanted in (None, reading.kind)]
+        dates = [self._typed("time" if f == TIME else "date", date_format=f) for f in forms]
+        dates = [candidate for candidate in dates if wanted in (None, candidate.kind)]
         if self.known and self.known.date_format not in forms:  # it may be the user's own format
             dates += [self.known] * len(likely_formats(sample, [self.known.date_format or TIME]))
         return dates
 
     def _compare(self, text: pl.Series, piece: Piece) -> None:
         values: dict[ColumnType, pl.Series] = {}
-        for reading in self.misfits:
-            values[reading] = parsed = reading.parse(text)
+        for candidate in self.misfits:
+            values[candidate] = parsed = candidate.parse(text)
             if failures := parsed.null_count() - text.null_count():
-                self.misfits[reading] += failures
+                self.misfits[candidate] += failures
                 row = (parsed.is_null() & text.is_not_null()).arg_true()[0]
-                self.first_misfit.setdefault(reading, (text[row], piece.place(row)))
+                self.first_misfit.setdefault(candidate, (text[row], piece.place(row)))
         fewest = min(self.misfits.values(), default=0)
-        self.misfits = {reading: n for reading, n in self.misfits.items() if n == fewest}
+        self.misfits = {candidate: n for candidate, n in self.misfits.items() if n == fewest}
         if not self.misfits:
             return
-        first, *rivals = (values[reading] for reading in self.misfits)
+        first, *rivals = (values[candidate] for candidate in self.misfits)
         for rival in rivals:
             if self.disagreement is None and len(rows := (first != rival).arg_true()):
                 self.disagreement = text[rows[0]], piece.place(rows[0])
@@ -182,8 +183,8 @@ class TypeInference:
     def _choose(self, proven: set[ColumnType]) -> ColumnType:
         rivals = list(self.misfits)
         known = [r for r in rivals if self.known and _style(r) == _style(self.known)]
-        styles = {_style(reading) for reading in proven if reading.kind == rivals[0].kind}
-        as_elsewhere = [reading for reading in rivals if _style(reading) in styles]
+        styles = {_style(candidate) for candidate in proven if candidate.kind == rivals[0].kind}
+        as_elsewhere = [candidate for candidate in rivals if _style(candidate) in styles]
         if len(rivals) == 1 or self.disagreement is None:
             return (as_elsewhere or rivals)[0]
         value, place = self.disagreement
@@ -203,7 +204,7 @@ class TypeInference:
                 "categorical."
             )
         flag = "--decimal" if is_number else "--date-format"
-        choices = " or ".join(f"{flag} '{_style(reading)}'" for reading in rivals)
+        choices = " or ".join(f"{flag} '{_style(candidate)}'" for candidate in rivals)
         raise TableError(
             f"Column {self.name!r} has {listed([value])} at {place}, which can be read in more "
             f"than one way. Say which with {choices}."
@@ -220,8 +221,8 @@ def infer_type(name: str, cells: pl.Series, piece: Piece) -> ColumnType:
     return inference.decide(set(), [])
 
 
-def _style(reading: ColumnType) -> str:
-    return reading.date_format or reading.decimal
+def _style(candidate: ColumnType) -> str:
+    return candidate.date_format or candidate.decimal
 
 
 def _common_unit(sample: pl.Series) -> str:

@@ -9,13 +9,13 @@ from difflib import get_close_matches
 import numpy as np
 import polars as pl
 
-from elmwood._tabular.cells import GAPS, STOPS, VALUE_GAPS, tidy
+from elmwood._tabular.cells import MISSING_MARKERS, MISSING_NUMBER_MARKERS, STOPS, tidy
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.options import Note
 from elmwood._utils.types import Array
 
 MAX_CLASSES = 1_000
-GAP, UNKNOWN = -1, -2
+MISSING, UNKNOWN = -1, -2
 
 
 def tally(spelled: pl.Series) -> Counter[str]:
@@ -24,7 +24,7 @@ def tally(spelled: pl.Series) -> Counter[str]:
 
 
 def relabelled(spelled: pl.Series, changes: Mapping[str, str]) -> pl.Series:
-    """Return the labels with each old one replaced by its new one, where "" is a gap."""
+    """Return the labels with each old one replaced by its new one, where "" is a missing value."""
     if not changes:
         return spelled
     loose = dict(zip(_keys(list(changes)), changes.values(), strict=True))
@@ -41,17 +41,17 @@ def learn_classes(
 ) -> dict[str, int]:
     """Return the number of rows in each class, under its commonest spelling."""
     spellings = sorted(counts, key=lambda each: (-counts[each], each))
-    gaps = {"", "?", *_keys(missing)}
+    markers = {"", "?", *_keys(missing)}
     groups: dict[str, list[str]] = defaultdict(list)
     for spelling, key in zip(spellings, _keys(spellings), strict=True):
-        if key not in gaps:
+        if key not in markers:
             groups[spelling if case_sensitive and not _are_numbers([key]) else key].append(spelling)
     # NA may be North America among words, but it is no class among numbers.
-    real = [key for key in groups if key.lower() not in VALUE_GAPS]
+    real = [key for key in groups if key.lower() not in MISSING_NUMBER_MARKERS]
     if len(real) > 1 and _are_numbers(real):
         groups = {key: groups[key] for key in real}
-    if doubtful := [group[0] for key, group in groups.items() if key.lower() in GAPS]:
-        text = f"{listed(doubtful)} counts as a class. If it is a gap, use --missing {doubtful[0]}."
+    if doubtful := [group[0] for key, group in groups.items() if key.lower() in MISSING_MARKERS]:
+        text = f"{listed(doubtful)} counts as a class. If it is none, use --missing {doubtful[0]}."
         notes.append(Note(text))
     if mixed := [g for key, g in groups.items() if len(g) > 1 and not _are_numbers([key])]:
         text = f"{listed(mixed[0])} count as one class. If they are not, use --case-sensitive."
@@ -95,12 +95,12 @@ def spellings_of(labels: Array) -> list[str]:
 def positions_of(
     spellings: Sequence[str], classes: Sequence[str], missing: Sequence[str] = ()
 ) -> list[int]:
-    """Return each spelling's position among `classes`, or else GAP or UNKNOWN."""
+    """Return each spelling's position among `classes`, or else MISSING or UNKNOWN."""
     keys = _keys(classes)
-    usual = VALUE_GAPS if _are_numbers(keys) else GAPS
-    loose = dict.fromkeys(usual, GAP) | {key: k for k, key in enumerate(keys)}
-    loose |= dict.fromkeys(_keys(missing), GAP)
-    exact = {name: k for k, name in enumerate(classes) if loose[keys[k]] != GAP}
+    usual = MISSING_NUMBER_MARKERS if _are_numbers(keys) else MISSING_MARKERS
+    loose = dict.fromkeys(usual, MISSING) | {key: k for k, key in enumerate(keys)}
+    loose |= dict.fromkeys(_keys(missing), MISSING)
+    exact = {name: k for k, name in enumerate(classes) if loose[keys[k]] != MISSING}
     pairs = zip(spellings, _keys(spellings), strict=True)
     return [exact.get(each, loose.get(key, UNKNOWN)) for each, key in pairs]
 
@@ -109,7 +109,7 @@ def positions(spelled: pl.Series, classes: Sequence[str], missing: Sequence[str]
     """Do as `positions_of` for a whole column."""
     found = spelled.drop_nulls().unique().to_list()
     which = spelled.cast(pl.Enum(found)).to_physical().cast(pl.Int64).fill_null(len(found))
-    return np.array([*positions_of(found, classes, missing), GAP])[which.to_numpy()]
+    return np.array([*positions_of(found, classes, missing), MISSING])[which.to_numpy()]
 
 
 def position_of(label: str, classes: Sequence[str], flag: str) -> int:

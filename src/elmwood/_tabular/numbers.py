@@ -22,7 +22,7 @@ def parse_numbers(text: pl.Series, decimal: str = ".") -> pl.Series:
 
 
 def marker_numbers(markers: Sequence[str]) -> list[float]:
-    """Return the numbers among the markers of a gap: -200 also stands for -200.0 and -200,0."""
+    """Return the numbers among the missing markers: -200 also stands for -200.0 and -200,0."""
     text = pl.Series(markers, dtype=pl.String)
     return parse_numbers(text).fill_null(parse_numbers(text, ",")).drop_nulls().to_list()
 

@@ -35,7 +35,7 @@ class ReadOptions:
     sheet : str or int, optional
         A workbook's sheet, by name or by number from 1.
     missing : tuple of str
-        Values that mean a gap, beyond the usual ones.
+        Values that mean a missing value, beyond the usual ones.
 
     Examples
     --------

@@ -4,7 +4,12 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from elmwood._tabular.cells import GAPS, VALUE_GAPS, blank_out, without_gaps
+from elmwood._tabular.cells import (
+    MISSING_MARKERS,
+    MISSING_NUMBER_MARKERS,
+    blank_out,
+    without_markers,
+)
 from elmwood._tabular.dates import TIME, parse_dates
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.numbers import all_finite, marker_numbers, parse_numbers
@@ -24,7 +29,7 @@ class ColumnType:
     decimal : {".", ","}
     date_format : str or None
     missing : tuple of str
-        Values that mean a gap, beyond the usual ones.
+        Values that mean a missing value, beyond the usual ones.
     unit : str
         What follows every number, such as "kg".
     digits : int
@@ -46,9 +51,9 @@ class ColumnType:
         return ", ".join(filter(None, [self.kind, comma, self.unit and f"in {self.unit}", form]))
 
     def text(self, cells: pl.Series) -> pl.Series:
-        """Return the cells as stripped text, with null for gaps."""
-        usual = GAPS if self.kind == "text" else VALUE_GAPS
-        return without_gaps(cells.cast(pl.String), usual + self.missing)
+        """Return the cells as stripped text, with null for missing values."""
+        usual = MISSING_MARKERS if self.kind == "text" else MISSING_NUMBER_MARKERS
+        return without_markers(cells.cast(pl.String), usual + self.missing)
 
     def parse(self, text: pl.Series) -> pl.Series:
         """Return the values of such text, with null where it cannot be read."""
@@ -88,7 +93,7 @@ class ColumnType:
         flag = "--decimal" if self.kind == "number" else "--date-format"
         return (
             f"Column {self.name!r} ({self.describe()}) has {listed([value])} at {place}. Correct "
-            f"it, make it a gap with --missing {listed([value])}, or give the right {flag}."
+            f"it, mark it with --missing {listed([value])}, or give the right {flag}."
         )
 
     def _finite(self, values: pl.Series, piece: Piece) -> pl.Series:
@@ -98,7 +103,7 @@ class ColumnType:
             for row in values.is_infinite().arg_true():
                 raise TableError(
                     f"Column {self.name!r} is infinite at {piece.place(row)}. Correct it, or make "
-                    f"it a gap with --missing={values[row]}."
+                    f"it a missing value with --missing={values[row]}."
                 )
             values = values.fill_nan(None)
         return values

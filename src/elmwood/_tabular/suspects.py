@@ -47,7 +47,7 @@ def _stray_stops(column: pl.Series) -> str | None:
 
 
 def _far_out_notes(values: pl.DataFrame) -> list[Note]:
-    """Warn of frequent values far from the rest of their columns, which often stand for gaps."""
+    """Warn of frequent values far from the rest of their columns, which often mean "missing"."""
     suspects: dict[float, list[str]] = {}
     for column in values:
         if column.dtype.is_float():
@@ -56,7 +56,7 @@ def _far_out_notes(values: pl.DataFrame) -> list[Note]:
     return [
         Note(
             f"{value:.15g} is frequent in {listed(names, 3)}, and far from the other values. "
-            f"If it means a gap, use --missing={value:.15g}.",
+            f"If it means a missing value, use --missing={value:.15g}.",
             warning=True,
         )
         for value, names in list(suspects.items())[:5]

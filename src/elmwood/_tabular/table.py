@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from elmwood._tabular.cells import without_gaps
+from elmwood._tabular.cells import without_markers
 from elmwood._tabular.inference import TypeInference
 from elmwood._tabular.names import TableError, fold, locate, require_distinct
 from elmwood._tabular.options import Note, ReadOptions
@@ -23,7 +23,8 @@ class Chunk:
     Attributes
     ----------
     values : polars.DataFrame
-        The columns of the reading, as finite floats, datetimes, times or text; gaps are null.
+        The columns of the schema, as finite floats, datetimes, times or text; missing values are
+        null.
     exact : polars.DataFrame
         The columns asked for as they are spelled, less spaces around; only empty cells are null.
     lines : ndarray
@@ -88,19 +89,19 @@ class OpenTable:
         dropped, texts = set(map(self.find, drop)), set(map(self.find, text))
         kept = {k: name for k, name in enumerate(self.names) if name not in dropped}
         require_distinct(list(kept.values()))
-        surveys = {k: self._survey(name) for k, name in kept.items() if name not in texts}
-        decided = self._decide(surveys, thorough=True)
+        inferences = {k: self._inference(name) for k, name in kept.items() if name not in texts}
+        decided = self._decide(inferences, thorough=True)
         columns = tuple(
             decided.get(k) or ColumnType(name, "text", missing=self._options.missing)
             for k, name in kept.items()
-            if k not in surveys or surveys[k].n_cells or not name.startswith("Unnamed: ")
+            if k not in inferences or inferences[k].n_cells or not name.startswith("Unnamed: ")
         )
         self._learnt.update(columns)
         return Schema(columns, self.names, target, self.has_header, self._source.separator)
 
-    def chunks(self, reading: Schema, exact: Sequence[str] = ()) -> Iterator[Chunk]:
+    def chunks(self, schema: Schema, exact: Sequence[str] = ()) -> Iterator[Chunk]:
         """Yield the rows in order, in bounded memory, with the `exact` columns as text too."""
-        columns = self._adapt(reading)
+        columns = self._adapt(schema)
         found = {self.find(name): name for name in exact}
         spelled = dict(zip(found.values(), locate(list(found), self.names), strict=True))
         numeric = {
@@ -111,21 +112,21 @@ class OpenTable:
         for piece in self._source.pieces(sorted({*columns, *spelled.values()}), numeric):
             values = [column.convert(piece.cells[k], piece) for k, column in columns.items()]
             texts = {
-                n: without_gaps(piece.cells[k].cast(pl.String), [""]) for n, k in spelled.items()
+                n: without_markers(piece.cells[k].cast(pl.String), [""]) for n, k in spelled.items()
             }
             yield Chunk(pl.DataFrame(values), pl.DataFrame(texts), piece.lines)
 
-    def read(self, reading: Schema, exact: Sequence[str] = ()) -> Chunk:
+    def read(self, schema: Schema, exact: Sequence[str] = ()) -> Chunk:
         """Return all the rows, and note any value that may have been misread."""
-        return self._checked(_joined(list(self.chunks(reading, exact))))
+        return self._checked(_joined(list(self.chunks(schema, exact))))
 
     def sample(
-        self, reading: Schema, n_rows: int, exact: Sequence[str] = (), seed: int = 0
+        self, schema: Schema, n_rows: int, exact: Sequence[str] = (), seed: int = 0
     ) -> Chunk:
         """Do as `read` for a uniform sample of the whole table, however that is sorted."""
         rng, tickets = np.random.default_rng(seed), np.empty(0)
         kept: list[Chunk] = []
-        for chunk in self.chunks(reading, exact):
+        for chunk in self.chunks(schema, exact):
             tickets = np.append(tickets, rng.random(len(chunk.lines)))
             rows = np.sort(np.argpartition(tickets, min(n_rows, len(tickets) - 1))[:n_rows])
             kept, tickets = [_joined([*kept, chunk]).take(rows)], tickets[rows]
@@ -135,60 +136,62 @@ class OpenTable:
         self._notes += suspect_values(chunk.values, chunk.exact.columns)
         return chunk
 
-    def _survey(self, name: str) -> TypeInference:
+    def _inference(self, name: str) -> TypeInference:
         return TypeInference(name, self._options, self._source.separator)
 
-    def _adapt(self, reading: Schema) -> dict[int, ColumnType]:
-        """Fit the readings of another file to this one's decimal mark and date format."""
-        places = locate([column.name for column in reading.columns], self.names)
-        changed = reading.separator != self._source.separator
-        columns, surveys = {}, {}
-        for k, column in zip(places, reading.columns, strict=True):
+    def _adapt(self, schema: Schema) -> dict[int, ColumnType]:
+        """Fit the types of another file to this one's decimal mark and date format."""
+        places = locate([column.name for column in schema.columns], self.names)
+        changed = schema.separator != self._source.separator
+        columns, inferences = {}, {}
+        for k, column in zip(places, schema.columns, strict=True):
             missing = tuple(dict.fromkeys(column.missing + self._options.missing))
             columns[k] = known = replace(column, missing=missing)
             if column.kind not in ("text", "boolean") and column not in self._learnt:
-                survey = self._survey(column.name)
-                surveys[k] = replace(survey, known=known, separator_changed=changed)
-        return columns | (self._decide(surveys, thorough=False) if surveys else {})
+                inference = self._inference(column.name)
+                inferences[k] = replace(inference, known=known, separator_changed=changed)
+        return columns | (self._decide(inferences, thorough=False) if inferences else {})
 
-    def _decide(self, surveys: dict[int, TypeInference], thorough: bool) -> dict[int, ColumnType]:
+    def _decide(
+        self, inferences: dict[int, TypeInference], thorough: bool
+    ) -> dict[int, ColumnType]:
         numeric: set[int] = set()  # the source consults this anew for each block
         n_rows = 0
-        for piece in self._source.pieces(list(surveys), numeric):
+        for piece in self._source.pieces(list(inferences), numeric):
             n_rows += len(piece.lines)
-            for k, survey in surveys.items():
-                survey.add(piece.cells[k], piece)
+            for k, inference in inferences.items():
+                inference.add(piece.cells[k], piece)
             numeric.clear()
-            numeric.update(k for k, survey in surveys.items() if survey.plain)
-            if not thorough and all(survey.settled for survey in surveys.values()):
+            numeric.update(k for k, inference in inferences.items() if inference.plain)
+            if not thorough and all(inference.settled for inference in inferences.values()):
                 break
         if thorough:
             self.n_rows = n_rows
             if not n_rows:
                 raise TableError("The table has no rows of data.")
-        # Without their names the readings are few, however wide the table.
-        found = filter(None, (survey.proven() for survey in surveys.values()))
-        proven = {replace(reading, name="") for reading in found}
-        return {k: survey.decide(proven, self._notes) for k, survey in surveys.items()}
+        # Without their names the types are few, however wide the table.
+        found = filter(None, (inference.proven() for inference in inferences.values()))
+        proven = {replace(each, name="") for each in found}
+        return {k: inference.decide(proven, self._notes) for k, inference in inferences.items()}
 
 
-def read_frame(table: Table, reading: Schema) -> pl.DataFrame:
+def read_frame(table: Table, schema: Schema) -> pl.DataFrame:
     """Read a table in memory to the same columns as a file was read.
 
     Parameters
     ----------
     table : data frame, array or list of rows
         Its cells may be typed already, or still text.
-    reading : Schema
+    schema : Schema
 
     Examples
     --------
     >>> size = ColumnType("size", "number", missing=("-200",))
-    >>> reading = Schema((size,), ("size",), None, True, ",")
-    >>> read_frame(pl.DataFrame({"SIZE": ["1,5", "-200"]}), reading)["size"].to_list()
+    >>> schema = Schema((size,), ("size",), None, True, ",")
+    >>> read_frame(pl.DataFrame({"SIZE": ["1,5", "-200"]}), schema)["size"].to_list()
     [1.5, None]
     """
-    return next(OpenTable(open_frame(table), ReadOptions(), reading, []).chunks(reading)).values
+    return next(OpenTable(open_frame(table), ReadOptions(), schema, []).chunks(schema)).values
 
 
 def _joined(chunks: list[Chunk]) -> Chunk:

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from elmwood._tabular.encoders import gap_feature
+from elmwood._tabular.encoders import missing_indicator
 from elmwood._utils.types import Array
 
 _MOST_WORDS = 2_000
@@ -57,7 +57,7 @@ class TextColumn:
 
     def features(self) -> list[str]:
         topics = [f"{self.name}_topic{k}" for k in range(self.topics.shape[1])]
-        return [f"{self.name}_length", *topics, *gap_feature(self.name, self.has_missing)]
+        return [f"{self.name}_length", *topics, *missing_indicator(self.name, self.has_missing)]
 
     def describe(self) -> str:
         return (
@@ -72,6 +72,7 @@ def _words_by_row(keys: pl.Series) -> pl.DataFrame:
 
 
 def _bags(keys: pl.Series, words: tuple[str, ...], weights: Array) -> sparse.csr_array:
+    # scikit-learn's TfidfVectorizer splits words in Python, and takes three times as long.
     place = pl.col("word").cast(pl.Enum(words), strict=False).to_physical().cast(pl.Int64)
     pairs = _words_by_row(keys).with_columns(place).drop_nulls()
     rows, columns = pairs["row"].to_numpy(), pairs["word"].to_numpy()

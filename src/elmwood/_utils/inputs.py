@@ -14,7 +14,9 @@ from elmwood._utils.memory import CACHE_BYTES
 from elmwood._utils.types import Array, Matrix, Table
 
 _TEXT_TYPES = (nw.String, nw.Categorical, nw.Enum)
-_FILL_GAPS = "Fill the gaps first, for instance with elmwood.TableEncoder, or drop those rows."
+_FILL_THEM = (
+    "Fill the missing values first, for instance with elmwood.TableEncoder, or drop those rows."
+)
 _ENCODE_TEXT = "Encode text and dates as numbers first, for instance with elmwood.TableEncoder."
 
 
@@ -40,9 +42,9 @@ def check_rows(estimator: Any, X: Table, *, reset: bool, finite: bool = True) ->
         if rows.dtype.kind not in "biuf":
             raise ValueError(f"X must hold numbers, not {rows.dtype}. {_ENCODE_TEXT}")
         if np.ma.is_masked(X):
-            raise ValueError(f"X has masked values. {_FILL_GAPS}")
+            raise ValueError(f"X has masked values. {_FILL_THEM}")
     if finite:
-        require_finite(rows, "X", _FILL_GAPS, getattr(estimator, "feature_names_in_", None))
+        require_finite(rows, "X", _FILL_THEM, getattr(estimator, "feature_names_in_", None))
     return rows
 
 
@@ -59,7 +61,7 @@ def surely_finite(values: Array) -> bool:
 def require_finite(
     values: Matrix,
     name: str,
-    remedy: str = _FILL_GAPS,
+    remedy: str = _FILL_THEM,
     columns: Any = None,
     row_numbers: Array | None = None,
 ) -> None:
@@ -110,10 +112,10 @@ def as_targets(y: Table, n_rows: int, *, one_column: bool = False) -> Array:
     return values
 
 
-def find_gaps(values: Array) -> Array:
+def find_missing(values: Array) -> Array:
     """Mark the entries that are None, NaN or pandas' NA."""
     if values.dtype.kind == "O":
-        return np.fromiter(map(_is_gap, values.flat), bool, values.size).reshape(values.shape)
+        return np.fromiter(map(_is_missing, values.flat), bool, values.size).reshape(values.shape)
     return values != values
 
 
@@ -122,7 +124,7 @@ def check_numeric_targets(y: Table, n_rows: int) -> Array:
     values = as_targets(y, n_rows)
     if values.dtype.kind in "OUS":
         try:
-            values = np.where(find_gaps(values), np.nan, values.astype(object)).astype(float)
+            values = np.where(find_missing(values), np.nan, values.astype(object)).astype(float)
         except (TypeError, ValueError) as error:
             raise ValueError(f"y must hold numbers, but: {error}. Use a classifier.") from None
     if values.dtype.kind not in "biuf":
@@ -151,7 +153,7 @@ def check_weights(sample_weight: Table, n_rows: int) -> Array | None:
     return weights
 
 
-def _is_gap(value: object) -> bool:
+def _is_missing(value: object) -> bool:
     try:
         return value is None or bool(value != value)
     except TypeError:  # pandas' NA has no truth value

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from elmwood._utils.inputs import as_targets, find_gaps, require_finite
+from elmwood._utils.inputs import as_targets, find_missing, require_finite
 from elmwood._utils.options import check_number, did_you_mean
 from elmwood._utils.types import Array, Table
 
-MAX_CLASSES = 10_000  # each class is an output, and the sums hold every pair of outputs
+MAX_CLASSES = 10_000  # each class is an output, and the Gram matrix holds every pair of outputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +29,10 @@ def check_labels(y: Table, n_rows: int, *, multilabel: bool = False, at_least: i
     """Read class labels of any type or, if allowed, a matrix of indicators."""
     values = as_targets(y, n_rows, one_column=True)
     require_finite(values, "y", "Drop the rows that have no label.")
-    if values.dtype.kind == "O" and (gaps := find_gaps(values)).any():
-        raise ValueError(f"y is None or NaN in {gaps.sum():,} rows. Drop the rows with no label.")
+    if values.dtype.kind == "O" and (missing := find_missing(values)).any():
+        raise ValueError(
+            f"y is None or NaN in {missing.sum():,} rows. Drop the rows with no label."
+        )
     if values.ndim == 2:
         if multilabel and ((values == 0) | (values == 1)).all():
             return Labels(np.arange(values.shape[1]), values)
@@ -128,7 +130,7 @@ def check_partial_labels(y: Table, n_rows: int, unlabeled: Any) -> Labels:
     values = as_targets(y, n_rows, one_column=True)
     if values.ndim != 1:
         raise ValueError(f"y should be a 1d array of labels; got the shape {values.shape}.")
-    known = ~find_gaps(values)
+    known = ~find_missing(values)
     if unlabeled is not None:
         _refuse_wrapped_marker(values, unlabeled)
         # A list such as ["cat", -1] may have become text on its way here.

@@ -17,7 +17,7 @@ Mapping = StrEnum("Mapping", "elm kernel linear")
 
 @flags.reads_a_table
 def embed(
-    table: flags.Table,
+    table: flags.TableFile,
     *,
     output: flags.TableOutput = None,
     components: Annotated[
@@ -26,7 +26,9 @@ def embed(
     ] = None,
     target: Annotated[
         str | None,
-        Option("--target", "-t", metavar="COLUMN", help="Classes to set apart. It may have gaps."),
+        Option(
+            "--target", "-t", metavar="COLUMN", help="Classes to set apart. Some may be missing."
+        ),
     ] = None,
     plot: flags.Plot = None,
     color: Annotated[
@@ -51,7 +53,7 @@ def embed(
     """Give each row coordinates that keep similar rows close.
 
     It is unsupervised without --target, supervised with it, and semi-supervised where the target
-    has gaps.
+    has missing values.
 
     \b
     Examples:

@@ -13,7 +13,7 @@ from elmwood.cli.files import check_picture, picture
 @flags.reads_a_table
 def evaluate(
     model: flags.ModelFile,
-    table: flags.Table,
+    table: flags.TableFile,
     *,
     target: Annotated[
         str | None,

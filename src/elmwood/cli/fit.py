@@ -23,7 +23,7 @@ _MODELS = (
 
 @flags.reads_a_table
 def fit(
-    table: flags.Table,
+    table: flags.TableFile,
     *,
     target: flags.Target = None,
     output: Annotated[
@@ -112,7 +112,7 @@ def fit(
     from elmwood import save
     from elmwood.cli.steps import fitting, updating
     from elmwood.cli.steps.dataset import Roles
-    from elmwood.cli.steps.models import Recipe
+    from elmwood.cli.steps.models import ModelChoice
 
     if update:
         other = None if model == "elm" else model
@@ -126,7 +126,7 @@ def fit(
             fitted = updating.update(old, rows, renamed, console.notes, forgetting, shown)
     else:
         weights, tuning = _class_weights(class_weight), tuning | flags.given(forgetting=forgetting)
-        recipe = Recipe(str(model or "auto"), tuning, weights, seed, jobs, shown)
+        choice = ModelChoice(str(model or "auto"), tuning, weights, seed, jobs, shown)
         with console.opened(table, reading) as rows:
 
             def announce(facts: dict[str, Any]) -> None:
@@ -135,7 +135,7 @@ def fit(
                     show([*wording.task_lines(facts), *wording.column_lines(facts)])
 
             roles = Roles(flags.required_target(target, rows.names), relabel=renamed, **columns)
-            fitted = fitting.fit_table(rows, roles, recipe, holdout, console.notes, announce)
+            fitted = fitting.fit_table(rows, roles, choice, holdout, console.notes, announce)
     save(fitted, path)
 
     report = fitted.report | abilities(fitted) | {"output": str(path)}

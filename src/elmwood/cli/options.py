@@ -45,7 +45,7 @@ def _count(text: str) -> Any:
     return Option(min=1, metavar="N", help=text)
 
 
-Table = Annotated[
+TableFile = Annotated[
     str, Argument(metavar="TABLE", help="A file, a folder of files, or - for standard input.")
 ]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
@@ -115,7 +115,8 @@ _READING = {
     "date_format": _text("FORMAT", "How dates are spelled, such as %d/%m/%Y."),
     "sheet": _text("SHEET", "A workbook's sheet, by name or number."),
     "missing": Annotated[
-        list[str] | None, Option(metavar="VALUE", help="A value that means a gap; repeatable.")
+        list[str] | None,
+        Option(metavar="VALUE", help="A value that means a missing value; repeatable."),
     ],
 }
 

@@ -12,7 +12,7 @@ from elmwood.cli.files import checked_output
 @flags.reads_a_table
 def predict(
     model: flags.ModelFile,
-    table: flags.Table,
+    table: flags.TableFile,
     *,
     output: flags.TableOutput = None,
     keep: flags.Keep = None,

@@ -15,7 +15,7 @@ Energy = StrEnum("Energy", "squared hinge margin")
 
 @flags.reads_a_table
 def sample(
-    table: flags.Table,
+    table: flags.TableFile,
     *,
     target: flags.Target = None,
     output: flags.TableOutput = None,
@@ -74,8 +74,8 @@ def sample(
     frame = picked.typed if typed else picked.spelled
     write_table([frame], path, json, header=rows.has_header, separator=separator)
     console.say(wording.task_lines(facts)[0])
-    if gaps := facts["rows_without_target"]:
-        console.say(f"{gaps:,} rows with no target were skipped.")
+    if missing := facts["rows_without_target"]:
+        console.say(f"{missing:,} rows with no target were skipped.")
     console.say(
         f"Picked {frame.height:,} rows of {facts['rows']:,}; {chain.n_distinct_:,} are distinct. "
         f"The chain accepted {chain.acceptance_rate_:.0%} of its proposals."

@@ -89,7 +89,7 @@ def test_sharp_additive_steps_are_learnt(rng):
     assert model.score(X[3000:], truth[3000:]) > 0.98
 
 
-def test_recurring_rows_are_recalled_only_if_their_targets_agree(rng):
+def test_recurring_rows_are_looked_up_only_if_their_targets_agree(rng):
     X, y = rng.normal(size=(300, 3)), rng.normal(size=300)
     twice = np.vstack([X, X[:50]])
     assert_allclose(regressor().fit(twice, np.append(y, y[:50])).predict(X), y, atol=1e-9)
@@ -114,11 +114,11 @@ def test_resampled_rows_do_not_narrow_the_intervals(rng):
 
 def test_probabilities_are_nearly_as_good_as_the_true_ones(rng):
     X = rng.normal(size=(6000, 3))
-    chances = 1 / (1 + np.exp(-2 * X[:, 0] * X[:, 1]))
-    y = rng.random(6000) < chances
+    probabilities = 1 / (1 + np.exp(-2 * X[:, 0] * X[:, 1]))
+    y = rng.random(6000) < probabilities
     model = classifier().fit(X[:3000], y[:3000])
     assert log_loss(y[3000:], model.predict_proba(X[3000:])) < 1.05 * log_loss(
-        y[3000:], chances[3000:]
+        y[3000:], probabilities[3000:]
     )
 
 
@@ -186,7 +186,7 @@ def test_awkward_tables_give_sensible_models(case):
     assert np.isfinite(regressor().fit(X, noisy).predict_interval(X[:5], 0.8)).all()
 
 
-def test_gaps_in_the_target_are_counted(wave):
+def test_missing_values_in_the_target_are_counted(wave):
     with pytest.raises(ValueError, match="in 3 places"):
         regressor().fit(wave[0], np.append([np.nan] * 3, wave[1][3:]))
 

@@ -127,8 +127,8 @@ def test_a_table_of_few_categories_is_learnt(rng):
     truth = X[:, 0] ^ X[:, 1]
     assert regressor("auto").fit(X, truth + rng.normal(size=2000)).score(X, truth) > 0.95
     noisy = truth ^ (rng.random(2000) < 0.2)
-    chances = ELMClassifier(random_state=0).fit(X, noisy).predict_proba(X)[:, 1]
-    assert_allclose(chances, np.where(truth, 0.8, 0.2), atol=0.06)
+    probabilities = ELMClassifier(random_state=0).fit(X, noisy).predict_proba(X)[:, 1]
+    assert_allclose(probabilities, np.where(truth, 0.8, 0.2), atol=0.06)
 
 
 def test_memory_does_not_grow_with_the_rows(rng):
@@ -175,11 +175,11 @@ def test_each_label_of_multilabel_data_is_its_own_problem(wave):
 @pytest.mark.parametrize("alpha", ["auto", 1.0])
 def test_probabilities_are_nearly_as_good_as_the_true_ones(rng, alpha):
     X = rng.normal(size=(6000, 2))
-    chances = 1 / (1 + np.exp(-2 * X[:, 0]))
-    y = rng.random(6000) < chances
+    probabilities = 1 / (1 + np.exp(-2 * X[:, 0]))
+    y = rng.random(6000) < probabilities
     model = ELMClassifier(50, alpha=alpha, random_state=0).fit(X[:3000], y[:3000])
     loss = log_loss(y[3000:], model.predict_proba(X[3000:]))
-    assert loss < 1.03 * log_loss(y[3000:], chances[3000:])
+    assert loss < 1.03 * log_loss(y[3000:], probabilities[3000:])
 
 
 @pytest.mark.parametrize(

@@ -147,9 +147,9 @@ def test_a_stream_leaves_float32_before_its_rounding_limits_the_penalty(rows, mo
     X, y = np.tile(rows[0], (8, 1)), np.tile(rows[1], 8)
     layer = HiddenLayer(60, width=4, random_state=1).fit(X)
     model = ELMRegressor(hidden_layer=layer, alpha=1e-5).partial_fit(X[:4500], y[:4500])
-    assert model._accumulator.sums.moments.float32_share == 1
+    assert model._accumulator.statistics.moments.float32_share == 1
     feed(model, X[4500:], y[4500:], 10)
-    assert model._accumulator.sums.moments.float32_share < 0.5
+    assert model._accumulator.statistics.moments.float32_share < 0.5
     H = layer.transform(X)
     exact = Ridge(1e-5).fit(H, y).predict(H)
     coarse = ELMRegressor(hidden_layer=layer, alpha=1e-5, precision="float32")
@@ -266,10 +266,10 @@ def test_repeated_epochs_do_not_collapse_the_penalty(rng):
 
 
 def test_rows_of_categories_count_as_repeated_measurements(rng):
-    X, chances = rng.integers(0, 4, (8000, 3)), rng.uniform(0.2, 0.8, (4, 4, 4))
-    y = (rng.uniform(size=8000) < chances[*X.T]).astype(float)
+    X, probabilities = rng.integers(0, 4, (8000, 3)), rng.uniform(0.2, 0.8, (4, 4, 4))
+    y = (rng.uniform(size=8000) < probabilities[*X.T]).astype(float)
     model = feed(ELMRegressor(random_state=0), X, y, 8)
-    assert np.std(model.predict(X) - chances[*X.T]) < 0.06  # the cells' own means err by 0.04
+    assert np.std(model.predict(X) - probabilities[*X.T]) < 0.06  # the cells' own means err by 0.04
 
 
 @pytest.mark.parametrize("seen", [100, 5000])

@@ -78,7 +78,7 @@ def test_transform_is_a_ridge_regression_onto_the_responses(blobs, setting):
         assert (model.graph_[0, 1], model.graph_[0, 30]) == (1, 0)
 
 
-def test_gaps_in_y_may_be_spelt_in_any_way(blobs):
+def test_missing_values_in_y_may_be_spelt_in_any_way(blobs):
     X, few = blobs[0], with_few_labels(blobs[1])
     expected = embedding(unlabeled=-1).fit_transform(X, few)
     for y in (np.where(few < 0, np.nan, few), [None if k < 0 else "abc"[k] for k in few]):

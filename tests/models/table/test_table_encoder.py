@@ -78,13 +78,13 @@ def test_columns_are_matched_by_name(columns):
         encoder.transform(pd.concat([frame, frame["size"]], axis=1))
 
 
-def test_gaps_agree_with_simple_imputer(rng):
+def test_missing_values_agree_with_simple_imputer(rng):
     X = np.where(rng.random((50, 2)) < 0.2, np.nan, rng.normal(size=(50, 2)))
     expected = SimpleImputer(strategy="median", add_indicator=True).fit_transform(X)
     assert_allclose(TableEncoder().fit_transform(X), expected[:, [0, 2, 1, 3]])
 
 
-def test_a_clean_array_is_unchanged_and_later_gaps_are_filled():
+def test_a_clean_array_is_unchanged_and_later_missing_values_are_filled():
     X = np.column_stack([np.arange(31.0), np.full(31, 1e308)])
     encoder = TableEncoder().fit(X)
     assert_array_equal(encoder.transform(X), X, strict=True)

@@ -21,7 +21,7 @@ def solve(matrix, signs):
 
 
 @pytest.mark.parametrize("most_free", [25, 100])
-def test_small_working_sets_close_the_duality_gap(problem, monkeypatch, most_free):
+def test_small_working_sets_close_the_duality_missing(problem, monkeypatch, most_free):
     monkeypatch.setattr(hinge, "_MOST_FREE", most_free)
     monkeypatch.setattr(hinge, "_NEWCOMERS", (10, 10))
     matrix, signs = problem

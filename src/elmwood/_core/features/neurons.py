@@ -9,7 +9,7 @@ from scipy import sparse
 from elmwood._core.features.activations import RADIAL, Activation, check_activations
 from elmwood._core.features.distances import lift_centres, squared_distances
 from elmwood._core.features.layer import Layer
-from elmwood._core.features.samples import Pilot, draw_by_weight, draw_pilot
+from elmwood._core.features.samples import ReferenceSample, draw_by_weight, draw_reference
 from elmwood._core.features.scaler import SCALINGS, Scaler
 from elmwood._utils.blas import one_thread_if_short
 from elmwood._utils.matrices import (
@@ -29,7 +29,7 @@ INITS = ("auto", "gaussian", "uniform", "data")
 
 # A radial neuron's size follows the distance to this neighbour among the centres: narrow where
 # rows are dense, wide where they are few. That also keeps neighbouring neurons far enough from
-# collinear for float32 sums.
+# collinear for a float32 Gram matrix.
 _NEIGHBOUR = 15
 _GAUSSIAN_REACH = 2.5  # 1/b of exp(−b‖x − a‖²), in squared distances to that neighbour
 _MULTIQUADRIC_REACH = 1.0  # b² of √(‖x − a‖² + b²), likewise
@@ -62,29 +62,29 @@ class LayerSpec:
 
     def draw(self, X: Matrix, weights: Array | None, rng: np.random.Generator) -> Layer:
         """Draw a layer for these rows."""
-        pilot = draw_pilot(X, weights, rng, at_least=2 * (self.n_neurons or 0))
-        scaler = Scaler.of(pilot, self.scaling)
-        total = self.n_neurons or max(default_neurons(len(pilot.weights)), len(self.activations))
+        sample = draw_reference(X, weights, rng, at_least=2 * (self.n_neurons or 0))
+        scaler = Scaler.of(sample, self.scaling)
+        total = self.n_neurons or max(default_neurons(len(sample.weights)), len(self.activations))
         counts = tuple(map(len, np.array_split(range(total), len(self.activations))))
         blocks = [
-            self._draw_block(activation, count, pilot, scaler, rng)
+            self._draw_block(activation, count, sample, scaler, rng)
             for activation, count in zip(self.activations, counts, strict=True)
         ]
-        ranges = None if sparse.issparse(pilot.rows) else np.array(column_ranges(pilot.rows))
+        ranges = None if sparse.issparse(sample.rows) else np.array(column_ranges(sample.rows))
         return Layer(scaler, stack_rows(blocks), self.activations, counts, ranges)
 
     def _draw_block(
         self,
         activation: Activation,
         count: int,
-        pilot: Pilot,
+        sample: ReferenceSample,
         scaler: Scaler,
         rng: np.random.Generator,
     ) -> Matrix:
         radial = activation in RADIAL
         init = ("data" if radial else "gaussian") if self.init == "auto" else self.init
-        shape = (count, pilot.rows.shape[1])
-        if init != "data" or not sparse.issparse(pilot.rows):
+        shape = (count, sample.rows.shape[1])
+        if init != "data" or not sparse.issparse(sample.rows):
             require_memory(
                 32.0 * count * shape[1],
                 f"A layer of {count:,} neurons on {shape[1]:,} columns",
@@ -96,12 +96,12 @@ class LayerSpec:
                 numbers = 1 / numbers if activation == "gaussian" else numbers**2
         elif radial:
             from_data = init == "data"
-            vectors = _centres(pilot, scaler, count, rng) if from_data else rng.normal(size=shape)
+            vectors = _centres(sample, scaler, count, rng) if from_data else rng.normal(size=shape)
             reach = _GAUSSIAN_REACH if activation == "gaussian" else _MULTIQUADRIC_REACH
             numbers = reach * _neighbour_distances(vectors)
         elif init == "data":
             return _between_rows(
-                pilot, scaler, count, _RISE.get(str(activation), 1.0) / self.width, rng
+                sample, scaler, count, _RISE.get(str(activation), 1.0) / self.width, rng
             )
         else:
             vectors = rng.normal(size=shape) / np.sqrt(shape[1])
@@ -124,19 +124,23 @@ def _radial_weights(activation: Activation, centres: Matrix, reach: Array) -> Ma
     return append_columns(-2 * centres, squared_norms(centres) + reach, 1)
 
 
-def _pairs(pilot: Pilot, scaler: Scaler, count: int, rng: np.random.Generator) -> list[Matrix]:
-    """Return the scaled ends of `count` pairs of rows, which differ if the pilot allows."""
-    size = len(pilot.weights)
-    first = rng.choice(size, count, p=pilot.weights / pilot.weights.sum())
+def _pairs(
+    sample: ReferenceSample, scaler: Scaler, count: int, rng: np.random.Generator
+) -> list[Matrix]:
+    """Return the scaled ends of `count` pairs of rows, which differ if the sample allows."""
+    size = len(sample.weights)
+    first = rng.choice(size, count, p=sample.weights / sample.weights.sum())
     second = (first + rng.integers(1, max(size, 2), count)) % size
-    return [scaler(pilot.rows[ends]) for ends in (first, second)]
+    return [scaler(sample.rows[ends]) for ends in (first, second)]
 
 
-def _centres(pilot: Pilot, scaler: Scaler, count: int, rng: np.random.Generator) -> Matrix:
+def _centres(
+    sample: ReferenceSample, scaler: Scaler, count: int, rng: np.random.Generator
+) -> Matrix:
     """Return different rows and, once they run out, points between two of them."""
-    centres = scaler(pilot.rows[draw_by_weight(pilot.weights, count, rng)])
+    centres = scaler(sample.rows[draw_by_weight(sample.weights, count, rng)])
     if missing := count - centres.shape[0]:
-        start, end = _pairs(pilot, scaler, missing, rng)
+        start, end = _pairs(sample, scaler, missing, rng)
         centres = stack_rows([centres, start + scale_rows(end - start, rng.uniform(size=missing))])
     return centres
 
@@ -156,12 +160,12 @@ def _neighbour_distances(centres: Matrix) -> Array:
 
 
 def _between_rows(
-    pilot: Pilot, scaler: Scaler, count: int, rise: float, rng: np.random.Generator
+    sample: ReferenceSample, scaler: Scaler, count: int, rise: float, rng: np.random.Generator
 ) -> Matrix:
     """Return neurons that each point from one row to another, and bend between the two."""
-    start, end = _pairs(pilot, scaler, count, rng)
-    gaps = end - start
-    lengths = squared_norms(gaps)
-    vectors = scale_rows(gaps, rise / np.where(lengths > 0, lengths, 1))
-    bends = start + scale_rows(gaps, rng.uniform(size=count))
+    start, end = _pairs(sample, scaler, count, rng)
+    differences = end - start
+    lengths = squared_norms(differences)
+    vectors = scale_rows(differences, rise / np.where(lengths > 0, lengths, 1))
+    bends = start + scale_rows(differences, rng.uniform(size=count))
     return append_columns(vectors, -row_products(vectors, bends), 0)

@@ -15,7 +15,7 @@ MAX_DENSE_COLUMNS = 2048
 
 
 @dataclass(frozen=True, eq=False)
-class Pilot:
+class ReferenceSample:
     """Distinct rows, in an order that their values alone decide, with their total weights.
 
     So a weight acts exactly as repeating a row does, and shuffling the table changes nothing.
@@ -40,23 +40,23 @@ def subsample(n_rows: int, weights: Array | None, size: int, rng: np.random.Gene
     return chosen if live is None else live[chosen]
 
 
-def pilot_size(n_columns: int, at_least: int = 0) -> int:
-    """Return the most rows that a pilot holds."""
+def reference_size(n_columns: int, at_least: int = 0) -> int:
+    """Return the most rows that a reference sample holds."""
     return max(at_least, int(np.clip(200_000 // n_columns, 5000, 20_000)))
 
 
-def draw_pilot(
+def draw_reference(
     X: Matrix, weights: Array | None, rng: np.random.Generator, at_least: int = 0
-) -> Pilot:
-    """Return the pilot of a table: all of a small one, a uniform sample of a large one."""
-    chosen = subsample(X.shape[0], weights, pilot_size(X.shape[1], at_least), rng)
+) -> ReferenceSample:
+    """Return a table's reference sample: all of a small one, a uniform draw from a large one."""
+    chosen = subsample(X.shape[0], weights, reference_size(X.shape[1], at_least), rng)
     rows = X[chosen]
     _, first, group = np.unique(hash_rows(rows), return_index=True, return_inverse=True)
     totals = np.bincount(group, None if weights is None else weights[chosen]).astype(float)
     rows = rows[first].astype(np.float64, copy=False)
     rows = dense(rows) if X.shape[1] <= MAX_DENSE_COLUMNS else rows
     order = np.argsort(_sort_keys(rows), kind="stable")
-    return Pilot(
+    return ReferenceSample(
         sparse.csr_array(rows[order]) if sparse.issparse(rows) else rows[order], totals[order]
     )
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from elmwood._core.features.samples import Pilot, quantiles
+from elmwood._core.features.samples import ReferenceSample, quantiles
 from elmwood._utils.matrices import column_ranges, dense
 from elmwood._utils.memory import CACHE_BYTES
 from elmwood._utils.types import Array, Matrix
@@ -35,15 +35,15 @@ class Scaler:
     factor: Array
 
     @classmethod
-    def of(cls, pilot: Pilot, scaling: str | None) -> Self:
-        """Learn one of the `SCALINGS` from the pilot."""
-        rows = pilot.rows
+    def of(cls, sample: ReferenceSample, scaling: str | None) -> Self:
+        """Learn one of the `SCALINGS` from the sample."""
+        rows = sample.rows
         lowest, highest = column_ranges(rows)
         if scaling is None:
             return cls(None if sparse.issparse(rows) else 0 * lowest, np.ones_like(lowest))
         size = np.maximum(abs(lowest), abs(highest))
         size[size < 1e-300] = 1
-        mean, deviation = _mean_and_deviation(pilot, size)
+        mean, deviation = _mean_and_deviation(sample, size)
         ranges = highest - lowest
         # A constant column has no spread to divide by; its own size is the only unit there is.
         varies = ranges > 8 * np.finfo(float).eps * size
@@ -52,7 +52,7 @@ class Scaler:
             measured = varies if sparse.issparse(rows) else varies & ~flags
             scaling = "common" if _share_a_unit(ranges[measured], ranges) else "standard"
             if scaling == "standard":
-                _discount_outliers(pilot, mean, deviation, ~flags & (ranges > 4.5 * deviation))
+                _discount_outliers(sample, mean, deviation, ~flags & (ranges > 4.5 * deviation))
                 # A rare flag's small deviation would let it outweigh the rest.
                 deviation = np.where(flags, ranges, deviation)
         if scaling == "common" and varies.any():
@@ -103,10 +103,10 @@ class Scaler:
         return self.offset.astype(np.float32), self.factor.astype(np.float32)
 
 
-def _mean_and_deviation(pilot: Pilot, size: Array) -> tuple[Array, Array]:
+def _mean_and_deviation(sample: ReferenceSample, size: Array) -> tuple[Array, Array]:
     """Return weighted column statistics, dividing by `size` first so that no square overflows."""
-    shares = pilot.weights / pilot.weights.sum()
-    rows = pilot.rows * (1 / size)
+    shares = sample.weights / sample.weights.sum()
+    rows = sample.rows * (1 / size)
     if sparse.issparse(rows):
         mean = shares @ rows
         variance = np.maximum(shares @ rows.power(2) - mean**2, np.finfo(float).eps * mean**2)
@@ -117,10 +117,12 @@ def _mean_and_deviation(pilot: Pilot, size: Array) -> tuple[Array, Array]:
     return mean * size, np.sqrt(variance) * size
 
 
-def _discount_outliers(pilot: Pilot, mean: Array, deviation: Array, suspects: Array) -> None:
+def _discount_outliers(
+    sample: ReferenceSample, mean: Array, deviation: Array, suspects: Array
+) -> None:
     """Where a few wild values would squash all the others, use the middle nine tenths instead."""
     for column in np.flatnonzero(suspects):
-        values = quantiles(np.ravel(dense(pilot.rows[:, [column]])), pilot.weights, 21)[0]
+        values = quantiles(np.ravel(dense(sample.rows[:, [column]])), sample.weights, 21)[0]
         if 0 < (bulk := values[-2] - values[1]) < deviation[column] / _WILD:
             mean[column], deviation[column] = values[10], bulk
 

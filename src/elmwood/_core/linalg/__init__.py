@@ -1,1 +1,1 @@
-"""Mergeable sums, the ridge solve and the choice of its penalty."""
+"""Mergeable moments, the ridge solve and the choice of its penalty."""

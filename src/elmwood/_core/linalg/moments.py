@@ -1,4 +1,4 @@
-"""The sums that hold everything a ridge solve needs to know about a set of rows."""
+"""The Gram matrix and the mean: the sufficient statistics of a ridge problem."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -38,11 +38,11 @@ class Moments:
     def merge(self, other: "Moments") -> "Moments":
         """Return the moments of both sets of rows together."""
         weight = self.weight + other.weight
-        gap = other.mean - self.mean
+        difference = other.mean - self.mean
         scatter = self.scatter + other.scatter
-        add_outer(scatter, gap * (self.weight * (other.weight / weight)), gap)
+        add_outer(scatter, difference * (self.weight * (other.weight / weight)), difference)
         share = (self.weight * self.float32_share + other.weight * other.float32_share) / weight
-        mean = self.mean + gap * (other.weight / weight)
+        mean = self.mean + difference * (other.weight / weight)
         precision = "float32" if share else "float64"
         return Moments(weight, mean, scatter, self.n_features, precision, share or 1.0)
 

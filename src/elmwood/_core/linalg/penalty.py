@@ -26,7 +26,7 @@ class PenaltyPath:
 
     alphas: Array
     errors: Array
-    floor: float = 0.0  # penalties below it are lost in the rounding of the sums
+    floor: float = 0.0  # penalties below it are lost in the rounding of the Gram matrix
 
     @property
     def best(self) -> float:
@@ -113,7 +113,7 @@ def climbing_path(system: System, rows: LeaveOneOutRows) -> PenaltyPath:
 def cross_validation_path(
     system: Primal, moments: Moments, count: float, candidates: Array | None
 ) -> PenaltyPath:
-    """Return the generalised cross-validation error of every candidate, from the sums alone.
+    """Return the generalised cross-validation error of every candidate, from the moments alone.
 
     It is the leave-one-out error if each of the `count` rows had the mean leverage.
     """
@@ -125,7 +125,7 @@ def cross_validation_path(
     unit = totals.max() or 1.0
     squares = np.square(spectrum.project(system.right.T / np.sqrt(unit))).mean(axis=0)
     residual = np.mean(totals / unit) - squares @ (gains * (2 - values * gains))
-    # The subtraction is only as good as the sums, and large weights magnify their rounding.
+    # The subtraction is only as good as the moments, and large weights magnify their rounding.
     residual = np.maximum(residual, 1e-15) + system.noise / 10 * (squares @ gains**2)
     freedom = count - fit_intercept - (values * gains).sum(axis=0)
     errors = residual * (unit / moments.weight) * (count / np.maximum(freedom, 1e-9)) ** 2

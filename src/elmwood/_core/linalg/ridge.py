@@ -87,7 +87,7 @@ class Primal(_System):
 
     @classmethod
     def of(cls, moments: Moments, fit_intercept: bool, lapack: Lapack = LAPACK) -> Self:
-        """Set the problem up from the sums over the rows."""
+        """Set the problem up from the moments of the rows."""
         split, mean, products = moments.n_features, moments.mean, moments.scatter
         if not fit_intercept:
             products = products.copy()

@@ -64,10 +64,10 @@ def choice(*words: str) -> Field:
     return Field(f"one of {', '.join(words)}", lambda each: type(each) is str and each in words)
 
 
-TEXT = Field("text", lambda each: type(each) is str)
-FLAG = Field("true or false", lambda each: type(each) is bool)
-COUNT = Field("a count", lambda each: type(each) is int and 0 <= each < 2**63)
-POSITIVE = number(5e-324)
+TEXT: Field = Field("text", lambda each: type(each) is str)
+FLAG: Field = Field("true or false", lambda each: type(each) is bool)
+COUNT: Field = Field("a count", lambda each: type(each) is int and 0 <= each < 2**63)
+POSITIVE: Field = number(5e-324)
 
 
 class ArrayOf(Field):

@@ -35,8 +35,8 @@ def save(model: Any, path: str | os.PathLike[str], *, resumable: bool = True) ->
     path : str or path
         Where to write. The usual ending is ``.elm``.
     resumable : bool, default=True
-        Whether to keep what `partial_fit` needs to carry on: the sums, and any rows that it is
-        holding. Without them the file is much smaller, and predicts the same.
+        Whether to keep what `partial_fit` needs to carry on: the Gram matrix, and any rows that it
+        is holding. Without them the file is much smaller, and predicts the same.
 
     Raises
     ------

@@ -35,7 +35,7 @@ from elmwood._models.auto.stacker import Stack
 from elmwood._models.auto.steps import StepMap
 from elmwood._models.auto.transforms import InputTransform
 from elmwood._models.elm.batch import Batch, Settings
-from elmwood._models.elm.statistics import Sums
+from elmwood._models.elm.statistics import Statistics
 from elmwood._models.elm.stream import Stream
 from elmwood._models.elm.warm_up import WarmUp
 from elmwood._models.table.model import TableModel
@@ -205,8 +205,10 @@ def _committee(
     return Stack(terms, weights, scale.coef, scale.intercept, recall)
 
 
-def _stream(basis: Any, **fields: Any) -> Stream:
-    return Stream(**fields, **{"path" if isinstance(basis, PenaltyPath) else "basis": basis})
+def _stream(sums: Any, basis: Any, **fields: Any) -> Stream:
+    return Stream(
+        **fields, statistics=sums, **{"path" if isinstance(basis, PenaltyPath) else "basis": basis}
+    )
 
 
 _PARTS: dict[str, Callable[..., Any]] = {
@@ -238,7 +240,7 @@ _PARTS: dict[str, Callable[..., Any]] = {
     "step_map": StepMap,
     "stream": _stream,
     "stream_settings": Settings,
-    "sums": Sums,
+    "sums": Statistics,
     "table_model": _table_model,
     "table_reading": Schema,
     "text_column": _encoder(TextColumn, "text"),

@@ -30,15 +30,15 @@ from elmwood._io.model_files.fields import (
     number,
 )
 
-PRECISION = choice("float32", "float64")
+PRECISION: Field = choice("float32", "float64")
 _FLOATS_BY_COLUMN = ArrayOf("columns")
 
 SCALER = Record(
     "_core.features.scaler:Scaler",
     {"offset": Maybe(_FLOATS_BY_COLUMN), "factor": _FLOATS_BY_COLUMN},
 )
-ACTIVATION_NAMES = ListOf(choice(*IN_PLACE), "groups", empty=False)
-LAYER = Record(
+ACTIVATION_NAMES: Field = ListOf(choice(*IN_PLACE), "groups", empty=False)
+LAYER: Record = Record(
     "_core.features.layer:Layer",
     {
         "scaler": SCALER,
@@ -176,7 +176,7 @@ def _classes_fit(coding: Any, sizes: Sizes) -> bool:
     return count > 0 and (coding.kind != "binary" or count <= 2)
 
 
-CLASSES = Record(
+CLASSES: Record = Record(
     "_core.coding:ClassCoding",
     {
         "classes": Field(
@@ -199,7 +199,7 @@ NUMBERS = Record(
     {"flat": FLAG, "intervals": Maybe(_INTERVALS)},
     rule=lambda each, sizes: not each.flat or sizes.get("outputs", 1) == 1,
 )
-PATH = Record(
+PATH: Record = Record(
     "_core.linalg.penalty:PenaltyPath",
     {"alphas": ArrayOf("tried"), "errors": ArrayOf("tried", finite=False), "floor": number(0)},
     rule=lambda _, sizes: sizes["tried"],

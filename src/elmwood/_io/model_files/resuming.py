@@ -49,7 +49,7 @@ _MOMENTS = Record(
     },
 )
 _STATISTICS = Record(
-    "_models.elm.statistics:Sums",
+    "_models.elm.statistics:Statistics",
     {
         "moments": _MOMENTS,
         "n_rows": COUNT,
@@ -97,12 +97,15 @@ def _targets_fit(batches: Iterable[Any], coding: Any, sizes: Sizes) -> bool:
 
 
 def _stream_fits(stream: Any, sizes: Sizes) -> bool:
-    size, parts = stream.layer.n_features, [each for each in (stream.sums, stream.basis) if each]
+    size, parts = (
+        stream.layer.n_features,
+        [each for each in (stream.statistics, stream.basis) if each],
+    )
     for each in parts:
         require(each.moments.n_features == size, "has the moments of another layer")
         bind(sizes, "outputs", len(each.moments.mean) - size)
     batches = [*stream.waiting, *(each.sample for each in parts)]
-    return bool(stream.sums or stream.waiting) and _targets_fit(batches, stream.coding, sizes)
+    return bool(stream.statistics or stream.waiting) and _targets_fit(batches, stream.coding, sizes)
 
 
 _STREAM = Record(
@@ -120,7 +123,7 @@ _STREAM = Record(
         "needs_float64": FLAG,
         "warned": FLAG,
     },
-    at={"classes": "coding", "statistics": "sums", "tuned_on": "basis"},
+    at={"classes": "coding", "tuned_on": "basis"},
     rule=_stream_fits,
 )
 _WARM_UP = Record(

@@ -52,8 +52,8 @@ def assemble(parts: list[Any], name: str, dtype: str, names: Array | None) -> on
 def _scores(g: Graph, coding: ClassCoding, outputs: str) -> str:
     if coding.kind != "single":
         return outputs
-    gaps = g("Sub", outputs, np.arange(len(coding.classes), dtype=float))
-    return g("Neg", g("Mul", gaps, gaps))
+    differences = g("Sub", outputs, np.arange(len(coding.classes), dtype=float))
+    return g("Neg", g("Mul", differences, differences))
 
 
 def _classify(g: Graph, coding: ClassCoding, scores: str, dtype: str) -> None:
@@ -63,12 +63,12 @@ def _classify(g: Graph, coding: ClassCoding, scores: str, dtype: str) -> None:
     logits = g("Mul", scores, float(coding.inverse_temperature))
     if coding.kind == "multilabel":
         g.output("label", g.cast(g("Greater", scores, 0.0), np.int64), np.int64, shape)
-        chances = g("Sigmoid", logits)
+        probabilities = g("Sigmoid", logits)
     else:
         best = g("ArgMax", scores, axis=1, keepdims=0)
         g.output("label", g("Gather", labels, best), labels.dtype, [ROWS])
-        chances = g("Softmax", logits, axis=1)
-    g.output("probabilities", g.cast(chances, dtype), dtype, shape)
+        probabilities = g("Softmax", logits, axis=1)
+    g.output("probabilities", g.cast(probabilities, dtype), dtype, shape)
 
 
 def _labels(classes: Array) -> Array:

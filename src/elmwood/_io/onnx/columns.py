@@ -6,7 +6,7 @@ from numpy.typing import DTypeLike
 
 from elmwood._io.onnx.graph import ROWS, Graph
 from elmwood._tabular.categories import CategoryColumn
-from elmwood._tabular.cells import GAPS
+from elmwood._tabular.cells import MISSING_MARKERS
 from elmwood._tabular.encoders import NumberColumn
 from elmwood._tabular.encoding import Encoding
 from elmwood._tabular.numbers import marker_numbers
@@ -15,33 +15,37 @@ from elmwood._tabular.schema import ColumnType
 
 def encode_columns(g: Graph, encoding: Encoding, dtype: DTypeLike) -> str:
     """Add an input for each column that gives features, and the nodes that encode them."""
-    readings = {reading.name: reading for reading in encoding.schema.columns}
+    types = {column_type.name: column_type for column_type in encoding.schema.columns}
     blocks = []
     for k, column in enumerate(encoding.columns):
         name = column.name or f"unnamed column {k}"
-        reading = readings.get(column.name, ColumnType(name, "text"))
+        column_type = types.get(column.name, ColumnType(name, "text"))
         if isinstance(column, NumberColumn):
-            cells = g.input(name, dtype, [ROWS, 1], "A number, or NaN for a gap.")
-            markers = np.array(marker_numbers(reading.missing), dtype)  # rounded as the input is
+            cells = g.input(name, dtype, [ROWS, 1], "A number, or NaN for a missing value.")
+            markers = np.array(
+                marker_numbers(column_type.missing), dtype
+            )  # rounded as the input is
             blocks += _numbers(g, column, markers.tolist(), g.cast(cells, np.float64))
         elif isinstance(column, CategoryColumn):
-            cells = g.input(name, object, [ROWS, 1], "A category, or empty text for a gap.")
-            blocks.append(_categories(g, column, reading, cells))
+            cells = g.input(
+                name, object, [ROWS, 1], "A category, or empty text for a missing value."
+            )
+            blocks.append(_categories(g, column, column_type, cells))
     return g.join(blocks)
 
 
 def _numbers(g: Graph, column: NumberColumn, markers: list[float], cells: str) -> list[str]:
-    gaps = g("IsNaN", cells)
+    missing = g("IsNaN", cells)
     for marker in markers:
-        gaps = g("Or", gaps, g("Equal", cells, marker))
-    filled = g("Where", gaps, float(column.fill), cells)
-    return [filled, g.cast(gaps, np.float64)] if column.has_missing else [filled]
+        missing = g("Or", missing, g("Equal", cells, marker))
+    filled = g("Where", missing, float(column.fill), cells)
+    return [filled, g.cast(missing, np.float64)] if column.has_missing else [filled]
 
 
-def _categories(g: Graph, column: CategoryColumn, reading: ColumnType, cells: str) -> str:
-    spellings = _spellings(column, reading)
+def _categories(g: Graph, column: CategoryColumn, column_type: ColumnType, cells: str) -> str:
+    spellings = _spellings(column, column_type)
     # The library's own reading of each spelling decides what the graph makes of it.
-    places = column.places(reading.parse(reading.text(pl.Series(spellings))))
+    places = column.places(column_type.parse(column_type.text(pl.Series(spellings))))
     n_words = max(len(each.split()) for each in spellings) + 1
     lookup = {_key(each, n_words): int(at) for each, at in zip(spellings, places, strict=True)}
     found = g(
@@ -54,11 +58,11 @@ def _categories(g: Graph, column: CategoryColumn, reading: ColumnType, cells: st
     return g("Gather", column.vectors(np.arange(len(column.levels) + 2)).astype(float), found)
 
 
-def _spellings(column: CategoryColumn, reading: ColumnType) -> list[str]:
-    """List the ways to write a level or a gap that the graph's tidying does not make equal."""
-    spellings = [*column.levels, *GAPS, *reading.missing]
+def _spellings(column: CategoryColumn, column_type: ColumnType) -> list[str]:
+    """List the ways to write a level or a missing value that the graph's tidying misses."""
+    spellings = [*column.levels, *MISSING_MARKERS, *column_type.missing]
     whole = [each for each in spellings if each.removeprefix("-").isdecimal()]
-    if reading.digits:
+    if column_type.digits:
         whole += [each.lstrip("0") or "0" for each in whole]
     accented = [each for each in spellings if not each.isascii()]
     cased = [case(each) for each in accented for case in (str.upper, str.title, str.capitalize)]

@@ -86,10 +86,12 @@ def _sum_over_columns(g: Graph, rows: str, centres: Array, chi_squared: bool) ->
     body, shape = g.inner(), [ROWS, len(centres)]
     total = body.fresh_input(shape)
     x, c = body.fresh_input([ROWS, 1]), body.fresh_input([len(centres)])
-    gap = body("Abs", body("Sub", x, c))
+    difference = body("Abs", body("Sub", x, c))
     if chi_squared:
-        gap = body("Div", body("Mul", gap, gap), body("Max", body("Add", x, c), _TINY))
-    body.output("total", body("Add", total, gap), np.float64, shape)
+        difference = body(
+            "Div", body("Mul", difference, difference), body("Max", body("Add", x, c), _TINY)
+        )
+    body.output("total", body("Add", total, difference), np.float64, shape)
     zeros = g("Expand", np.zeros(len(centres)), g("Concat", g("Shape", rows, end=1), [1], axis=0))
     columns = g("Unsqueeze", g("Transpose", rows), [2])
     return g("Scan", zeros, columns, centres.T, body=body.proto("column"), num_scan_inputs=2)

@@ -29,7 +29,7 @@ def open_delimited(
 ) -> Source:
     """Work out a text file's separator and layout from its first lines."""
     start = b""
-    for _, block in text_blocks(path, options.encoding, notes):
+    for _, block in text_blocks(path, options.encoding):
         start += block
         if start.count(b"\n") >= HEAD_ROWS or len(start) > 2**20:
             break
@@ -104,7 +104,7 @@ class _File:
 
     def _parts(self, numeric: Collection[int]) -> Iterator[tuple[pl.DataFrame, Array]]:
         carried, line = b"", 0
-        for start, block in text_blocks(self.path, self.encoding, self.notes):
+        for start, block in text_blocks(self.path, self.encoding):
             if start < self.first_line:
                 block, start = _after(block, self.first_line - start), self.first_line
             line = line if carried else start
@@ -161,6 +161,7 @@ class _File:
 
 
 def _find_separator(start: bytes) -> str:
+    # csv.Sniffer errs under a title or comments, and CleverCSV on one column or decimal commas.
     start = re.sub(rb"(?m)^# .*\n", b"", start)  # comments are prose
     heads = {sep: _try_separator(start, sep) for sep in _SEPARATORS + " "}
     shapes = {sep: _usual(rows) for sep, rows in heads.items()}

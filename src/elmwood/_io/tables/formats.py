@@ -1,13 +1,14 @@
 """Telling what a file is from its first bytes, and joining the files of a folder."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
 from elmwood._io.tables.delimited import open_delimited
 from elmwood._io.tables.records import open_json_lines, open_parquet
-from elmwood._io.tables.streams import text_blocks
+from elmwood._io.tables.streams import detect_encoding, text_blocks
 from elmwood._tabular.names import TableError, locate
 from elmwood._tabular.options import Note, ReadOptions
 from elmwood._tabular.schema import Schema
@@ -28,15 +29,17 @@ def open_source(path: Path, options: ReadOptions, like: Schema | None, notes: li
         from elmwood._io.tables.workbooks import open_workbook
 
         return open_workbook(path, options, like, notes)
-    _, block = next(text_blocks(path, options.encoding, notes), (1, b""))
+    options = replace(options, encoding=options.encoding or detect_encoding(path, notes))
+    _, block = next(text_blocks(path, options.encoding), (1, b""))
     if b"".join(block[:200].split()).startswith((b'{"', b"[{")):
-        return open_json_lines(path, options, notes)
+        return open_json_lines(path, options)
     return open_delimited(path, options, like, notes)
 
 
 def _open_folder(
     folder: Path, options: ReadOptions, like: Schema | None, notes: list[Note]
 ) -> Source:
+    # Polars' own scan of a folder needs every CSV file to have its columns in one order.
     files = [
         path.relative_to(folder)
         for path in sorted(folder.rglob("*"))

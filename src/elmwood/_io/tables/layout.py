@@ -9,7 +9,7 @@ from statistics import median_high
 import numpy as np
 import polars as pl
 
-from elmwood._tabular.cells import VALUE_GAPS
+from elmwood._tabular.cells import MISSING_NUMBER_MARKERS
 from elmwood._tabular.names import TableError, fold, listed
 from elmwood._tabular.options import MAX_CELL, Note, require_columns
 from elmwood._tabular.schema import Schema
@@ -111,14 +111,18 @@ def _typed_columns(rows: Sequence[Row]) -> set[int]:
     votes = np.zeros(max(map(len, rows)))
     for row in rows:
         for k, cell in enumerate(row):
-            if cell.lower() not in VALUE_GAPS:
+            if cell.lower() not in MISSING_NUMBER_MARKERS:
                 votes[k] += 1 if _is_value(cell) else -1
     return set(np.flatnonzero(votes > 0).tolist())
 
 
 def _tally(row: Row, typed: set[int]) -> tuple[int, int]:
     """Count the words and the values that a row has in the typed columns."""
-    cells = [cell for k, cell in enumerate(row) if k in typed and cell.lower() not in VALUE_GAPS]
+    cells = [
+        cell
+        for k, cell in enumerate(row)
+        if k in typed and cell.lower() not in MISSING_NUMBER_MARKERS
+    ]
     values = sum(map(_is_value, cells))
     return len(cells) - values, values
 
@@ -154,7 +158,7 @@ def _skip_titles(rows: Sequence[Row], typed: set[int]) -> int:
         sparse = filled[k] <= usual / 2
         if len(row) < length:
             is_title = sparse or above_header or row[0].startswith("#")
-        else:  # a row of full length may be data with gaps, or a header with an unnamed index
+        else:  # a full row may be data with empty cells, or a header with an unnamed index
             is_title = sparse and not values and (above_header or (not typed and length > 2))
         is_comment = row[0].partition(" ")[0] == "#" and (above_header or len(row) > longest)
         if not (is_title or is_comment):
@@ -194,7 +198,9 @@ def _bare_width(rows: Sequence[Row], like: Schema | None) -> int:
     fitting = [w for w in (like.widths if like else ()) if used <= w <= length]
     if not fitting:
         return used
-    return max(fitting) if len(rows) < 5 else min(fitting)  # a few last cells may well be gaps
+    return (
+        max(fitting) if len(rows) < 5 else min(fitting)
+    )  # a few last cells may well be missing values
 
 
 def _blank(frame: pl.DataFrame) -> Array:

@@ -33,7 +33,7 @@ def open_table(
         file, since it must be read more than once.
     options : ReadOptions, optional
     like : Schema, optional
-        The reading of the training table, which tells whether this one has a header, and names
+        The schema of the training table, which tells whether this one has a header, and names
         its columns if not.
 
     Examples

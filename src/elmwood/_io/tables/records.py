@@ -11,7 +11,7 @@ import polars as pl
 from elmwood._io.tables.streams import text_blocks
 from elmwood._tabular.frames import simplify
 from elmwood._tabular.names import TableError, listed
-from elmwood._tabular.options import Note, ReadOptions, require_columns
+from elmwood._tabular.options import ReadOptions, require_columns
 from elmwood._tabular.source import Piece, Source
 
 PIECE_CELLS = 4_000_000
@@ -42,11 +42,11 @@ def open_parquet(path: Path) -> Source:
     return Source(names, True, "", pieces)
 
 
-def open_json_lines(path: Path, options: ReadOptions, notes: list[Note]) -> Source:
+def open_json_lines(path: Path, options: ReadOptions) -> Source:
     """Open a file of one JSON object a line. A key may first appear on any line."""
 
     def blocks() -> Iterator[dict[int, dict[str, Any]]]:
-        for first, block in text_blocks(path, options.encoding, notes):
+        for first, block in text_blocks(path, options.encoding):
             lines = enumerate(block.decode().split("\n"), first)
             yield {line: _record(text, line) for line, text in lines if text.strip()}
 
@@ -72,7 +72,7 @@ class _Fraction(str):
     """The spelling of a number that had no quotes around it."""
 
 
-# Numbers stay as they are spelled, since they may be labels.
+# Numbers stay as they are spelled, since they may be labels. Polars' reader would respell them.
 _DECODER = json.JSONDecoder(parse_float=_Fraction, parse_int=str, parse_constant=str)
 
 

@@ -103,7 +103,7 @@ class AutoELMClassifier(AutoEstimator, Classifier):
     It chooses how to scale and weight the columns, blends several kernels and, on large tables,
     solves them in overlapping cells, so time grows in step with the rows. Every solve is in closed
     form and every choice is made by leave-one-out error. It takes data frames with text, dates and
-    gaps as they are. The model holds its training rows.
+    missing values as they are. The model holds its training rows.
 
     Parameters
     ----------

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from elmwood._core.backends.workers import Workers
-from elmwood._core.features.samples import Pilot, subsample
+from elmwood._core.features.samples import ReferenceSample, subsample
 from elmwood._models.auto.effort import WIDE, Effort
 from elmwood._models.auto.local_problem import KernelSetting, LocalFit, LocalProblem
 from elmwood._models.auto.rows import TrainingRows
@@ -52,12 +52,16 @@ class Inputs:
 
 
 def choose_inputs(
-    data: TrainingRows, pilot: Pilot, effort: Effort, rng: np.random.Generator, workers: Workers
+    data: TrainingRows,
+    sample: ReferenceSample,
+    effort: Effort,
+    rng: np.random.Generator,
+    workers: Workers,
 ) -> Inputs:
     """Choose how to scale and weight the columns."""
     n_columns = data.X.shape[1]
     kinds = ("standard", "common") if n_columns > WIDE else ("standard", "arcsinh", "ranks")
-    transforms = {kind: InputTransform.of(pilot, kind) for kind in kinds}
+    transforms = {kind: InputTransform.of(sample, kind) for kind in kinds}
     few = _informative(data, effort.selection_rows, rng)
     best, slopes = choose_transform(data, [few], list(transforms.values()), effort.rounds, workers)
     sizes = slopes * replace(best, weights=np.ones(n_columns))(data.X[few]).std(axis=0)

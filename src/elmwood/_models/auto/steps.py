@@ -10,7 +10,7 @@ import numpy as np
 
 from elmwood._core.backends.passes import features_of
 from elmwood._core.backends.workers import Workers
-from elmwood._core.features.samples import Pilot, quantiles, subsample
+from elmwood._core.features.samples import ReferenceSample, quantiles, subsample
 from elmwood._core.fitting import fit_features
 from elmwood._core.linalg.ridge import LeaveOneOutRows, Primal
 from elmwood._core.predictor import Model
@@ -42,13 +42,17 @@ class StepMap:
 
 
 def fit_steps(
-    data: TrainingRows, pilot: Pilot, most: int, rng: np.random.Generator, workers: Workers
+    data: TrainingRows,
+    sample: ReferenceSample,
+    most: int,
+    rng: np.random.Generator,
+    workers: Workers,
 ) -> tuple[Model, Array] | None:
     """Return the stage and each row's output from a fit without it, or None if rows are too few."""
     X, weights = data.X, data.weights
     if X.shape[1] > WIDE or len(X) < _FEWEST_ROWS:
         return None
-    steps = _place_steps(pilot, min(most, len(X) // 4))
+    steps = _place_steps(sample, min(most, len(X) // 4))
     if not 0 < steps.n_features < len(X) // 2:
         return None
     rows = subsample(len(X), None, _ROWS_A_STEP * most, rng)
@@ -68,19 +72,19 @@ def fit_steps(
     return fit.model, outputs
 
 
-def _place_steps(pilot: Pilot, budget: int) -> StepMap:
+def _place_steps(sample: ReferenceSample, budget: int) -> StepMap:
     """Put a step between any two values of a column that has few, and otherwise at quantiles."""
-    distinct = [np.unique(column) for column in pilot.rows.T]
+    distinct = [np.unique(column) for column in sample.rows.T]
     wanted = np.array([len(values) - 1 for values in distinct])
     fitting = (k for k in range(_STEPS_A_COLUMN, 1, -1) if np.minimum(wanted, k).sum() <= budget)
     most = next(fitting, 1)
     thresholds = []
-    for column, values in zip(pilot.rows.T, distinct, strict=True):
+    for column, values in zip(sample.rows.T, distinct, strict=True):
         places = np.arange(len(values) - 1)
         if len(places) > most:
             # Counting every value for something gives steps to the tail of a mostly-zero column.
             counts = np.unique(column, return_inverse=True)[1]
-            mass = np.bincount(counts, pilot.weights / pilot.weights.sum()) + 1 / len(values)
+            mass = np.bincount(counts, sample.weights / sample.weights.sum()) + 1 / len(values)
             places = np.unique(quantiles(np.arange(len(values)), mass, most + 2)[0][1:-1])
             places = places[places < len(values) - 1]
         # Off centre, since a new value exactly between two old ones is common.

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from elmwood._core.features.samples import draw_pilot
+from elmwood._core.features.samples import draw_reference
 from elmwood._core.problem import Problem
 from elmwood._core.validation import HeldOut
 from elmwood._models.auto.candidates import kernel_candidates
@@ -24,9 +24,9 @@ def train(
     workers, effort = problem.workers, effort.for_width(problem.X.shape[1])
     _require_memory(problem, effort)
     data = TrainingRows.of(problem, rng)
-    pilot = draw_pilot(data.X, data.weights, rng)
-    inputs = choose_inputs(data, pilot, effort, rng, workers)
-    stage, base = fit_steps(data, pilot, effort.steps, rng, workers) or (None, None)
+    sample = draw_reference(data.X, data.weights, rng)
+    inputs = choose_inputs(data, sample, effort, rng, workers)
+    stage, base = fit_steps(data, sample, effort.steps, rng, workers) or (None, None)
     candidates, rows = kernel_candidates(
         replace(data, base=base), inputs, stage, effort, rng, workers
     )

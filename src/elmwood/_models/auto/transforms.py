@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from elmwood._core.features.samples import Pilot, quantiles
+from elmwood._core.features.samples import ReferenceSample, quantiles
 from elmwood._core.features.scaler import Scaler, flag_columns
 from elmwood._utils.types import Array
 
@@ -24,23 +24,23 @@ class InputTransform:
     heights: Array | None = None  # and where each of them goes
 
     @classmethod
-    def of(cls, pilot: Pilot, kind: str) -> Self:
+    def of(cls, sample: ReferenceSample, kind: str) -> Self:
         """Learn a transform in which all the columns that vary weigh the same."""
-        rows = pilot.rows
+        rows = sample.rows
         lowest, highest = rows.min(axis=0), rows.max(axis=0)
         varies = highest - lowest > 1e-15 * abs(highest)
         weights = varies * 1.0 if varies.any() else np.ones(len(varies))
-        scaler = Scaler.of(pilot, "common" if kind == "common" else "auto")
+        scaler = Scaler.of(sample, "common" if kind == "common" else "auto")
         if kind in ("standard", "common"):
             return cls(kind, scaler, weights)
         knots, shares = map(
-            np.array, zip(*(quantiles(c, pilot.weights, _KNOTS) for c in rows.T), strict=True)
+            np.array, zip(*(quantiles(c, sample.weights, _KNOTS) for c in rows.T), strict=True)
         )
         if kind == "ranks":
             # A flag's two values end up one apart, as in the other transforms.
             flags = flag_columns(rows, lowest, highest)
             heights = (shares - 0.5) * np.where(flags, 2, np.sqrt(12))[:, None]
-            return cls(kind, Scaler.of(pilot, None), weights, knots, heights)
+            return cls(kind, Scaler.of(sample, None), weights, knots, heights)
         low, middle, high = knots[:, [_KNOTS // 6, _KNOTS // 2, -_KNOTS // 6]].T
         # Outliers do not move it.
         spread = np.where(high > low, (high - low) / 2, 1 / scaler.factor)

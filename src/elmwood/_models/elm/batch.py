@@ -1,4 +1,4 @@
-"""Rows on their way into the sums, and the settings that they are learnt under."""
+"""Rows on their way into a stream, and the settings that they are learnt under."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -48,7 +48,7 @@ class Batch:
 
     @property
     def may_overflow(self) -> bool:
-        """Tell whether the sums must be tried now, while the batch can still be refused."""
+        """Tell whether the statistics must be tried now, while the batch can still be refused."""
         parts = (self.X.data if sparse.issparse(self.X) else self.X, self.y, self.weights)
         floats = (part for part in parts if part is not None and part.dtype.kind == "f")
         return any(float(abs(part).max(initial=0)) > _HUGE for part in floats)

@@ -62,7 +62,7 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
-            Numbers on any scale, without gaps.
+            Numbers on any scale, none missing.
         y : ignored
             Accepted for pipelines.
         sample_weight : array-like of shape (n_rows,), optional

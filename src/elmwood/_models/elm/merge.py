@@ -11,7 +11,7 @@ import numpy as np
 from elmwood._core.coding import ClassCoding
 from elmwood._models.elm.estimators import BaseELM, ELMClassifier
 from elmwood._models.elm.hidden_layer import copy_columns, require_same_columns
-from elmwood._models.elm.statistics import Sums
+from elmwood._models.elm.statistics import Statistics
 from elmwood._models.elm.stream import Stream
 
 ELM = TypeVar("ELM", bound=BaseELM)
@@ -22,8 +22,8 @@ _USUAL_INVERSE_TEMPERATURE = 3.0  # for outputs of ±1, when no model has told t
 def merge(models: Iterable[ELM]) -> ELM:
     """Return the model that fitting all the models' rows together would have given.
 
-    Only their sums are added, so sites can pool models without pooling rows. The models are left
-    as they were, and the result holds none of their buffered rows.
+    Only their sufficient statistics are added, so sites can pool models without pooling rows. The
+    models are left as they were, and the result holds none of their buffered rows.
 
     Parameters
     ----------
@@ -35,7 +35,7 @@ def merge(models: Iterable[ELM]) -> ELM:
     -------
     ELMClassifier or ELMRegressor
         With the first model's parameters. An automatic `alpha` is chosen again from the pooled
-        sums; the temperature of the probabilities is an average of the models'.
+        statistics; the temperature of the probabilities is an average of the models'.
 
     Examples
     --------
@@ -56,9 +56,9 @@ def merge(models: Iterable[ELM]) -> ELM:
     settings, workers, coding = first._settings(), first._workers(), None
     if isinstance(first, ELMClassifier):
         coding = _pooled_coding([each._fitted().output for each in models], streams, first.encoding)
-    parts = (stream.changed(settings, coding, workers).sums for stream in streams)
-    sums = reduce(Sums.merge, (replace(part, sample=None) for part in parts if part))
-    stream = Stream(streams[0].layer, settings, coding, sums).tuned()
+    parts = (stream.changed(settings, coding, workers).statistics for stream in streams)
+    statistics = reduce(Statistics.merge, (replace(part, sample=None) for part in parts if part))
+    stream = Stream(streams[0].layer, settings, coding, statistics).tuned()
     merged = copy(first)._resume(stream, coding or first._predictor.output)
     for model in reversed(models):
         copy_columns(model, merged)
@@ -106,7 +106,7 @@ def _pooled_coding(codings: list[ClassCoding], streams: list[Stream], encoding: 
     most = max(len(each.classes) for each in codings)
     if most == 1:
         return replace(pooled, inverse_temperature=_USUAL_INVERSE_TEMPERATURE)
-    counts = np.array([stream.sums.count if stream.sums else 0 for stream in streams])
+    counts = np.array([stream.statistics.count if stream.statistics else 0 for stream in streams])
     counts *= [len(each.classes) == most for each in codings]
     mean = np.average(np.log([each.inverse_temperature for each in codings]), weights=counts)
     return replace(pooled, inverse_temperature=float(np.exp(mean)))

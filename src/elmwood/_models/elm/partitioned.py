@@ -13,14 +13,14 @@ from elmwood._core.backends.workers import Workers
 from elmwood._core.base import training
 from elmwood._core.coding import ENCODINGS, ClassCoding
 from elmwood._core.features.layer import Layer
-from elmwood._core.features.samples import pilot_size
+from elmwood._core.features.samples import reference_size
 from elmwood._core.fitting import require_memory_for_gram
 from elmwood._core.predictor import Numbers
 from elmwood._core.solve import in_least_precision, precisions_for, require_finite_system
 from elmwood._models.elm.batch import Batch
 from elmwood._models.elm.hidden_layer import copy_columns, layer_source
-from elmwood._models.elm.reservoir import ClassTotals, RowSample
-from elmwood._models.elm.statistics import Sums
+from elmwood._models.elm.reservoir import ClassTotals, Reservoir
+from elmwood._models.elm.statistics import Statistics
 from elmwood._models.elm.stream import Stream
 from elmwood._models.elm.weights import check_batch_weights, weigh_batch
 from elmwood._utils.inputs import (
@@ -61,11 +61,11 @@ class _Reader:
 
     def sample(
         self, size: int, seed: int, number: int, *partition: Table
-    ) -> tuple[RowSample, tuple[int, ...]] | None:
+    ) -> tuple[Reservoir, tuple[int, ...]] | None:
         if (rows := self.rows(*partition)) is None:
             return None
         rng = np.random.default_rng([seed, number])
-        return RowSample.of(rows[0], rows[2], size, rng), rows[1].shape[1:]
+        return Reservoir.of(rows[0], rows[2], size, rng), rows[1].shape[1:]
 
     def classes(self, _: int, y: Table, weights: Table) -> ClassTotals | None:
         if not len(y):
@@ -73,7 +73,9 @@ class _Reader:
         labels = check_labels(y, len(y), multilabel=True, at_least=1)
         return ClassTotals.of(labels, check_batch_weights(weights, len(y)))
 
-    def sum(self, summing: Callable[[Batch], Sums], _: int, *partition: Table) -> Sums | None:
+    def sum(
+        self, summing: Callable[[Batch], Statistics], _: int, *partition: Table
+    ) -> Statistics | None:
         if (rows := self.rows(*partition)) is None:
             return None
         X, y, weights = rows
@@ -98,30 +100,30 @@ def fit_partitions(model: Any, X: Table, y: Table, sample_weight: Table) -> Any:
     reader = _Reader(type(model)())
     copy_columns(model, reader.columns)
     source, random_state = layer_source(model)
-    size = pilot_size(model.n_features_in_, 2 * (source.n_neurons or 0))
-    sample, n_rows, target_shape, classes = _survey(model, reader, partitions, size)
+    size = reference_size(model.n_features_in_, 2 * (source.n_neurons or 0))
+    sample, n_rows, target_shape, classes = _first_pass(model, reader, partitions, size)
     if classes is not None:
         reader = _with_classes(reader, classes, model)
     layer = source.draw(sample.X, sample.weights, make_rng(random_state))
 
     each = replace(workers, n_jobs=workers.n_jobs or 1, verbose=False)  # Dask runs a task a core
-    merge = partial(Sums.followed_by, forgetting=settings.forgetting)
+    merge = partial(Statistics.followed_by, forgetting=settings.forgetting)
     precisions = precisions_for(settings.precision, n_rows, layer.n_features)
     require_memory_for_gram(layer.n_features)
 
-    def attempt(precision: str, has_finer: bool) -> Sums:
+    def attempt(precision: str, has_finer: bool) -> Statistics:
         summing = partial(_sum, layer, reader.coding, precision, each, settings.forgetting)
         lazy = dask.reduce_partitions(partial(reader.sum, summing), merge, partitions)
-        (sums,) = dask.compute(lazy, verbose=workers.verbose)
-        if sums is None:
+        (statistics,) = dask.compute(lazy, verbose=workers.verbose)
+        if statistics is None:
             raise ValueError("Every class weight is zero; at least one must be positive.")
-        require_finite_system(sums.system(settings, workers))
+        require_finite_system(statistics.system(settings, workers))
         if has_finer:
-            sums.solve(settings, workers, margin=1)
-        return sums
+            statistics.solve(settings, workers, margin=1)
+        return statistics
 
-    sums = in_least_precision(precisions, attempt)
-    stream = Stream(layer, settings, reader.coding, sums).tuned()
+    statistics = in_least_precision(precisions, attempt)
+    stream = Stream(layer, settings, reader.coding, statistics).tuned()
     stream.solved(workers)  # now, so that its errors are this call's
     return model._resume(stream, reader.coding or Numbers(flat=target_shape == ()))
 
@@ -133,14 +135,14 @@ def _sum(
     workers: Workers,
     forgetting: float,
     batch: Batch,
-) -> Sums:
+) -> Statistics:
     with workers.limited():
-        return Sums.of(layer, batch, coding, precision, workers, forgetting)
+        return Statistics.of(layer, batch, coding, precision, workers, forgetting)
 
 
-def _survey(
+def _first_pass(
     model: Any, reader: _Reader, partitions: list[Any], size: int
-) -> tuple[RowSample, int, tuple[int, ...], ClassTotals | None]:
+) -> tuple[Reservoir, int, tuple[int, ...], ClassTotals | None]:
     """Return a sample, roughly how many rows there are, the shape of a target, and the classes."""
     lazy = None
     if is_classifier(model):

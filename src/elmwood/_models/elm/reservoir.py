@@ -12,7 +12,7 @@ from elmwood._utils.types import Array, Matrix
 
 
 @dataclass(frozen=True, eq=False)
-class RowSample:
+class Reservoir:
     """The rows that drew the least random keys, which are a uniform sample however they merge."""
 
     X: Matrix
@@ -30,12 +30,12 @@ class RowSample:
         kept = _least(keys, size)
         return cls(X[live[kept]], weights[live[kept]], keys[kept], size, len(live))
 
-    def merge(self, other: "RowSample") -> "RowSample":
+    def merge(self, other: "Reservoir") -> "Reservoir":
         """Return a sample of both sets of rows."""
         keys = np.concatenate([self.keys, other.keys])
         kept = _least(keys, self.size)
         X, weights = stack_rows([self.X, other.X]), np.concatenate([self.weights, other.weights])
-        return RowSample(X[kept], weights[kept], keys[kept], self.size, self.n_rows + other.n_rows)
+        return Reservoir(X[kept], weights[kept], keys[kept], self.size, self.n_rows + other.n_rows)
 
 
 def _least(keys: Array, size: int) -> Array:

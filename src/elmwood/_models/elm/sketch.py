@@ -1,7 +1,8 @@
 """Estimating how many of a stream's rows are copies, as those of repeated epochs are.
 
-Cross-validation that counted each copy as news would let α collapse. A sketch lists the least
-hashes met, each with a mark of its target and its number of copies, and sketches merge exactly.
+Cross-validation that counted each copy as news would let α collapse. A bottom-k sketch lists the
+least hashes met, each with a mark of its target and its number of copies, and sketches merge
+exactly.
 """
 
 from zlib import crc32

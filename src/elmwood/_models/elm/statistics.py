@@ -1,4 +1,4 @@
-"""All that is kept of rows once they have been learnt."""
+"""The sufficient statistics of rows: all that is kept once they have been learnt."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -24,7 +24,7 @@ _FEWEST_TO_CALIBRATE = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Sums:
+class Statistics:
     """The moments of some rows, how many they were and, for a classifier, a sample of them."""
 
     moments: Moments
@@ -48,29 +48,29 @@ class Sums:
         sketch, batch = sketch_of(batch, coding, layer.n_features), batch.faded(forgetting)
         targets = batch.targets(coding)
         moments = moments_of(layer, batch.X, targets, batch.weights, precision, workers)
-        sums = cls.counted(moments, len(batch), batch.weights, sketch)
+        statistics = cls.counted(moments, len(batch), batch.weights, sketch)
         if coding is None:
-            return sums
+            return statistics
         rows = np.arange(max(0, len(batch) - SAMPLE_ROWS), len(batch))
         if forgetting == 1:
             rng = np.random.default_rng(0)
             rows = subsample(len(batch), batch.weights, SAMPLE_ROWS, rng)
-        return replace(sums, sample=batch[rows].live())
+        return replace(statistics, sample=batch[rows].live())
 
     @classmethod
     def counted(cls, moments: Moments, n_rows: int, weights: Array | None, sketch: Array) -> Self:
-        """Return the sums of rows with these moments and weights."""
+        """Return the statistics of rows with these moments and weights."""
         if weights is None:
             return cls(moments, n_rows, float(n_rows), None, sketch)
         shares = weights / weights.max()
         return cls(moments, n_rows, float(shares.sum() ** 2 / (shares @ shares)), None, sketch)
 
-    def followed_by(self, later: "Sums", forgetting: float) -> "Sums":
-        """Return the sums of both sets of rows, these having faded once for each later row."""
+    def followed_by(self, later: "Statistics", forgetting: float) -> "Statistics":
+        """Return those of both sets of rows, these having faded once for each later row."""
         return self._faded(forgetting**later.n_rows).merge(later, latest=forgetting < 1)
 
-    def merge(self, later: "Sums", latest: bool = False) -> "Sums":
-        """Return the sums of both sets of rows together, with a uniform or the `latest` sample."""
+    def merge(self, later: "Statistics", latest: bool = False) -> "Statistics":
+        """Return those of both sets of rows together, with a uniform or the `latest` sample."""
         with np.errstate(over="ignore", invalid="ignore"):
             moments = self.moments.merge(later.moments)
         parts = (self, later)
@@ -83,28 +83,28 @@ class Sums:
                 sample = sample[np.sort(np.argsort(arrivals)[:SAMPLE_ROWS])]
         sketches = [part.sketch for part in parts if part.sketch is not None]
         sketch = merge_sketches(*sketches) if sketches else None
-        return Sums(moments, self.n_rows + later.n_rows, count, sample, sketch)
+        return Statistics(moments, self.n_rows + later.n_rows, count, sample, sketch)
 
-    def _arrivals(self, later: "Sums") -> Array:
+    def _arrivals(self, later: "Statistics") -> Array:
         """Order both samples' rows at random, so that the first are a uniform sample of all."""
         rng = np.random.default_rng([self.n_rows, later.n_rows])
         times = []
         for part in (self, later):
             size = len(part.sample or ())
             # The least of n exponential draws, without making the others.
-            gaps = rng.exponential(size=size) / (part.n_rows - np.arange(size))
-            times.append(rng.permutation(np.cumsum(gaps)))
+            waits = rng.exponential(size=size) / (part.n_rows - np.arange(size))
+            times.append(rng.permutation(np.cumsum(waits)))
         return np.concatenate(times)
 
-    def _faded(self, factor: float) -> "Sums":
-        """Return these sums with every row's weight multiplied by `factor`."""
+    def _faded(self, factor: float) -> "Statistics":
+        """Return these statistics with every row's weight multiplied by `factor`."""
         if factor == 1:
             return self
         sample = self.sample and replace(self.sample, weights=self.sample.row_weights * factor)
         return replace(self, moments=self.moments.scaled(factor), sample=sample and sample.live())
 
-    def recoded(self, old: ClassCoding, new: ClassCoding) -> "Sums":
-        """Return the sums that the same rows would have had under a coding of more classes."""
+    def recoded(self, old: ClassCoding, new: ClassCoding) -> "Statistics":
+        """Return the statistics of the same rows under a coding of more classes."""
         moments = self.moments.with_targets(*new.map_from(old))
         return replace(self, moments=moments, sample=self.sample and self.sample.recoded(old, new))
 

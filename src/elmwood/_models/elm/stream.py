@@ -19,9 +19,9 @@ from elmwood._core.problem import Fit
 from elmwood._core.solve import in_least_precision, precisions_for, require_finite_system, solve
 from elmwood._models.elm.batch import Batch, Settings, appended
 from elmwood._models.elm.sketch import sketch_of
-from elmwood._models.elm.statistics import Sums
+from elmwood._models.elm.statistics import Statistics
 
-MOST_WAITING = 128  # rows that may wait outside the sums, and reach the solution by low rank
+MOST_WAITING = 128  # rows that may wait outside the statistics, and reach the solution by low rank
 GROWTH = 0.25  # the share of new rows at which α and the temperature are chosen again
 
 
@@ -31,14 +31,14 @@ class OutsideRangeWarning(UserWarning):
 
 @dataclass(frozen=True, eq=False)
 class Stream:
-    """The sums of the rows so far, and the few latest rows. It is solved when first asked."""
+    """The statistics of the rows so far, and the few latest rows. It is solved when first asked."""
 
     layer: Layer
     settings: Settings
     coding: ClassCoding | None
-    sums: Sums | None = None
+    statistics: Statistics | None = None
     waiting: tuple[Batch, ...] = ()
-    basis: Sums | None = None  # the statistics from which α and the temperature are chosen
+    basis: Statistics | None = None  # the statistics from which α and the temperature are chosen
     path: PenaltyPath | None = None  # or else the first fit's own choice of α
     until_tuning: float = 0  # rows to go before the basis is renewed
     checked_rows: int = 0  # how many rows there were when float32 was last found to be enough
@@ -51,19 +51,28 @@ class Stream:
         """Carry on from an ordinary fit of these rows."""
         layer = fit.model.features
         assert isinstance(layer, Layer)
-        if fit.moments is None:  # fewer rows than neurons, which are smaller than their sums
+        if fit.moments is None:  # fewer rows than neurons, which are smaller than their statistics
             return cls(layer, settings, coding, waiting=appended((), rows.live()))
         n_rows = len(rows) if rows.weights is None else int(np.count_nonzero(rows.weights))
         weights = rows.faded(settings.forgetting).weights
-        sums = Sums.counted(fit.moments, n_rows, weights, sketch_of(rows, coding, layer.n_features))
-        return cls(layer, settings, coding, sums, path=fit.path, until_tuning=GROWTH * sums.count)
+        statistics = Statistics.counted(
+            fit.moments, n_rows, weights, sketch_of(rows, coding, layer.n_features)
+        )
+        return cls(
+            layer,
+            settings,
+            coding,
+            statistics,
+            path=fit.path,
+            until_tuning=GROWTH * statistics.count,
+        )
 
     @property
     def n_targets(self) -> int:
         """The number of a regressor's targets."""
-        if self.sums is None:
+        if self.statistics is None:
             return self.waiting[0].y.shape[1]
-        return len(self.sums.moments.mean) - self.layer.n_features
+        return len(self.statistics.moments.mean) - self.layer.n_features
 
     def add(self, batch: Batch, workers: Workers) -> "Stream":
         """Return the stream with these rows too, all of which have weight."""
@@ -79,24 +88,26 @@ class Stream:
         return stream
 
     def settled(self, workers: Workers) -> "Stream":
-        """Return the same stream with every row in its sums."""
+        """Return the same stream with every row in its statistics."""
         return self._summed(None, workers) if self.waiting else self
 
     def tuned(self) -> "Stream":
-        """Return a settled stream that chooses α and the temperature from its present sums."""
-        assert self.sums is not None
+        """Return a settled stream that chooses α and the temperature from the rows so far."""
+        assert self.statistics is not None
         # A short memory must not cost an eigendecomposition every few rows.
-        rows = max(self.sums.count, min(2 * self.layer.n_features, self.sums.n_rows))
-        return replace(self, basis=self.sums, path=None, until_tuning=GROWTH * rows)
+        rows = max(self.statistics.count, min(2 * self.layer.n_features, self.statistics.n_rows))
+        return replace(self, basis=self.statistics, path=None, until_tuning=GROWTH * rows)
 
     def changed(self, settings: Settings, coding: ClassCoding | None, workers: Workers) -> "Stream":
         """Return the stream under other settings, or with more classes."""
         if settings == self.settings and coding is self.coding:
             return self
-        sums = self.settled(workers).sums
-        if sums and coding and self.coding and len(coding.classes) > len(self.coding.classes):
-            sums = sums.recoded(self.coding, coding)
-        return replace(self, settings=settings, coding=coding, sums=sums, waiting=()).tuned()
+        statistics = self.settled(workers).statistics
+        if statistics and coding and self.coding and len(coding.classes) > len(self.coding.classes):
+            statistics = statistics.recoded(self.coding, coding)
+        return replace(
+            self, settings=settings, coding=coding, statistics=statistics, waiting=()
+        ).tuned()
 
     def solved(self, workers: Workers) -> tuple[Fit, ClassCoding | None]:
         """Return the model of all the rows so far, and the coding with its temperature."""
@@ -113,30 +124,36 @@ class Stream:
         return sum(map(len, self.waiting))
 
     def _summed(self, batch: Batch | None, workers: Workers) -> "Stream":
-        """Move the waiting rows into the sums, and then the batch."""
+        """Move the waiting rows into the statistics, and then the batch."""
         if batch is not None and len(batch) > MOST_WAITING:  # joining would copy it
-            return self.settled(workers)._with_sums_of(batch, workers)
+            return self.settled(workers)._with_rows(batch, workers)
         rows = Batch.join(self.waiting if batch is None else (*self.waiting, batch))
-        return self._with_sums_of(rows, workers)
+        return self._with_rows(rows, workers)
 
-    def _with_sums_of(self, batch: Batch, workers: Workers) -> "Stream":
+    def _with_rows(self, batch: Batch, workers: Workers) -> "Stream":
         size, settings, forgetting = self.layer.n_features, self.settings, self.settings.forgetting
         require_memory_for_gram(size)
         precisions = precisions_for(settings.precision, len(batch), size)
         precisions = precisions[-1:] if self.needs_float64 else precisions
 
         def attempt(precision: str, has_finer: bool) -> Stream:
-            sums = Sums.of(self.layer, batch, self.coding, precision, workers, forgetting)
-            sums = self.sums.followed_by(sums, forgetting) if self.sums else sums
-            require_finite_system(sums.system(settings, workers))
+            statistics = Statistics.of(
+                self.layer, batch, self.coding, precision, workers, forgetting
+            )
+            statistics = (
+                self.statistics.followed_by(statistics, forgetting)
+                if self.statistics
+                else statistics
+            )
+            require_finite_system(statistics.system(settings, workers))
             # There is no second pass, so float32 is left while the rows can still double safely.
-            if checking := has_finer and sums.n_rows >= 2 * self.checked_rows:
-                sums.solve(settings, workers, margin=4)
+            if checking := has_finer and statistics.n_rows >= 2 * self.checked_rows:
+                statistics.solve(settings, workers, margin=4)
             return replace(
                 self,
-                sums=sums,
+                statistics=statistics,
                 waiting=(),
-                checked_rows=sums.n_rows if checking else self.checked_rows,
+                checked_rows=statistics.n_rows if checking else self.checked_rows,
                 needs_float64=self.needs_float64 or precision != precisions[0],
                 warned=self.warned or _warn_if_outside(self.layer, batch),
             )
@@ -144,28 +161,30 @@ class Stream:
         return in_least_precision(precisions, attempt)
 
     def _solve(self, workers: Workers) -> Fit:
-        if self.sums is None:
+        if self.statistics is None:
             return self.settled(workers).tuned()._solve(workers)
         alpha, path = self.settings.alpha, None
         if not isinstance(alpha, float):
-            path = self.path or (self.basis or self.sums).path(self.settings, workers)
+            path = self.path or (self.basis or self.statistics).path(self.settings, workers)
             alpha = path.best
-        recursion = self._recursion(self.sums, alpha, workers)
+        recursion = self._recursion(self.statistics, alpha, workers)
         if recursion is None:
             return replace(self, warned=True).settled(workers)._solve(workers)
         alpha = float(recursion.factor.alphas[0]) * self.settings.forgetting**self._n_waiting
-        precision = "float32" if self.sums.moments.float32_share > 0.5 else "float64"
+        precision = "float32" if self.statistics.moments.float32_share > 0.5 else "float64"
         return Fit(Model(self.layer, recursion.readout, precision), alpha, path)
 
-    def _recursion(self, sums: Sums, alpha: float, workers: Workers) -> Recursion | None:
-        """Solve the sums and add the waiting rows, or return None if they must be summed."""
+    def _recursion(
+        self, statistics: Statistics, alpha: float, workers: Workers
+    ) -> Recursion | None:
+        """Solve the statistics and add the waiting rows, or return None if they must be summed."""
         forgetting, n_waiting = self.settings.forgetting, self._n_waiting
         # The recursion fades α along with the rows, which will do only where α is ours to choose.
         if forgetting**n_waiting < (0.5 if self.settings.alpha is None else 1):
             return None
         if "recursion" not in self._cache:
-            system = sums.system(self.settings, workers)
-            grown = self.basis is None or self.basis.n_rows < sums.n_rows
+            system = statistics.system(self.settings, workers)
+            grown = self.basis is None or self.basis.n_rows < statistics.n_rows
             if self.settings.alpha is None and grown and system.precision == "float32":
                 alpha = max(alpha, system.noise)  # the floor has risen since α was chosen
             self._cache["recursion"] = Recursion.of(system, solve(system, alpha).factor)

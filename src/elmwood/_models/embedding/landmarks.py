@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from elmwood._core.backends.workers import Workers
-from elmwood._core.features.samples import draw_pilot, subsample
+from elmwood._core.features.samples import draw_reference, subsample
 from elmwood._core.features.scaler import Scaler
 from elmwood._models.embedding.graph import check_graph, link_neighbours
 from elmwood._utils.types import Array, Matrix
@@ -44,6 +44,6 @@ def graph_of(
     nodes = X if len(rows) == n_rows else X[rows]
     if callable(affinity):
         return RowGraph(rows, check_graph(affinity(nodes), len(rows)))
-    scaler = Scaler.of(draw_pilot(X, None, rng), scaling)
+    scaler = Scaler.of(draw_reference(X, None, rng), scaling)
     scaled = scaler(nodes, np.float32 if nodes.size > 5_000_000 else np.float64)
     return RowGraph(rows, link_neighbours(scaled, n_neighbors, affinity, workers))

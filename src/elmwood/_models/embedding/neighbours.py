@@ -27,6 +27,7 @@ def nearest_rows(rows: Matrix, count: int, workers: Workers) -> tuple[Array, Arr
         rows = rows - middle_of(rows)
         if len(rows) * rows.size > _EXACT_SEARCH and rows.shape[1] > _COMPONENTS:
             rows = PCA(_COMPONENTS, copy=False, random_state=0).fit_transform(rows)
+    # scikit-learn's search works in float64, and takes 1.5 times as long on a large float32 table.
     n_rows = rows.shape[0]
     points, centres = lift_rows(rows), lift_centres(rows)
     depth = -(-n_rows // _GROUPS) if 4 * count < _GROUPS < n_rows else 1

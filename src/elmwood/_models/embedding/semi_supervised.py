@@ -20,7 +20,7 @@ from elmwood._models.embedding.smoothness import (
     laplacian_family,
     spectral_family,
 )
-from elmwood._utils.inputs import as_targets, check_rows, find_gaps
+from elmwood._utils.inputs import as_targets, check_rows, find_missing
 from elmwood._utils.labels import Labels, apply_class_weight, check_partial_labels
 from elmwood._utils.options import check_choice, check_number, is_auto, make_rng
 from elmwood._utils.types import Table
@@ -93,7 +93,7 @@ class SemiSupervisedELMClassifier(Classifier, RidgeEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
-            Numbers on any scale, without gaps.
+            Numbers on any scale, none missing.
         y : array-like of shape (n_rows,)
             Class labels, with None, NaN or `unlabeled` for the other rows.
 
@@ -134,7 +134,7 @@ class SemiSupervisedELMClassifier(Classifier, RidgeEstimator):
 
     def _labels(self, y: Table, n_rows: int) -> Labels:
         values = as_targets(y, n_rows, one_column=True)
-        present = set(values[~find_gaps(values)].tolist())
+        present = set(values[~find_missing(values)].tolist())
         if (
             self.unlabeled == -1
             and len(present) == 2

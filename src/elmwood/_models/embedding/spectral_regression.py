@@ -11,7 +11,7 @@ from elmwood._core.coding import CodedRows
 from elmwood._core.declaration import estimator
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.maps import LinearMap
-from elmwood._core.features.samples import draw_pilot
+from elmwood._core.features.samples import draw_reference
 from elmwood._core.features.scaler import Scaler
 from elmwood._core.fitting import fit_features, require_memory_to_fit
 from elmwood._core.problem import Fit, Problem
@@ -37,8 +37,8 @@ _SUPERVISED_NEURONS = 3000
 class SpectralRegression(Embedding):
     """An embedding learnt in two stages: responses from a graph, then a ridge regression.
 
-    ``fit(X, y)`` is supervised, ``fit(X)`` unsupervised, and ``fit(X, y)`` with gaps in `y`
-    semi-supervised. `transform` is the regression, so it places new rows too.
+    ``fit(X, y)`` is supervised, ``fit(X)`` unsupervised, and ``fit(X, y)`` with labels missing from
+    `y` semi-supervised. `transform` is the regression, so it places new rows too.
 
     Parameters
     ----------
@@ -102,7 +102,7 @@ class SpectralRegression(Embedding):
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
-            Numbers on any scale, without gaps.
+            Numbers on any scale, none missing.
         y : array-like of shape (n_rows,), optional
             Class labels for all of the rows, or for some.
 
@@ -177,7 +177,7 @@ class SpectralRegression(Embedding):
         if self.mapping == "kernel":
             return self._check_options().fit(problem)
         rng = make_rng(self.random_state)
-        scaler = Scaler.of(draw_pilot(problem.X, None, rng), self.scaling)
+        scaler = Scaler.of(draw_reference(problem.X, None, rng), self.scaling)
         return fit_features(LinearMap(scaler), problem, rng)
 
     def __sklearn_tags__(self) -> Any:

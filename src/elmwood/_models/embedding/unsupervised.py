@@ -67,7 +67,7 @@ class UnsupervisedELM(Embedding):
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
-            Numbers on any scale, without gaps.
+            Numbers on any scale, none missing.
         y : ignored
             Accepted for pipelines.
 

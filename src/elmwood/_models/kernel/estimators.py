@@ -37,11 +37,11 @@ class KernelEstimator(RidgeEstimator):
 
     gamma_ = property(fitted_gamma)
 
-    def _recipe(self) -> KernelSpec:
+    def _spec(self) -> KernelSpec:
         return KernelSpec.check(self.kernel, self.gamma, self.scaling, self.degree, self.coef0)
 
     def _solve(self, problem: Problem) -> Fit:
-        return self._recipe().fit(problem)
+        return self._spec().fit(problem)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

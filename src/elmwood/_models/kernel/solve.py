@@ -11,7 +11,7 @@ from scipy import sparse
 from elmwood._core.backends.passes import features_of
 from elmwood._core.features.kernels import DISTANCE_KERNELS, Kernel, KernelMap, PrecomputedMap
 from elmwood._core.features.maps import FeatureMap
-from elmwood._core.features.samples import draw_pilot
+from elmwood._core.features.samples import draw_reference
 from elmwood._core.features.scaler import SCALINGS, Scaler
 from elmwood._core.fitting import kernel_path, solve_kernel
 from elmwood._core.predictor import Model
@@ -81,12 +81,12 @@ class KernelSpec:
         )
 
     def _scaler(self, problem: Problem, rng: np.random.Generator) -> Scaler:
-        pilot = draw_pilot(problem.X, problem.weights, rng)
+        sample = draw_reference(problem.X, problem.weights, rng)
         for_counts = self.scaling == "auto" and self.kernel.name in ("chi2", "additive_chi2")
-        scaler = Scaler.of(pilot, None if for_counts else self.scaling)
-        if self.kernel.name in DISTANCE_KERNELS and not sparse.issparse(pilot.rows):
+        scaler = Scaler.of(sample, None if for_counts else self.scaling)
+        if self.kernel.name in DISTANCE_KERNELS and not sparse.issparse(sample.rows):
             # Distances do not depend on the origin, but their rounding error does.
-            return replace(scaler, offset=Scaler.of(pilot, "standard").offset)
+            return replace(scaler, offset=Scaler.of(sample, "standard").offset)
         return scaler
 
     def _with_width(

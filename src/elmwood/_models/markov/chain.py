@@ -42,23 +42,23 @@ class Walk:
     n_accepted: int
 
 
-class _Openings:
-    """Which rows may still be recorded: those of a class with room and, if asked, not yet used."""
+class _Quotas:
+    """The rows that may be recorded: of a class below its quota and, if asked, not yet used."""
 
     def __init__(self, groups: Array, quotas: Array, replace: bool) -> None:
-        self.groups, self.room, self.replace = groups, quotas.tolist(), replace
+        self.groups, self.remaining, self.replace = groups, quotas.tolist(), replace
         self.used: set[int] = set()
 
     def admits(self, row: int) -> bool:
-        return self.room[self.groups[row]] > 0 and row not in self.used
+        return self.remaining[self.groups[row]] > 0 and row not in self.used
 
     def record(self, row: int) -> None:
-        self.room[self.groups[row]] -= 1
+        self.remaining[self.groups[row]] -= 1
         if not self.replace:
             self.used.add(row)
 
     def rows(self) -> Array:
-        admitted = (np.array(self.room) > 0)[self.groups]
+        admitted = (np.array(self.remaining) > 0)[self.groups]
         admitted[list(self.used)] = False
         return np.flatnonzero(admitted)
 
@@ -73,10 +73,10 @@ def run_chain(
     """Record rows until each group has its quota. Without classes, all rows are in one group."""
     n_samples = int(quotas.sum())
     most = max(_LEAST_PROPOSALS, _PROPOSALS_PER_ROW * n_samples)
-    openings = _Openings(groups, quotas, rule.replace)
-    proposals = _proposals(energy_of, openings, rng)
+    open_rows = _Quotas(groups, quotas, rule.replace)
+    proposals = _proposals(energy_of, open_rows, rng)
     row, energy, _ = next(proposals)
-    openings.record(row)
+    open_rows.record(row)
     trace = [(row, energy)]
     n_proposals = n_accepted = refusals = 0
     while len(trace) < n_samples:
@@ -93,16 +93,16 @@ def run_chain(
             n_accepted += 1
         else:
             refusals += 1
-            if rule.on_refusal != "repeat" or not openings.admits(row):
+            if rule.on_refusal != "repeat" or not open_rows.admits(row):
                 continue
-        openings.record(row)
+        open_rows.record(row)
         trace.append((row, energy))
     indices, energies = zip(*trace, strict=True)
     return Walk(np.array(indices), np.array(energies), n_proposals, n_accepted)
 
 
 def _proposals(
-    energy_of: Callable[[Array], Array], openings: _Openings, rng: np.random.Generator
+    energy_of: Callable[[Array], Array], open_rows: _Quotas, rng: np.random.Generator
 ) -> Iterator[tuple[int, float, float]]:
     """Yield uniformly drawn open rows, each with its energy and the log of a uniform number.
 
@@ -111,22 +111,22 @@ def _proposals(
     known: dict[int, float] = {}
     pool, drawn = None, 0
     while True:
-        size = max(16, sum(openings.room), drawn // 20)
+        size = max(16, sum(open_rows.remaining), drawn // 20)
         rows = (
-            rng.integers(len(openings.groups), size=size)
+            rng.integers(len(open_rows.groups), size=size)
             if pool is None
             else rng.choice(pool, size)
         )
-        batch = [row for row in rows.tolist() if openings.admits(row)]
+        batch = [row for row in rows.tolist() if open_rows.admits(row)]
         drawn += len(batch)
         if 8 * len(batch) < size:  # most rows are closed, so list the others
-            pool = openings.rows()
+            pool = open_rows.rows()
         if unscored := sorted(set(batch).difference(known)):
             known.update(zip(unscored, energy_of(np.array(unscored)).tolist(), strict=True))
         for row, log_uniform in zip(
             batch, (-rng.exponential(size=len(batch))).tolist(), strict=True
         ):
-            if openings.admits(row):
+            if open_rows.admits(row):
                 yield row, known[row], log_uniform
 
 

@@ -23,10 +23,10 @@ def class_scores(classifier: Any, X: Table) -> Array:
             )
         return scores
     if hasattr(classifier, "predict_proba"):
-        chances = np.asarray(classifier.predict_proba(X))
+        probabilities = np.asarray(classifier.predict_proba(X))
     else:
-        chances = np.asarray(classifier.predict(X))[:, None] == classifier.classes_
-    return 2.0 * (chances[:, 1] if n_classes == 2 else chances) - 1
+        probabilities = np.asarray(classifier.predict(X))[:, None] == classifier.classes_
+    return 2.0 * (probabilities[:, 1] if n_classes == 2 else probabilities) - 1
 
 
 def class_energies(classifier: Any, X: Table, codes: Array, energy: str) -> Array:

@@ -68,7 +68,7 @@ class MarkovSampler(Estimator):
     patience : int, default=5
         Refusals in a row after which `boost`, or "force", applies.
     boost : float, default=1.2
-        Multiplies the chance of moving once patience has run out. 1 turns it off.
+        Multiplies the probability of moving once patience has run out. 1 turns it off.
     on_refusal : {"skip", "repeat", "force"}, default="skip"
         "skip" records accepted rows only, as in the paper. "repeat" records the current row
         again, as in the textbook chain. "force" skips until patience runs out, then accepts.

@@ -39,7 +39,7 @@ def fit_on_rows(
 
 
 def use_rows(function: Callable[[Table], Any], X: Table, indices: Array) -> Any:
-    """Call `function` on some rows. If it refuses a gap, say where in the whole of X that is."""
+    """Call `function` on some rows. If it refuses a NaN, say where in the whole of X that is."""
     rows = take_rows(X, indices)
     try:
         return function(rows)

@@ -1,4 +1,4 @@
-"""Text, dates and gaps to numbers, as a transformer."""
+"""Text, dates and missing values to numbers, as a transformer."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -24,11 +24,11 @@ def adopt(model: Any, predictor: Predictor) -> None:
 
 @estimator
 class TableEncoder(TransformerMixin, Estimator):
-    """Turn a table of numbers, categories, dates, text and gaps into a numeric matrix.
+    """Turn a table of numbers, categories, dates, text and missing values into a numeric matrix.
 
-    Numbers pass through unscaled, and a gap takes the median. Categories become indicators, or a
-    short code where there are many; dates become a trend and cycles; free text becomes a few
-    topics. Identifiers and empty columns are dropped. The target is never used.
+    Numbers pass through unscaled, and a missing value takes the median. Categories become
+    indicators, or a short code where there are many; dates become a trend and cycles; free text
+    becomes a few topics. Identifiers and empty columns are dropped. The target is never used.
 
     Parameters
     ----------
@@ -65,7 +65,7 @@ class TableEncoder(TransformerMixin, Estimator):
         Parameters
         ----------
         X : data frame, array or list of rows, of shape (n_rows, n_columns)
-            Values of any type, with gaps but without infinity.
+            Values of any type, which may be missing but not infinite.
         y : ignored
             Accepted for pipelines.
 

@@ -44,9 +44,11 @@ def model_lines(report: Report) -> list[str]:
         rows += f", {added:,} of them in the last update"
     elif report.get("read_in_chunks"):
         rows += ", read in chunks"
-    if gaps := report.get("rows_without_target"):
+    if missing := report.get("rows_without_target"):
         used = report["model"] == "semi" or report["task"] == "embedding"
-        rows += f"; {gaps:,} {'of them have no label' if used else 'with no target were skipped'}"
+        rows += (
+            f"; {missing:,} {'of them have no label' if used else 'with no target were skipped'}"
+        )
     details = f" ({', '.join(settings)})" if settings else ""
     return ["", f"Model: {report['model']}{details}, learnt from {rows}."]
 

@@ -24,13 +24,13 @@ class GrowingEstimator(LayerVariant):
     precision: str = "auto"
 
     def _solve(self, problem: Problem) -> Fit:
-        recipe = LayerSpec.check(None, self.activation, self.init, self.scaling, self.width)
-        most = check_count("max_neurons", self.max_neurons, minimum=len(recipe.activations))
+        spec = LayerSpec.check(None, self.activation, self.init, self.scaling, self.width)
+        most = check_count("max_neurons", self.max_neurons, minimum=len(spec.activations))
         tol = check_number("tol", self.tol, at_least=0, at_most=0.5)
         seed = fixed_seed(self.random_state)
 
         def draw(size: int) -> Layer:
-            return replace(recipe, n_neurons=size).draw(problem.X, problem.weights, make_rng(seed))
+            return replace(spec, n_neurons=size).draw(problem.X, problem.weights, make_rng(seed))
 
         growth = grow(draw, problem, most, tol, seed)
         self.sizes_, self.size_errors_ = growth.sizes, growth.errors

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from elmwood._core.features.layer import Layer
-from elmwood._core.features.samples import draw_pilot
+from elmwood._core.features.samples import draw_reference
 from elmwood._core.fitting import fit_features, require_memory_to_fit
 from elmwood._core.problem import Fit, Problem
 from elmwood._utils.types import Array
@@ -63,5 +63,5 @@ def doubling_sizes(largest: int) -> list[int]:
 def _largest_size(problem: Problem, max_neurons: int) -> int:
     """Stay below the distinct rows: from there on, the engine measures errors on other rows."""
     rng = np.random.default_rng(0)
-    pilot = draw_pilot(problem.X, problem.weights, rng, at_least=2 * max_neurons)
-    return min(max_neurons, max(len(pilot.weights) - 1, _FEWEST))
+    sample = draw_reference(problem.X, problem.weights, rng, at_least=2 * max_neurons)
+    return min(max_neurons, max(len(sample.weights) - 1, _FEWEST))

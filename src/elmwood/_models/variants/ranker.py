@@ -13,7 +13,7 @@ from elmwood._core.predictor import Numbers
 from elmwood._models.variants.base import LayerVariant
 from elmwood._models.variants.concordance import concordance
 from elmwood._models.variants.ranking import fit_ranking
-from elmwood._utils.inputs import as_targets, check_numeric_targets, check_rows, find_gaps
+from elmwood._utils.inputs import as_targets, check_numeric_targets, check_rows, find_missing
 from elmwood._utils.labels import factorise_labels
 from elmwood._utils.options import make_rng
 from elmwood._utils.types import Array, Table
@@ -63,7 +63,7 @@ class ELMRanker(LayerVariant):
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
-            Numbers on any scale, without gaps.
+            Numbers on any scale, none missing.
         y : array-like of shape (n_rows,)
             Each row's relevance: the higher, the earlier it should come.
         qid : array-like of shape (n_rows,), optional
@@ -146,8 +146,8 @@ def _check_queries(qid: Table, n_rows: int) -> Array:
             f"{np.shape(qid)}. For group sizes, pass np.repeat(np.arange(len(sizes)), sizes)."
         )
     names = as_targets(qid, n_rows)
-    if (gaps := find_gaps(names)).any():
-        raise ValueError(f"qid is None or NaN at row {gaps.argmax()}. Drop rows with no query.")
+    if (missing := find_missing(names)).any():
+        raise ValueError(f"qid is None or NaN at row {missing.argmax()}. Drop rows with no query.")
     try:
         return factorise_labels(names)[1]
     except (TypeError, ValueError):

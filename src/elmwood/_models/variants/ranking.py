@@ -48,7 +48,7 @@ class _WithinQueries:
 def fit_ranking(
     features: FeatureMap, problem: Problem, queries: Array, rng: np.random.Generator
 ) -> Fit:
-    """Fit the differences of one target within queries, which are numbered from 0 without gaps."""
+    """Fit the differences of one target within queries, which are numbered 0, 1, 2, ...."""
     workers, sizes = problem.workers, np.bincount(queries).astype(float)
     y = problem.Y[:][:, 0].astype(float)
     y -= y[np.unique(queries, return_index=True)[1]][queries]  # equal scores become exactly zero

@@ -30,7 +30,7 @@ class SparseFit:
     n_iter: int
 
 
-def fit_sparse(recipe: KernelSpec, problem: Problem, max_iter: int, tol: float) -> SparseFit:
+def fit_sparse(spec: KernelSpec, problem: Problem, max_iter: int, tol: float) -> SparseFit:
     """Minimise ``Σ weight · max(0, 1 − y f(x)) + α‖f‖² / 2`` for each column of ±1 targets."""
     X, workers = problem.X, problem.workers
     if problem.penalty is not None and np.min(problem.penalty) == 0:
@@ -39,7 +39,7 @@ def fit_sparse(recipe: KernelSpec, problem: Problem, max_iter: int, tol: float) 
     distinct = problem.validation_rows(X.shape[0], rng)
     if problem.penalty is None:
         problem = replace(problem, penalty=_CANDIDATES * distinct.weights.mean())
-    centred_on = recipe.maps(problem, distinct, rng)
+    centred_on = spec.maps(problem, distinct, rng)
     rows: Matrix = X if len(distinct) == X.shape[0] else X[distinct.indices]
     alpha, path = problem.penalty, None
     if not isinstance(alpha, float):
@@ -67,7 +67,7 @@ def fit_sparse(recipe: KernelSpec, problem: Problem, max_iter: int, tol: float) 
         solved = outer.map(solve, range(n_outputs), "Fitting", bytes_each=n_bytes)
     except np.linalg.LinAlgError:
         raise ValueError(
-            f"The kernel {recipe.kernel.name!r} is not positive semi-definite on these rows, as "
+            f"The kernel {spec.kernel.name!r} is not positive semi-definite on these rows, as "
             'the hinge loss needs. Use another, such as "rbf", or KernelELMClassifier.'
         ) from None
     hinges, outputs = zip(*solved, strict=True)

@@ -90,7 +90,7 @@ def find_all(table: OpenTable, wanted: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(table.find(part.strip()) for part in parts))
 
 
-def survey(table: OpenTable, roles: Roles) -> Schema:
+def infer_schema(table: OpenTable, roles: Roles) -> Schema:
     """Go through the table once, to work out how to read the columns that have a use."""
     needed = (roles.weight, roles.time)
     unread = [name for name in (*roles.drop, roles.group) if name and name not in needed]
@@ -102,7 +102,7 @@ def survey(table: OpenTable, roles: Roles) -> Schema:
 
 def load(
     table: OpenTable,
-    reading: Schema,
+    schema: Schema,
     roles: Roles,
     notes: list[Note],
     *,
@@ -115,8 +115,8 @@ def load(
     Rows with no target are left out, unless the model can use `unlabelled` ones.
     """
     exact = [name for name in (roles.target, roles.group, *roles.keep) if name]
-    chunk = table.sample(reading, most, exact, seed) if most else table.read(reading, exact)
-    columns = {column.name: column for column in reading.columns}
+    chunk = table.sample(schema, most, exact, seed) if most else table.read(schema, exact)
+    columns = {column.name: column for column in schema.columns}
     facts: dict[str, Any] = {"task": "embedding", "target": roles.target, "rows": table.n_rows}
     target, typed = None, None
     if roles.target:
@@ -127,14 +127,14 @@ def load(
         target = columns[roles.target]
         facts |= {"task": task, "task_reason": reason}
         if task == "classification":
-            counts = count_labels(table, reading, target, roles) if most else labels.tally(spelled)
+            counts = count_labels(table, schema, target, roles) if most else labels.tally(spelled)
             sizes = _classes(counts, target, roles, notes)
             typed = labels.typed_labels(list(sizes))
             facts["class_rows"] = {name: sizes[name] for name in labels.spellings_of(typed)}
 
     # The encoding is learnt below, once it is known which rows count.
     converter = Converter(
-        Encoding(reading, ()),
+        Encoding(schema, ()),
         target,
         tuple(facts.get("class_rows", ())),
         roles.relabel,
@@ -163,11 +163,11 @@ def count_rows(n_rows: int, n_labelled: int, unlabelled: bool = False) -> dict[s
 
 
 def count_labels(
-    table: OpenTable, reading: Schema, target: ColumnType, roles: Roles
+    table: OpenTable, schema: Schema, target: ColumnType, roles: Roles
 ) -> Counter[str]:
     """Count the labels of a table too large to hold, where a sample might miss a class."""
     counts: Counter[str] = Counter()
-    for chunk in table.chunks(replace(reading, columns=()), [target.name]):
+    for chunk in table.chunks(replace(schema, columns=()), [target.name]):
         counts += labels.tally(labels.relabelled(chunk.exact[target.name], roles.relabel))
         labels.require_few_classes(target.name, len(counts) // 10)  # a class has few spellings
     return counts
@@ -181,7 +181,7 @@ def _classes(
     labels.require_few_classes(target.name, len(sizes))
     if len(sizes) < 2:
         raise TableError(
-            f"The target {target.name!r} needs two classes, but gaps aside it has only "
+            f"The target {target.name!r} needs two classes, but missing values aside it has only "
             f"{listed(sizes) or 'none'}. Check --target, --missing and --case-sensitive."
         )
     return sizes

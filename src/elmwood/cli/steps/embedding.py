@@ -16,7 +16,7 @@ from elmwood._tabular.options import Note
 from elmwood._tabular.schema import Schema
 from elmwood._tabular.table import OpenTable
 from elmwood._utils.types import Array
-from elmwood.cli.steps.dataset import Roles, load, survey
+from elmwood.cli.steps.dataset import Roles, infer_schema, load
 from elmwood.cli.steps.models import as_parameters, settings_of, silenced, targets_of
 from elmwood.cli.steps.prediction import Wanted, predict, require_task
 from elmwood.cli.steps.task import FEW_NUMBERS
@@ -33,10 +33,10 @@ def learn_map(
             "--method us-elm takes no --target or --mapping. For colours, use --color."
         )
     roles = replace(roles, task="classification").found_in(table)
-    reading = survey(table, roles)
+    schema = infer_schema(table, roles)
     if roles.target:
-        _refuse_amounts(table, reading, roles.target)
-    data = load(table, reading, roles, notes, unlabelled=True)
+        _refuse_amounts(table, schema, roles.target)
+    data = load(table, schema, roles, notes, unlabelled=True)
     kind = UnsupervisedELM if method == "us-elm" else SpectralRegression
     estimator = kind(**as_parameters(options))
     setting = "unsupervised"
@@ -57,8 +57,8 @@ def learn_map(
     )
 
 
-def _refuse_amounts(table: OpenTable, reading: Schema, target: str) -> None:
-    first = next(table.chunks(replace(reading, columns=()), [target])).exact[target]
+def _refuse_amounts(table: OpenTable, schema: Schema, target: str) -> None:
+    first = next(table.chunks(replace(schema, columns=()), [target])).exact[target]
     if first.unique().str.contains(_FRACTION).sum() > FEW_NUMBERS:
         raise ValueError(
             f"--target must hold classes, but {target!r} holds amounts. To colour the picture by "
@@ -80,7 +80,7 @@ def matrix_of(points: pl.DataFrame, model: TableModel) -> Array:
 
 
 def colours(table: OpenTable, column: str) -> Array:
-    """Return a column as numbers if it holds many, and otherwise as labels, with None for gaps."""
+    """Return a column as numbers if it holds many, and otherwise as labels or None."""
     name = table.find(column)
     rows = table.read(table.learn(drop=[each for each in table.names if each != name]), [name])
     values, spelled = rows.values[name], rows.exact[name]

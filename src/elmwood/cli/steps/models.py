@@ -36,7 +36,7 @@ def as_parameters(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ModelChoice:
     """A model by name, with the options that the user gave."""
 
     name: str = "auto"

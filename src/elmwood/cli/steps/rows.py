@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 
 from elmwood._models.table.model import TableModel
 from elmwood._tabular.cells import category_keys
-from elmwood._tabular.labels import GAP, UNKNOWN, positions, relabelled, spellings_of, tally
+from elmwood._tabular.labels import MISSING, UNKNOWN, positions, relabelled, spellings_of, tally
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.options import Note
 from elmwood._tabular.schema import ColumnType
@@ -86,9 +86,9 @@ class Converter:
         elif self.target:
             exact.append(self.target.name)
         columns = dict.fromkeys([*self.encoding.schema.columns, *filter(None, extra)])
-        reading = replace(self.encoding.schema, columns=tuple(columns))
+        schema = replace(self.encoding.schema, columns=tuple(columns))
         step = max(1, _BATCH_CELLS // max(len(self.encoding.sources), len(self.classes)))
-        for chunk in table.chunks(reading, list(filter(None, exact))):
+        for chunk in table.chunks(schema, list(filter(None, exact))):
             for start in range(0, len(chunk.lines), step):
                 yield chunk.take(slice(start, start + step))
 
@@ -121,7 +121,7 @@ class Converter:
     def targets(self, chunk: Chunk) -> tuple[Array, Array]:
         """Return each row's target, and whether it has one."""
         if self.target is None:
-            return np.full(len(chunk.lines), GAP), np.zeros(len(chunk.lines), bool)
+            return np.full(len(chunk.lines), MISSING), np.zeros(len(chunk.lines), bool)
         if not self.classes:
             numbers = chunk.values[self.target.name].to_numpy()
             return numbers, ~np.isnan(numbers)
@@ -129,13 +129,13 @@ class Converter:
         places = positions(spelled, self.classes, self.target.missing)
         if (unknown := places == UNKNOWN).any():
             self.unknown_labels += tally(spelled.filter(unknown))
-        return places, places != GAP
+        return places, places != MISSING
 
     def notes(self) -> list[Note]:
         """Warn once of each column that held new categories, or nothing at all."""
         notes = []
         if self.empty:
-            text = f"There are only gaps in {listed(sorted(self.empty))}, which the model uses."
+            text = f"Every value is missing in {listed(sorted(self.empty))}, which the model uses."
             notes.append(Note(text, warning=True))
         for name, levels in self.unseen.items():
             many = len(levels) > _MOST_UNSEEN  # and so no longer counted
@@ -157,5 +157,5 @@ class Converter:
 
 
 def as_times(column: pl.Series) -> Array:
-    """Return dates, times or numbers as floats in the same order, with NaN for gaps."""
+    """Return dates, times or numbers as floats in the same order, with NaN for missing values."""
     return column.to_physical().cast(pl.Float64).to_numpy()

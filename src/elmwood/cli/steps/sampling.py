@@ -9,7 +9,7 @@ from elmwood._models.elm.estimators import ELMClassifier, ELMRegressor
 from elmwood._models.markov.sampler import MarkovSampler
 from elmwood._tabular.options import Note
 from elmwood._tabular.table import OpenTable
-from elmwood.cli.steps.dataset import Roles, load, survey
+from elmwood.cli.steps.dataset import Roles, infer_schema, load
 from elmwood.cli.steps.models import as_parameters, targets_of
 
 
@@ -27,10 +27,10 @@ class Picked:
 def pick_rows(table: OpenTable, roles: Roles, options: dict[str, Any], notes: list[Note]) -> Picked:
     """Run the chain over the rows that have a target. Every column is kept, used or not."""
     roles = roles.found_in(table)
-    reading = survey(table, roles)
-    wanted = {column.name for column in reading.columns} | set(roles.drop)
+    schema = infer_schema(table, roles)
+    wanted = {column.name for column in schema.columns} | set(roles.drop)
     names = [name for name in table.names if name in wanted]
-    data = load(table, reading, replace(roles, keep=names), notes)
+    data = load(table, schema, replace(roles, keep=names), notes)
     pilot = ELMRegressor() if data.labels is None else ELMClassifier()
     sampler = MarkovSampler(estimator=pilot, **as_parameters(options))
     sampler.fit(data.examples.X, targets_of(data.examples, data.labels))
@@ -40,4 +40,4 @@ def pick_rows(table: OpenTable, roles: Roles, options: dict[str, Any], notes: li
     read = [
         column for column in chunk.values if column.dtype != pl.String and column.name != labels
     ]
-    return Picked(spelled, spelled.with_columns(read), reading.separator, sampler, data.facts)
+    return Picked(spelled, spelled.with_columns(read), schema.separator, sampler, data.facts)

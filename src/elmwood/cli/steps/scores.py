@@ -22,14 +22,14 @@ class Outcomes:
 
     @classmethod
     def of(cls, estimator: Any, examples: Examples, classes: Sequence[str]) -> Self:
-        """Predict some labelled rows. A class that the estimator never met has no chance."""
+        """Predict some labelled rows. A class that the estimator never met has probability 0."""
         if not classes:
             return cls(examples.y, estimator.predict(examples.X), examples.weights)
         places = {name: k for k, name in enumerate(classes)}
         known = [places[name] for name in spellings_of(estimator.classes_)]
-        chances = np.zeros((len(examples), len(classes)))
-        chances[:, known] = estimator.predict_proba(examples.X)
-        return cls(examples.y, chances, examples.weights)
+        probabilities = np.zeros((len(examples), len(classes)))
+        probabilities[:, known] = estimator.predict_proba(examples.X)
+        return cls(examples.y, probabilities, examples.weights)
 
     @classmethod
     def joined(cls, parts: Sequence["Outcomes"]) -> Self:

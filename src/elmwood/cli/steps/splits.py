@@ -60,6 +60,7 @@ def at_random(
     examples: Examples, classify: bool, fraction: float | None, rng: np.random.Generator
 ) -> Split:
     """Hold out some of these very rows, with each class in proportion."""
+    # scikit-learn's StratifiedShuffleSplit refuses a class of one row, which real tables have.
     order = rng.permutation(np.flatnonzero(examples.labelled))
     if classify:
         order = order[np.argsort(examples.y[order], kind="stable")]
@@ -73,7 +74,7 @@ def at_random(
     return Split(method, description, tuple(map(_in_places, parts)))
 
 
-def by_lottery(fraction: float | None, seed: int) -> Split:
+def by_hash(fraction: float | None, seed: int) -> Split:
     """Hold out rows by a hash of their line, which gives the same answer in any chunk."""
 
     def drawn(rows: Examples) -> Array:

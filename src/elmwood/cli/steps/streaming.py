@@ -15,7 +15,7 @@ from elmwood.cli.steps import splits
 from elmwood.cli.steps.dataset import Dataset, count_rows
 from elmwood.cli.steps.estimates import Estimate, asked_split
 from elmwood.cli.steps.importance import shuffled_importances
-from elmwood.cli.steps.models import Recipe, silenced, train
+from elmwood.cli.steps.models import ModelChoice, silenced, train
 from elmwood.cli.steps.rows import Converter, Examples
 from elmwood.cli.steps.scores import Outcomes
 
@@ -34,24 +34,25 @@ def stream(table: OpenTable, converter: Converter, label: str, shown: bool) -> I
 
 
 def fit_in_chunks(
-    table: OpenTable, estimator: Any, sample: Dataset, holdout: float | None, recipe: Recipe
+    table: OpenTable, estimator: Any, sample: Dataset, holdout: float | None, choice: ModelChoice
 ) -> Estimate | None:
     """Fit an ELM to the whole table, and correct the sample's facts.
 
-    The layer is drawn from a uniform sample, and sums do not depend on order, so it does not
-    matter how the table is sorted. The held-out rows are scored, and then added in a second pass.
+    The layer is drawn from a uniform sample, and a Gram matrix does not depend on order, so it does
+    not matter how the table is sorted. The held-out rows are scored, and then added in a second
+    pass.
     """
-    split = asked_split(sample, holdout or splits.HOLDOUT, recipe.seed)
-    split = split or splits.by_lottery(holdout, recipe.seed)
+    split = asked_split(sample, holdout or splits.HOLDOUT, choice.seed)
+    split = split or splits.by_hash(holdout, choice.seed)
     (is_held,), converter = split.folds, sample.converter
     held = is_held(sample.examples)
     known, unseen = sample.examples[~held], sample.examples[held]
     scored = known.has_weight and unseen.has_weight
-    _fix_layer(silenced(estimator, recipe.jobs), known if scored else sample.examples)
+    _fix_layer(silenced(estimator, choice.jobs), known if scored else sample.examples)
 
     def learn(wanted: bool, label: str) -> tuple[int, float]:
         count, total = 0, 0.0
-        batches = stream(table, converter, label, recipe.verbose)
+        batches = stream(table, converter, label, choice.verbose)
         for examples in _gathered(each[is_held(each) == wanted] for each in batches):
             train(estimator, examples, sample.labels, add=True)
             count, total = count + len(examples), total + float(examples.y.sum())
@@ -60,7 +61,7 @@ def fit_in_chunks(
     first, estimate = learn(False, "Learning"), None
     if scored:
         classes, encoding = converter.classes, converter.encoding
-        importances = shuffled_importances(estimator, unseen, classes, encoding, recipe.seed)
+        importances = shuffled_importances(estimator, unseen, classes, encoding, choice.seed)
         outcomes = Outcomes.of(estimator, unseen, classes)
         estimate = Estimate(split.method, split.description, outcomes, importances)
     count, total = np.add(first, learn(True, "Adding the held-out rows"))

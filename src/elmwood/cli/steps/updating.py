@@ -124,7 +124,7 @@ def _classes(
     for (spelling, count), place in zip(counts.items(), places, strict=True):
         if place == labels.UNKNOWN:
             strangers[spelling] = count
-        elif place != labels.GAP:
+        elif place != labels.MISSING:
             sizes[converter.classes[place]] += count
     if remedy := labels.mismatch_remedy(strangers, converter.classes, guess=False):
         raise TableError(f"The labels {listed(strangers)} look like the model's own. Use {remedy}")

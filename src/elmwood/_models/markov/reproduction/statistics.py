@@ -36,9 +36,13 @@ def deviation(values: Array) -> float:
 
 def paired_interval(first: Array, second: Array) -> tuple[float, float, float]:
     """Return the mean of ``first - second``, and the ends of its 95% confidence interval."""
-    gaps = first - second
-    margin = stats.t.ppf(0.975, len(gaps) - 1) * deviation(gaps) / np.sqrt(len(gaps))
-    return gaps.mean(), gaps.mean() - margin, gaps.mean() + margin
+    differences = first - second
+    margin = (
+        stats.t.ppf(0.975, len(differences) - 1)
+        * deviation(differences)
+        / np.sqrt(len(differences))
+    )
+    return differences.mean(), differences.mean() - margin, differences.mean() + margin
 
 
 class Rate(NamedTuple):
