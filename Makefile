@@ -9,7 +9,7 @@ demo: .venv/.package
 	$(BIN)/elmwood demo
 
 test: .venv/.test
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses 2
 
 # PyTorch is a large download, so its tests have a target of their own.
 test-torch: .venv/.test

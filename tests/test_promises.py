@@ -118,8 +118,21 @@ def test_rows_far_from_the_data_get_finite_outputs(model, data):
 
 
 @each([m for m in MODELS if "n_jobs" in m.get_params()])
-def test_threads_do_not_change_the_model(model, data):
-    one, three = (outputs(model.set_params(n_jobs=k).fit(*data), data[0]) for k in (1, 3))
+def test_threads_do_not_change_the_model(model, data, monkeypatch):
+    pools = []
+
+    def counted_pool(n_threads):
+        pools.append(n_threads)
+        return ThreadPoolExecutor(n_threads)
+
+    monkeypatch.setattr("elmwood._core.backends.passes._rows_for", lambda *_: 16)  # a block
+    monkeypatch.setattr("elmwood._core.backends.workers.ThreadPoolExecutor", counted_pool)
+    if "n_neurons" in model.get_params():
+        model.set_params(n_neurons=20)  # fewer than the rows, so that blocks are summed
+    one = outputs(model.set_params(n_jobs=1).fit(*data), data[0])
+    assert not pools
+    three = outputs(model.set_params(n_jobs=3).fit(*data), data[0])
+    assert max(pools) == 3
     assert_allclose(one, three, atol=1e-9)
 
 

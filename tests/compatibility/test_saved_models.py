@@ -1,6 +1,7 @@
 """Files written by earlier releases still load, and give the outputs recorded with them."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -44,3 +45,26 @@ def test_a_format_1_stream_in_its_first_rows_keeps_them_all():
 def test_every_public_estimator_has_a_file_of_the_present_format():
     names = {path.stem for path in (FIXTURES / f"format{FORMAT}").glob("*.elm")}
     assert set(map(name_of, public_estimators())) <= names, "Run make_files.py."
+
+
+def records_in(value):
+    if isinstance(value, dict) and "type" in value:
+        yield value
+    for each in value.values() if isinstance(value, dict) else value:
+        if isinstance(each, dict | list):
+            yield from records_in(each)
+
+
+def test_the_manual_lists_the_records_that_files_hold_and_no_private_name_is_among_them():
+    paths = (FIXTURES / f"format{FORMAT}").glob("*.elm")
+    records = list(records_in([json.loads(path.read_bytes().split(b"\n")[2]) for path in paths]))
+    page = (FIXTURES.parents[2] / "docs" / "model-files.md").read_text("utf-8")
+    rows = dict(
+        re.findall(
+            r"^\| `(\w+)` \|(.*)", page[page.index("### Records") : page.index("## ONNX")], re.M
+        )
+    )
+    assert {each["type"] for each in records} | {"type"} == rows.keys()
+    for each in records:
+        assert [name for name in each.keys() - {"type"} if name not in rows[each["type"]]] == []
+        assert [name for name in each.get("attributes", ()) if name.startswith("_")] == []

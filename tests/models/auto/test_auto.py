@@ -9,7 +9,9 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from elmwood import AutoELMClassifier, AutoELMRegressor
+from elmwood._core.linalg.ridge import LeaveOneOutRows
 from elmwood._models.auto.local_problem import KernelSetting, LocalProblem
+from elmwood._models.auto.stacker import Candidate, ensemble_selection
 
 
 def regressor():
@@ -157,33 +159,55 @@ def test_raw_frames_are_taken_as_they_are(rng, library):
     assert np.isfinite(predicted[1])
 
 
-def awkward_tables():
-    rng = np.random.default_rng(0)
+def awkward_tables(seed):
+    """Return tables of which another seed gives fresh rows, each with the accuracy due on those."""
+    rng = np.random.default_rng(seed)
     X = rng.normal(size=(2500, 3))
-    y = (X[:, 0] > 0) * 1
-    wild = X.copy()
+    y = np.append([0, 1, 0, 1, 1], X[5:, 0] > 0)
+    X[:, 0] = abs(X[:, 0]) * (2 * y - 1)
+    wild, apart = X.copy(), X + 50 * y[:, None]
     wild[:3, 0] = [1e30, -1e30, 1e30]
     return {
-        "five rows": (X[:5], np.array([0, 1, 0, 1, 1]), 0),
+        "five rows": (apart[:5], y[:5], 1),
         "a class of one row": (X, np.append(2, y[1:]), 0.95),
-        "constant columns": (np.ones((50, 3)), y[:50], 0.5),
+        "constant columns": (np.ones((50, 3)), np.arange(50) % 5 > 0, 0.8),
         "an empty column": (np.column_stack([X, np.full(2500, np.nan)]), y, 0.95),
-        "thousands of copies": (np.tile(X[:20], (300, 1)), np.tile(y[:20], 300), 0.99),
+        "thousands of copies": (np.tile(apart[:20], (300, 1)), np.tile(y[:20], 300), 1),
         "few different inputs": (np.sign(X), y, 0.99),
         "more columns than rows": (rng.normal(size=(30, 500)) + y[:30, None], y[:30], 0.9),
-        "cells of one class": (X + 50 * y[:, None], y, 0.99),
+        "cells of one class": (apart, y, 0.99),
         "outliers": (wild, y, 0.95),
     }
 
 
-@pytest.mark.parametrize("case", awkward_tables())
+@pytest.mark.parametrize("case", awkward_tables(0))
 def test_awkward_tables_give_sensible_models(case):
-    X, y, least = awkward_tables()[case]
+    (X, y, least), (new, new_y, _) = awkward_tables(0)[case], awkward_tables(1)[case]
     model = classifier().fit(X, y)
-    assert model.score(X, y) >= least
+    assert model.score(new, new_y) >= least
     assert np.isfinite(model.predict_proba(np.nan_to_num(X[:5]) * 1e20)).all()
     noisy = y + np.random.default_rng(0).normal(0, 0.01, len(y))
     assert np.isfinite(regressor().fit(X, noisy).predict_interval(X[:5], 0.8)).all()
+
+
+@pytest.mark.parametrize(("effort", "n_rows"), [("balanced", 3500), ("best", 6100)])
+def test_the_greater_efforts_beat_boosting_across_cells(effort, n_rows):
+    X, y = make_friedman1(n_rows + 3000, noise=1, random_state=1)
+    train, new = (X[:n_rows], y[:n_rows]), X[n_rows:]
+    model = AutoELMRegressor(effort, random_state=0).fit(*train)
+    boosting = HistGradientBoostingRegressor(random_state=0).fit(*train)
+    ours, theirs = (root_mean_squared_error(y[n_rows:], m.predict(new)) for m in (model, boosting))
+    assert "overlapping cells" in model.summary()
+    assert ours < theirs
+    assert model.loo_error_ == pytest.approx(ours, rel=0.06)
+
+
+def test_ensemble_selection_finds_the_mixture_that_cancels_the_errors(rng):
+    truth, error = rng.normal(size=(2, 200, 1))
+    a, b, c = (Candidate(k, (), truth + w * error) for k, w in zip("abc", (1, -3, 5), strict=True))
+    scored = LeaveOneOutRows(np.arange(200), truth, np.ones(200), np.ones(200))
+    assert ensemble_selection([a, b, c], scored) == {a: 0.75, b: 0.25}
+    assert ensemble_selection([a, b, c], scored, most=1) == {a: 1}
 
 
 def test_missing_values_in_the_target_are_counted(wave):

@@ -7,9 +7,12 @@ from scipy.linalg import LinAlgWarning
 from sklearn import datasets
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.linear_model import Ridge, RidgeClassifier, RidgeCV
 from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
 from elmwood import ELMClassifier, ELMRegressor, HiddenLayer
 
@@ -182,18 +185,38 @@ def test_probabilities_are_nearly_as_good_as_the_true_ones(rng, alpha):
     assert loss < 1.03 * log_loss(y[3000:], probabilities[3000:])
 
 
+# Over 25 seeds of folds and neurons, each margin is 3.5 standard deviations beyond the mean gap.
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
-    ("load", "model", "least"),
+    ("load", "model", "peer", "margin"),
     [
-        (datasets.load_digits, ELMClassifier, 0.985),
-        (datasets.load_wine, ELMClassifier, 0.97),
-        (datasets.load_breast_cancer, ELMClassifier, 0.97),
-        (datasets.load_diabetes, ELMRegressor, 0.47),
+        (datasets.load_wine, ELMClassifier, SVC(), 0.036),
+        (datasets.load_breast_cancer, ELMClassifier, SVC(), 0.017),
+        (datasets.load_diabetes, ELMRegressor, RidgeCV(), 0.021),
     ],
 )
-def test_defaults_are_good_on_raw_data(load, model, least):
-    folds = KFold(5, shuffle=True, random_state=0)
-    assert cross_val_score(model(random_state=0), *load(return_X_y=True), cv=folds).mean() > least
+def test_defaults_on_raw_data_match_a_peer_on_scaled_data(load, model, peer, margin, seed):
+    data, folds = load(return_X_y=True), KFold(5, shuffle=True, random_state=seed)
+    ours = cross_val_score(model(random_state=seed), *data, cv=folds)
+    theirs = cross_val_score(make_pipeline(StandardScaler(), peer), *data, cv=folds)
+    assert ours.mean() > theirs.mean() - margin
+
+
+def test_defaults_are_good_on_raw_pixels():
+    data, folds = datasets.load_digits(return_X_y=True), KFold(5, shuffle=True, random_state=0)
+    assert cross_val_score(ELMClassifier(random_state=0), *data, cv=folds).mean() > 0.985
+
+
+def test_a_layer_too_large_to_decompose_climbs_to_a_good_penalty(rng):
+    X = rng.normal(size=(5200, 6))
+    truth = np.sin(X[:, 0]) + X[:, 1] * X[:, 2]
+    y = truth + rng.normal(size=5200)
+    model = ELMRegressor(2600, precision="float32", random_state=0).fit(X[:3200], y[:3200])
+    assert_allclose(model.alphas_[1:] / model.alphas_[:-1], 5)  # the climb's own steps
+    H = model.hidden_layer_.transform(X)
+    exact = (Ridge(model.alpha_ * k).fit(H[:3200], y[:3200]) for k in (0.1, 10))
+    best = min(np.std(each.predict(H[3200:]) - truth[3200:]) for each in exact)
+    assert np.std(model.predict(X[3200:]) - truth[3200:]) < best
 
 
 def test_one_far_out_row_does_not_decide_a_classifiers_alpha(rng):

@@ -13,6 +13,7 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss
 
 from elmwood import ELMClassifier, ELMRegressor, HiddenLayer, load, save
+from elmwood._core.linalg.factors import RESOLUTION
 from elmwood._core.linalg.moments import Moments
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -142,20 +143,25 @@ def test_the_penalty_is_chosen_by_generalised_cross_validation(rows, layer):
     assert model.alpha_ == alphas[np.argmin(expected)]
 
 
-def test_a_stream_leaves_float32_before_its_rounding_limits_the_penalty(rows, monkeypatch):
+@pytest.mark.parametrize("seed", range(5))
+def test_a_stream_leaves_float32_before_its_rounding_limits_the_penalty(rows, monkeypatch, seed):
     monkeypatch.setattr("elmwood._core.solve._SMALL_PROBLEM", 0)
     X, y = np.tile(rows[0], (8, 1)), np.tile(rows[1], 8)
-    layer = HiddenLayer(60, width=4, random_state=1).fit(X)
-    model = ELMRegressor(hidden_layer=layer, alpha=1e-5).partial_fit(X[:4500], y[:4500])
+    layer = HiddenLayer(60, width=4, random_state=seed).fit(X)
+    H = layer.transform(X)
+    # Five times float32's rounding in the first batch, and so below it once all rows have come.
+    alpha = float(5 * RESOLUTION["float32"] * 4500 * np.linalg.norm(np.cov(H[:4500].T)))
+    model = ELMRegressor(hidden_layer=layer, alpha=alpha).partial_fit(X[:4500], y[:4500])
     assert model._accumulator.statistics.moments.float32_share == 1
     feed(model, X[4500:], y[4500:], 10)
-    assert model._accumulator.statistics.moments.float32_share < 0.5
-    H = layer.transform(X)
-    exact = Ridge(1e-5).fit(H, y).predict(H)
-    coarse = ELMRegressor(hidden_layer=layer, alpha=1e-5, precision="float32")
+    assert model._accumulator.statistics.moments.float32_share < 0.2
+    exact = Ridge(alpha).fit(H, y).predict(H)
+    coarse = ELMRegressor(hidden_layer=layer, alpha=alpha, precision="float32")
     with pytest.warns(LinAlgWarning, match="float64"):
         spoilt = feed(coarse, X, y, 10).predict(X)
-    assert np.std(model.predict(X) - exact) < np.std(spoilt - exact) / 10
+    # The rows summed in float32 keep their rounding, so the error falls with their share.
+    share = model._accumulator.statistics.moments.float32_share
+    assert np.std(model.predict(X) - exact) < 1.5 * share * np.std(spoilt - exact)
 
 
 def test_forgetting_follows_a_concept_that_flips(rng):
