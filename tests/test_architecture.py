@@ -9,7 +9,7 @@ import elmwood
 
 # A part may import only from earlier lines, and from itself.
 LAYERS = [
-    {"_utils"},
+    {"_native", "_utils"},
     {"_core.linalg", "datasets"},
     {"_core.features"},
     {"_core.backends"},

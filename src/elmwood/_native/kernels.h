@@ -1,0 +1,63 @@
+/* What the kernels take and give. Each instruction set fills one table of them. */
+#ifndef ELMWOOD_KERNELS_H
+#define ELMWOOD_KERNELS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Activations are rounded to whole numbers up to LIMIT, and an int32 holds the products of 512
+   rows of those. DEPTH is the largest multiple of ROWS within that. */
+enum { LIMIT = 2047, ROWS = 48, DEPTH = 480 };
+
+/* In the order of ACTIVATIONS and KERNELS in __init__.py. */
+enum { SIGMOID, TANH, RELU, SQUARE, FOURIER, STEP, GAUSSIAN, MULTIQUADRIC, N_ACTIVATIONS };
+enum { RBF, LAPLACIAN, EXPONENTIAL, MATERN, N_KERNELS };
+
+/* A matrix of floats or doubles, with strides in bytes. It need not be aligned. */
+typedef struct {
+    char *data;
+    ptrdiff_t n_rows, n_columns, row_stride, column_stride;
+    int is_double;
+} Matrix;
+
+/* A few neurons of one activation, which are the layer's `first` and those after it. */
+typedef struct {
+    int32_t activation, first, count;
+} Panel;
+
+/* Neuron j is an activation of weights[j] . [z, 1, |z|^2], for z = (x - offset) * factor. */
+typedef struct {
+    ptrdiff_t n_columns, n_panels;
+    const double *offset, *factor;
+    const Panel *panels;
+    const float *weights; /* panels x (columns + 2) x lanes, with zeros in the unused lanes */
+} Layer;
+
+/* The Gram matrix of rows [round(root * (h - centre) * scale), tail], as its lower triangle of
+   square tiles. The tail is further whole numbers up to LIMIT, which start a new panel. */
+typedef struct {
+    const float *centre, *scale; /* panels x lanes */
+    const float *tail;           /* rows x n_tail */
+    ptrdiff_t n_tail;
+    float *roots; /* A row whose root is 0 is left out. One that does not fit has its root set so. */
+    int64_t *tiles;
+} Gram;
+
+/* The functions return 0, or -1 if memory ran out. Rows too far out for float32 get NaN. */
+typedef struct {
+    const char *name;
+    ptrdiff_t panel; /* lanes in a panel */
+    int (*features)(const Layer *, const Matrix *rows, const Matrix *out);
+    int (*outputs)(const Layer *, const Matrix *rows, const float *coef, ptrdiff_t n_outputs,
+                   float *out);
+    int (*add_gram)(const Layer *, const Matrix *rows, const Gram *);
+    int (*kernel)(int kernel, double rate, const Matrix *rows, const Matrix *centres,
+                  const Matrix *out);
+} Kernels;
+
+enum { MOST_INSTRUCTION_SETS = 3 };
+
+/* Fill `found` with the tables that this processor can run, the quickest first, and count them. */
+int runnable_kernels(const Kernels *found[MOST_INSTRUCTION_SETS]);
+
+#endif

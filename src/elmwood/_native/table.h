@@ -1,0 +1,7 @@
+/* Compiles every kernel for the instruction set whose file includes this one. */
+#include "activations.h"
+#include "distances.h"
+#include "layer.h"
+#include "gram.h"
+
+const Kernels TABLE = {NAME, PANEL, features, outputs, add_gram, kernel};
