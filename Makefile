@@ -2,14 +2,40 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BENCH := .venv-bench/bin
+NATIVE := src/elmwood/_native
+KERNELS := $(filter-out %/module.c,$(wildcard $(NATIVE)/*.c))
+C_SOURCE := $(wildcard $(NATIVE)/*.[ch])
+STRICT := -O3 -ffp-contract=fast -Wall -Wextra -Wshadow -Werror -I$(NATIVE)
+SANITIZE := -g -fsanitize=address,undefined -fno-sanitize-recover=all
+PYTHON_HEADERS = -I$(shell $(PYTHON) -c "import sysconfig; print(sysconfig.get_path('include'))")
 
-.PHONY: demo test test-torch lint docs bench
+.PHONY: demo test test-numpy test-sanitized test-neon test-torch test-package lint docs bench
 
 demo: .venv/.package
 	$(BIN)/elmwood demo
 
 test: .venv/.test
 	$(BIN)/pytest -q --numprocesses 2
+
+test-numpy: .venv/.test
+	ELMWOOD_BACKEND=numpy $(BIN)/pytest -q --numprocesses 2
+
+# The sanitizers get a copy of the package, so that the one in src stays as it is.
+test-sanitized: .venv/.test
+	rm -rf build/sanitized && mkdir -p build/sanitized && cp -r src/elmwood build/sanitized
+	gcc $(STRICT) $(SANITIZE) $(PYTHON_HEADERS) -shared -fPIC $(NATIVE)/*.c \
+		-o build/sanitized/elmwood/_native/_kernels.abi3.so
+	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=build/sanitized $(BIN)/pytest -q -s tests/native
+
+# Needs Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user.
+test-neon:
+	mkdir -p build
+	aarch64-linux-gnu-gcc $(STRICT) -static tests/native/check_kernels.c $(KERNELS) -lm -o build/neon
+	qemu-aarch64 build/neon
+
+test-package:
+	PYTHON=$(PYTHON) tests/check_package.sh
 
 # PyTorch is a large download, so its tests have a target of their own.
 test-torch: .venv/.test
@@ -20,6 +46,8 @@ lint: .venv/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	mkdir -p build
+	$(CC) $(STRICT) $(PYTHON_HEADERS) -shared -fPIC $(NATIVE)/*.c -o build/strict.so
 
 docs: .venv/.docs
 	$(BIN)/mkdocs build --strict
@@ -28,7 +56,7 @@ bench: .venv-bench/.peers
 	$(BENCH)/python benchmarks/speed.py
 
 # pip reads dependency groups from version 25.1 on.
-%/.package: pyproject.toml
+%/.package: pyproject.toml setup.py $(C_SOURCE)
 	$(PYTHON) -m venv $*
 	$*/bin/python -m pip install --quiet "pip>=25.1"
 	$*/bin/python -m pip install --quiet --editable .

@@ -26,8 +26,11 @@ def test_help_has_examples(run, name):
     assert f"elmwood {name} " in run(f"{name} --help").out.partition("Examples:")[2]
 
 
-def test_the_version_and_misused_flags(run, refusal):
-    assert run("--version").out == f"elmwood {elmwood.__version__}\n"
+def test_the_version_and_misused_flags(run, refusal, monkeypatch):
+    monkeypatch.setenv("ELMWOOD_BACKEND", "numpy")
+    assert run("--version").out == f"elmwood {elmwood.__version__} (NumPy backend)\n"
+    monkeypatch.setenv("ELMWOOD_BACKEND", "fast")
+    assert "ELMWOOD_BACKEND is 'fast'" in refusal("--version")
     assert "--target" in refusal("fit t.csv --targt y", code=2)
     assert "between 0 and 1" in refusal("fit t.csv --holdout 25", code=2)
 

@@ -119,6 +119,8 @@ def stream_cases():
         yield f"merged_{name}", elmwood.merge(sites), new, new_y
         long = kind(8, forgetting=0.99, random_state=0).partial_fit(X[:4297], targets[:4297])
         yield f"long_stream_{name}", long.partial_fit(X[4297:], targets[4297:]), new, new_y
+    many, wide = numbers(500_000)[0], elmwood.ELMRegressor(101, alpha=1.0, random_state=0)
+    yield "integer_sums", wide.fit(many, np.sin(many[:, 0])), new, new_y
     few = (
         elmwood.ELMRegressor(8, random_state=0).fit(X[:5], X[:5, 0]).partial_fit(X[5:7], X[5:7, 0])
     )

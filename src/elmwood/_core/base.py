@@ -10,7 +10,6 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from elmwood._core.backends.backend import NUMPY
 from elmwood._core.backends.workers import Workers, backend_for
 from elmwood._core.linalg.penalty import PenaltyPath, check_penalty
 from elmwood._core.predictor import Numbers, Predictor
@@ -84,11 +83,15 @@ class Estimator(BaseEstimator):
         return finish(self._fitted().output, outputs)
 
     def _workers(self) -> Workers:
+        backend = backend_for(None)
         try:
-            backend = backend_for(getattr(self, "device", None))
+            backend = (
+                backend
+                if (device := getattr(self, "device", None)) is None
+                else backend_for(device)
+            )
         except (ImportError, ValueError) as error:  # a fitted model must work on any machine
-            warnings.warn(f"Running on NumPy instead. {error}", stacklevel=2)
-            backend = NUMPY
+            warnings.warn(f"Running on NumPy's arrays instead. {error}", stacklevel=2)
         return Workers(
             getattr(self, "n_jobs", None), bool(getattr(self, "verbose", False)), backend
         )

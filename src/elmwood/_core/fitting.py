@@ -24,6 +24,7 @@ from elmwood._utils.types import Array
 TUNING_ROWS = 4000  # rows whose leave-one-out error chooses α in the primal form
 CALIBRATION_ROWS = 1500  # rows whose leave-one-out outputs calibrate probabilities
 EIGEN_ROWS = 2500  # the largest problem that is worth an eigendecomposition
+CLIMB_FEATURES = 1000  # from here on, a few Cholesky factors find α sooner
 
 
 def fit_features(features: FeatureMap, problem: Problem, rng: np.random.Generator) -> Fit:
@@ -52,7 +53,7 @@ def _fit_primal(
 ) -> Fit:
     """Solve (HᵀH + αI) β = HᵀY, without ever holding H."""
     X, Y, workers = problem.X, problem.Y, problem.workers
-    moments = moments_of(features, X, Y, problem.weights, precision, workers)
+    moments = moments_of(features, X, Y, problem.weights, precision, workers, may_round=has_finer)
     system = Primal.of(moments, problem.fit_intercept, workers.backend)
     require_finite_system(system)
     if rows is not None:
@@ -61,8 +62,8 @@ def _fit_primal(
     def validate(candidates: Array | None) -> PenaltyPath:
         assert rows is not None
         # Float32 leaves so few decades of α that trying them in turn can be the quicker way.
-        if candidates is None and precision == "float32" and features.n_features > EIGEN_ROWS:
-            kept, few = rows.sample(TUNING_ROWS // 2, rng)
+        if candidates is None and precision == "float32" and features.n_features >= CLIMB_FEATURES:
+            kept, few = rows.sample(TUNING_ROWS, rng)
             return climbing_path(system, few.scored(values[kept], Y))
         return leave_one_out_path(system, rows.scored(values, Y), candidates)
 

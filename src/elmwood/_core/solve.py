@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -65,6 +65,8 @@ def solve(
         path = validate(alpha) if callable(validate) else validate
         if margin and path.limited_by_rounding:
             raise PrecisionError
+        if path.factor:
+            return Solution(system, path.factor, replace(path, factor=None))
         alpha, margin = path.best, min(margin, 1)
     if factor := cholesky(system.matrix, alpha, max(margin, 1) * system.noise, system.lapack):
         return Solution(system, factor, path)

@@ -63,3 +63,9 @@ def column_ranges(rows: Matrix) -> tuple[Array, Array]:
 def middle_of(points: Array) -> Array:
     """Return a central point that no outlier moves."""
     return np.median(points[:: 1 + len(points) // 64], axis=0)
+
+
+def as_floats(rows: Matrix) -> Array:
+    """Return rows as an array of float32 or float64, without a copy if they are so already."""
+    rows = dense(rows)
+    return rows if rows.dtype in (np.float32, np.float64) else rows.astype(np.float64)

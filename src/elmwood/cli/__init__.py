@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from elmwood import __version__
+from elmwood._native import instruction_set
 from elmwood.cli.console import complain
 from elmwood.cli.demo import demo
 from elmwood.cli.embed import embed
@@ -32,7 +33,9 @@ for _command in (demo, fit, predict, evaluate, embed, sample, inspect, export, r
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"elmwood {__version__}")
+        name = instruction_set()
+        backend = f"native backend, {name}" if name else "NumPy backend"
+        print(f"elmwood {__version__} ({backend})")
         raise typer.Exit
 
 

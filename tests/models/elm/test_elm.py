@@ -246,3 +246,15 @@ def test_a_layer_too_large_for_memory_is_refused(rng):
     X = rng.normal(size=(1_100_000, 1))
     with pytest.raises(MemoryError, match=r"GB.*n_neurons"):
         regressor(1_000_000, alpha=1).fit(X, X[:, 0])
+
+
+@pytest.mark.parametrize("unit", [1e-300, 1e-170, 1e170, 1e300])
+@pytest.mark.parametrize("size", [20, 200])
+def test_the_unit_of_the_weights_and_alpha_changes_nothing(wave, rng, unit, size):
+    weights, model = rng.uniform(0.5, 1, 120), ELMRegressor(size, alpha=1.0, random_state=0)
+    expected = model.fit(*wave, sample_weight=weights).predict(wave[0])
+    model.set_params(alpha=unit).fit(*wave, sample_weight=unit * weights)
+    assert_allclose(model.predict(wave[0]), expected, atol=1e-8)
+    assert (
+        model.set_params(alpha="auto").fit(*wave, sample_weight=unit * weights).score(*wave) > 0.5
+    )

@@ -3,12 +3,13 @@
 Rows go through in blocks, so the features of the whole table are never held.
 """
 
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
 
-from elmwood._core.backends.backend import Backend
+from elmwood._core.backends.backend import Backend, GramJob
 from elmwood._core.backends.workers import Workers, split_rows
 from elmwood._core.features.maps import FeatureMap
 from elmwood._core.features.samples import MAX_DENSE_COLUMNS, subsample
@@ -36,35 +37,34 @@ def moments_of(
     weights: Array | None,
     precision: str,
     workers: Workers,
+    may_round: bool = False,
 ) -> Moments:
     """Return the moments of ``[features(X), Y]``; they are not finite if `precision` overflows."""
     split = features.n_features
     # Without a shift to a typical row, centring afterwards would cancel the digits.
     with limit_blas(1):  # BLAS threads, once woken, would spin beside those that sum the blocks
-        shift, unit = _typical_row(features, X, Y, weights, precision)
-    gram = workers.backend.gram(features, shift[:split].astype(precision), Y.shape[1])
+        shift, spread = _typical_row(features, X, Y, weights, precision)
+        unit = np.ldexp(1.0, np.frexp(spread[split:])[1])
+        typical = shift[:split].astype(precision), spread[:split]
+        job = GramJob(*typical, Y.shape[1], weights, may_round)
+        gram = workers.backend.gram(features, job)
 
-    def products_of(rows: slice) -> tuple[Any, float]:
-        roots, heaviest = None, 1.0
-        if weights is not None:
-            heaviest = float(weights[rows].max()) or 1.0
-            roots = np.sqrt(weights[rows] / heaviest).astype(precision)
+    def products_of(rows: slice) -> Any:
         with np.errstate(over="ignore", invalid="ignore"):
-            return gram.block(X[rows], (Y[rows] - shift[split:]) / unit, roots), heaviest
+            targets = (Y[rows] - shift[split:]) / unit
+            return gram.block(X[rows], targets, None if weights is None else weights[rows])
 
     blocks = split_rows(X.shape[0], min(gram.block_rows, _rows_for(X, 2**22)))
     with np.errstate(over="ignore", invalid="ignore"):
         workers.feeding().run(
-            products_of,
-            blocks,
-            "Fitting",
-            collect=lambda each: gram.add(*each),
-            bytes_each=gram.block_bytes,
+            products_of, blocks, "Fitting", collect=gram.add, bytes_each=gram.block_bytes
         )
-        total = gram.total()
+        total, shift[:split] = gram.total(), gram.shift
         total[split:-1] *= unit[:, None]
         total[:, split:-1] *= unit
-        return Moments.from_shifted(total, shift, split, precision)
+        return replace(
+            Moments.from_shifted(total, shift, split, gram.precision), rounding=gram.rounding
+        )
 
 
 def features_of(features: FeatureMap, X: Matrix, precision: str, workers: Workers) -> Array:
@@ -86,7 +86,10 @@ def outputs_of(
 ) -> Array:
     """Return ``features(X) @ coef + intercept``, in float64."""
     coef, unit = readout.in_precision(precision)
-    compute, out = workers.backend.outputs(features, coef), np.empty((X.shape[0], coef.shape[1]))
+    compute, out = (
+        workers.backend.outputs(features, readout, precision),
+        np.empty((X.shape[0], coef.shape[1])),
+    )
 
     def fill(rows: slice) -> None:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -114,7 +117,7 @@ def _output_blocks(features: FeatureMap, X: Matrix, backend: Backend) -> list[sl
 def _typical_row(
     features: FeatureMap, X: Matrix, Y: Targets, weights: Array | None, precision: str
 ) -> tuple[Array, Array]:
-    """Return a central row of ``[features, targets]``, and each target's rough spread."""
+    """Return a central row of ``[features, targets]``, and each column's rough spread."""
     rows = subsample(X.shape[0], weights, 63, np.random.default_rng(0))
     with np.errstate(over="ignore", invalid="ignore"):
         sample = features.fill(X[rows], np.empty((len(rows), features.n_features), precision))
@@ -123,4 +126,8 @@ def _typical_row(
     split = features.n_features
     if (abs(middle) <= spread)[:split].all() and np.mean(ordered[-1] * ordered[0] < 0) > 0.5:
         middle[:split] = 0  # features that straddle zero need no shift, which saves a pass
-    return middle, np.ldexp(1.0, np.frexp(spread[split:])[1])
+    if isinstance(Y, np.ndarray) and not spread[split:].all():  # a target that is seldom otherwise
+        with np.errstate(over="ignore"):
+            whole = Y.max(axis=0).astype(float) - Y.min(axis=0)
+        spread[split:] = np.where(spread[split:] > 0, spread[split:], whole)
+    return middle, spread

@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from elmwood._core.backends.backend import Backend, GramSum
+from elmwood._core.backends.backend import Backend, GramJob, GramSum
 from elmwood._core.features.distances import lift_rows
 from elmwood._core.features.kernels import DISTANCE_KERNELS, KernelMap
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.maps import FeatureMap
+from elmwood._core.linalg.ridge import Readout
 from elmwood._utils.matrices import append_columns
 from elmwood._utils.types import Array, Matrix
 
@@ -39,22 +40,29 @@ class TorchBackend(Backend):
     threaded = False
     block_values = 2**25  # a device pays for each call, not for its cache
 
-    def features(self, features: FeatureMap, precision: str) -> Callable[[Matrix, Array], object]:
+    def features(self, features: FeatureMap, precision: str) -> Callable[[Matrix, Array], Array]:
         if not (dtype := self._type_for(precision)):
             return super().features(features, precision)
         compute = self.prepared(features, dtype)
-        return lambda rows, out: np.copyto(out, _fetch(compute(rows)))
 
-    def outputs(self, features: FeatureMap, coef: Array) -> Callable[[Matrix], Array]:
-        if not (dtype := self._type_for(coef.dtype)):
-            return super().outputs(features, coef)
-        compute, weights = self.prepared(features, dtype), self.send(coef, dtype)
+        def fill(rows: Matrix, out: Array) -> Array:
+            out[...] = _fetch(compute(rows))
+            return out
+
+        return fill
+
+    def outputs(
+        self, features: FeatureMap, readout: Readout, precision: str
+    ) -> Callable[[Matrix], Array]:
+        if not (dtype := self._type_for(precision)):
+            return super().outputs(features, readout, precision)
+        compute = self.prepared(features, dtype)
+        weights = self.send(readout.in_precision(precision)[0], dtype)
         return lambda rows: _fetch(_product(compute(rows), weights))
 
-    def gram(self, features: FeatureMap, shift: Array, n_targets: int) -> GramSum:
-        if not (dtype := self._type_for(shift.dtype)):
-            return super().gram(features, shift, n_targets)
-        return _TorchGramSum(self, dtype, features, shift, n_targets)
+    def gram(self, features: FeatureMap, job: GramJob) -> GramSum:
+        dtype = self._type_for(job.shift.dtype)
+        return _TorchGramSum(features, job, self, dtype) if dtype else super().gram(features, job)
 
     def inner_products(self, rows: Array) -> Array:
         if not self.has_float64:
@@ -115,14 +123,16 @@ class TorchBackend(Backend):
 
 
 class _TorchGramSum(GramSum):
-    def __init__(self, backend: TorchBackend, dtype: str, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(
+        self, features: FeatureMap, job: GramJob, backend: TorchBackend, dtype: str
+    ) -> None:
+        super().__init__(features, job)
         self.block_bytes, self._send = 0, partial(backend.send, dtype=dtype)
         self._compute, self._shift = backend.prepared(self.features, dtype), self._send(self.shift)
         place = backend.device if backend.has_float64 else "cpu"
         self._sum = torch.zeros((self.width, self.width), dtype=torch.float64, device=place)
 
-    def block(self, rows: Matrix, targets: Array, roots: Array | None) -> Tensor:
+    def _products(self, rows: Matrix, targets: Array, roots: Array | None) -> Tensor:
         tail = self._send(append_columns(targets, 1))
         block = torch.cat([self._compute(rows).sub_(self._shift), tail], dim=1)
         if roots is not None:
@@ -130,8 +140,8 @@ class _TorchGramSum(GramSum):
             block.masked_fill_(factors == 0, 0).mul_(factors)
         return _product(block.T, block)
 
-    def add(self, products: Tensor, weight: float) -> None:
-        self._sum.add_(products.to(self._sum.device), alpha=weight)
+    def add(self, block: tuple[Tensor, float]) -> None:
+        self._sum.add_(block[0].to(self._sum.device), alpha=block[1])
 
     def total(self) -> Array:
         return _fetch(self._sum)

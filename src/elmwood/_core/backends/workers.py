@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.util import find_spec
 from numbers import Integral
@@ -15,7 +15,8 @@ from typing import Any, TypeVar
 
 import joblib
 
-from elmwood._core.backends.backend import NUMPY, Backend
+from elmwood._core.backends.backend import Backend
+from elmwood._core.backends.native import backend_here
 from elmwood._utils.blas import allowed_threads, limit_blas
 from elmwood._utils.memory import how_many_fit
 from elmwood._utils.progress import track
@@ -32,7 +33,7 @@ class Workers:
 
     n_jobs: int | None = None
     verbose: bool = False
-    backend: Backend = NUMPY
+    backend: Backend = field(default_factory=backend_here)
 
     def __post_init__(self) -> None:
         if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or not self.n_jobs):
@@ -116,7 +117,7 @@ def split_rows(n_rows: int, most: int) -> list[slice]:
 def backend_for(device: Any) -> Backend:
     """Read the `device` parameter."""
     if device is None:
-        return NUMPY
+        return backend_here()
     if not find_spec("torch"):
         raise ImportError(f"device={device!r} needs PyTorch. Install it with: pip install torch")
     from elmwood._core.backends.pytorch import open_device

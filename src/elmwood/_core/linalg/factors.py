@@ -11,7 +11,6 @@ import numpy as np
 
 from elmwood._core.linalg.lapack import factor_in_place, invert_lower, solve_lower
 from elmwood._utils.blas import one_thread_if_short
-from elmwood._utils.matrices import squared_norms
 from elmwood._utils.types import Array
 
 # Eigenvalues below this share of a matrix's norm are lost in the rounding of its entries.
@@ -47,9 +46,10 @@ class Cholesky:
         return np.ones((len(self.lower), 1), self.lower.dtype)
 
     def project(self, rows: Array) -> Array:
-        """Return ``rows @ R``."""
-        with one_thread_if_short(self.lower.size * len(rows)):
-            return solve_lower(self.lower, rows.T).T
+        """Return ``rows @ R``, in float32 if the rows are."""
+        lower = self.lower.astype(np.float32, copy=False) if rows.dtype == "f4" else self.lower
+        with one_thread_if_short(lower.size * len(rows)):
+            return solve_lower(lower, rows.T).T
 
     def root(self, indices: Array) -> Array:
         """Return these rows of R."""
@@ -72,9 +72,9 @@ class Cholesky:
     def smallest_eigenvalue(self) -> float:
         """Estimate the smallest eigenvalue of A + αI from above, by inverse iteration."""
         probes = np.random.default_rng(0).standard_normal((len(self.lower), 2))
-        for _ in range(3):
-            probes = self.solve(probes / np.sqrt(squared_norms(probes.T)))
-        return float(1 / np.sqrt(squared_norms(probes.T).max()))
+        for _ in range(3):  # hypot, since the squares may overflow
+            probes = self.solve(probes / np.hypot.reduce(probes))
+        return float(1 / np.hypot.reduce(probes).max())
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,7 @@ class Moments:
     n_features: int
     precision: str  # the coarsest type in which any of the products was taken
     coarse_share: float = 1.0  # the share of the weight whose products were taken in that type
+    rounding: float = 0.0  # the most that was taken off the diagonal for rounding to integers
 
     @classmethod
     def from_shifted(cls, products: Array, shift: Array, n_features: int, precision: str) -> Self:
@@ -44,12 +45,14 @@ class Moments:
         share = (self.weight * self.float32_share + other.weight * other.float32_share) / weight
         mean = self.mean + difference * (other.weight / weight)
         precision = "float32" if share else "float64"
-        return Moments(weight, mean, scatter, self.n_features, precision, share or 1.0)
+        rounding = self.rounding + other.rounding
+        return Moments(weight, mean, scatter, self.n_features, precision, share or 1.0, rounding)
 
     def scaled(self, factor: float) -> "Moments":
         """Return the moments with every row's weight multiplied by `factor`."""
         with np.errstate(under="ignore"):
-            return replace(self, weight=self.weight * factor, scatter=self.scatter * factor)
+            scatter, rounding = self.scatter * factor, self.rounding * factor
+            return replace(self, weight=self.weight * factor, scatter=scatter, rounding=rounding)
 
     def with_targets(self, matrix: Array, shift: Array) -> "Moments":
         """Return the moments of rows ``[features, targets @ matrix + shift]``."""

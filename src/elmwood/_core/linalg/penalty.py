@@ -1,11 +1,13 @@
 """Choosing the ridge penalty α."""
 
+import math
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
-from elmwood._core.linalg.factors import Spectrum, cholesky
+from elmwood._core.linalg.factors import Cholesky, Spectrum, cholesky
 from elmwood._core.linalg.moments import Moments
 from elmwood._core.linalg.ridge import LeaveOneOutRows, Primal, System
 from elmwood._utils.options import check_number, did_you_mean, is_auto
@@ -18,6 +20,7 @@ _STEPS_PER_DECADE = 3
 _SMALLEST_SHARE = 1e-13  # of the matrix's norm; below it float64 errors are themselves noisy
 _CANCELLING_SHARE = 1e-8
 _CLIMB_STEP = 5.0
+_THINNING = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,7 @@ class PenaltyPath:
     alphas: Array
     errors: Array
     floor: float = 0.0  # penalties below it are lost in the rounding of the Gram matrix
+    factor: Cholesky | None = None  # at the best α, if the search made one
 
     @property
     def best(self) -> float:
@@ -35,9 +39,9 @@ class PenaltyPath:
 
     @property
     def limited_by_rounding(self) -> bool:
-        """Tell whether the error is least at or below the floor, and still falling there."""
+        """Tell whether the error is least at the floor, and falls 1% as α is halved to it."""
         higher = self.errors[self.alphas >= 2 * self.floor]
-        falling = higher.size == 0 or self.errors.min() < 0.997 * higher.min()
+        falling = higher.size == 0 or self.errors.min() < 0.99 * higher.min()
         return self.best < 1.5 * self.floor and falling
 
 
@@ -88,26 +92,38 @@ def leave_one_out_path(
     return PenaltyPath(spectrum.alphas, np.array(errors), floor)
 
 
-def climbing_path(system: System, rows: LeaveOneOutRows) -> PenaltyPath:
-    """Raise α from its floor until the leave-one-out error rises, with a Cholesky factor a step.
+def climbing_path(system: Primal, rows: LeaveOneOutRows) -> PenaltyPath:
+    """Step from a guess at α for as long as the leave-one-out error falls, with a factor a step.
 
-    For a large matrix, a few of those cost less than one eigendecomposition.
+    For a large matrix, a few Cholesky factors cost less than one eigendecomposition.
     """
     errors: dict[float, float] = {}
+    floor, best = system.noise, None
 
-    def attempt(alpha: float) -> bool:
-        """Record the error at `alpha`, and tell whether the climb should go on."""
+    def improves(alpha: float) -> bool:
+        """Record the error at `alpha`, and tell whether it is the least so far."""
+        nonlocal best
         if factor := cholesky(system.matrix, alpha, 0, system.lapack):
             errors[alpha] = rows.error(*system.held_out(factor, rows))
-        return not factor or errors[alpha] == min(errors.values())
+            best = factor if errors[alpha] == min(errors.values()) else best
+        return factor is not None and best is factor
 
-    alpha = floor = system.noise
-    while alpha < 10 * system.norm and attempt(alpha):
-        alpha *= _CLIMB_STEP
-    if errors.get(floor) == min(errors.values()) and not attempt(floor / 2):
-        floor /= 2  # the floor is cautious, and a look beneath it shows that it costs nothing
-    alphas = sorted(alpha for alpha in errors if alpha >= floor)
-    return PenaltyPath(np.array(alphas), np.array([errors[alpha] for alpha in alphas]), floor)
+    # The guess is the end of a smaller layer's plateau, on which a climb could not tell its way.
+    few = replace(rows, inputs=rows.inputs[:, ::_THINNING])
+    rough = leave_one_out_path(system.thinned(_THINNING), few, None)
+    guess = rough.alphas[rough.errors <= 1.001 * rough.errors.min()].max()
+    ladder = floor * _CLIMB_STEP ** np.arange(
+        1 + math.log(1 + 10 * system.norm / floor, _CLIMB_STEP)
+    )
+    start = int(abs(np.log(ladder / guess)).argmin())
+    n_down = len(list(takewhile(improves, ladder[start::-1])))
+    n_up = len(list(takewhile(improves, ladder[start + 1 :]))) if n_down <= 1 else 0
+    if n_down > start and not n_up:
+        improves(2 * floor)  # which shows whether the error still falls at the floor
+    if best is None:
+        return leave_one_out_path(system, rows, None)
+    alphas = sorted(errors)
+    return PenaltyPath(np.array(alphas), np.array([errors[each] for each in alphas]), floor, best)
 
 
 def cross_validation_path(

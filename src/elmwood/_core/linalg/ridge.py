@@ -5,7 +5,7 @@ exact outputs that each row would get from a fit without it.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -63,7 +63,12 @@ class _System:
     @cached_property
     def norm(self) -> float:
         """The Frobenius norm: a cheap stand-in for the largest eigenvalue."""
-        return float(np.sqrt(np.einsum("ij,ij->", self.matrix, self.matrix, dtype=float))) or 1.0
+        matrix, unit = self.matrix, float(abs(self.matrix.diagonal()).max())
+        if 0 < unit < 1e-100 or 1e100 < unit < np.inf:  # the squares would leave float64's range
+            matrix = matrix / unit
+        else:
+            unit = 1.0
+        return unit * float(np.sqrt(np.einsum("ij,ij->", matrix, matrix, dtype=float))) or 1.0
 
     @property
     def noise(self) -> float:
@@ -79,11 +84,13 @@ class Primal(_System):
     """(HᵀH + αI) β = HᵀY, for more rows than features."""
 
     intercept_leverage: float
-    coarse_share: float = 1.0  # as in `Moments`
+    float32_share: float  # these two are as in `Moments`
+    rounding: float
 
     @property
     def noise(self) -> float:
-        return max(super().noise * self.coarse_share, RESOLUTION["float64"] * self.norm)
+        resolution = max(RESOLUTION["float32"] * self.float32_share, RESOLUTION["float64"])
+        return resolution * self.norm + 1.5 * self.rounding
 
     @classmethod
     def of(cls, moments: Moments, fit_intercept: bool, lapack: Lapack = LAPACK) -> Self:
@@ -95,9 +102,25 @@ class Primal(_System):
             mean = np.zeros_like(mean)
         gram, right = products[:split, :split], products[:split, split:]
         leverage = fit_intercept / moments.weight
-        precision, share = moments.precision, moments.coarse_share
+        precision = "float32" if moments.rounding else moments.precision  # or its equal
         means, squares = (mean[:split], mean[split:]), moments.scatter.diagonal()[split:].max()
-        return cls(gram, right, *means, precision, squares, leverage, share, lapack=lapack)
+        return cls(
+            gram,
+            right,
+            *means,
+            precision,
+            squares,
+            leverage,
+            moments.float32_share,
+            moments.rounding,
+            lapack=lapack,
+        )
+
+    def thinned(self, step: int) -> Self:
+        """Return the system of one feature in every `step`."""
+        kept = slice(None, None, step)
+        matrix, right = self.matrix[kept, kept], self.right[kept]
+        return replace(self, matrix=matrix, right=right, feature_mean=self.feature_mean[kept])
 
     def solve(self, factor: Factor) -> Readout:
         """Return the output weights."""

@@ -138,7 +138,8 @@ class Record(Field):
     """Named fields, held in memory by the class at `address`, which is imported only when met.
 
     The names are the format's. Where a class keeps one otherwise, `at` gives the attribute and
-    `build` makes the object. `rule` is what must hold between the fields.
+    `build` makes the object. `rule` is what must hold between the fields. An `optional` field
+    that a file lacks takes the class's default.
     """
 
     def __init__(
@@ -149,14 +150,10 @@ class Record(Field):
         at: dict[str, str] | None = None,
         build: Callable[..., Any] | None = None,
         rule: Callable[[Any, Sizes], object] = lambda *_: True,
+        optional: tuple[str, ...] = (),
     ) -> None:
-        self.address, self.fields, self.at, self.build, self.rule = (
-            address,
-            fields,
-            at or {},
-            build,
-            rule,
-        )
+        self.address, self.fields, self.at = address, fields, at or {}
+        self.build, self.rule, self.optional = build, rule, optional
 
     def holds(self, value: Any) -> bool:
         """Tell whether a value is of exactly this class. A subclass may behave otherwise."""
@@ -173,8 +170,9 @@ class Record(Field):
         require(isinstance(data, dict), "must be a record")
         for name, field in self.fields.items():
             with within(name):
-                require(name in data, "is missing")
-                values[name] = field.read(data[name], reader, sizes)
+                require(name in data or name in self.optional, "is missing")
+                if name in data:
+                    values[name] = field.read(data[name], reader, sizes)
         if self.build:
             built = self.build(**values)
         else:

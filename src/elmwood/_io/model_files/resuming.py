@@ -46,7 +46,9 @@ _MOMENTS = Record(
         "scatter": ArrayOf("joint", "joint"),
         "precision": PRECISION,
         "coarse_share": number(0, 1),
+        "rounding": number(0),
     },
+    optional=("rounding",),
 )
 _STATISTICS = Record(
     "_models.elm.statistics:Statistics",

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from elmwood._core.backends.backend import Backend
 from elmwood._core.backends.workers import Workers, split_rows
 from elmwood._core.features.kernels import Kernel
 from elmwood._models.auto.cells import Partition
@@ -50,7 +51,7 @@ class LocalKernels:
 
         def answer(task: tuple[int, Array, Array]) -> tuple[Array, Array]:
             cell, rows, shares = task
-            return rows, shares[:, None] * self._in_cell(cell, X[rows])
+            return rows, shares[:, None] * self._in_cell(cell, X[rows], workers.backend)
 
         def add(result: tuple[Array, Array]) -> None:
             out[result[0]] += result[1]
@@ -76,7 +77,7 @@ class LocalKernels:
             for each in self.components
         ]
 
-    def _in_cell(self, cell: int, X: Array) -> Array:
+    def _in_cell(self, cell: int, X: Array, backend: Backend) -> Array:
         own = slice(self.ends[cell - 1] if cell else 0, self.ends[cell])
         out = np.tile(sum(each.intercepts[cell] for each in self.components), (len(X), 1))
         for each in self.components:
@@ -87,7 +88,7 @@ class LocalKernels:
             centres -= middle
             for part in split_rows(len(X), 512 if X.shape[1] > 50 else 128):
                 block = np.empty((part.stop - part.start, len(centres)))
-                out[part] += kernel.fill(points[part] - middle, centres, block) @ coef
+                out[part] += backend.kernel(kernel, points[part] - middle, centres, block) @ coef
         return out
 
 

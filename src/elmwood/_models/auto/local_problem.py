@@ -1,11 +1,12 @@
 """Solving one kernel exactly on a few thousand rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial.distance import pdist, squareform
 
+from elmwood._core.backends.backend import Backend
+from elmwood._core.backends.native import backend_here
 from elmwood._core.features.kernels import Kernel
 from elmwood._core.linalg.ridge import Dual, LeaveOneOutRows, Readout
 from elmwood._core.solve import solve_definite
@@ -42,6 +43,7 @@ class LocalProblem:
     targets: Array
     weights: Array
     removed: Array
+    backend: Backend = field(default_factory=backend_here)
 
     @cached_property
     def centred(self) -> Array:
@@ -52,16 +54,9 @@ class LocalProblem:
         """Return the matrix of the distances that this kernel is a function of."""
         size, width = self.points.shape
         dtype = np.float64 if size <= _FLOAT64_ROWS else np.float32
-        if name == "laplacian":
-            return squareform(pdist(self.points, "cityblock").astype(dtype))
         # In few dimensions rows come so close that float32 would blur them.
         points = self.centred.astype(dtype if width > WIDE else np.float64, copy=False)
-        out = np.empty((size, size), dtype)
-        for start in range(0, size, 256):
-            rows = points[start : start + 256]
-            block = np.empty((len(rows), size), points.dtype)
-            out[start : start + 256] = Kernel(name).distances(rows, points, block)
-        return out
+        return self.backend.distances(name, points, np.empty((size, size), dtype))
 
     def solve(self, setting: KernelSetting, distances: Array, left_out: Array) -> LocalFit:
         """Fit the setting, raising α if rounding makes the matrix indefinite."""

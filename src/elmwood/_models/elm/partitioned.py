@@ -112,7 +112,9 @@ def fit_partitions(model: Any, X: Table, y: Table, sample_weight: Table) -> Any:
     require_memory_for_gram(layer.n_features)
 
     def attempt(precision: str, has_finer: bool) -> Statistics:
-        summing = partial(_sum, layer, reader.coding, precision, each, settings.forgetting)
+        summing = partial(
+            _sum, layer, reader.coding, precision, each, settings.forgetting, has_finer
+        )
         lazy = dask.reduce_partitions(partial(reader.sum, summing), merge, partitions)
         (statistics,) = dask.compute(lazy, verbose=workers.verbose)
         if statistics is None:
@@ -134,10 +136,11 @@ def _sum(
     precision: str,
     workers: Workers,
     forgetting: float,
+    may_round: bool,
     batch: Batch,
 ) -> Statistics:
     with workers.limited():
-        return Statistics.of(layer, batch, coding, precision, workers, forgetting)
+        return Statistics.of(layer, batch, coding, precision, workers, forgetting, may_round)
 
 
 def _first_pass(

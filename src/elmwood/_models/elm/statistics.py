@@ -42,12 +42,13 @@ class Statistics:
         coding: ClassCoding | None,
         precision: str,
         workers: Workers,
-        forgetting: float = 1.0,
+        forgetting: float,
+        may_round: bool,
     ) -> Self:
         """Sum rows that all have weight. The sample is uniform or, with forgetting, the latest."""
         sketch, batch = sketch_of(batch, coding, layer.n_features), batch.faded(forgetting)
         targets = batch.targets(coding)
-        moments = moments_of(layer, batch.X, targets, batch.weights, precision, workers)
+        moments = moments_of(layer, batch.X, targets, batch.weights, precision, workers, may_round)
         statistics = cls.counted(moments, len(batch), batch.weights, sketch)
         if coding is None:
             return statistics

@@ -138,7 +138,7 @@ class Stream:
 
         def attempt(precision: str, has_finer: bool) -> Stream:
             statistics = Statistics.of(
-                self.layer, batch, self.coding, precision, workers, forgetting
+                self.layer, batch, self.coding, precision, workers, forgetting, has_finer
             )
             statistics = (
                 self.statistics.followed_by(statistics, forgetting)
@@ -171,7 +171,9 @@ class Stream:
         if recursion is None:
             return replace(self, warned=True).settled(workers)._solve(workers)
         alpha = float(recursion.factor.alphas[0]) * self.settings.forgetting**self._n_waiting
-        precision = "float32" if self.statistics.moments.float32_share > 0.5 else "float64"
+        moments = self.statistics.moments
+        coarse = moments.float32_share > 0.5 or (moments.rounding and not self.needs_float64)
+        precision = "float32" if coarse else "float64"
         return Fit(Model(self.layer, recursion.readout, precision), alpha, path)
 
     def _recursion(

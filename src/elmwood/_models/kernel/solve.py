@@ -104,7 +104,8 @@ class KernelSpec:
         @cache
         def error_at(step: int, sample: DistinctRows) -> float:
             rows = scaler(problem.X[sample.indices])
-            matrix = kernel_at(step).fill(rows, rows, np.empty((len(sample), len(sample))))
+            matrix = np.empty((len(sample), len(sample)))
+            problem.workers.backend.kernel(kernel_at(step), rows, rows, matrix)
             # The slight charge for each step keeps γ natural where the error is flat.
             return kernel_path(matrix, problem, sample).errors.min() * (1 + 0.002 * abs(step))
 

@@ -87,7 +87,12 @@ def select_neurons(layer: Layer, neurons: Array) -> Layer:
     """Return the layer of these neurons, which are given in rising order."""
     counts = np.diff(np.searchsorted(neurons, np.cumsum([0, *layer.counts]))).tolist()
     activations = tuple(compress(layer.activations, counts))
-    return Layer(layer.scaler, layer.weights[neurons], activations, tuple(filter(None, counts)))
+    return replace(
+        layer,
+        weights=layer.weights[neurons],
+        activations=activations,
+        counts=tuple(filter(None, counts)),
+    )
 
 
 def _count_observations(problem: Problem, rng: np.random.Generator) -> float:

@@ -1,0 +1,150 @@
+"""The backend of compiled kernels. What they do not cover is left to NumPy."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy import sparse
+
+from elmwood._core.backends.backend import NUMPY, Backend, GramJob, GramSum
+from elmwood._core.backends.integer_gram import IntegerGramSum, output_ranges, resolves, unit_weight
+from elmwood._core.features.kernels import Kernel, KernelMap
+from elmwood._core.features.layer import Layer
+from elmwood._core.features.maps import FeatureMap
+from elmwood._core.linalg.ridge import Readout
+from elmwood._native import ACTIVATIONS, KERNELS, PANELS, instruction_set, kernels
+from elmwood._utils.matrices import as_floats
+from elmwood._utils.types import Array, Matrix
+
+_LARGEST_WEIGHT = 1e15  # so that no product with a row that the kernels accept overflows float32
+_WIDEST_L2 = 64  # with more columns, BLAS finds Euclidean distances sooner by a matrix product
+
+
+@dataclass(frozen=True, eq=False)
+class PackedLayer:
+    """A layer's weights in panels of neurons, each of one activation, as the kernels read them."""
+
+    arrays: tuple[Array, ...]
+    lanes: Array  # where each neuron stands among the panels' lanes
+    n_lanes: int
+    readouts: WeakKeyDictionary[Readout, Array] = field(default_factory=WeakKeyDictionary)
+
+    def spread(self, values: Array) -> Array:
+        """Return float32 values for each lane, from those for each neuron along the last axis."""
+        out = np.zeros((*values.shape[:-1], self.n_lanes), np.float32)
+        out[..., self.lanes] = values
+        return out
+
+
+@cache
+def native_backend(name: str) -> "NativeBackend":
+    """Return the backend of an instruction set."""
+    return NativeBackend(name)
+
+
+class NativeBackend(Backend):
+    """Layers in float32 and in rounded integers, and the kernels of a distance in float64."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.panel = name, PANELS[name]
+        self._packed: WeakKeyDictionary[FeatureMap, PackedLayer | None] = WeakKeyDictionary()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return backend_here, ()  # a Dask worker may have another processor, or no compiler
+
+    def features(self, features: FeatureMap, precision: str) -> Callable[[Matrix, Array], Array]:
+        if isinstance(features, KernelMap) and precision == "float64":
+            kernel, scaler = features.kernel, features.scaler
+            return lambda rows, out: self.kernel(kernel, scaler(rows), features.centres, out)
+        if precision != "float32" or not (packed := self.packed(features)):
+            return super().features(features, precision)
+
+        def fill(rows: Matrix, out: Array) -> Array:
+            kernels.features(self.name, packed.arrays, as_floats(rows), out)
+            if len(far := np.flatnonzero(np.isnan(out[:, 0]))):
+                out[far] = features.fill(rows[far], out[far])
+            return out
+
+        return fill
+
+    def outputs(
+        self, features: FeatureMap, readout: Readout, precision: str
+    ) -> Callable[[Matrix], Array]:
+        if isinstance(features, KernelMap) and precision == "float64":
+            fill, width = self.features(features, precision), features.n_features
+            return lambda rows: fill(rows, np.empty((rows.shape[0], width))) @ readout.coef
+        if precision != "float32" or not (packed := self.packed(features)):
+            return super().outputs(features, readout, precision)
+        if (coef := packed.readouts.get(readout)) is None:
+            coef = packed.readouts[readout] = packed.spread(readout.in_precision(precision)[0].T)
+
+        def compute(rows: Matrix) -> Array:
+            out = np.empty((rows.shape[0], len(coef)), np.float32)
+            kernels.outputs(self.name, packed.arrays, as_floats(rows), coef, out)
+            return out
+
+        return compute
+
+    def gram(self, features: FeatureMap, job: GramJob) -> GramSum:
+        if job.may_round and isinstance(features, Layer) and (packed := self.packed(features)):
+            ranges, unit = output_ranges(features), unit_weight(job.weights)
+            if ranges is not None and unit is not None and resolves(ranges, job.spread):
+                add = partial(kernels.add_gram, self.name, packed.arrays)
+                return IntegerGramSum(features, job, add, packed, self.panel, ranges, unit)
+        return super().gram(features, job)
+
+    def kernel(self, kernel: Kernel, rows: Matrix, centres: Matrix, out: Array) -> Array:
+        if not (_covers(kernel.name, rows, centres) and kernel.gamma > 0):
+            return super().kernel(kernel, rows, centres, out)
+        kernels.kernel(self.name, KERNELS.index(str(kernel.name)), kernel.rate, rows, centres, out)
+        return out
+
+    def distances(self, name: str, points: Array, out: Array) -> Array:
+        if not _covers(name, points, points):
+            return super().distances(name, points, out)
+        kernels.kernel(self.name, KERNELS.index(name), 0, points, points, out)
+        return out
+
+    def packed(self, features: FeatureMap) -> PackedLayer | None:
+        """Return a layer's packed form, if the kernels can compute it."""
+        if features not in self._packed:
+            self._packed[features] = (
+                _pack(features, self.panel) if isinstance(features, Layer) else None
+            )
+        return self._packed[features]
+
+
+def backend_here() -> Backend:
+    """Return the backend for this machine's processor."""
+    return native_backend(name) if (name := instruction_set()) else NUMPY
+
+
+def _covers(name: Any, rows: Matrix, centres: Matrix) -> bool:
+    plain = not (sparse.issparse(rows) or sparse.issparse(centres))
+    return plain and name in KERNELS and (name == "laplacian" or rows.shape[1] <= _WIDEST_L2)
+
+
+def _pack(layer: Layer, width: int) -> PackedLayer | None:
+    offset, weights = layer.scaler.offset, layer.weights
+    if offset is None or sparse.issparse(weights) or any(map(callable, layer.activations)):
+        return None
+    if max(weights.max(), -weights.min()) > _LARGEST_WEIGHT:
+        return None
+    ends = np.cumsum(layer.counts).tolist()
+    panels = np.array(
+        [
+            (ACTIVATIONS.index(str(name)), first, min(width, end - first))
+            for name, count, end in zip(layer.activations, layer.counts, ends, strict=True)
+            for first in range(end - count, end, width)
+        ],
+        np.int32,
+    )
+    lanes = np.flatnonzero(np.arange(width) < panels[:, 2:])
+    padded = np.zeros((len(panels) * width, weights.shape[1]), np.float32)
+    padded[lanes] = weights
+    by_panel = padded.reshape(len(panels), width, -1).transpose(0, 2, 1).copy()
+    scaler = (np.ascontiguousarray(each, float) for each in (offset, layer.scaler.factor))
+    return PackedLayer((*scaler, panels, by_panel), lanes, len(padded))

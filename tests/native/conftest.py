@@ -1,0 +1,12 @@
+import pytest
+
+from elmwood._core.backends.native import native_backend
+from elmwood._native import PANELS
+
+
+@pytest.fixture(params=list(PANELS))
+def native(request, monkeypatch):
+    """Each instruction set of this processor in turn, used for problems of any size."""
+    monkeypatch.setenv("ELMWOOD_BACKEND", request.param)
+    monkeypatch.setattr("elmwood._core.solve._SMALL_PROBLEM", 0)
+    return native_backend(request.param)
