@@ -63,8 +63,7 @@ def _fit_primal(
         assert rows is not None
         # Float32 leaves so few decades of α that trying them in turn can be the quicker way.
         if candidates is None and precision == "float32" and features.n_features >= CLIMB_FEATURES:
-            kept, few = rows.sample(TUNING_ROWS, rng)
-            return climbing_path(system, few.scored(values[kept], Y))
+            return climbing_path(system, rows.scored(values, Y))
         return leave_one_out_path(system, rows.scored(values, Y), candidates)
 
     solution, held_out = solve(system, problem.penalty, validate, margin=has_finer), None

@@ -16,7 +16,19 @@ INLINE void lift(const Layer *layer, const Matrix *rows, ptrdiff_t start, ptrdif
     const ptrdiff_t n = layer->n_columns;
     for (ptrdiff_t i = 0; i < (count + TILE - 1) / TILE * TILE; i++, lifted += n + 2) {
         double squares = 0;
-        for (ptrdiff_t k = 0; i < count && k < n; k++) {
+        ptrdiff_t k = 0;
+        if (i < count) {
+            Doubles sums = {0};
+            for (; k + HALF <= n; k += HALF) {
+                Doubles z = read_cells(rows, start + i, k) - load_doubles(layer->offset + k);
+                z *= load_doubles(layer->factor + k);
+                const HalfFloats narrow = __builtin_convertvector(z, HalfFloats);
+                memcpy(lifted + k, &narrow, sizeof narrow);
+                sums += z * z;
+            }
+            for (int lane = 0; lane < HALF; lane++) squares += sums[lane];
+        }
+        for (; i < count && k < n; k++) {
             double z = (read_cell(rows, start + i, k) - layer->offset[k]) * layer->factor[k];
             lifted[k] = (float)z;
             squares += z * z;

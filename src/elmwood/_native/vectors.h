@@ -12,6 +12,7 @@
 enum { PANEL = 2 * LANES, HALF = LANES / 2 };
 
 typedef float Floats __attribute__((vector_size(4 * LANES)));
+typedef float HalfFloats __attribute__((vector_size(2 * LANES)));
 typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
 typedef uint32_t Bits __attribute__((vector_size(4 * LANES)));
 typedef double Doubles __attribute__((vector_size(4 * LANES)));
@@ -23,6 +24,12 @@ INLINE Doubles doubles(double x) { return x - (Doubles){0}; }
 
 INLINE Floats load_floats(const float *from) {
     Floats x;
+    memcpy(&x, from, sizeof x);
+    return x;
+}
+
+INLINE Doubles load_doubles(const double *from) {
+    Doubles x;
     memcpy(&x, from, sizeof x);
     return x;
 }
@@ -42,4 +49,18 @@ INLINE double read_cell(const Matrix *matrix, ptrdiff_t row, ptrdiff_t column) {
     }
     memcpy(&narrow, cell, sizeof narrow);
     return narrow;
+}
+
+
+/* Read HALF cells of a row, from this column on. */
+INLINE Doubles read_cells(const Matrix *matrix, ptrdiff_t row, ptrdiff_t column) {
+    const char *cell = matrix->data + row * matrix->row_stride + column * matrix->column_stride;
+    HalfFloats narrow;
+    Doubles wide = {0};
+    if (!matrix->is_double && matrix->column_stride == sizeof(float)) {
+        memcpy(&narrow, cell, sizeof narrow);
+        return __builtin_convertvector(narrow, Doubles);
+    }
+    for (int k = 0; k < HALF; k++) wide[k] = read_cell(matrix, row, column + k);
+    return wide;
 }
