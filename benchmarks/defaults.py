@@ -1,4 +1,4 @@
-"""What a plain ELM does with no settings. The second table needs ELMWOOD_DATA."""
+"""What a plain ELM does with no settings."""
 
 import subprocess
 import sys
@@ -8,7 +8,6 @@ import numpy as np
 from harness import print_machine, print_table, timed
 from sklearn import datasets
 from sklearn.model_selection import KFold, cross_validate
-from suite import load
 
 from elmwood import ELMClassifier, ELMRegressor
 
@@ -38,16 +37,6 @@ def cross_validated(name):
     )
 
 
-def on_test_rows(name):
-    task, cells = load(name), []
-    for precision in ("auto", "float64"):
-        model, seconds = timed(
-            ELMClassifier(precision=precision, random_state=0).fit, task.X, task.y
-        )
-        cells.append(f"{task.error(model.predict(task.X_test)):.2f} ({seconds:.1f})")
-    return name, *cells
-
-
 def latencies():
     X = np.random.default_rng(0).normal(size=(10_000, 20))
     model = ELMRegressor(1000, random_state=0).fit(X, X[:, 0])
@@ -70,5 +59,3 @@ if __name__ == "__main__":
     print_table(["latency", "best time"], latencies())
     header = ["5-fold accuracy or R²", "mean of 5 seeds", "range", "slowest fit (s)"]
     print_table(header, map(cross_validated, BUNDLED))
-    header = ["test error % (fit seconds)", "default", 'precision="float64"']
-    print_table(header, map(on_test_rows, ["letter", "magic", "usps", "mnist"]))

@@ -4,10 +4,12 @@ import argparse
 import contextlib
 import importlib.util
 import io
+import os
 import statistics
 
 import numpy as np
 from harness import in_own_process, peak_memory, print_machine, print_table, timed
+from suite import load
 
 SHAPES = [(1_000_000, 20, 200), (200_000, 54, 1000), (60_000, 784, 2000), (50_000, 16, 4000)]
 ALPHA = 1.0
@@ -74,6 +76,11 @@ def measure(library, shape, changes):
     return {"fit": fitting, "predict": predicting, "MB": peak["MB"], "rmse": rmse}
 
 
+def on_numpy(*job):
+    os.environ["ELMWOOD_BACKEND"] = "numpy"  # each job has a process of its own
+    return measure(*job)
+
+
 def best_of(jobs, repeats):
     """Return each job's least figures. They take turns, so a machine that drifts favours none."""
     rounds = [[in_own_process(*job) for job in jobs] for _ in range(repeats)]
@@ -123,6 +130,36 @@ def compare_with_peers(shapes, repeats):
         print(f"{mean:.2f} times as fast as {name} (geometric mean; least {ratios.min():.2f})")
 
 
+def compare_backends(shapes, repeats):
+    def rows():
+        for n, d, size in shapes:
+            job = elmwood, (n, d, size), {}
+            native, plain = best_of([(measure, *job), (on_numpy, *job)], repeats)
+            ratios = (f"{plain[key] / native[key]:.2f}" for key in ("fit", "predict"))
+            yield f"{n:,} × {d}, {size:,}", *ratios, f"{native['rmse'] / plain['rmse']:.4f}"
+
+    print_table(["times as fast as the NumPy backend", "fit", "predict", "ratio of RMSE"], rows())
+
+
+def classify(name, precision):
+    from elmwood import ELMClassifier
+
+    task = load(name)
+    ELMClassifier(20).fit(task.X[:500], task.y[:500])
+    model, seconds = timed(ELMClassifier(precision=precision, random_state=0).fit, task.X, task.y)
+    return {"fit": seconds, "error": task.error(model.predict(task.X_test))}
+
+
+def compare_precisions(repeats):
+    def rows():
+        for name in ("letter", "magic", "shuttle", "adult"):
+            auto, exact = best_of([(classify, name, each) for each in ("auto", "float64")], repeats)
+            cells = (f"{each['fit']:.2f} s, {each['error']:.2f}%" for each in (auto, exact))
+            yield name, *cells, f"{exact['fit'] / auto['fit']:.2f}"
+
+    print_table(["ELMClassifier", "default", 'precision="float64"', "times as fast"], rows())
+
+
 def compare_options(shape, repeats):
     n_rows, n_columns, n_neurons = shape
     automatic = {"alpha": "auto", "activation": "gaussian"}
@@ -162,11 +199,17 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3, help="the best of this many runs counts")
     parser.add_argument("--shrink", type=int, default=1, help="divide rows and neurons by this")
-    parser.add_argument("--only", choices=["peers", "options"], help="make only one of the tables")
+    tables = ["peers", "backends", "options", "precisions"]
+    parser.add_argument("--only", choices=tables, help="make only one of the tables")
     arguments = parser.parse_args()
     shapes = [(n // arguments.shrink, d, size // arguments.shrink) for n, d, size in SHAPES]
     print_machine()
-    if arguments.only != "options":
+    wanted = [arguments.only] if arguments.only else tables
+    if "peers" in wanted:
         compare_with_peers(shapes, arguments.repeats)
-    if arguments.only != "peers":
+    if "backends" in wanted:
+        compare_backends(shapes, arguments.repeats)
+    if "options" in wanted:
         compare_options(shapes[1], arguments.repeats)
+    if "precisions" in wanted and "ELMWOOD_DATA" in os.environ:
+        compare_precisions(arguments.repeats)
