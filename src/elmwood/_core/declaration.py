@@ -35,7 +35,7 @@ _ENTRIES = dedent("""
         Whether to add an unpenalised constant. False is the papers' formula exactly.
     precision : {"auto", "float32", "float64"}, default="auto"
         The type in which hidden outputs are computed. "auto" is float64 for small problems, and
-        otherwise float32 unless its rounding would limit α.
+        otherwise float32, summed as integers if the backend can, unless rounding would limit α.
     forgetting : float, default=1.0
         Each new row multiplies the weight of all earlier ones by this, so the model follows a
         drifting stream with a memory of about ``1 / (1 - forgetting)`` rows.
