@@ -8,6 +8,8 @@ C_SOURCE := $(wildcard $(NATIVE)/*.[ch])
 STRICT := -O3 -ffp-contract=fast -Wall -Wextra -Wshadow -Werror -I$(NATIVE)
 SANITIZE := -g -fsanitize=address,undefined -fno-sanitize-recover=all
 PYTHON_HEADERS = -I$(shell $(PYTHON) -c "import sysconfig; print(sysconfig.get_path('include'))")
+# Two processes, each with a pool of BLAS threads, would spin against each other.
+PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2
 
 .PHONY: demo test test-numpy test-sanitized test-neon test-torch test-package lint docs bench
 
@@ -15,10 +17,11 @@ demo: .venv/.package
 	$(BIN)/elmwood demo
 
 test: .venv/.test
-	$(BIN)/pytest -q --numprocesses 2
+	$(PYTEST)
+	$(BIN)/pytest -q tests/core/test_threads.py
 
 test-numpy: .venv/.test
-	ELMWOOD_BACKEND=numpy $(BIN)/pytest -q --numprocesses 2
+	ELMWOOD_BACKEND=numpy $(PYTEST)
 
 # The sanitizers get a copy of the package, so that the one in src stays as it is.
 test-sanitized: .venv/.test
