@@ -1,3 +1,5 @@
+import io
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -104,3 +106,18 @@ def test_the_exported_graph_takes_raw_columns(run, pricer, homes):
     }
     expected = run("predict price.elm test.csv").table.prediction
     np.testing.assert_allclose(session.run(None, feed)[0].ravel(), expected, rtol=1e-4)
+
+
+def test_a_narrow_encoding_stops_no_report_and_changes_no_table(run, monkeypatch):
+    rows = "".join(f"{k},{'Łódź' if k < 15 else 'Ayr'}\n" for k in range(30))
+    Path("t.csv").write_text(f"x,town\n{rows}", encoding="utf-8")
+
+    def printed(line):
+        monkeypatch.setattr("sys.stdout", stream := io.TextIOWrapper(io.BytesIO(), "ascii"))
+        run(line)
+        stream.flush()
+        return stream.buffer.getvalue()
+
+    assert rb"\u0141" in printed("fit t.csv -t town --model elm -o m.elm")
+    assert "Łódź" in json.loads(printed("evaluate m.elm t.csv --json"))["classes"]
+    assert "Łódź".encode() in printed("predict m.elm t.csv")

@@ -1,5 +1,6 @@
 """The ``elmwood`` command. Each subcommand imports what it needs only when it runs."""
 
+import io
 import os
 import sys
 import warnings
@@ -63,6 +64,8 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 def main(arguments: list[str] | None = None) -> None:
     """Run the command, ending with one line and no traceback if the input is at fault."""
     words = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a report must not fail on a narrow encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
