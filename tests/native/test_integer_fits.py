@@ -221,7 +221,9 @@ def test_a_backend_that_is_sent_away_becomes_that_machines_own(native, monkeypat
     assert type(pickle.loads(sent)).__name__ == "Backend"
 
 
-def test_ctrl_c_leaves_most_of_the_rows_unread(native, rng, monkeypatch):
+def test_ctrl_c_leaves_most_of_the_rows_unread(native, rng, monkeypatch, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     X, blocks, block = rng.normal(size=(400_000, 2)), [], IntegerGramSum.block
     main = threading.main_thread().ident
 
