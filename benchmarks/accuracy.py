@@ -1,14 +1,17 @@
-"""AutoELM beside a tuned SVM and tree ensembles. Needs ELMWOOD_DATA.
+"""AutoELM and the additive model beside their peers. Needs ELMWOOD_DATA.
 
-LightGBM is included if it is installed.
+The business tables need the bench group of dependencies. The smooth suite includes LightGBM if it
+is installed.
 """
 
 import argparse
 import importlib.util
 import json
+from itertools import product
 from pathlib import Path
 
 import numpy as np
+from business import report_business
 from harness import in_own_process, peak_memory, print_machine, print_table, timed
 from sklearn import ensemble, svm
 from sklearn.compose import TransformedTargetRegressor
@@ -83,9 +86,9 @@ def cell(result):
     return f"{result['error']:.3f} ({result['seconds']:.1f})" if result else ""
 
 
-def report_suite(names, picture, kept):
+def report_suite(names, earlier):
     methods, tasks = all_methods(), {name: load(name) for name in names}
-    results, earlier = {}, json.loads(kept.read_text()) if kept and kept.exists() else {}
+    results = {}
 
     def result_of(name, way):
         reusable = way in earlier.get(name, ()) and not way.startswith("AutoELM")
@@ -98,8 +101,6 @@ def report_suite(names, picture, kept):
             yield name, *(cell(results[name].get(way)) for way in methods)
 
     print_table(["error (seconds)", *methods], rows())
-    if kept:
-        kept.write_text(json.dumps(earlier | results))
     best = {
         name: min(r[way]["error"] for way in SKLEARN_PEERS if way in r)
         for name, r in results.items()
@@ -129,35 +130,44 @@ def report_suite(names, picture, kept):
             if not tasks[name].classification
         ),
     )
-    if picture:
-        draw(shared, seconds, picture)
+    return results
 
 
-def draw(results, seconds, path):
+def draw(business, smooth, path):
+    """Draw each method's error against its time, on the tables that all of them ran on."""
     from matplotlib.figure import Figure
+    from matplotlib.ticker import NullFormatter, ScalarFormatter
 
-    ax = Figure((6, 3.8), layout="constrained").subplots()
-    for way, total in seconds.items():
-        excess = 100 * (np.median([r[way]["error"] / r["AutoELM"]["error"] for r in results]) - 1)
-        ax.plot(total, excess, "o", color="C2" if "ELM" in way else "C7", markersize=9)
-        left = way == "boosting"  # which lies close to LightGBM
-        place = {"xytext": (-8 if left else 8, -3), "ha": "right" if left else "left"}
-        ax.annotate(way, (total, excess), textcoords="offset points", **place)
-    ax.set(
-        xlim=(0, 1.25 * max(seconds.values())),
-        xlabel=f"seconds to fit and predict {len(results)} data sets",
-    )
-    ax.set(ylabel="test error above AutoELM's, % (median)")
-    ax.margins(y=0.1)
-    ax.figure.savefig(path, dpi=110)
+    figure = Figure((9.5, 3.8), layout="constrained")
+    smooth = {name: r for name, r in smooth.items() if name not in TOO_LARGE_FOR_SVM}
+    suites = {"business tables": business, "smooth tables": smooth}
+    for ax, (title, results) in zip(figure.subplots(1, 2), suites.items(), strict=True):
+        tables = list(results.values())
+        for way in (way for way in tables[0] if all(way in r for r in tables)):
+            total = sum(r[way]["seconds"] for r in tables)
+            excess = 100 * (
+                np.median([r[way]["error"] / r["AutoELM"]["error"] for r in tables]) - 1
+            )
+            ours = "ELM" in way or way == "additive"
+            ax.plot(total, excess, "o", color="C2" if ours else "C7", markersize=9)
+            left = way in ("boosting", "additive")  # which lie close to others
+            place = {"xytext": (-8 if left else 8, -3), "ha": "right" if left else "left"}
+            ax.annotate(way, (total, excess), textcoords="offset points", **place)
+        ax.set(
+            title=f"{len(tables)} {title}", xscale="log", xlabel="seconds to fit and predict all"
+        )
+        ax.set(ylabel="test error above AutoELM's, % (median)")
+        ax.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
+        ax.margins(x=0.3, y=0.1)
+    figure.savefig(path, dpi=110)
 
 
-def on_synthetic_rows(n_rows):
+def on_synthetic_rows(stem, n_rows):
     X, y = make_rows(n_rows, 20, 0)
-    model = elmwood.AutoELMRegressor(random_state=0)
+    model = getattr(elmwood, f"{stem}Regressor")(random_state=0)
     with peak_memory() as peak:
         seconds = timed(model.fit, X, y)[1]
-    return f"{n_rows:,}", f"{seconds:.1f}", f"{peak['MB']:,.0f}", f"{X.nbytes / 1e6:,.0f}"
+    return f"{stem}, {n_rows:,}", f"{seconds:.1f}", f"{peak['MB']:,.0f}", f"{X.nbytes / 1e6:,.0f}"
 
 
 def at_best_effort(name):
@@ -170,7 +180,7 @@ def on_images(name):
 
 
 if __name__ == "__main__":
-    parts = ["suite", "images", "growth"]
+    parts = ["business", "suite", "images", "growth"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=[*parts, "best"], default=parts)
     parser.add_argument("--data", nargs="+", choices=SUITE, default=SUITE)
@@ -178,12 +188,21 @@ if __name__ == "__main__":
     parser.add_argument("--peers", type=Path, help="a JSON file that keeps the slow peers' results")
     arguments = parser.parse_args()
     print_machine()
+    path = arguments.peers
+    kept = json.loads(path.read_text()) if path and path.exists() else {"business": {}, "suite": {}}
+    if "business" in arguments.only:
+        kept["business"] = report_business(kept["business"])
     if "suite" in arguments.only:
-        report_suite(arguments.data, arguments.picture, arguments.peers)
+        kept["suite"] |= report_suite(arguments.data, kept["suite"])
+    if path:
+        path.write_text(json.dumps(kept))
+    if arguments.picture:
+        draw(kept["business"], kept["suite"], arguments.picture)
     if "best" in arguments.only:
         print_table(["error (seconds)", *EFFORTS], map(at_best_effort, arguments.data))
     if "images" in arguments.only:
         print_table(["error (seconds)", "AutoELM"], map(on_images, ["mnist", "fashion_mnist"]))
     if "growth" in arguments.only:
-        sizes = (in_own_process(on_synthetic_rows, n) for n in (1000, 100_000, 1_000_000))
+        jobs = product(("AdditiveELM", "AutoELM"), (1000, 100_000, 1_000_000))
+        sizes = (in_own_process(on_synthetic_rows, *job) for job in jobs)
         print_table(["rows of 20 columns", "fit (s)", "peak MB", "input MB"], sizes)

@@ -1,8 +1,10 @@
 """The public data sets that the benchmarks use, read from the folder named by ELMWOOD_DATA.
 
-docs/benchmarks.md describes the folder. Text columns are one-hot coded, and gaps take the median.
+docs/benchmarks.md describes the folder. In the smooth suite, text columns are one-hot coded and
+missing values take the median.
 """
 
+import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,11 +52,15 @@ class Task:
         return float(np.sqrt(np.mean((predicted - self.y_test) ** 2)) / self.y_test.std())
 
 
-def load(name):
-    """Return a data set with its standard split or, if it has none, a random 75/25 split."""
+def data_folder():
     if "ELMWOOD_DATA" not in os.environ:
         raise SystemExit("Set ELMWOOD_DATA to the data folder that docs/benchmarks.md describes.")
-    folder, n_train = Path(os.environ["ELMWOOD_DATA"]), 0
+    return Path(os.environ["ELMWOOD_DATA"])
+
+
+def load(name):
+    """Return a data set with its standard split or, if it has none, a random 75/25 split."""
+    folder, n_train = data_folder(), 0
     if name in ARRAYS:
         with np.load(folder / "arrays" / f"{ARRAYS[name]}.npz") as arrays:
             X, y, n_train = arrays["X"], arrays["y"], int(arrays["n_train"])
@@ -67,6 +73,22 @@ def load(name):
     if name not in REGRESSION:
         y = np.unique(y, return_inverse=True)[1]
     if not n_train:
-        order = np.random.default_rng(0).permutation(len(y))
-        X, y, n_train = X[order], y[order], len(y) * 3 // 4
+        return split_at_random(X, y, name not in REGRESSION)
     return Task(X[:n_train], y[:n_train], X[n_train:], y[n_train:], name not in REGRESSION)
+
+
+def business_tables():
+    """Yield the name of each business table, and the table as a raw frame."""
+    folder = data_folder() / "business"
+    for name, facts in json.loads((folder / "index.json").read_text("utf-8")).items():
+        table = pd.read_csv(folder / f"{name}.csv.gz", parse_dates=facts["dates"])
+        table = table.astype(dict.fromkeys(facts["categorical"], "category"))
+        y, classes = table.pop(table.columns[-1]).to_numpy(), facts["task"] == "classification"
+        y = np.unique(y, return_inverse=True)[1] if classes else y
+        yield name, split_at_random(table, y, classes)
+
+
+def split_at_random(X, y, classification):
+    train, test = np.split(np.random.default_rng(0).permutation(len(y)), [len(y) * 3 // 4])
+    rows = getattr(X, "iloc", X)
+    return Task(rows[train], y[train], rows[test], y[test], classification)

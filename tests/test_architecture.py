@@ -16,6 +16,7 @@ LAYERS = [
     {"_core"},
     {"_tabular"},
     {"_models.elm", "_models.kernel", "_models.table"},
+    {"_models.additive"},
     {"_models.auto", "_models.embedding", "_models.markov", "_models.variants"},
     {"_io", "plot", "spectral", "theory"},
     {"cli.steps"},

@@ -126,6 +126,7 @@ def test_threads_do_not_change_the_model(model, data, monkeypatch):
         return ThreadPoolExecutor(n_threads)
 
     monkeypatch.setattr("elmwood._core.backends.passes._rows_for", lambda *_: 16)  # a block
+    monkeypatch.setattr("elmwood._core.backends.histograms._BLOCK_TOUCHES", 200)
     monkeypatch.setattr("elmwood._core.backends.workers.ThreadPoolExecutor", counted_pool)
     if "n_neurons" in model.get_params():
         model.set_params(n_neurons=20)  # fewer than the rows, so that blocks are summed

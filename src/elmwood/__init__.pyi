@@ -7,6 +7,8 @@ from . import theory as theory
 from ._io.model_files.files import load as load
 from ._io.model_files.files import save as save
 from ._io.onnx.model import to_onnx as to_onnx
+from ._models.additive.estimators import AdditiveELMClassifier as AdditiveELMClassifier
+from ._models.additive.estimators import AdditiveELMRegressor as AdditiveELMRegressor
 from ._models.auto.estimators import AutoELMClassifier as AutoELMClassifier
 from ._models.auto.estimators import AutoELMRegressor as AutoELMRegressor
 from ._models.elm.estimators import ELMClassifier as ELMClassifier

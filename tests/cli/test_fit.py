@@ -201,3 +201,24 @@ def test_a_rare_class_that_is_missed_gets_a_remedy(run, refusal, rng):
     assert "'yes' is rare" in run("fit t.csv -t sold --effort fast").err
     assert "Every --model but auto" in refusal("export model.elm")
     assert "rare" not in run("fit t.csv -t sold --effort fast --class-weight balanced").err
+
+
+@pytest.mark.parametrize("model", ["additive", "auto"])
+def test_large_categories_and_dates_reach_the_additive_model(run, rng, model):
+    shop, days = rng.integers(300, size=4000), pd.date_range("2010-01-01", periods=4000)
+    sales = rng.normal(size=300)[shop] + 2 * days.is_month_end + rng.normal(0, 0.1, 4000)
+    table = pd.DataFrame({"shop": [f"s{k}" for k in shop], "day": days, "sales": sales})
+    table = table.sample(frac=1, random_state=0)
+    table[:3500].to_csv("train.csv", index=False)
+    table[3500:].to_csv("test.csv", index=False)
+    report = run(f"fit train.csv -t sales --model {model} --json").json
+    assert report["estimate"]["rmse"] < 0.2
+    assert list(report["importances"]) == ["shop", "day"]
+    assert run("evaluate model.elm test.csv --json").json["rmse"] < 0.15
+    refitted = elmwood.load("model.elm").fit(table[:3500], table.sales[:3500])
+    assert refitted.score(table[3500:], table.sales[3500:]) > 0.98
+
+
+def test_the_additive_model_can_be_held_to_main_effects(run, homes):
+    run("fit train.csv -t price --drop grade --model additive --interactions 0")
+    assert elmwood.load("model.elm").model.n_interactions == 0

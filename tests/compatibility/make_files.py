@@ -148,6 +148,24 @@ def option_cases():
     yield "cells_regressor", elmwood.AutoELMRegressor(**fast).fit(X, np.sin(X[:, 0]) + y), new, None
 
 
+def additive_cases():
+    rng = np.random.default_rng(0)
+    (a, b), x = rng.integers(20, size=(2, 900)), rng.normal(size=900).round(3)
+    days = (np.datetime64("2020-01-01") + rng.integers(800, size=900)).astype(str)
+    table = pl.DataFrame(
+        {"a": [f"a{k}" for k in a], "b": [f"b{k}" for k in b], "x": x, "day": days}
+    )
+    score = rng.normal(size=(20, 20))[a, b] + x * (a % 2) + (a % 3)
+    additive = elmwood.AdditiveELMRegressor(link="log", random_state=0)
+    yield "additive_crosses", additive.fit(table, np.exp(score / 2)), table.head(6), None
+    table = table.with_columns(kind=np.array(["low", "mid", "high"])[np.digitize(score, [0, 2])])
+    line = "fit data -t kind --model additive -o model.elm"
+    yield "command_additive", from_the_command(table, line), table.drop("kind").head(6), None
+    X = rng.uniform(-1, 1, (400, 3)).round(3)[np.r_[:400, :20]]
+    auto = elmwood.AutoELMClassifier("fast", random_state=0).fit(X, X.prod(axis=1) > 0)
+    yield "two_stages", auto, X[:6] + np.array([0, 0.25] * 3)[:, None], None
+
+
 def cases():
     """Yield a name, a fitted model, rows to try it on, and targets for it to learn next."""
     (X, y), (new, new_y), table = numbers(30), numbers(6), raw_table()
@@ -174,7 +192,7 @@ def cases():
     grid = np.random.default_rng(0).integers(8, size=(520, 5), dtype=np.uint8)[np.r_[:520, :20]]
     auto = elmwood.AutoELMRegressor(effort="fast", random_state=0).fit(grid, (grid % 2).sum(axis=1))
     yield "steps_and_recall", auto, grid[:6] + np.array([0, 0.25] * 3)[:, None], None
-    yield from chain(command_cases(), stream_cases(), option_cases())
+    yield from chain(command_cases(), stream_cases(), option_cases(), additive_cases())
 
 
 def main():

@@ -118,6 +118,43 @@ static void check_kernel(const Kernels *set, int kind, int n, int d, int size) {
     free(rows.data), free(centres.data), free(out.data);
 }
 
+/* One pair of hats after one set of levels, against their neurons written out. */
+static void check_grids(const Kernels *set, int n, int depth) {
+    enum { NODES = 3 + 4 * 5 };
+    const Grid both[] = {{{0, 1, 1}, {0, 3, 1}}, {{1, 4, 2}, {2, 5, 2}}};
+    uint32_t *at = malloc(3 * n * sizeof *at);
+    double *h = malloc(n * NODES * sizeof *h), *roots = malloc(n * sizeof *roots);
+    double *rows = calloc(n * depth, sizeof *rows), nodes[NODES * 8], sums[NODES * 8] = {0};
+    double gram[NODES * NODES] = {0};
+    FOR(i, n) {
+        at[i] = i % 3, at[n + i] = i * 7919u * 613 % (3 << SHARE_BITS), roots[i] = 1 + i % 2;
+        at[2 * n + i] = i * 104729u % (4 << SHARE_BITS);
+        const double down = ldexp(at[n + i], -SHARE_BITS), across = ldexp(at[2 * n + i], -SHARE_BITS);
+        FOR(k, 3) h[i * NODES + k] = i % 3 == k;
+        FOR(k, 20) h[i * NODES + 3 + k] = fmax(1 - fabs(down - k / 5), 0) * fmax(1 - fabs(across - k % 5), 0);
+    }
+    FOR(k, NODES * depth) nodes[k] = sin(k);
+    const Grids grids = {at, both, n, 2, 0, n};
+    set->grid_outputs(&grids, depth, nodes, rows), set->grid_sums(&grids, depth, sums, rows);
+    expect("status", set->grid_gram(&grids, roots, 0, 1, NODES, gram), 0, 0);
+    FOR(j, depth) FOR(i, n) {
+        double wanted = 0;
+        FOR(k, NODES) wanted += h[i * NODES + k] * nodes[k * depth + j];
+        expect("grid output", rows[i * depth + j], wanted, 1e-12);
+    }
+    FOR(j, depth) FOR(k, NODES) {
+        double wanted = 0;
+        FOR(i, n) wanted += h[i * NODES + k] * rows[i * depth + j];
+        expect("grid sum", sums[k * depth + j], wanted, 1e-9);
+    }
+    FOR(k, NODES) FOR(j, k + 1) {
+        double wanted = 0;
+        FOR(i, n) wanted += roots[i] * roots[i] * h[i * NODES + k] * h[i * NODES + j];
+        expect("grid product", gram[k * NODES + j], wanted, 1e-9);
+    }
+    free(at), free(h), free(roots), free(rows);
+}
+
 int main(void) {
     const int shapes[][3] = {{1, 1, 1}, {1, 3, 17}, {513, 5, 1}, {513, 2, 17}, {1000, 9, 40}, {7, 30, 530}};
     const Kernels *sets[MOST_INSTRUCTION_SETS];
@@ -127,6 +164,7 @@ int main(void) {
             const int *shape = shapes[k];
             FOR(kind, N_ACTIVATIONS) check_layer(sets[s], kind, shape[0], shape[1], shape[2]);
             FOR(kind, N_KERNELS) check_kernel(sets[s], kind, shape[0], shape[1], shape[2]);
+            FOR(depth, 8) check_grids(sets[s], shape[0], depth + 1);
         }
         printf("%s: %ld failures in %ld checks so far\n", sets[s]->name, n_failures, n_checks);
     }

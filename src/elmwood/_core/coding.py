@@ -145,7 +145,8 @@ class ClassCoding:
             return self
         low, high = self.targets(codes).bounds
         # Clipped, so that a few wild outputs do not flatten every probability.
-        scores, weights = self.scores(held_out.outputs.clip(low - 2, high + 2)), held_out.weights
+        limits = (-30, 30) if held_out.are_logits else (low - 2, high + 2)
+        scores, weights = self.scores(held_out.outputs.clip(*limits)), held_out.weights
         codes = codes[held_out.indices]
         paired = self.kind in ("binary", "multilabel")
         truth = codes.astype(float) if paired else np.eye(len(self.classes))[codes]

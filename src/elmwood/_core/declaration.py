@@ -64,6 +64,13 @@ _ENTRIES = dedent("""
         The graph, if one was needed.
     graph_rows_ : ndarray of shape (n_graph_rows,)
         The training rows that are its nodes: all of them up to 30,000, and then a sample.
+    n_interactions : int or "auto", default="auto"
+        The most pairs of columns that get a joint effect. "auto" is 25, and 25 more among
+        categories of many levels. Only pairs that the data support are kept.
+    monotonic_cst : dict or array-like of shape (n_columns,), optional
+        For numeric columns, by name or in order: 1 if the output must never fall as the column
+        rises, -1 if it must never rise, and 0 if it is free. For two classes the output is the
+        probability of ``classes_[1]``.
     device : str, optional
         A PyTorch device, such as "cuda", on which to compute features and factor matrices. The
         rows stay in host memory, and the fitted model holds only NumPy arrays.

@@ -11,6 +11,8 @@ from elmwood._core.features.samples import subsample
 from elmwood._core.linalg.ridge import LeaveOneOutRows
 from elmwood._utils.types import Array, Matrix, Rows
 
+HELD_OUT_ROWS = 10_000  # that a model keeps, to report its error and size its intervals
+
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
@@ -20,6 +22,7 @@ class HeldOut:
     weights: Array
     outputs: Array
     count: float  # the independent observations that they stand for
+    are_logits: bool = False  # and not fitted to the classes' codes
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +52,10 @@ class DistinctRows:
         parts = (self.indices[kept], self.weights[kept], self.removed[kept])
         return DistinctRows(*parts, self.complete and len(kept) == len(self))
 
-    def held_out(self, outputs: Array) -> HeldOut:
+    def held_out(self, outputs: Array, are_logits: bool = False) -> HeldOut:
         """Return these rows with their leave-one-out outputs."""
         count = np.maximum(self.weights / self.removed, 1).sum()
-        return HeldOut(self.indices, self.weights, outputs, float(count))
+        return HeldOut(self.indices, self.weights, outputs, float(count), are_logits)
 
     def scored(self, inputs: Array, Y: Targets) -> LeaveOneOutRows:
         """Return these rows ready to be scored, given their features or their positions."""

@@ -88,3 +88,23 @@ static TARGET int kernel(int kind, double rate, const Matrix *rows, const Matrix
     free(packed), free(queries), free(values);
     return -failed;
 }
+
+INLINE Floats fall(int kind, float rate, Floats distances) {
+    Floats exponent = smaller(distances * rate, floats(80)), value = activate(GAUSSIAN, -exponent);
+    return kind == MATERN ? value * (1 + exponent) : value;
+}
+
+/* Write the kernel of distances that are already known, in float32. */
+static TARGET int of_distances(int kind, float rate, const float *distances, ptrdiff_t count,
+                               float *out) {
+    ptrdiff_t k = 0;
+    Floats values = {0};
+    for (; k + LANES <= count; k += LANES) {
+        values = fall(kind, rate, load_floats(distances + k));
+        memcpy(out + k, &values, sizeof values);
+    }
+    memcpy(&values, distances + k, (size_t)(count - k) * sizeof(float));
+    values = fall(kind, rate, values);
+    memcpy(out + k, &values, (size_t)(count - k) * sizeof(float));
+    return 0;
+}

@@ -43,6 +43,25 @@ typedef struct {
     int64_t *tiles;
 } Gram;
 
+/* One side of a grid: a row of `positions`, its nodes, and how many of them a position touches. */
+typedef struct {
+    int32_t axis, size, width;
+} Side;
+
+/* Nodes are numbered across, then down, then grid by grid. No grid is wider down than across. */
+typedef struct {
+    Side down, across;
+} Grid;
+
+enum { SHARE_BITS = 24 }; /* of a position that is shared between two nodes */
+
+/* The rows from `start` to `stop`, of positions that are stored as axes x rows. */
+typedef struct {
+    const uint32_t *positions;
+    const Grid *grids;
+    ptrdiff_t n_rows, n_grids, start, stop;
+} Grids;
+
 /* The functions return 0, or -1 if memory ran out. Rows too far out for float32 get NaN. */
 typedef struct {
     const char *name;
@@ -53,6 +72,11 @@ typedef struct {
     int (*add_gram)(const Layer *, const Matrix *rows, const Gram *);
     int (*kernel)(int kernel, double rate, const Matrix *rows, const Matrix *centres,
                   const Matrix *out);
+    int (*of_distances)(int kernel, float rate, const float *, ptrdiff_t count, float *out);
+    int (*grid_outputs)(const Grids *, ptrdiff_t depth, double *nodes, double *rows);
+    int (*grid_sums)(const Grids *, ptrdiff_t depth, double *nodes, double *rows);
+    int (*grid_gram)(const Grids *, const double *roots, ptrdiff_t part, ptrdiff_t parts,
+                     ptrdiff_t n_nodes, double *gram);
 } Kernels;
 
 enum { MOST_INSTRUCTION_SETS = 3 };

@@ -181,6 +181,96 @@ static PyObject *kernel(PyObject *Py_UNUSED(module), PyObject *arguments) {
     RUN(call, kernels->kernel(kind, rate, &rows, &centres, &out));
 }
 
+static PyObject *of_distances(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Call call = {0};
+    const char *name;
+    int kind;
+    float rate;
+    PyObject *from, *to;
+    if (!PyArg_ParseTuple(arguments, "sifOO", &name, &kind, &rate, &from, &to)) return NULL;
+    const Kernels *kernels = kernels_named(&call, name);
+    Py_ssize_t count = -1;
+    const float *distances = flat(&call, from, "f", sizeof(float), &count, 0);
+    float *out = flat_floats(&call, to, count, PyBUF_WRITABLE);
+    require(&call, kind >= 0 && kind < N_KERNELS && rate >= 0, "kernel");
+    RUN(call, kernels->of_distances(kind, rate, distances, count, out));
+}
+
+/* Grids and their rows, from the arguments that the three functions of grids begin with. */
+typedef struct {
+    const char *name;
+    PyObject *positions, *sides;
+    const Kernels *kernels;
+    Grids grids;
+    Py_ssize_t n_nodes;
+} GridStart;
+
+#define GRIDS "s(OOnn)"
+#define GRIDS_OF(s) &s.name, &s.positions, &s.sides, &s.grids.start, &s.grids.stop
+
+static void check_grids(Call *call, GridStart *s) {
+    Grids *grids = &s->grids;
+    Py_ssize_t n_values = -1, n_ints = -1;
+    s->kernels = kernels_named(call, s->name);
+    grids->positions = flat(call, s->positions, "IL", sizeof(uint32_t), &n_values, 0);
+    require(call, !call->failed && call->views[call->count - 1].ndim == 2, "size");
+    if (call->failed) return;
+    const Py_ssize_t *shape = call->views[call->count - 1].shape;
+    grids->grids = flat(call, s->sides, "il", sizeof(int32_t), &n_ints, 0);
+    grids->n_rows = shape[1], grids->n_grids = n_ints / 6;
+    require(call, 0 <= grids->start && grids->start < grids->stop && grids->stop <= shape[1], "size");
+    require(call, grids->n_grids > 0, "size");
+    for (Py_ssize_t g = 0; !call->failed && g < grids->n_grids; g++) {
+        const Side down = grids->grids[g].down, across = grids->grids[g].across;
+        require(call, down.axis >= 0 && down.axis < shape[0], "axis");
+        require(call, across.axis >= 0 && across.axis < shape[0], "axis");
+        require(call, 1 <= down.width && down.width <= across.width && across.width <= 2, "grid");
+        require(call, down.size >= down.width && across.size >= across.width, "grid");
+        s->n_nodes += (Py_ssize_t)down.size * across.size;
+        require(call, s->n_nodes <= INT32_MAX, "grid");
+    }
+}
+
+static PyObject *carry(PyObject *arguments, int to_nodes) {
+    Call call = {0};
+    GridStart s = {0};
+    PyObject *at_nodes, *at_rows;
+    if (!PyArg_ParseTuple(arguments, GRIDS "OO", GRIDS_OF(s), &at_nodes, &at_rows)) return NULL;
+    check_grids(&call, &s);
+    Py_ssize_t length = -1;
+    double *nodes = flat(&call, at_nodes, "d", sizeof(double), &length, to_nodes * PyBUF_WRITABLE);
+    Py_ssize_t depth = call.failed ? 0 : length / s.n_nodes;
+    require(&call, depth > 0 && depth * s.n_nodes == length, "size");
+    length = depth * (s.grids.stop - s.grids.start);
+    double *rows = flat(&call, at_rows, "d", sizeof(double), &length, !to_nodes * PyBUF_WRITABLE);
+    RUN(call, (to_nodes ? s.kernels->grid_sums : s.kernels->grid_outputs)(&s.grids, depth, nodes, rows));
+}
+
+static PyObject *grid_outputs(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    return carry(arguments, 0);
+}
+
+static PyObject *grid_sums(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    return carry(arguments, 1);
+}
+
+static PyObject *grid_gram(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Call call = {0};
+    GridStart s = {0};
+    PyObject *weights, *to;
+    Py_ssize_t part, parts;
+    if (!PyArg_ParseTuple(arguments, GRIDS "OnnO", GRIDS_OF(s), &weights, &part, &parts, &to)) {
+        return NULL;
+    }
+    check_grids(&call, &s);
+    require(&call, 0 <= part && part < parts && parts <= INT32_MAX, "part");
+    Py_ssize_t n_rows = call.failed ? 0 : s.grids.stop - s.grids.start;
+    Py_ssize_t length = call.failed ? 0 : s.n_nodes * s.n_nodes;
+    const double *roots = flat(&call, weights, "d", sizeof(double), &n_rows, 0);
+    double *gram = flat(&call, to, "d", sizeof(double), &length, PyBUF_WRITABLE);
+    RUN(call, s.kernels->grid_gram(&s.grids, roots, part, parts, s.n_nodes, gram));
+}
+
 static PyObject *instruction_sets(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
     const Kernels *found[MOST_INSTRUCTION_SETS];
     PyObject *panels = PyDict_New();
@@ -200,6 +290,10 @@ static PyMethodDef functions[] = {
     {"add_gram", add_gram, METH_VARARGS,
      "add_gram(set, layer, rows, centre, scale, tail, roots, tiles)"},
     {"kernel", kernel, METH_VARARGS, "kernel(set, kernel, rate, rows, centres, out)"},
+    {"of_distances", of_distances, METH_VARARGS, "of_distances(set, kernel, rate, from, out)"},
+    {"grid_outputs", grid_outputs, METH_VARARGS, "grid_outputs(set, grids, nodes, rows)"},
+    {"grid_sums", grid_sums, METH_VARARGS, "grid_sums(set, grids, nodes, rows)"},
+    {"grid_gram", grid_gram, METH_VARARGS, "grid_gram(set, grids, roots, part, parts, gram)"},
     {NULL, NULL, 0, NULL},
 };
 

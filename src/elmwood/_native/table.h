@@ -3,5 +3,8 @@
 #include "distances.h"
 #include "layer.h"
 #include "gram.h"
+#include "histograms.h"
 
-const Kernels TABLE = {NAME, PANEL, features, outputs, add_gram, kernel};
+const Kernels TABLE = {
+    NAME, PANEL, features, outputs, add_gram, kernel, of_distances, grid_outputs, grid_sums, grid_gram,
+};

@@ -25,7 +25,7 @@ class CategoryColumn:
     level's position, or ``len(levels)`` if it is unseen, or one more if it is a missing value;
     `vectors` turns places into features. The first `n_indicators` levels have an indicator each.
     Where that is not all of them, the next ones have a row of `codes`, and every level its log
-    count.
+    count. If it is `numbered`, the place itself is the last feature.
     """
 
     name: str
@@ -34,6 +34,7 @@ class CategoryColumn:
     n_indicators: int
     codes: Array
     has_missing: bool
+    numbered: bool = False
 
     kinds = ("text", "number", "date", "time")  # any value can be spelled
 
@@ -78,6 +79,8 @@ class CategoryColumn:
             parts.append(np.log(np.append(self.counts, [1, 1])[places]))
         if self.has_missing:
             parts.append(places > unseen)
+        if self.numbered:
+            parts.append(places)
         return np.column_stack(parts)
 
     def features(self) -> list[str]:
@@ -87,12 +90,13 @@ class CategoryColumn:
             names += [f"{self.name}_code{k}" for k in range(self.codes.shape[1])]
         if self.n_indicators < len(self.levels):
             names.append(f"{self.name}_frequency")
-        return names + missing_indicator(self.name, self.has_missing)
+        names += missing_indicator(self.name, self.has_missing)
+        return names + [f"{self.name}_level"] * self.numbered
 
     def describe(self) -> str:
         count = len(self.levels)
         text = "1 category" if count == 1 else f"{count:,} categories"
-        if self.n_indicators < count:
+        if self.n_indicators < count and not self.numbered:
             text += f", condensed to a width of {len(self.features())}"
         return text + ("; missing values are marked" if self.has_missing else "")
 

@@ -17,6 +17,9 @@ _MEDIAN_ROWS = 50_000
 CYCLES = {"year": (365.2425, 365.0), "week": (7.0, 14.0), "day": (1.0, 1.0)}
 
 
+CALENDAR = ("month", "day_of_year", "day_of_month", "days_to_month_end", "weekday", "hour")
+
+
 def missing_indicator(name: str, has_missing: bool) -> list[str]:
     """Return the name of the column's missing indicator, if it has one."""
     return [f"{name}_missing"] if has_missing else []
@@ -81,7 +84,7 @@ class BooleanColumn(NumberColumn):
 
 @dataclass(frozen=True)
 class DateColumn:
-    """Days since 1970, a sine and a cosine for each of `cycles`, then any missing indicator.
+    """Days since 1970, a sine and cosine for each of `cycles`, `calendar`, any missing indicator.
 
     The days are held within `span`, those of training: a neuron is silent far from its rows, so
     a later date is better taken for the last one known. A time of day is the daily cycle alone.
@@ -92,14 +95,16 @@ class DateColumn:
     has_missing: bool
     span: tuple[float, float] | None  # None for a time of day
     cycles: tuple[str, ...]
+    calendar: tuple[str, ...] = ()
 
     @classmethod
-    def learn(cls, name: str, days: Array, trend: bool) -> Self:
+    def learn(cls, name: str, days: Array, trend: bool, detailed: bool) -> Self:
         known = days[~np.isnan(days)]
         cycles = [cycle for cycle in CYCLES if _shows(cycle, known)] if trend else ["day"]
         has_missing = len(known) < len(days)
         span = (float(known.min()), float(known.max())) if trend else None
-        return cls(name, float(np.median(known)), has_missing, span, tuple(cycles))
+        calendar = _calendar_parts(cycles, known) if detailed else ()
+        return cls(name, float(np.median(known)), has_missing, span, tuple(cycles), calendar)
 
     @property
     def trend(self) -> bool:
@@ -116,11 +121,14 @@ class DateColumn:
         for cycle in self.cycles:
             angle = 2 * np.pi * (days / CYCLES[cycle][0] % 1)
             parts += [np.where(missing, 0, wave(angle)) for wave in (np.sin, np.cos)]
+        if self.calendar:
+            parts += map(_calendar(days).get, self.calendar)
         return np.column_stack([*parts, missing] if self.has_missing else parts)
 
     def features(self) -> list[str]:
         waves = [f"{self.name}_{cycle}_{wave}" for cycle in self.cycles for wave in ("sin", "cos")]
-        return [self.name] * self.trend + waves + missing_indicator(self.name, self.has_missing)
+        parts = waves + [f"{self.name}_{part}" for part in self.calendar]
+        return [self.name] * self.trend + parts + missing_indicator(self.name, self.has_missing)
 
     def describe(self) -> str:
         if not self.trend:
@@ -138,3 +146,26 @@ def _shows(cycle: str, days: Array) -> bool:
     # Monthly or yearly dates wander through the shorter cycles without meaning anything by it.
     steps = np.diff(np.unique(days))
     return bool(steps.min() < 0.95 * length)
+
+
+def _calendar_parts(cycles: list[str], days: Array) -> tuple[str, ...]:
+    """Return the parts of the calendar that the dates cover more than once."""
+    monthly = "week" in cycles and np.ptp(days) >= 59
+    shown = ["year" in cycles] * 2 + [monthly] * 2 + ["week" in cycles, "day" in cycles]
+    return tuple(part for part, wanted in zip(CALENDAR, shown, strict=True) if wanted)
+
+
+def _calendar(days: Array) -> dict[str, Array]:
+    """Return each part of the calendar, counted from 0. Weeks start on Monday."""
+    whole = np.floor(days + 1e-9)  # less than a millisecond, for rounding
+    day = whole.astype("M8[D]")
+    month = day.astype("M8[M]")
+    parts = (
+        month.astype(int) % 12,
+        day - day.astype("M8[Y]"),
+        day - month,
+        (month + 1) - day - 1,
+        (whole + 3) % 7,
+        (24 * (days - whole)).round(6),
+    )
+    return {name: part.astype(float) for name, part in zip(CALENDAR, parts, strict=True)}

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from numbers import Integral
 from typing import TypeAlias
 
@@ -33,6 +34,14 @@ _ROW_NUMBER_NAME = re.compile(
     r"(?i:|id|idx|index|#|no\.?|nr\.?|row[ _]?(id|no|nr|num|number|names)?|unnamed: 0|.*[ _.]id)"
     r"|.*[a-z](Id|ID)"
 )
+
+
+class Role(IntEnum):
+    """What a feature of a detailed encoding is for."""
+
+    NUMBER = 0  # any model
+    LEVEL = 1  # a category's place, commonest first, which is no measure of distance
+    CODE = 2  # distances only: it says again what a level or a part of the calendar says
 
 
 class UnseenCategoryWarning(UserWarning):
@@ -70,13 +79,18 @@ class Encoding:
 
     schema: Schema
     columns: tuple[Column, ...]
+    given_roles: Array | None = None  # of a matrix that is another table's features; only for a fit
 
     @classmethod
     def learn(
-        cls, schema: Schema, values: Iterable[pl.Series], categorical: Collection[str]
+        cls,
+        schema: Schema,
+        values: Iterable[pl.Series],
+        categorical: Collection[str],
+        detailed: bool = False,
     ) -> "Encoding":
         """Learn from the typed values of a schema's columns."""
-        return cls.of(schema, [_learn(each, each.name in categorical) for each in values])
+        return cls.of(schema, [_learn(each, each.name in categorical, detailed) for each in values])
 
     @classmethod
     def of(cls, schema: Schema, columns: list[Column]) -> "Encoding":
@@ -115,13 +129,20 @@ class Encoding:
         """For each feature, the position of the column that it comes from."""
         return np.repeat(np.arange(len(self.columns)), [len(c.features()) for c in self.columns])
 
+    @property
+    def roles(self) -> Array:
+        """For each feature, a `Role`."""
+        if self.given_roles is not None:
+            return self.given_roles
+        return np.array([role for column in self.columns for role in _roles(column)])
+
     def pooled(self, slopes: Array) -> Array:
         """Return each column's share of its features' slopes.
 
         They add as variances do, or a column would gain just by having many categories.
         """
         lengths = np.sqrt(np.bincount(self.sources, np.square(slopes), len(self.columns)))
-        return lengths / lengths.sum()
+        return lengths / lengths.sum() if lengths.any() else np.full(len(lengths), 1 / len(lengths))
 
     def shares(self, amounts: Array) -> dict[str, float]:
         """Return each used column's share of some amounts, by name and the largest first."""
@@ -176,7 +197,9 @@ class Encoding:
         return features
 
 
-def learn_encoding(table: Table, categorical: Iterable[str | int] | None = ()) -> Encoding:
+def learn_encoding(
+    table: Table, categorical: Iterable[str | int] | None = (), *, detailed: bool = False
+) -> Encoding:
     """Work out what each column of a table holds, and how to turn it into numbers.
 
     Parameters
@@ -185,6 +208,8 @@ def learn_encoding(table: Table, categorical: Iterable[str | int] | None = ()) -
         Numbers, categories, booleans, dates, free text, identifiers and missing values.
     categorical : list of str or int, optional
         The names or positions of columns that are categories whatever they look like.
+    detailed : bool, default=False
+        Whether to add what the additive model needs: each category's number, and dates' parts.
 
     Returns
     -------
@@ -211,21 +236,25 @@ def learn_encoding(table: Table, categorical: Iterable[str | int] | None = ()) -
         cells = frame.column(k)
         types.append(ColumnType(name, "text") if k in forced else infer_type(name, cells, piece))
         columns.append(
-            _learn(types[-1].convert(cells, piece), k in forced, cells.dtype == pl.Boolean)
+            _learn(
+                types[-1].convert(cells, piece), k in forced, detailed, cells.dtype == pl.Boolean
+            )
         )
-    return Encoding.of(Schema(tuple(types), names, None, frame.names is not None, None), columns)
+    schema = Schema(tuple(types), names, None, frame.names is not None, None)
+    return replace(Encoding.of(schema, columns), given_roles=frame.roles)
 
 
-def _learn(values: pl.Series, forced: bool, boolean: bool = False) -> Column:
+def _learn(values: pl.Series, forced: bool, detailed: bool, boolean: bool = False) -> Column:
     name = values.name
     if forced or values.dtype == pl.String:
         values = category_keys(values)
     if not values.count():
         return DroppedColumn(name, "it is empty")
     if values.dtype == pl.String:
-        return CategoryColumn.learn(name, values) if forced else _learn_text(name, values)
+        column = CategoryColumn.learn(name, values) if forced else _learn_text(name, values)
+        return replace(column, numbered=detailed) if isinstance(column, CategoryColumn) else column
     if values.dtype.is_temporal():
-        return DateColumn.learn(name, _days(values), values.dtype != pl.Time)
+        return DateColumn.learn(name, _days(values), values.dtype != pl.Time, detailed)
     if not all_finite(values):
         require_finite(values.fill_null(0).to_numpy()[:, None], "X", _NO_INFINITY, [name])
     if is_row_number(name, values):
@@ -266,6 +295,16 @@ def _encode(column: Column, values: pl.Series, on_unseen: Callable[..., object])
     if len(strangers := values.filter(places == len(column.levels))):
         on_unseen(column.name, strangers.cast(pl.String).unique(maintain_order=True).to_list())
     return column.vectors(places)
+
+
+def _roles(column: Column) -> list[Role]:
+    roles = [Role.NUMBER] * len(column.features())
+    if isinstance(column, CategoryColumn) and column.numbered:
+        return [Role.CODE] * (len(roles) - 1) + [Role.LEVEL]
+    if isinstance(column, DateColumn) and column.calendar:
+        count = 2 * len(column.cycles)
+        roles[column.trend : column.trend + count] = [Role.CODE] * count
+    return roles
 
 
 def _days(values: pl.Series) -> Array:

@@ -21,7 +21,8 @@ class Frame:
 
     `names` is None where columns have only positions. `matrix` is the table itself if it is a
     numeric array, which then needs no work column by column. `categorical` holds the positions of
-    columns whose own type says that they are categories.
+    columns whose own type says that they are categories. A matrix that is another table's features
+    may come with their `Encoding.roles`.
     """
 
     names: tuple[str, ...] | None
@@ -29,6 +30,7 @@ class Frame:
     column: Callable[[int], pl.Series]
     matrix: Array | None = None
     categorical: frozenset[int] = frozenset()
+    roles: Array | None = None
 
 
 def as_frame(table: Table) -> Frame:

@@ -23,7 +23,9 @@ _FLAGS = {
     r"use replace=True or balance=False": "leave out --distinct or --balance",
     r"Consider balance=False": "Consider leaving out --balance",
     r"balance=True": "--balance",
-    r"ELM, kernel ELM, .* of them": "Every --model but auto can be, on numbers and categories",
+    r"ELM, kernel ELM, .* of them": (
+        "Every --model but auto and additive can be, on numbers and categories"
+    ),
     r"replace=False": "--distinct",
     r'ELMClassifier, ELMRegressor or mapping="elm"': "--model elm, or --mapping elm",
 }

@@ -11,13 +11,14 @@ from elmwood.cli import options as flags
 from elmwood.cli.console import Console, show, show_json
 from elmwood.cli.files import abilities, checked_file, load_table_model
 
-Model = StrEnum("Model", "auto elm kernel markov semi pruned growing robust sparse")
+Model = StrEnum("Model", "auto additive elm kernel markov semi pruned growing robust sparse")
 Effort = StrEnum("Effort", "fast balanced best")
 
 _MODELS = (
-    "auto tunes itself and is the most accurate. elm is the fastest, reads a file of any size, and "
-    "can be exported and updated. Also: kernel, markov (noisy labels), semi (few labels), pruned, "
-    "growing, robust (wild targets), sparse. [default: auto]"
+    "auto tunes itself and is the most accurate. additive is quick, nearly as accurate on most "
+    "tables, and holds no rows. elm is the fastest, reads a file of any size, and can be exported "
+    "and updated. Also: kernel, markov (noisy labels), semi (few labels), pruned, growing, robust "
+    "(wild targets), sparse. [default: auto]"
 )
 
 
@@ -55,6 +56,10 @@ def fit(
         str | None, Option(metavar="COLUMN", help="Estimate the error on unseen groups.")
     ] = None,
     effort: Annotated[Effort | None, Option(help="For auto. [default: balanced]")] = None,
+    interactions: Annotated[
+        int | None,
+        Option(min=0, metavar="N", help="The most pairs of columns that additive joins."),
+    ] = None,
     neurons: flags.Neurons = None,
     max_neurons: Annotated[
         int | None, Option(min=1, metavar="N", help="The most that pruned or growing keeps.")
@@ -106,6 +111,7 @@ def fit(
     tuning = flags.given(effort=effort, neurons=neurons, max_neurons=max_neurons, alpha=alpha)
     tuning |= flags.given(activation=activation, kernel=kernel, gamma=gamma, samples=samples)
     tuning |= flags.given(balance=balance, neighbors=neighbors, max_iter=max_iter)
+    tuning |= flags.given(interactions=interactions)
     console, renamed = Console(quiet), flags.pairs(relabel, "--relabel")
     shown = console.shows_progress
 

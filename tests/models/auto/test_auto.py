@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
 
 from elmwood import AutoELMClassifier, AutoELMRegressor
 from elmwood._core.linalg.ridge import LeaveOneOutRows
@@ -22,10 +22,16 @@ def classifier(**options):
     return AutoELMClassifier("fast", random_state=0, **options)
 
 
+def tangled_friedman(n_rows, seed):
+    """Add a product of three columns, which no additive model can learn, and so needs kernels."""
+    X, y = make_friedman1(n_rows, noise=1, random_state=seed)
+    return X, y + 50 * (X[:, 2:5] - 0.5).prod(axis=1)
+
+
 @pytest.fixture(scope="module")
 def friedman():
     """A model of several cells, and fresh rows."""
-    X, y = make_friedman1(8000, noise=1, random_state=0)
+    X, y = tangled_friedman(8000, 0)
     return regressor().fit(X[:4000], y[:4000]), X, y
 
 
@@ -192,7 +198,7 @@ def test_awkward_tables_give_sensible_models(case):
 
 @pytest.mark.parametrize(("effort", "n_rows"), [("balanced", 3500), ("best", 6100)])
 def test_the_greater_efforts_beat_boosting_across_cells(effort, n_rows):
-    X, y = make_friedman1(n_rows + 3000, noise=1, random_state=1)
+    X, y = tangled_friedman(n_rows + 3000, 1)
     train, new = (X[:n_rows], y[:n_rows]), X[n_rows:]
     model = AutoELMRegressor(effort, random_state=0).fit(*train)
     boosting = HistGradientBoostingRegressor(random_state=0).fit(*train)
@@ -204,7 +210,9 @@ def test_the_greater_efforts_beat_boosting_across_cells(effort, n_rows):
 
 def test_ensemble_selection_finds_the_mixture_that_cancels_the_errors(rng):
     truth, error = rng.normal(size=(2, 200, 1))
-    a, b, c = (Candidate(k, (), truth + w * error) for k, w in zip("abc", (1, -3, 5), strict=True))
+    a, b, c = (
+        Candidate(k, None, truth + w * error) for k, w in zip("abc", (1, -3, 5), strict=True)
+    )
     scored = LeaveOneOutRows(np.arange(200), truth, np.ones(200), np.ones(200))
     assert ensemble_selection([a, b, c], scored) == {a: 0.75, b: 0.25}
     assert ensemble_selection([a, b, c], scored, most=1) == {a: 1}
@@ -222,3 +230,49 @@ def test_a_column_gains_no_importance_from_having_many_categories(rng):
     model = AutoELMRegressor("fast", random_state=0).fit(table, y)
     assert model.feature_importances_.sum() == pytest.approx(1)
     assert model.feature_importances_[0] > 0.6
+
+
+def test_kernels_are_left_out_where_the_additive_model_suffices():
+    X, y = make_friedman1(6000, noise=1, random_state=2)
+    model = regressor().fit(X[:3000], y[:3000])
+    assert "kernels added nothing" in model.summary()
+    assert root_mean_squared_error(y[3000:], model.predict(X[3000:])) < 1.05
+
+
+@pytest.mark.parametrize("effort", ["fast", "balanced"])
+def test_kernels_are_found_where_the_additive_model_sees_nothing(rng, effort):
+    X = rng.uniform(-1, 1, (5000, 5))
+    y = X[:, :3].prod(axis=1) > 0
+    model = AutoELMClassifier(effort, random_state=0).fit(X[:2500], y[:2500])
+    assert model.score(X[2500:], y[2500:]) > 0.9
+
+
+def test_a_few_columns_are_found_among_hundreds(rng):
+    X = rng.normal(size=(2000, 200))
+    truth = X[:, 7] * X[:, 150] + np.sin(2 * X[:, 90])
+    model = regressor().fit(X[:1000], truth[:1000] + 0.3 * rng.normal(size=1000))
+    assert model.score(X[1000:], truth[1000:]) > 0.85
+
+
+def test_a_dozen_positives_are_ranked_well(rng):
+    X, y = rng.normal(size=(9000, 4)), np.arange(9000) % 500 == 0
+    y[6000:] = np.arange(3000) % 20 == 0
+    X[y, 1:3] -= 3
+    scores = classifier().fit(X[:6000], y[:6000]).predict_proba(X[6000:])[:, 1]
+    assert roc_auc_score(y[6000:], scores) > 0.98
+
+
+def test_a_target_that_is_never_negative_gets_no_negative_prediction(rng):
+    X = rng.normal(size=(4000, 3))
+    y = np.maximum(X.prod(axis=1) + X[:, 0], 0)
+    model = regressor().fit(X[:2000], y[:2000])
+    assert "kernel," in model.summary()
+    assert model.predict(2 * X[2000:]).min() >= 0
+    assert regressor().fit(X[:2000], y[:2000] - 1e-3).predict(2 * X[2000:]).min() < -1e-2
+
+
+def test_recurring_rows_get_their_class_but_not_certainty(rng):
+    X, y = rng.normal(size=(300, 3)), rng.random(300) < 0.5
+    model = classifier().fit(np.vstack([X, X[:50]]), np.append(y, y[:50]))
+    own = model.predict_proba(X)[np.arange(300), y.astype(int)]
+    assert 0.9 < own.min() <= own.max() < 0.9999

@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 
+from elmwood._core.features.grids import Grids
 from elmwood._core.features.kernels import Kernel
 from elmwood._core.features.maps import FeatureMap
 from elmwood._core.linalg.factors import Lapack
@@ -55,9 +57,33 @@ class Backend(Lapack):
             out[start : start + 256] = Kernel(name).distances(rows, points, block)
         return out
 
+    def of_distances(self, kernel: Kernel, distances: Array) -> Array:
+        """Return the kernel of what `distances` gave."""
+        matrix = distances.copy()
+        for start in range(0, len(matrix), 64):  # a block stays in the cache for all its passes
+            kernel.of_distances(matrix[start : start + 64])
+        return matrix
+
     def inner_products(self, rows: Array) -> Array:
         """Return ``rows @ rows.T``."""
         return rows @ rows.T
+
+    def grid_outputs(self, grids: Grids, rows: slice, at_nodes: Array, out: Array) -> None:
+        """Add to `out` the rows' neurons times values at the nodes."""
+        out += grids.matrix(rows) @ at_nodes
+
+    def grid_sums(self, grids: Grids, rows: slice, at_rows: Array, out: Array) -> None:
+        """Add to `out` a histogram of each column of the rows' values."""
+        out += grids.matrix(rows).T @ at_rows
+
+    def grid_gram(
+        self, grids: Grids, rows: slice, roots: Array, part: int, parts: int, out: Array
+    ) -> None:
+        """Add HᵀWH on and below the diagonal, in the lines of every `parts`-th grid from `part`."""
+        H = sparse.csc_array(sparse.diags(roots) @ grids.matrix(rows))
+        owners = np.repeat(np.arange(len(grids.sides)), np.diff(grids.edges))
+        lines = np.flatnonzero(owners % parts == part)
+        out[lines] += (H[:, lines].T @ H).toarray()
 
 
 NUMPY = Backend()

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from elmwood._core.backends.backend import NUMPY, Backend, GramJob, GramSum
 from elmwood._core.backends.integer_gram import IntegerGramSum, output_ranges, resolves, unit_weight
+from elmwood._core.features.grids import Grids
 from elmwood._core.features.kernels import Kernel, KernelMap
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.maps import FeatureMap
@@ -108,6 +109,24 @@ class NativeBackend(Backend):
         kernels.kernel(self.name, KERNELS.index(name), 0, points, points, out)
         return out
 
+    def of_distances(self, kernel: Kernel, distances: Array) -> Array:
+        if distances.dtype != np.float32 or not kernel.rate < _LARGEST_WEIGHT:
+            return super().of_distances(kernel, distances)
+        out, kind = np.empty_like(distances), KERNELS.index(str(kernel.name))
+        kernels.of_distances(self.name, kind, kernel.rate, distances, out)
+        return out
+
+    def grid_outputs(self, grids: Grids, rows: slice, at_nodes: Array, out: Array) -> None:
+        kernels.grid_outputs(self.name, _placed(grids, rows), at_nodes, out)
+
+    def grid_sums(self, grids: Grids, rows: slice, at_rows: Array, out: Array) -> None:
+        kernels.grid_sums(self.name, _placed(grids, rows), out, at_rows)
+
+    def grid_gram(
+        self, grids: Grids, rows: slice, roots: Array, part: int, parts: int, out: Array
+    ) -> None:
+        kernels.grid_gram(self.name, _placed(grids, rows), roots, part, parts, out)
+
     def packed(self, features: FeatureMap) -> PackedLayer | None:
         """Return a layer's packed form, if the kernels can compute it."""
         if features not in self._packed:
@@ -120,6 +139,10 @@ class NativeBackend(Backend):
 def backend_here() -> Backend:
     """Return the backend for this machine's processor."""
     return native_backend(name) if (name := instruction_set()) else NUMPY
+
+
+def _placed(grids: Grids, rows: slice) -> tuple[Array, Array, int, int]:
+    return grids.positions, grids.sides, rows.start, rows.stop
 
 
 def _covers(name: Any, rows: Matrix, centres: Matrix) -> bool:

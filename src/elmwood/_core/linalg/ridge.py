@@ -64,6 +64,8 @@ class _System:
     def norm(self) -> float:
         """The Frobenius norm: a cheap stand-in for the largest eigenvalue."""
         matrix, unit = self.matrix, float(abs(self.matrix.diagonal()).max())
+        if matrix.dtype == np.float32 and 1e-9 < unit < 1e9:  # its own precision will do
+            return float(np.linalg.norm(matrix))
         if 0 < unit < 1e-100 or 1e100 < unit < np.inf:  # the squares would leave float64's range
             matrix = matrix / unit
         else:

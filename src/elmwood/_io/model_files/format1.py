@@ -31,7 +31,7 @@ from elmwood._models.auto.cells import Partition
 from elmwood._models.auto.local_kernels import KernelComponent, LocalKernels
 from elmwood._models.auto.local_problem import KernelSetting
 from elmwood._models.auto.lookup import ExactMatchLookup
-from elmwood._models.auto.stacker import Stack
+from elmwood._models.auto.stack import Stack
 from elmwood._models.auto.steps import StepMap
 from elmwood._models.auto.transforms import InputTransform
 from elmwood._models.elm.batch import Batch, Settings

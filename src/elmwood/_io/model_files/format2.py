@@ -36,9 +36,9 @@ from elmwood._io.model_files.records import (
     PATH,
     RIDGE,
     SCHEMA,
-    STACK,
 )
 from elmwood._io.model_files.resuming import RESUMING
+from elmwood._io.model_files.stacks import EFFECTS, STACK
 from elmwood._io.model_files.values import Reader, Writer, entry
 
 # A file names only these and the public estimators, so it cannot make the loader import others.
@@ -94,7 +94,9 @@ class _Estimator(Record):
         return model
 
 
-_FUNCTION = OneOf(ridge=RIDGE, stack=STACK, layer=LAYER, estimator=(_ESTIMATOR := _Estimator()))
+_FUNCTION = OneOf(
+    ridge=RIDGE, stack=STACK, effects=EFFECTS, layer=LAYER, estimator=(_ESTIMATOR := _Estimator())
+)
 _PREDICTOR = Record(
     "_core.predictor:Predictor",
     {
@@ -199,9 +201,15 @@ def _check_predictor(model: Any, name: str, sizes: Sizes) -> None:
     """Refuse a predictor that is sound in itself, but not one that this estimator can use."""
     predictor, inner = model._predictor, model._predictor.function
     family = next(
-        (word for word in ("Auto", "Markov", "Table", "Hidden") if name.startswith(word)), ""
+        (
+            word
+            for word in ("Additive", "Auto", "Markov", "Table", "Hidden")
+            if name.startswith(word)
+        ),
+        "",
     )
     function = {
+        "Additive": "effects",
         "Auto": "stack",
         "Markov": "estimator",
         "Table": "estimator",
@@ -212,7 +220,10 @@ def _check_predictor(model: Any, name: str, sizes: Sizes) -> None:
         _FUNCTION.tag_of(inner) == (None if name == "TableEncoder" else function),
         f"is not a {name}'s",
     )
-    require((predictor.encoding is not None) == (family in ("Auto", "Table")), f"is not a {name}'s")
+    require(
+        (predictor.encoding is not None) == (family in ("Additive", "Auto", "Table")),
+        f"is not a {name}'s",
+    )
     if function == "estimator" and inner is not None:
         first = next(steps_of(inner))
         require(
@@ -243,7 +254,8 @@ def _check_predictor(model: Any, name: str, sizes: Sizes) -> None:
         )
     elif hasattr(model, "predict") and family != "Markov":
         require(
-            NUMBERS.holds(predictor.output) and (family != "Auto" or predictor.output.intervals),
+            NUMBERS.holds(predictor.output)
+            and (family not in ("Additive", "Auto") or predictor.output.intervals),
             "has no output",
         )
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from elmwood._core.features.activations import IN_PLACE
-from elmwood._core.features.kernels import DISTANCE_KERNELS, KERNELS, Kernel, KernelMap
+from elmwood._core.features.kernels import KERNELS, Kernel, KernelMap
 from elmwood._core.linalg.ridge import Readout
 from elmwood._core.predictor import Model
 from elmwood._io.model_files.fields import (
@@ -70,13 +70,9 @@ LINEAR = Record("_core.features.maps:LinearMap", {"scaler": SCALER})
 PRECOMPUTED = Record(
     "_core.features.kernels:PrecomputedMap", {"columns": ArrayOf("kept", below="columns")}
 )
-STEPS = Record(
-    "_models.auto.steps:StepMap",
-    {"columns": ArrayOf("steps", below="columns"), "thresholds": ArrayOf("steps")},
-)
 
 
-def _ridge(features: OneOf) -> Record:
+def ridge_of(features: OneOf) -> Record:
     return Record(
         "_core.predictor:Model",
         {
@@ -93,81 +89,7 @@ def _ridge(features: OneOf) -> Record:
     )
 
 
-RIDGE = _ridge(OneOf(layer=LAYER, kernel=KERNEL, linear=LINEAR, precomputed=PRECOMPUTED))
-
-_TRANSFORM = Record(
-    "_models.auto.transforms:InputTransform",
-    {
-        "kind": choice("standard", "common", "arcsinh", "ranks"),
-        "scaler": SCALER,
-        "weights": _FLOATS_BY_COLUMN,
-        "knots": Maybe(ArrayOf("columns", "knots")),
-        "heights": Maybe(ArrayOf("columns", "knots")),
-    },
-    rule=lambda each, sizes: (
-        each.weights.any()
-        and sizes.get("knots", 1)
-        and (each.knots is None) == (each.heights is None)
-    ),
-)
-_PARTITION = Record(
-    "_models.auto.cells:Partition",
-    {"transform": _TRANSFORM, "centres": ArrayOf("cells", "used"), "reaches": ArrayOf("cells")},
-    rule=lambda each, sizes: np.count_nonzero(each.transform.weights) == sizes["used"],
-)
-_SETTING = Record(
-    "_models.auto.local_problem:KernelSetting",
-    {"kernel": choice(*DISTANCE_KERNELS), "relative_gamma": POSITIVE, "alpha": POSITIVE},
-)
-_COMPONENT = Record(
-    "_models.auto.local_kernels:KernelComponent",
-    {
-        "transform": _TRANSFORM,
-        "setting": _SETTING,
-        "share": number(0),
-        "gammas": ArrayOf("cells"),
-        "intercepts": ArrayOf("cells", "outputs"),
-        "coef": ArrayOf("members", "outputs"),
-    },
-)
-LOCAL_KERNELS = Record(
-    "_models.auto.local_kernels:LocalKernels",
-    {
-        "rows": ArrayOf("rows", "columns", kinds="fu"),
-        "members": ArrayOf("members", below="rows"),
-        "ends": ArrayOf("cells", kinds="i"),
-        "partition": _PARTITION,
-        "components": ListOf(_COMPONENT, empty=False),
-    },
-    at={"rows": "X"},
-    rule=lambda each, sizes: (
-        (np.diff(each.ends, prepend=0) > 0).all() and each.ends[-1] == sizes["members"]
-    ),
-)
-_LOOKUP = Record(
-    "_models.auto.lookup:ExactMatchLookup",
-    {
-        "columns": ArrayOf("varying", below="columns"),
-        "keys": ArrayOf("keys", kinds="u"),
-        "means": ArrayOf("keys", "outputs"),
-        "trust": ArrayOf("keys"),
-    },
-    rule=lambda _, sizes: sizes["keys"] and sizes["varying"],
-)
-STACK = Record(
-    "_models.auto.stacker:Stack",
-    {
-        "unit": ArrayOf("outputs"),
-        "origin": ArrayOf("outputs"),
-        "terms": ListOf(
-            OneOf(local_kernels=LOCAL_KERNELS, ridge=_ridge(OneOf(steps=STEPS))),
-            "terms",
-            empty=False,
-        ),
-        "weights": ListOf(number(), "terms"),
-        "lookup": Maybe(_LOOKUP),
-    },
-)
+RIDGE = ridge_of(OneOf(layer=LAYER, kernel=KERNEL, linear=LINEAR, precomputed=PRECOMPUTED))
 
 
 def _classes_fit(coding: Any, sizes: Sizes) -> bool:
@@ -245,7 +167,16 @@ _ENCODER = OneOf(
     date=Record(
         "_tabular.encoders:DateColumn",
         _NUMBER
-        | {"span": Maybe(ListOf(number(), 2)), "cycles": ListOf(choice("year", "week", "day"))},
+        | {
+            "span": Maybe(ListOf(number(), 2)),
+            "cycles": ListOf(choice("year", "week", "day")),
+            "calendar": ListOf(
+                choice(
+                    "month", "day_of_year", "day_of_month", "days_to_month_end", "weekday", "hour"
+                )
+            ),
+        },
+        optional=("calendar",),
     ),
     category=Record(
         "_tabular.categories:CategoryColumn",
@@ -256,7 +187,9 @@ _ENCODER = OneOf(
             "n_indicators": COUNT,
             "codes": ArrayOf("coded", "width"),
             "has_missing": FLAG,
+            "numbered": FLAG,
         },
+        optional=("numbered",),
         rule=lambda each, sizes: (
             each.n_indicators <= len(set(each.levels)) == sizes["levels"] and each.counts.min() > 0
         ),

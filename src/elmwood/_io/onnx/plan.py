@@ -8,6 +8,7 @@ from elmwood._core.features.kernels import KernelMap
 from elmwood._core.features.layer import Layer
 from elmwood._core.linalg.ridge import Readout
 from elmwood._core.predictor import Model
+from elmwood._models.additive.effects import Effects
 from elmwood._tabular.categories import CategoryColumn
 from elmwood._tabular.encoders import DateColumn, DroppedColumn, NumberColumn
 from elmwood._tabular.encoding import Encoding
@@ -60,6 +61,8 @@ def _parts(model: Any) -> Iterator[Any]:
                 middle = [function]
             case _ if hasattr(function, "fit"):
                 middle = list(_parts(function))
+            case Effects():
+                raise NotExportableError("the additive model's effects have no graph")
             case _:
                 raise NotExportableError("AutoELM stacks local kernels, which have no graph")
         yield from filter(None, [predictor.encoding, *middle, predictor.output])

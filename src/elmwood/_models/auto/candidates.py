@@ -1,39 +1,31 @@
 """The kernel candidates: each kernel solved in overlapping cells, alone and on the first stage."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from elmwood._core.backends.workers import Workers
 from elmwood._core.features.kernels import Kernel
-from elmwood._core.features.samples import draw_by_weight
 from elmwood._core.linalg.ridge import Readout
-from elmwood._core.predictor import Model
-from elmwood._models.auto.cells import Partition, make_cells
-from elmwood._models.auto.effort import WIDE, Effort
+from elmwood._models.auto.cells import make_cells
+from elmwood._models.auto.effort import Budget
 from elmwood._models.auto.local_kernels import KernelComponent, LocalKernels
 from elmwood._models.auto.local_problem import LocalFit
 from elmwood._models.auto.rows import TrainingRows
-from elmwood._models.auto.search import Inputs, Trial, choose_transform, tune
+from elmwood._models.auto.search import Inputs, Trial, tune
 from elmwood._models.auto.stacker import Candidate, ensemble_selection
-from elmwood._models.auto.transforms import InputTransform
 from elmwood._utils.types import Array
-
-_HELD_OUT_ROWS = 10_000
 
 
 def kernel_candidates(
     data: TrainingRows,
     inputs: Inputs,
-    stage: Model | None,
-    effort: Effort,
+    budget: Budget,
+    left_out: Array,
     rng: np.random.Generator,
     workers: Workers,
 ) -> tuple[list[Candidate], Array]:
-    """Return the candidates, and the rows that their held-out outputs are for."""
-    partition, cells = _cells(data, inputs.transform, effort, rng, workers)
-    trials = _best_kernels(data, inputs, partition.transform, cells, effort, rng, workers)
-    left_out, _ = data.distinct.sample(_HELD_OUT_ROWS, rng)
+    """Return the candidates, and which of the `left_out` rows they have outputs for."""
+    trials = _best_kernels(data, inputs, budget, rng, workers)
+    partition, cells = make_cells(inputs.transform, data.X, budget, rng, workers)
     asked = partition.shares(data.X[left_out], workers)
     cells = [  # the last rows are the cheapest to leave out
         rows[np.argsort(np.isin(rows, left_out[places]), kind="stable")]
@@ -46,76 +38,30 @@ def kernel_candidates(
         gammas = np.array([each.kernel.gamma for each in own])
         intercepts = data.split(np.array([each.readout.intercept for each in own]))
         coefs = data.split(np.concatenate([each.readout.coef for each in own]))
-        for k, held_out in enumerate(data.variants(left_out[known], outputs[known])):
+        for k, held_out in enumerate(data.split(outputs)):
             component = KernelComponent(
                 trial.transform, trial.setting, gammas, intercepts[k], coefs[k]
             )
             kernels = LocalKernels(*layout, (component,))
-            terms = (kernels, stage) if k and stage else (kernels,)
-            candidates.append(Candidate(trial.setting.kernel, terms, held_out))
-    return candidates, left_out[known]
-
-
-def _cells(
-    data: TrainingRows,
-    transform: InputTransform,
-    effort: Effort,
-    rng: np.random.Generator,
-    workers: Workers,
-) -> tuple[Partition, list[Array]]:
-    partition, cells = make_cells(transform, data.X, effort, rng, workers)
-    if len(cells) <= 2 or data.X.shape[1] > WIDE or not effort.local_rounds:
-        return partition, cells
-    # Within a cell rows lie far closer than in a sample, and other columns may matter.
-    some = _trial_cells(data, transform, cells, effort, rng)
-    gentler = [replace(transform, weights=transform.weights**power) for power in (0.5, 1)]
-    local, _ = choose_transform(data, some, gentler, effort.local_rounds, workers)
-    return make_cells(local, data.X, effort, rng, workers)
+            candidates.append(
+                Candidate(trial.setting.kernel, kernels, held_out, on_residuals=bool(k))
+            )
+    return candidates, known
 
 
 def _best_kernels(
-    data: TrainingRows,
-    inputs: Inputs,
-    transform: InputTransform,
-    cells: list[Array],
-    effort: Effort,
-    rng: np.random.Generator,
-    workers: Workers,
+    data: TrainingRows, inputs: Inputs, budget: Budget, rng: np.random.Generator, workers: Workers
 ) -> list[Trial]:
-    """Tune each kernel on a few cells, and keep those that an ensemble there would use."""
-    # L1 distances between ranks behave much as trees do, whatever suits the other kernels.
-    ranks = replace(inputs.ranks or transform, weights=transform.weights)
-    some = _trial_cells(data, transform, cells, effort, rng)
+    """Tune each kernel on a few neighbourhoods, and keep those that an ensemble there would use."""
+    some = data.neighbourhoods(inputs.transform, budget.trial_cells, budget.trial_rows, rng)
     trials = workers.map(
-        lambda kernel: tune(data, ranks if kernel == "laplacian" else transform, kernel, some),
-        effort.kernels[::-1],  # the slowest first
+        lambda kernel: tune(data, inputs.for_kernel(kernel), kernel, some),
+        budget.kernels[::-1],  # the slowest first
         "Comparing kernels",
     )
-    tried = [Candidate(t.setting.kernel, (), outputs) for t in trials for outputs in t.outputs]
-    chosen = ensemble_selection(tried, data.scored(trials[0].rows), effort.n_kernels)
+    tried = [Candidate(t.setting.kernel, None, data.mixed(t.rows, t.outputs)) for t in trials]
+    chosen = ensemble_selection(tried, data.scored(trials[0].rows), budget.n_kernels)
     return [each for each in trials if any(c.family == each.setting.kernel for c in chosen)]
-
-
-def _trial_cells(
-    data: TrainingRows,
-    transform: InputTransform,
-    cells: list[Array],
-    effort: Effort,
-    rng: np.random.Generator,
-) -> list[Array]:
-    """Draw a few cells, favouring those whose targets vary, and keep a compact part of each."""
-    variety = np.array([data.truth[rows].var(axis=0).sum() for rows in cells])
-    drawn = draw_by_weight(variety + 1e-12, effort.trial_cells, rng)
-    most = effort.trial_rows if len(drawn) > 1 else 3 * effort.trial_rows // 2
-    parts = []
-    for k in drawn:  # a part, not a thinner sample, since the best α depends on the density
-        points = transform(data.X[cells[k]])
-        along = points @ (rng.standard_normal(len(points)) @ (points - points.mean(axis=0)))
-        part = cells[k][np.argsort(along, kind="stable")]
-        parts.append(
-            rng.permutation(part[:most]) if len(cells) > 1 else rng.permutation(part)[:most]
-        )
-    return parts
 
 
 def _fit_cells(

@@ -9,8 +9,8 @@ from threadpoolctl import threadpool_limits
 from elmwood._core.backends.workers import Workers, split_rows
 from elmwood._core.features.distances import squared_distances
 from elmwood._core.features.hashing import hash_rows
-from elmwood._core.features.samples import subsample
-from elmwood._models.auto.effort import Effort
+from elmwood._core.features.samples import draw_by_weight, subsample
+from elmwood._models.auto.effort import Budget
 from elmwood._models.auto.transforms import InputTransform
 from elmwood._utils.blas import limit_blas
 from elmwood._utils.options import draw_seed
@@ -41,19 +41,19 @@ class Partition:
 
 
 def make_cells(
-    transform: InputTransform, X: Array, effort: Effort, rng: np.random.Generator, workers: Workers
+    transform: InputTransform, X: Array, budget: Budget, rng: np.random.Generator, workers: Workers
 ) -> tuple[Partition, list[Array]]:
     """Return the partition, and the rows that each of its cells learns from."""
-    if len(X) <= effort.one_cell:
+    if len(X) <= budget.one_cell:
         return Partition(transform, transform(X[:1]), np.ones(1)), [np.arange(len(X))]
-    centres = _place_centres(transform, X, -(-len(X) // effort.own_rows), rng)
+    centres = _place_centres(transform, X, -(-len(X) // budget.own_rows), rng)
     cells, margins = _nearest(transform, centres, X, workers)
     members, reaches = [], []
     for slots in _by_cell(cells, np.arange(cells.size), len(centres)):
         # A cell takes its own rows, whose margin is zero, and then those closest to its edge.
         slots = rng.permutation(slots)
         n_own = np.count_nonzero(margins.flat[slots] == 0)
-        size = int(np.clip(1.25 * n_own, effort.cell_rows, 1.5 * effort.cell_rows))
+        size = int(np.clip(1.25 * n_own, budget.cell_rows, 1.5 * budget.cell_rows))
         slots = slots[np.argsort(margins.flat[slots], kind="stable")[:size]]
         members.append(np.sort(slots // cells.shape[1]))
         reaches.append(margins.flat[slots].max(initial=1e-300))
@@ -99,3 +99,27 @@ def _by_cell(cells: Array, slots: Array, n_cells: int) -> list[Array]:
     named = cells.ravel()[slots]
     ends = np.bincount(named, minlength=n_cells).cumsum()
     return np.split(slots[np.argsort(named, kind="stable")], ends[:-1])
+
+
+def neighbourhoods(
+    transform: InputTransform,
+    X: Array,
+    interest: Array,
+    count: int,
+    size: int,
+    rng: np.random.Generator,
+) -> list[Array]:
+    """Return the `size` rows nearest to each of a few, which are drawn by their interest.
+
+    They stand in for cells. A thinner sample would not do, since the best α depends on the density.
+    """
+    if len(X) <= 2 * size:
+        return [rng.permutation(len(X))[: 3 * size // 2]]
+    anchors = transform(X[draw_by_weight(interest + 1e-12, count, rng)])
+    blocks = split_rows(len(X), 8192)
+    distances = np.concatenate([squared_distances(transform(X[rows]), anchors) for rows in blocks])
+    parts = []
+    for each in distances.T[: len(X) // size].astype(np.float32):  # so that rounding breaks no tie
+        each[np.concatenate([np.zeros(0, int), *parts])] = np.inf
+        parts.append(rng.permutation(np.sort(np.argpartition(each, size - 1)[:size])))
+    return parts

@@ -8,23 +8,22 @@ WIDE = 150
 
 
 @dataclass(frozen=True)
-class Effort:
-    """Sizes in rows, and counts of things tried."""
+class Budget:
+    """For one set of kernels: sizes in rows, and counts of things tried."""
 
     one_cell: int  # up to this many rows are solved as one
     own_rows: int  # rows whose nearest cell is a given one, on average
     cell_rows: int  # rows that a cell learns from, its neighbours' included
-    selection_rows: int
-    rounds: int  # of reweighting the columns
-    local_rounds: int  # of the same within cells
-    steps: int  # in the first stage
-    trial_cells: int  # cells on which kernels are compared
+    trial_cells: int  # neighbourhoods on which kernels are compared
     trial_rows: int
     kernels: tuple[str, ...]
     n_kernels: int  # kernels kept
+    selection_rows: int = 0
+    rounds: int = 0  # of reweighting the columns
+    local_rounds: int = 0  # of the same within neighbourhoods
 
-    def for_width(self, n_columns: int) -> "Effort":
-        """Return the effort for a table of this width."""
+    def for_width(self, n_columns: int) -> "Budget":
+        """Return the budget for a table of this width."""
         if n_columns <= WIDE:
             return self
         # In many dimensions most rows lie near a cell's edge, so cells must be larger.
@@ -34,15 +33,41 @@ class Effort:
             own_rows=5 * self.own_rows // 2,
             cell_rows=3 * self.cell_rows,
             trial_cells=1,
+            trial_rows=3 * self.trial_rows // 2,
             kernels=tuple(name for name in self.kernels if name != "laplacian"),
             n_kernels=max(1, self.n_kernels - 2),
         )
 
 
+@dataclass(frozen=True)
+class Effort:
+    """The budgets of the two sets of kernels, and what it takes to spend them."""
+
+    raw: Budget  # on the columns, with weights of their own
+    guided: Budget  # on the additive model's score, and the columns that it leans on
+    least_gain: float  # the share of the additive model's squared error that a pilot must save
+    both: bool = False  # whether to fit both sets, and not only the more promising
+    passes: int = 1  # of the additive model's search for pairs
+
+
 _KERNELS = ("exponential", "laplacian", "matern", "rbf")
 
 EFFORTS = {
-    "fast": Effort(1200, 600, 800, 700, 3, 0, 500, 1, 480, _KERNELS[1:3], 2),
-    "balanced": Effort(3000, 1000, 2000, 1500, 7, 2, 700, 3, 1300, _KERNELS, 3),
-    "best": Effort(6000, 1500, 4000, 3000, 10, 4, 1500, 4, 2500, _KERNELS, 4),
+    "fast": Effort(
+        Budget(1200, 600, 800, 1, 640, _KERNELS[1:3], 2, 700, 3),
+        Budget(800, 450, 620, 1, 620, _KERNELS[1:2], 1),
+        least_gain=0.08,
+    ),
+    "balanced": Effort(
+        Budget(3000, 900, 1700, 3, 1000, _KERNELS, 3, 1200, 6, 3),
+        Budget(1500, 650, 1100, 3, 700, _KERNELS[1:3], 2),
+        least_gain=0.01,
+    ),
+    "best": Effort(
+        Budget(6000, 1500, 4000, 4, 2000, _KERNELS, 4, 3000, 10, 4),
+        Budget(4000, 1200, 2500, 4, 1300, _KERNELS[:3], 2),
+        least_gain=0.002,
+        both=True,
+        passes=2,
+    ),
 }

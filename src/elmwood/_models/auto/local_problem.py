@@ -60,13 +60,11 @@ class LocalProblem:
 
     def solve(self, setting: KernelSetting, distances: Array, left_out: Array) -> LocalFit:
         """Fit the setting, raising α if rounding makes the matrix indefinite."""
-        step = 1 + len(distances) // 400
+        step = 1 + len(distances) // 150
         some = distances[::step, ::step]
         typical = float(np.median(some[some > 0])) if some.any() else 1.0
         kernel = Kernel(setting.kernel, setting.relative_gamma / typical)
-        matrix = distances.copy()
-        for start in range(0, len(matrix), 64):  # a block stays in the cache for all its passes
-            kernel.of_distances(matrix[start : start + 64])
+        matrix = self.backend.of_distances(kernel, distances)
         system = Dual.of(matrix, self.targets, self.weights, fit_intercept=True)
         solution, outputs = solve_definite(system, setting.alpha), self.targets[left_out]
         if len(left_out):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from elmwood._core.features.hashing import find_known, hash_rows
+from elmwood._models.additive.links import Link
 from elmwood._utils.types import Array
 
 _LEAST_REPEATS = 10
@@ -23,14 +24,16 @@ class ExactMatchLookup:
     means: Array
     trust: Array
 
-    def adjust(self, X: Array, outputs: Array) -> None:
+    def adjust(self, X: Array, outputs: Array, link: Link) -> None:
         """Move the outputs of rows seen in training towards their targets, in place."""
         hits, places = find_known(hash_rows(X[:, self.columns]), self.keys)
-        outputs[hits] += self.trust[places, None] * (self.means[places] - outputs[hits])
+        means = link.mean(outputs[hits])
+        means += self.trust[places, None] * (self.means[places] - means)
+        outputs[hits] = link.scores(means if link.has_noise else means.clip(1e-12, 1 - 1e-12))
 
 
 def fit_lookup(
-    X: Array, targets: Array, copies: Array, unexplained: float
+    X: Array, targets: Array, copies: Array, unexplained: float, link: Link
 ) -> ExactMatchLookup | None:
     """Weigh how much repeats disagree against `unexplained`, the kernels' mean squared error."""
     columns = np.flatnonzero(X.min(axis=0) < X.max(axis=0))
@@ -43,6 +46,8 @@ def fit_lookup(
         return None
     means = np.column_stack([np.bincount(group, copies * each) / totals for each in targets.T])
     noise = copies @ np.square(targets - means[group]).mean(axis=1) / repeats
+    if not link.has_noise:  # a few repeats that all agree do not justify certainty
+        noise += unexplained / (repeats + 2)
     if noise > unexplained / 2:
         return None
     return ExactMatchLookup(

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.optimize import nnls
 
 from elmwood._core.coding import CodedRows
 from elmwood._core.linalg.ridge import LeaveOneOutRows
 from elmwood._core.problem import Problem
 from elmwood._core.validation import DistinctRows
+from elmwood._models.auto.cells import neighbourhoods
 from elmwood._models.auto.local_problem import LocalProblem
 from elmwood._models.auto.transforms import InputTransform
 from elmwood._utils.types import Array
@@ -18,15 +20,14 @@ from elmwood._utils.types import Array
 class TrainingRows:
     """The distinct rows, with weights and targets of about unit size.
 
-    `base` holds the leave-one-out outputs of a first stage, if there is one. Smoothing is linear,
-    so one solve for both it and the targets gives the plain fit and the fit to its residuals.
+    `base` holds the additive model's held-out means, if it was fitted. Smoothing is linear, so one
+    solve for both it and the targets gives the plain fit and the fit to its residuals.
     """
 
     distinct: DistinctRows
     X: Array
-    truth: Array  # ``(targets - origin) / unit``
+    truth: Array  # ``targets / unit``; for classes, ±1
     unit: Array
-    origin: Array
     bounds: tuple[float, float]
     weights: Array
     removed: Array
@@ -34,24 +35,24 @@ class TrainingRows:
 
     @classmethod
     def of(cls, problem: Problem, rng: np.random.Generator) -> Self:
-        """Merge the copies among a problem's rows, and standardise a regression's targets."""
+        """Merge the copies among a problem's rows, and scale a regression's targets."""
         distinct = problem.validation_rows(problem.X.shape[0], rng)
         weights, removed = np.divide([distinct.weights, distinct.removed], distinct.weights.mean())
         truth, bounds = problem.Y[distinct.indices].astype(float), (-np.inf, np.inf)
         if isinstance(problem.Y, CodedRows):
-            unit, origin, bounds = (
-                np.ones(truth.shape[1]),
-                np.zeros(truth.shape[1]),
-                problem.Y.bounds,
-            )
+            unit, bounds = np.ones(truth.shape[1]), problem.Y.bounds
         else:
             size = np.maximum(abs(truth).max(axis=0), 1e-300)
             mean = np.average(truth / size, axis=0, weights=weights)
             spread = np.sqrt(np.average(np.square(truth / size - mean), axis=0, weights=weights))
             spread = np.where(spread > 1e-15, spread, 1)
-            truth, unit, origin = (truth / size - mean) / spread, spread * size, mean * size
-        X = problem.X[distinct.indices]
-        return cls(distinct, X, truth, unit, origin, bounds, weights, removed)
+            truth, unit = truth / size / spread, spread * size
+        X = problem.X if len(distinct) == len(problem.X) else problem.X[distinct.indices]
+        return cls(distinct, X, truth, unit, bounds, weights, removed)
+
+    @property
+    def has_classes(self) -> bool:
+        return bool(np.isfinite(self.bounds[0]))
 
     def local(self, transform: InputTransform, rows: Array) -> LocalProblem:
         """Return these rows, ready to solve."""
@@ -64,6 +65,24 @@ class TrainingRows:
         """Return what scores outputs for these rows."""
         weights, removed = self.weights[rows], self.removed[rows]
         return LeaveOneOutRows(rows, self.truth[rows], weights, removed, self.bounds)
+
+    def mixed(self, rows: Array, variants: list[Array]) -> Array:
+        """Return the best mixture of a smoother's variants and the base, for these rows."""
+        if self.base is None:
+            return variants[0]
+        base, roots = self.base[rows], np.sqrt(self.weights[rows])[:, None]
+        changes = np.array([each.clip(*self.bounds) - base for each in variants])
+        design = (changes * roots).reshape(len(changes), -1).T
+        weights = nnls(design, ((self.truth[rows] - base) * roots).ravel())[0]
+        return base + np.tensordot(weights / max(1, weights.sum()), changes, 1)
+
+    def neighbourhoods(
+        self, transform: InputTransform, count: int, size: int, rng: np.random.Generator
+    ) -> list[Array]:
+        """Return a few compact sets of rows, favouring places where the errors are large."""
+        expected = self.truth.mean(axis=0) if self.base is None else self.base
+        errors = np.sqrt(np.square(self.truth - expected).sum(axis=1))
+        return neighbourhoods(transform, self.X, errors, count, size, rng)
 
     def split(self, solved: Array) -> list[Array]:
         """Cut a solve's columns into those of the plain fit, and of any fit to the residuals."""

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from elmwood._core.backends.workers import Workers
 from elmwood._core.features.samples import ReferenceSample, subsample
-from elmwood._models.auto.effort import WIDE, Effort
+from elmwood._models.auto.effort import WIDE, Budget
 from elmwood._models.auto.local_problem import KernelSetting, LocalFit, LocalProblem
 from elmwood._models.auto.rows import TrainingRows
 from elmwood._models.auto.transforms import InputTransform
@@ -27,6 +28,7 @@ _GAMMA_STEP = 2.5
 # Weights are judged on the rows that suggested them, so small gains are mostly luck.
 _GAIN = 0.995  # a change must lower the error to this share of it
 _WORTH_A_ROUND = 0.015  # and save this share for another to be tried
+_PILOT_CELLS, _PILOT_ROWS = 6, 620
 _GRADIENT_ROWS = 300
 _SCORED_ROWS = 2100
 
@@ -44,35 +46,81 @@ class Trial:
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """The transform that suits a sample of the rows, their ranks, and each column's importance."""
+    """The transform in which rows are cut into cells and compared, and the same of their ranks."""
 
     transform: InputTransform
     ranks: InputTransform | None
-    importances: Array
+
+    def for_kernel(self, kernel: str) -> InputTransform:
+        # L1 distances between ranks behave much as trees do, whatever suits the other kernels.
+        if kernel == "laplacian" and self.ranks:
+            return replace(self.ranks, weights=self.transform.weights)
+        return self.transform
 
 
 def choose_inputs(
     data: TrainingRows,
     sample: ReferenceSample,
-    effort: Effort,
+    usable: Array,
+    hints: Array | None,
+    budget: Budget,
     rng: np.random.Generator,
     workers: Workers,
-) -> Inputs:
-    """Choose how to scale and weight the columns."""
-    n_columns = data.X.shape[1]
-    kinds = ("standard", "common") if n_columns > WIDE else ("standard", "arcsinh", "ranks")
-    transforms = {kind: InputTransform.of(sample, kind) for kind in kinds}
-    few = _informative(data, effort.selection_rows, rng)
-    best, slopes = choose_transform(data, [few], list(transforms.values()), effort.rounds, workers)
-    sizes = slopes * replace(best, weights=np.ones(n_columns))(data.X[few]).std(axis=0)
-    shares = sizes / sizes.sum() if sizes.any() else np.full(n_columns, 1 / n_columns)
-    return Inputs(best, transforms.get("ranks"), shares)
+) -> tuple[Inputs, Array]:
+    """Choose how to scale and weight the usable columns, and say how much each matters.
+
+    The search may start from the additive model's hints at their weights.
+    """
+    wide = usable.sum() > WIDE
+    kinds = ("standard", "common") if wide else ("standard", "arcsinh", "ranks")
+    first, *others = (InputTransform.of(sample, kind, usable) for kind in kinds)
+    starts = [first] if hints is None else [first, first.weighted(hints)]
+    few = _informative(data, budget.selection_rows, rng)
+    best, slopes = choose_transform(data, [few], starts, others, budget.rounds, workers)
+    used = best.weights > 0
+    sizes = np.zeros(len(used))
+    sizes[used] = slopes[used] * replace(best, weights=1.0 * used)(data.X[few]).std(axis=0)
+    if len(data.X) > max(budget.one_cell, 3 * budget.own_rows) and budget.local_rounds and not wide:
+        # Within a cell rows lie far closer than in a sample, and other columns may matter.
+        some = data.neighbourhoods(best, budget.trial_cells, budget.trial_rows, rng)
+        gentler = [replace(best, weights=best.weights**power) for power in (0.5, 1)]
+        best, _ = choose_transform(data, some, gentler, [], budget.local_rounds, workers)
+    return Inputs(best, None if wide else others[-1]), sizes
+
+
+def pilot(
+    data: TrainingRows,
+    transform: InputTransform,
+    kernel: str,
+    rng: np.random.Generator,
+    workers: Workers,
+) -> tuple[float, float]:
+    """Return an untuned kernel's local error: mixed with the base, and alone.
+
+    Both are relative to the base's own.
+    """
+    cells = data.neighbourhoods(transform, _PILOT_CELLS, _PILOT_ROWS, rng)
+    settings = [replace(_START[kernel], alpha=alpha) for alpha in (0.03, 1.0)]
+
+    def smooth(rows: Array) -> list[Array]:
+        local = data.local(transform, rows)
+        distances, every = local.distances(kernel), np.arange(len(rows))
+        return [local.solve(setting, distances, every).held_out for setting in settings]
+
+    rows = np.concatenate(cells)
+    assert data.base is not None
+    error, solved = data.scored(rows).error, workers.map(smooth, cells, "Trying a kernel")
+    variants = [data.variants(rows, np.concatenate(each)) for each in zip(*solved, strict=True)]
+    base = error(data.base[rows]) or np.nan
+    return min(error(data.mixed(rows, each)) for each in variants) / base, min(
+        error(each[0]) for each in variants
+    ) / base
 
 
 def _informative(data: TrainingRows, size: int, rng: np.random.Generator) -> Array:
     """Draw rows uniformly, but make room for classes too rare to show up in such a draw."""
     rows = subsample(len(data.X), None, size, rng)
-    if np.isinf(data.bounds[0]) or len(rows) == len(data.X):
+    if not data.has_classes or len(rows) == len(data.X):
         return rows
     signs = data.truth > 0
     groups = [signs[:, 0], ~signs[:, 0]] if len(data.unit) == 1 else signs.T
@@ -88,11 +136,12 @@ def _informative(data: TrainingRows, size: int, rng: np.random.Generator) -> Arr
 def choose_transform(
     data: TrainingRows,
     cells: list[Array],
-    transforms: list[InputTransform],
+    starts: list[InputTransform],
+    scalings: list[InputTransform],
     rounds: int,
     workers: Workers,
 ) -> tuple[InputTransform, Array]:
-    """Pick a transform, then weight its columns by how much the fitted function leans on each.
+    """Pick a start and a scaling, then weight the columns by how much the fit leans on each.
 
     Returns the transform, and the function's root mean square slope along each column of it.
     """
@@ -118,26 +167,25 @@ def choose_transform(
         )
 
     def best_of(
-        options: list[tuple[InputTransform, KernelSetting]],
+        options: list[tuple[InputTransform, KernelSetting]], *known: Any
     ) -> tuple[float, InputTransform, KernelSetting, Array]:
-        results = workers.map(lambda option: attempt(*option), options, "Weighing columns")
+        results = [
+            *known,
+            *workers.map(lambda option: attempt(*option), options, "Weighing columns"),
+        ]
         least = min(result[0] for result in results)
         return next(result for result in results if result[0] * _GAIN <= least)
 
     start = _START["exponential"]
-    error, transform, setting, slopes = best_of(
-        [
-            (transform, replace(start, alpha=alpha))
-            for transform in transforms
-            for alpha in (0.004, 0.1)
-        ]
-    )
+    result = best_of([(each, replace(start, alpha=a)) for each in starts for a in (0.004, 0.1)])
+    rescaled = [(each.weighted(result[1].weights), result[2]) for each in scalings]
+    error, transform, setting, slopes = best_of(rescaled, result)
     for _ in range(rounds):
         if not (slopes.any() and error):
             break
         # Half a step, for where the slopes are mostly noise, and a full one.
         steps = (np.sqrt(slopes * transform.weights), slopes)
-        result = best_of([(replace(transform, weights=_pruned(step)), setting) for step in steps])
+        result = best_of([(transform.weighted(step), setting) for step in steps])
         gain = 1 - result[0] / error
         if gain > 1 - _GAIN:
             error, transform, setting, slopes = result
@@ -169,11 +217,6 @@ def _squared_slopes(local: LocalProblem, distances: Array, solution: LocalFit) -
     return squares * (solution.kernel.gamma**2 * step)
 
 
-def _pruned(weights: Array) -> Array:
-    weights = weights / weights.max()
-    return np.where(weights > 1e-3, weights, 0)
-
-
 def tune(data: TrainingRows, transform: InputTransform, kernel: str, cells: list[Array]) -> Trial:
     """Walk a grid of penalties and widths downhill, scoring on these cells."""
     problems = [data.local(transform, rows) for rows in cells]
@@ -192,7 +235,7 @@ def tune(data: TrainingRows, transform: InputTransform, kernel: str, cells: list
             for each, *given in zip(problems, distances, left_out, strict=True)
         )
         outputs = data.variants(rows, np.concatenate([each.held_out for each in solved]))
-        return Trial(transform, setting, rows, outputs, min(map(scored.error, outputs)))
+        return Trial(transform, setting, rows, outputs, scored.error(data.mixed(rows, outputs)))
 
     penalties = _descend(lambda k: trial(0, k).error, 0, range(-6, 6))
     widths = 0

@@ -1,16 +1,20 @@
 """Combining candidate models by their held-out outputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize
 
-from elmwood._core.backends.workers import Workers
 from elmwood._core.linalg.ridge import LeaveOneOutRows
-from elmwood._core.predictor import Model
+from elmwood._models.additive.effects import Effects
+from elmwood._models.additive.links import LINKS
+from elmwood._models.auto.cells import Partition
 from elmwood._models.auto.local_kernels import LocalKernels, mix_kernels
-from elmwood._models.auto.lookup import ExactMatchLookup, fit_lookup
+from elmwood._models.auto.lookup import fit_lookup
 from elmwood._models.auto.rows import TrainingRows
+from elmwood._models.auto.stack import Stack, TwoStages
+from elmwood._utils.blas import limit_blas
 from elmwood._utils.types import Array
 
 _SELECTION_STEPS = 16
@@ -19,59 +23,88 @@ _FAMILY_CHARGE = 0.002  # the share of the error that a further family must save
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A predictor, which is the sum of its terms, and its outputs for the held-out rows."""
+    """A predictor, and its outputs for the held-out rows."""
 
     family: str  # candidates of one family cost no more to predict with than one of them
-    terms: tuple[LocalKernels | Model, ...]
+    term: LocalKernels | Effects | None
     held_out: Array
+    on_residuals: bool = False  # whether it is to be added to the additive model
 
 
-@dataclass(frozen=True, eq=False)
-class Stack:
-    """Outputs are ``unit * (the weighted sum of the terms) + origin``."""
-
-    terms: tuple[LocalKernels | Model, ...]
-    weights: tuple[float, ...]
-    unit: Array
-    origin: Array
-    lookup: ExactMatchLookup | None = None
-
-    @property
-    def n_outputs(self) -> int:
-        return len(self.unit)
-
-    def outputs(self, X: Array, workers: Workers) -> Array:
-        """Return one column for each target."""
-        out = np.zeros((len(X), len(self.unit)))
-        for term, weight in zip(self.terms, self.weights, strict=True):
-            out += weight * term.outputs(X, workers)
-        if self.lookup is not None:
-            self.lookup.adjust(X, out)
-        return out * self.unit + self.origin
-
-    def describe(self) -> list[str]:
-        """Say what was kept."""
-        lines = []
-        for term, weight in zip(self.terms, self.weights, strict=True):
-            steps = [f"  on top of {weight:.0%} of a sum of one-column steps"]
-            lines += term.describe() if isinstance(term, LocalKernels) else steps
-        return lines
-
-
-def fit_stack(candidates: list[Candidate], data: TrainingRows, rows: Array) -> tuple[Stack, Array]:
+def fit_stack(
+    kernels: list[Candidate], additive: Candidate | None, data: TrainingRows, rows: Array, link: str
+) -> tuple[Stack, Array]:
     """Return the best ensemble on these held-out rows, and its outputs for them."""
-    scored = data.scored(rows)
-    weights = ensemble_selection(candidates, scored)
-    outputs = np.sum([weight * each.held_out for each, weight in weights.items()], axis=0)
-    totals: dict[Any, float] = {}
+    scored, shift = data.scored(rows), np.zeros(len(data.unit))
+    candidates = [*filter(None, [additive]), *kernels]
+    if data.has_classes:
+        weights, shift = logistic_weights(candidates, scored, link)
+    else:
+        weights = _mixture_weights(candidates, scored)
+    sums = shift + np.sum([weight * each.held_out for each, weight in weights.items()], axis=0)
+    by_cells: dict[Partition, list[tuple[LocalKernels, float]]] = {}
     for each, weight in weights.items():
-        for term in each.terms:
-            totals[term] = totals.get(term, 0) + weight
-    if kernels := [(t, totals.pop(t)) for t in list(totals) if isinstance(t, LocalKernels)]:
-        totals = {mix_kernels(kernels): 1.0} | totals
-    lookup = fit_lookup(data.X, data.truth, data.distinct.weights, scored.error(outputs))
-    stack = Stack(tuple(totals), tuple(totals.values()), data.unit, data.origin, lookup)
-    return stack, outputs * data.unit + data.origin
+        if isinstance(each.term, LocalKernels):
+            by_cells.setdefault(each.term.partition, []).append((each.term, weight))
+    terms: tuple[Any, ...] = tuple(map(mix_kernels, by_cells.values()))
+    if additive and isinstance(additive.term, Effects):
+        terms = (TwoStages(additive.term, weights.get(additive, 0.0), terms),)
+    truth = (data.truth > 0) * 1.0 if data.has_classes else data.truth
+    squares = np.square(LINKS[link].mean(sums) - truth[rows]).mean(axis=1)
+    error = float(np.average(squares, weights=scored.weights))
+    lookup = fit_lookup(data.X, truth, data.distinct.weights, error, LINKS[link])
+    floor = None if data.has_classes else np.where(truth.min(axis=0) >= 0, 0, -np.inf)
+    stack = Stack(terms, (1.0,) * len(terms), data.unit, 0 * data.unit, lookup, link, floor, shift)
+    return stack, stack.finished(sums)
+
+
+def _mixture_weights(
+    candidates: list[Candidate], scored: LeaveOneOutRows
+) -> dict[Candidate, float]:
+    """Mix whole predictors. A fit to the residuals brings the additive model, which is first."""
+    first = candidates[0]
+    whole = {
+        replace(c, held_out=c.held_out + first.held_out) if c.on_residuals else c: c
+        for c in candidates
+    }
+    weights = {whole[c]: w for c, w in ensemble_selection(list(whole), scored).items()}
+    if beneath := sum(weight for each, weight in weights.items() if each.on_residuals):
+        weights[first] = weights.get(first, 0) + beneath
+    return weights
+
+
+def logistic_weights(
+    candidates: list[Candidate], scored: LeaveOneOutRows, link: str
+) -> tuple[dict[Candidate, float], Array]:
+    """Return the non-negative weights, and the intercepts, of least log loss."""
+    outputs = np.array([each.held_out for each in candidates])
+    count, n_rows, n_outputs = outputs.shape
+    # Platt's smoothing: a few rows that are all right do not justify certainty.
+    doubt, shares = 1 / (n_rows + 2), scored.weights / scored.weights.sum()
+    truth = (1 - 2 * doubt) * (scored.targets > 0) + 2 * doubt / max(2, n_outputs)
+    # A weak prior holds to the additive model as it is.
+    additive = np.array([isinstance(each.term, Effects) for each in candidates])
+    centre = np.append(additive, np.zeros(n_outputs))
+    stiffness = doubt * np.append(np.where(additive, 1, 0.1), np.full(n_outputs, 1.0))
+
+    def loss(weights: Array) -> tuple[float, Array]:
+        scores = np.tensordot(weights[:count], outputs, 1) + weights[count:]
+        mean, pull = LINKS[link].mean(scores), stiffness * (weights - centre)
+        if link == "logistic":
+            normaliser = np.logaddexp(0, scores[:, 0])
+        else:
+            normaliser = scores.max(axis=1) - np.log(mean.max(axis=1))
+        value = shares @ (normaliser - (truth * scores).sum(axis=1)) + pull @ (weights - centre) / 2
+        excess = shares[:, None] * (mean - truth)
+        return value, np.append(np.tensordot(outputs, excess, 2), excess.sum(axis=0)) + pull
+
+    bounds = [(0, None)] * count + [(None, None)] * n_outputs
+    with limit_blas(1):
+        best = minimize(
+            loss, centre, jac=True, bounds=bounds, options={"ftol": 1e-13, "gtol": 1e-9}
+        ).x
+    kept = {c: float(w) for c, w in zip(candidates, best, strict=False) if w > 0}
+    return kept or {candidates[0]: 0.0}, best[count:]
 
 
 def ensemble_selection(

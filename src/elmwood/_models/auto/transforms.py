@@ -1,6 +1,7 @@
 """Input transforms: the coordinates in which the kernels measure distance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -24,11 +25,11 @@ class InputTransform:
     heights: Array | None = None  # and where each of them goes
 
     @classmethod
-    def of(cls, sample: ReferenceSample, kind: str) -> Self:
-        """Learn a transform in which all the columns that vary weigh the same."""
+    def of(cls, sample: ReferenceSample, kind: str, usable: Array) -> Self:
+        """Learn a transform in which all the usable columns that vary weigh the same."""
         rows = sample.rows
         lowest, highest = rows.min(axis=0), rows.max(axis=0)
-        varies = highest - lowest > 1e-15 * abs(highest)
+        varies = usable & (highest - lowest > 1e-15 * abs(highest))
         weights = varies * 1.0 if varies.any() else np.ones(len(varies))
         scaler = Scaler.of(sample, "common" if kind == "common" else "auto")
         if kind in ("standard", "common"):
@@ -46,14 +47,31 @@ class InputTransform:
         spread = np.where(high > low, (high - low) / 2, 1 / scaler.factor)
         return cls(kind, Scaler(middle, 1 / np.maximum(spread, 1e-300)), weights)
 
+    @property
+    def width(self) -> int:
+        return int(np.count_nonzero(self.weights))
+
+    def weighted(self, weights: Array) -> "InputTransform":
+        """Return the transform with these weights on its columns, less those that hardly count."""
+        weights = weights * (self.weights > 0)
+        if not weights.any():
+            return self
+        return replace(
+            self, weights=np.where(weights > 1e-3 * weights.max(), weights / weights.max(), 0)
+        )
+
     def __call__(self, rows: Array) -> Array:
-        placed = self.scaler(rows) if self.knots is None else np.array(rows, float, order="F")
-        used = np.flatnonzero(self.weights)
+        used, scaler = self._used
+        rows = rows if len(used) == rows.shape[1] else rows[:, used]
+        placed = scaler(rows) if self.knots is None else np.array(rows, float, order="F")
         if self.knots is not None and self.heights is not None:
-            for k in used:
-                placed[:, k] = np.interp(placed[:, k], self.knots[k], self.heights[k])
+            for column, k in zip(placed.T, used, strict=True):
+                column[:] = np.interp(column, self.knots[k], self.heights[k])
         elif self.kind == "arcsinh":
             placed = np.arcsinh(placed)
-        return np.ascontiguousarray(
-            placed[:, used].clip(-_FARTHEST, _FARTHEST) * self.weights[used]
-        )
+        return np.ascontiguousarray(placed.clip(-_FARTHEST, _FARTHEST) * self.weights[used])
+
+    @cached_property
+    def _used(self) -> tuple[Array, Scaler]:
+        used, offset = np.flatnonzero(self.weights), self.scaler.offset
+        return used, Scaler(None if offset is None else offset[used], self.scaler.factor[used])

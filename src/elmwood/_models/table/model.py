@@ -13,6 +13,7 @@ from elmwood._core.base import Estimator, inner_estimator, training
 from elmwood._core.declaration import estimator
 from elmwood._core.intervals import Conformal
 from elmwood._core.predictor import Numbers, Predictor
+from elmwood._models.table.raw import RawEstimator, input_for
 from elmwood._models.table.wording import column_lines, estimate_lines, model_lines, task_lines
 from elmwood._tabular.categories import CategoryColumn
 from elmwood._tabular.encoding import Encoding
@@ -68,8 +69,11 @@ class TableModel(Estimator):
     def fit(self, X: Table, y: Table = None, sample_weight: Table = None) -> Self:
         """Learn the encoding and a copy of the estimator afresh, from a frame and its targets."""
         values = read_frame(X, self.schema)
-        encoding = Encoding.learn(self.schema, values, self.categorical)
+        encoding = Encoding.learn(
+            self.schema, values, self.categorical, isinstance(self.estimator, RawEstimator)
+        )
         features = encoding.encode((values[c.name] for c in encoding.schema.columns), len(values))
+        features = input_for(self.estimator, features, encoding)
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         return self._hold(clone(self.estimator).fit(features, y, **weights), encoding, {})
 
@@ -169,8 +173,8 @@ class TableModel(Estimator):
             return output.intervals.around(self.model.predict(features), coverage)
         if not hasattr(self.model, "predict_interval"):
             raise AttributeError(
-                f"This {self.task} model has no intervals. They come with AutoELMRegressor, and "
-                "with any regression that elmwood fit saves."
+                f"This {self.task} model has no intervals. They come with AutoELM and the "
+                "additive model, and with any regression that elmwood fit saves."
             )
         return self.model.predict_interval(features, coverage=coverage)
 

@@ -109,6 +109,7 @@ def load(
     unlabelled: bool = False,
     most: int | None = None,
     seed: int = 0,
+    detailed: bool = False,
 ) -> Dataset:
     """Read and encode every row, or a sample of at `most` so many.
 
@@ -149,7 +150,7 @@ def load(
             facts["target_mean"] = float(y[labelled].mean())
         if not (unlabelled or labelled.all()):
             chunk = chunk.take(np.flatnonzero(labelled))
-    _encode(converter, chunk, roles)
+    _encode(converter, chunk, roles, detailed)
     facts["columns"] = _describe(table.names, columns, converter, roles)
     return Dataset(converter, chunk, converter.examples(chunk), typed, facts)
 
@@ -196,7 +197,7 @@ def _column_of(
     return None if name is None else columns[name]
 
 
-def _encode(converter: Converter, chunk: Chunk, roles: Roles) -> None:
+def _encode(converter: Converter, chunk: Chunk, roles: Roles, detailed: bool) -> None:
     others = roles.not_inputs
     inputs = [column for column in converter.encoding.schema.columns if column.name not in others]
     if not inputs:
@@ -205,7 +206,7 @@ def _encode(converter: Converter, chunk: Chunk, roles: Roles) -> None:
         )
     schema = replace(converter.encoding.schema, columns=tuple(inputs))
     values = (chunk.values[column.name] for column in inputs)
-    converter.encoding = Encoding.learn(schema, values, roles.categorical)
+    converter.encoding = Encoding.learn(schema, values, roles.categorical, detailed)
 
 
 def _describe(

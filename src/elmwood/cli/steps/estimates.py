@@ -92,7 +92,7 @@ def by_trials(
             trial.set_params(n_samples=min(size, len(known)))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # the real fit gives them once
-            train(trial, known, data.labels)
+            train(trial, known, data.labels, encoding=data.converter.encoding)
         parts.append(Outcomes.of(trial, unseen, classes))
         if seed is not None:
             importances.append(

@@ -39,7 +39,16 @@ def fit_table(
         _require_memory(choice, table.n_rows, len(schema.columns))
     most = int(np.clip(SAMPLE_CELLS // width, 2_000, 100_000)) if chunked else None
     semi = choice.name == "semi"
-    data = load(table, schema, roles, notes, unlabelled=semi, most=most, seed=choice.seed)
+    data = load(
+        table,
+        schema,
+        roles,
+        notes,
+        unlabelled=semi,
+        most=most,
+        seed=choice.seed,
+        detailed=choice.reads_details,
+    )
     _require_memory(choice, *data.examples.X.shape)
     if choice.forgets:
         _require_oldest_first(data)
@@ -59,7 +68,7 @@ def fit_table(
     notes += estimates.recall_notes(usual, weighted=bool(choice.class_weight))
     latest = estimates.check_latest(estimator, data, usual, notes, choice.verbose)
     importances = estimate.importances if estimate else {}
-    if choice.name == "auto":
+    if choice.reads_details:
         importances = own_importances(estimator, data.converter.encoding)
     # A model's own intervals rest on leave-one-out errors, which do not hold for later rows.
     own_intervals = choice.name == "auto" and not (roles.time or roles.group)
@@ -119,11 +128,11 @@ def _fit_in_memory(
     estimator: Any, data: Dataset, holdout: float | None, choice: ModelChoice
 ) -> Estimate | None:
     split = estimates.asked_split(data, holdout, choice.seed)
-    train(estimator, data.examples, data.labels)
+    train(estimator, data.examples, data.labels, encoding=data.converter.encoding)
     silenced(estimator, choice.jobs)  # or every trial and prediction would draw its own bars
     if split is None and holdout is None and choice.name == "auto":
         return estimates.leave_one_out(estimator, data.examples)
     rng = np.random.default_rng(choice.seed)
     split = split or splits.at_random(data.examples, data.labels is not None, holdout, rng)
-    seed = None if choice.name == "auto" else choice.seed
+    seed = None if choice.reads_details else choice.seed
     return estimates.by_trials(estimator, data, split, seed, choice.verbose)

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 import elmwood
+from elmwood._models.table.raw import input_for
+from elmwood._tabular.encoding import Encoding
 from elmwood._tabular.labels import position_of, spellings_of
 from elmwood._utils.types import Array
 from elmwood.cli.steps.rows import Examples
@@ -17,6 +19,7 @@ _KERNEL = ("kernel", "gamma", "alpha")
 # Each model's classifier, its regressor, and the options that it takes.
 MODELS: dict[str, tuple[str | None, str | None, tuple[str, ...]]] = {
     "auto": ("AutoELMClassifier", "AutoELMRegressor", ("effort",)),
+    "additive": ("AdditiveELMClassifier", "AdditiveELMRegressor", ("interactions",)),
     "elm": ("ELMClassifier", "ELMRegressor", (*_LAYER, "forgetting")),
     "kernel": ("KernelELMClassifier", "KernelELMRegressor", _KERNEL),
     "markov": ("MarkovELMClassifier", "MarkovELMRegressor", (*_LAYER, "samples", "balance")),
@@ -27,7 +30,7 @@ MODELS: dict[str, tuple[str | None, str | None, tuple[str, ...]]] = {
     "sparse": ("SparseELMClassifier", None, (*_KERNEL, "max_iter")),
 }
 
-_COUNTS = ("neurons", "samples", "neighbors", "components")
+_COUNTS = ("neurons", "samples", "neighbors", "components", "interactions")
 
 
 def as_parameters(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -58,6 +61,11 @@ class ModelChoice:
     def forgets(self) -> bool:
         """Whether earlier rows count for less."""
         return bool(self.options.get("forgetting", 1) < 1)
+
+    @property
+    def reads_details(self) -> bool:
+        """Whether the model takes categories' numbers and dates' parts, and weighs its columns."""
+        return self.name in ("auto", "additive")
 
     @property
     def implied_task(self) -> str | None:
@@ -114,13 +122,24 @@ def targets_of(examples: Examples, labels: Array | None) -> Array:
     return y
 
 
-def train(estimator: Any, examples: Examples, labels: Array | None, *, add: bool = False) -> None:
-    """Fit the estimator to the examples, or `add` them to what it knows."""
+def train(
+    estimator: Any,
+    examples: Examples,
+    labels: Array | None,
+    *,
+    add: bool = False,
+    encoding: Encoding | None = None,
+) -> None:
+    """Fit the estimator to the examples, or `add` them. They are features of that `encoding`."""
     extra = {} if examples.weights is None else {"sample_weight": examples.weights}
     if add and labels is not None:
         extra["classes"] = labels
     learn = estimator.partial_fit if add else estimator.fit
-    learn(examples.X, targets_of(examples, labels), **extra)
+    learn(
+        input_for(estimator, examples.X, encoding) if encoding else examples.X,
+        targets_of(examples, labels),
+        **extra,
+    )
 
 
 def silenced(estimator: Any, jobs: int | None = None) -> Any:

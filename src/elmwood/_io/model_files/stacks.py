@@ -1,0 +1,191 @@
+"""The records of the additive model and of AutoELM, which go on from those in `records`."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from elmwood._core.features.grids import MOST_KNOTS
+from elmwood._core.features.kernels import DISTANCE_KERNELS
+from elmwood._io.model_files.fields import (
+    COUNT,
+    POSITIVE,
+    ArrayOf,
+    ListOf,
+    Maybe,
+    OneOf,
+    Record,
+    Sizes,
+    choice,
+    number,
+    require,
+)
+from elmwood._io.model_files.records import SCALER, ridge_of
+from elmwood._models.additive.effects import Effects
+from elmwood._models.additive.links import LINKS
+
+
+def _rises(values: Any) -> bool:
+    return bool((values[1:] > values[:-1]).all())
+
+
+_AXIS = OneOf(
+    knots=Record(
+        "_models.additive.axes:Knots",
+        {"column": COUNT, "knots": ArrayOf("knots")},
+        rule=lambda each, _: 2 <= each.size <= MOST_KNOTS and _rises(each.knots),
+    ),
+    levels=Record(
+        "_models.additive.axes:Levels",
+        {"column": COUNT, "size": COUNT},
+        rule=lambda each, _: each.size,
+    ),
+    cross=Record(
+        "_models.additive.axes:Cross",
+        {
+            "columns": ListOf(COUNT, "crossed", empty=False),
+            "sizes": ListOf(COUNT, "crossed"),
+            "keys": ArrayOf("keys", kinds="i"),
+        },
+        rule=lambda each, sizes: (
+            sizes["keys"]
+            and sizes["crossed"] <= 8
+            and 0 < prod(each.sizes) < 2**53
+            and _rises(each.keys)
+        ),
+    ),
+)
+
+
+def _effects(axes: Any, grids: Any, **fields: Any) -> Effects:
+    require(all(k < len(axes) for grid in grids for k in grid), "grids: point outside the axes")
+    return Effects(tuple(tuple(axes[k] for k in grid) for grid in grids), **fields)
+
+
+def _effects_fit(effects: Effects, sizes: Sizes) -> bool:
+    low, high = effects.bounds
+    return bool(
+        all(len(term) <= 2 and term[0].width <= term[-1].width for term in effects.terms)
+        and all(max(axis.columns) < sizes["columns"] for axis in effects.axes)
+        and sum(prod(axis.size for axis in term) for term in effects.terms) == sizes["nodes"]
+        and sizes["outputs"]
+        and ((low <= high) & (low < np.inf) & (high > -np.inf)).all()
+        and (effects.link != "log" or (low.min() > -745 and high.max() < 710))
+    )
+
+
+EFFECTS = Record(
+    "_models.additive.effects:Effects",
+    {
+        "axes": ListOf(_AXIS),
+        "grids": ListOf(ListOf(COUNT, empty=False)),
+        "values": ArrayOf("nodes", "outputs"),
+        "intercept": ArrayOf("outputs"),
+        "link": choice(*LINKS),
+        "bounds": ArrayOf(2, "outputs", finite=False),
+    },
+    build=_effects,
+    rule=_effects_fit,
+)
+
+STEPS = Record(
+    "_models.auto.steps:StepMap",
+    {"columns": ArrayOf("steps", below="columns"), "thresholds": ArrayOf("steps")},
+)
+_TRANSFORM = Record(
+    "_models.auto.transforms:InputTransform",
+    {
+        "kind": choice("standard", "common", "arcsinh", "ranks"),
+        "scaler": SCALER,
+        "weights": ArrayOf("columns"),
+        "knots": Maybe(ArrayOf("columns", "knots")),
+        "heights": Maybe(ArrayOf("columns", "knots")),
+    },
+    rule=lambda each, sizes: (
+        each.weights.any()
+        and sizes.get("knots", 1)
+        and (each.knots is None) == (each.heights is None)
+    ),
+)
+_PARTITION = Record(
+    "_models.auto.cells:Partition",
+    {"transform": _TRANSFORM, "centres": ArrayOf("cells", "used"), "reaches": ArrayOf("cells")},
+    rule=lambda each, sizes: np.count_nonzero(each.transform.weights) == sizes["used"],
+)
+_SETTING = Record(
+    "_models.auto.local_problem:KernelSetting",
+    {"kernel": choice(*DISTANCE_KERNELS), "relative_gamma": POSITIVE, "alpha": POSITIVE},
+)
+_COMPONENT = Record(
+    "_models.auto.local_kernels:KernelComponent",
+    {
+        "transform": _TRANSFORM,
+        "setting": _SETTING,
+        "share": number(0),
+        "gammas": ArrayOf("cells"),
+        "intercepts": ArrayOf("cells", "outputs"),
+        "coef": ArrayOf("members", "outputs"),
+    },
+)
+LOCAL_KERNELS = Record(
+    "_models.auto.local_kernels:LocalKernels",
+    {
+        "rows": ArrayOf("rows", "columns", kinds="fu"),
+        "members": ArrayOf("members", below="rows"),
+        "ends": ArrayOf("cells", kinds="i"),
+        "partition": _PARTITION,
+        "components": ListOf(_COMPONENT, empty=False),
+    },
+    at={"rows": "X"},
+    rule=lambda each, sizes: (
+        (np.diff(each.ends, prepend=0) > 0).all() and each.ends[-1] == sizes["members"]
+    ),
+)
+_LOOKUP = Record(
+    "_models.auto.lookup:ExactMatchLookup",
+    {
+        "columns": ArrayOf("varying", below="columns"),
+        "keys": ArrayOf("keys", kinds="u"),
+        "means": ArrayOf("keys", "outputs"),
+        "trust": ArrayOf("keys"),
+    },
+    rule=lambda _, sizes: sizes["keys"] and sizes["varying"],
+)
+
+
+class _Widened(ListOf):
+    """Records whose rows have a further column for each output."""
+
+    def read(self, data: Any, reader: Any, sizes: Sizes) -> Any:
+        return super().read(
+            data, reader, sizes.new_child({"columns": sizes["columns"] + sizes["outputs"]})
+        )
+
+
+_TWO_STAGES = Record(
+    "_models.auto.stack:TwoStages",
+    {"effects": EFFECTS, "weight": number(), "kernels": _Widened(LOCAL_KERNELS)},
+)
+STACK = Record(
+    "_models.auto.stack:Stack",
+    {
+        "unit": ArrayOf("outputs"),
+        "origin": ArrayOf("outputs"),
+        "terms": ListOf(
+            OneOf(
+                two_stages=_TWO_STAGES,
+                local_kernels=LOCAL_KERNELS,
+                ridge=ridge_of(OneOf(steps=STEPS)),
+            ),
+            "terms",
+            empty=False,
+        ),
+        "weights": ListOf(number(), "terms"),
+        "lookup": Maybe(_LOOKUP),
+        "link": choice("identity", "logistic", "softmax"),
+        "floor": Maybe(ArrayOf("outputs", finite=False)),
+        "intercept": Maybe(ArrayOf("outputs")),
+    },
+    rule=lambda each, _: each.floor is None or (each.floor < np.inf).all(),
+    optional=("link", "floor", "intercept"),
+)

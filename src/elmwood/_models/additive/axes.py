@@ -1,0 +1,171 @@
+"""Axes: how a row's value of a feature becomes a position among some nodes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self, TypeAlias
+
+import numpy as np
+
+from elmwood._core.features.grids import NO_SIDE, SHARE_UNIT, Grids
+from elmwood._core.features.hashing import find_known
+from elmwood._core.features.samples import quantiles
+from elmwood._utils.types import Array
+
+_FENCE = 4  # an end knot lies within this many times the reach of the bulk of the values
+
+
+@dataclass(frozen=True, eq=False)
+class Knots:
+    """A number, among rising knots. Beyond the ends it is held, so effects do not extrapolate."""
+
+    column: int
+    knots: Array
+    discrete: bool = False  # whether every value has a knot, and so may be a code
+
+    width = 2
+
+    @classmethod
+    def at_quantiles(cls, column: int, values: Array, most: int) -> Self:
+        """Put a knot on every value if they are few, and otherwise closer together in the tails."""
+        distinct, counts = np.unique(values, return_counts=True)
+        if len(distinct) <= most:
+            return cls(column, distinct, discrete=True)
+        low, middle, high = np.quantile(distinct / 16, [0.02, 0.5, 0.98], method="nearest")
+        ends = middle + _FENCE * (np.array([low, high]) - middle)
+        inside = (ends[0] <= distinct / 16) & (distinct / 16 <= ends[1])
+        # Counting every value for something gives knots to the tail of a mostly-zero column.
+        mass = counts[inside] / counts.sum() + 0.5 / inside.sum()
+        ranks = (mass.cumsum() - mass / 2) / mass.sum()
+        mass *= 1 + 0.25 / np.sqrt(ranks * (1 - ranks))
+        return cls(column, np.unique(quantiles(distinct[inside], mass, most)[0]))
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return (self.column,)
+
+    @property
+    def size(self) -> int:
+        return len(self.knots)
+
+    def positions(self, X: Array) -> Array:
+        # Halved, so that no gap between knots overflows.
+        return np.interp(X[:, self.column] / np.float64(2), self.knots / 2, np.arange(self.size))
+
+    def thinned(self, most: int) -> "Knots":
+        """Return the axis with no more than so many of its knots."""
+        if self.size <= most:
+            return self
+        kept = np.unique(np.linspace(0, self.size - 1, most).round().astype(int))
+        return Knots(self.column, self.knots[kept])
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """A category's place. Places beyond the last node share it."""
+
+    column: int
+    size: int
+
+    width = 1
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return (self.column,)
+
+    def positions(self, X: Array) -> Array:
+        return X[:, self.column].clip(0, self.size - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Cross:
+    """A node for each combination of some categories that training held, then one for the rest."""
+
+    columns: tuple[int, ...]
+    sizes: tuple[int, ...]
+    keys: Array  # rising
+
+    width = 1
+
+    @classmethod
+    def seen(cls, parts: Sequence[Levels], X: Array) -> Self:
+        """Return the combinations that are in these rows."""
+        columns, sizes = tuple(each.column for each in parts), tuple(each.size for each in parts)
+        return cls(columns, sizes, np.unique(_keys(X, columns, sizes)))
+
+    @property
+    def size(self) -> int:
+        return len(self.keys) + 1
+
+    def positions(self, X: Array) -> Array:
+        positions = np.full(len(X), float(len(self.keys)))
+        hits, positions[hits] = find_known(_keys(X, self.columns, self.sizes), self.keys)
+        return positions
+
+
+@dataclass(frozen=True, eq=False)
+class Frequency:
+    """How many other training rows share a row's level.
+
+    A rare level says something by being rare. The fitted effect is folded into the levels' own.
+    """
+
+    levels: Levels | Cross
+    counts: Array  # of each level
+    knots: Array  # of the logarithm
+
+    width = 2
+
+    @classmethod
+    def of(cls, levels: Levels | Cross, X: Array) -> Self:
+        """Count the levels of the training rows."""
+        counts = np.bincount(levels.positions(X).astype(np.intp), minlength=levels.size)
+        knots = np.log(np.unique(np.geomspace(counts[counts > 0].min(), counts.max(), 10).round()))
+        return cls(levels, counts, knots)
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return self.levels.columns
+
+    @property
+    def size(self) -> int:
+        return len(self.knots)
+
+    def positions(self, X: Array) -> Array:
+        """Place training rows, which do not count themselves."""
+        places = self.along(np.maximum(self.counts - 1, 0), np.arange(self.size))
+        return places[self.levels.positions(X).astype(np.intp)]
+
+    def along(self, others: Array, at_knots: Array) -> Array:
+        """Interpolate values at the knots, for levels that have so many other rows."""
+        return np.interp(np.log1p(others), self.knots, at_knots)
+
+
+Axis: TypeAlias = Knots | Levels | Cross | Frequency
+Term: TypeAlias = tuple[Axis, ...]  # the axes of one grid: none for the intercept, one or two
+
+
+def _keys(X: Array, columns: tuple[int, ...], sizes: tuple[int, ...]) -> Array:
+    places = (
+        X[:, k].clip(0, size - 1).astype(np.intp) for k, size in zip(columns, sizes, strict=True)
+    )
+    return np.ravel_multi_index(tuple(places), sizes)
+
+
+def place_rows(terms: Sequence[Term], X: Array) -> Grids:
+    """Return the rows on the terms' grids."""
+    axes = {axis: k for k, axis in enumerate(dict.fromkeys(a for term in terms for a in term))}
+    positions = np.zeros((len(axes) or 1, len(X)), np.uint32)
+    for axis, k in axes.items():
+        positions[k] = (
+            axis.positions(X) * SHARE_UNIT + 0.5 if axis.width == 2 else axis.positions(X)
+        )
+    sides = [
+        [NO_SIDE] * (2 - len(term)) + [(axes[axis], axis.size, axis.width) for axis in term]
+        for term in terms
+    ]
+    return Grids(positions, np.array(sides, np.int32))
+
+
+def columns_of(term: Term) -> tuple[int, ...]:
+    """Return the features that a term reads."""
+    return tuple(column for axis in term for column in axis.columns)

@@ -1,0 +1,125 @@
+"""The additive estimators."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+import numpy as np
+
+from elmwood._core.coding import CodedRows
+from elmwood._core.declaration import estimator
+from elmwood._core.problem import Fit, Problem
+from elmwood._core.validation import HELD_OUT_ROWS
+from elmwood._models.additive.links import links_for
+from elmwood._models.additive.monotone import check_constraints
+from elmwood._models.additive.observations import Observations
+from elmwood._models.additive.terms import Design
+from elmwood._models.additive.training import fit_additive
+from elmwood._models.table.raw import RawClassifier, RawEstimator, RawRegressor
+from elmwood._utils.options import check_choice, check_size, make_rng
+
+
+@estimator
+class AdditiveEstimator(RawEstimator):
+    """A table's encoding, and a sum of effects."""
+
+    n_interactions: int | str = "auto"
+    _: KW_ONLY
+    monotonic_cst: Any = None
+    n_jobs: int | None = None
+    verbose: bool = False
+    random_state: Any = None
+
+    _error_attribute = "cv_error_"
+
+    def _solve(self, problem: Problem) -> Fit:
+        encoding, rng = self._predictor.encoding, make_rng(self.random_state)
+        link = check_choice("link", getattr(self, "link", "auto"), ("auto", "identity", "log"))
+        n_pairs = check_size("n_interactions", self.n_interactions, minimum=0)
+        signs = check_constraints(self.monotonic_cst, encoding, problem.Y.shape[1])
+        rows, classes = (
+            problem.validation_rows(len(problem.X), rng),
+            isinstance(problem.Y, CodedRows),
+        )
+        X = problem.X if len(rows) == len(problem.X) else problem.X[rows.indices]
+        Y = problem.Y[rows.indices] > 0 if classes else problem.Y[rows.indices]
+        design = Design(encoding.roles, signs, links_for(Y, classes, link), n_pairs)
+        effects, outputs = fit_additive(
+            Observations.of(X, Y.astype(float), rows, problem.workers), design, rng
+        )
+        kept, few = rows.sample(HELD_OUT_ROWS, rng)
+        self.feature_importances_ = encoding.pooled(
+            effects.deviations(X[kept], few.weights, problem.workers)
+        )
+        return Fit(effects, np.nan, held_out=few.held_out(outputs[kept], are_logits=classes))
+
+
+@estimator
+class AdditiveELMClassifier(AdditiveEstimator, RawClassifier):
+    """A classifier that can be read: its log-odds are a sum of effects of one column or two.
+
+    Each neuron sees one column or a pair, and each group of neurons has its own penalty, chosen by
+    the marginal likelihood, so useless columns switch themselves off. It takes data frames with
+    text, dates and missing values as they are, and holds no training rows.
+
+    Parameters
+    ----------
+    {n_interactions, monotonic_cst, class_weight, n_jobs, verbose, random_state}
+
+    Attributes
+    ----------
+    cv_error_ : float
+        The error rate by cross-validation. It is a little low on small tables, since all the rows
+        chose the pairs and the penalties.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        The standard deviation of each column's effect, as shares that sum to 1.
+    {classes_, n_features_in_, feature_names_in_}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from elmwood import AdditiveELMClassifier
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> model = AdditiveELMClassifier(random_state=0).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.93
+    True
+    """
+
+    _: KW_ONLY
+    class_weight: Any = None
+
+
+@estimator
+class AdditiveELMRegressor(AdditiveEstimator, RawRegressor):
+    """A regressor that can be read: a sum, or a product, of effects of one column or two.
+
+    It works as `AdditiveELMClassifier` does, and gives prediction intervals. A target that is never
+    negative gets no negative prediction.
+
+    Parameters
+    ----------
+    {n_interactions, monotonic_cst, n_jobs, verbose, random_state}
+    link : {"auto", "identity", "log"}, default="auto"
+        With "log" the effects multiply, as suits prices and counts; the prediction is still the
+        mean. "auto" chooses by cross-validation, for a single target that is never negative.
+
+    Attributes
+    ----------
+    cv_error_ : float
+        The root mean squared error by cross-validation. It is a little low on small tables, since
+        all the rows chose the pairs and the penalties.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        The standard deviation of each column's effect, as shares that sum to 1.
+    {n_features_in_, feature_names_in_}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from elmwood import AdditiveELMRegressor
+    >>> X, y = make_friedman1(1000, noise=0.5, random_state=0)
+    >>> model = AdditiveELMRegressor(monotonic_cst={"x3": 1}, random_state=0).fit(X[:800], y[:800])
+    >>> model.score(X[800:], y[800:]) > 0.95
+    True
+    """
+
+    _: KW_ONLY
+    link: str = "auto"

@@ -1,0 +1,90 @@
+"""Monotone effects, by an active set: steps that go the wrong way are held flat."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.isotonic import isotonic_regression
+
+from elmwood._models.additive.axes import Knots, Term
+from elmwood._models.additive.layer import AdditiveLayer
+from elmwood._tabular.encoders import DroppedColumn, NumberColumn
+from elmwood._tabular.encoding import Encoding
+from elmwood._tabular.names import locate
+from elmwood._utils.types import Array, Matrix
+
+_STIFFNESS = 10.0  # of a held step, relative to the weight of all the rows
+
+
+def check_constraints(monotonic_cst: Any, encoding: Encoding, n_outputs: int) -> Array:
+    """Return the sign that each feature's effect must have, or 0."""
+    names, signs = encoding.names, np.zeros(len(encoding.sources), int)
+    if monotonic_cst is None:
+        return signs
+    if isinstance(monotonic_cst, Mapping):
+        places = locate(list(map(str, monotonic_cst)), names)
+        asked = dict(zip(places, monotonic_cst.values(), strict=True))
+    elif np.shape(monotonic_cst) == (len(names),):
+        asked = dict(enumerate(monotonic_cst))
+    else:
+        raise ValueError(
+            f"monotonic_cst must be a dict by name, or hold a sign for each of the {len(names):,} "
+            f"columns; got {monotonic_cst!r}."
+        )
+    for place, sign in asked.items():
+        column = encoding.columns[place]
+        if sign not in (-1, 0, 1):
+            raise ValueError(f"monotonic_cst must be -1, 0 or 1; got {sign!r} for {column.name!r}.")
+        if sign and not isinstance(column, NumberColumn | DroppedColumn):
+            raise ValueError(
+                f"Only a number can have a monotone effect, and {column.name!r} is not one "
+                f"({column.describe()}). Give it as numbers, or leave its constraint out."
+            )
+        signs[np.flatnonzero(encoding.sources == place)[:1]] = sign
+    if signs.any() and n_outputs > 1:
+        raise ValueError("monotonic_cst needs two classes or one target. Leave it out.")
+    return signs
+
+
+def sign_of(term: Term, signs: Array) -> int:
+    """Return the way that a term must go, or 0. A constrained column is in no pair."""
+    return int(signs[term[0].column]) if len(term) == 1 and isinstance(term[0], Knots) else 0
+
+
+def wrong_steps(layer: AdditiveLayer, coef: Array, signs: Array) -> Array:
+    """Tell, for each node, whether the step to the next one goes the wrong way."""
+    wrong = np.zeros(layer.grids.edges[-1], bool)
+    if signs.any():
+        at_nodes = layer.at_nodes(coef)[:, 0, 0]
+        for sign, start, stop in _constrained(layer, signs):
+            wrong[start : stop - 1] = sign * np.diff(at_nodes[start:stop]) < 0
+    return wrong
+
+
+def barrier(layer: AdditiveLayer, held: Array, weight: float) -> Matrix | None:
+    """Return the held steps as rows that must be nearly zero.
+
+    One that presses the wrong way stays a little wrong, and so held; any other is let go.
+    """
+    if not len(nodes := np.flatnonzero(held)):
+        return None
+    return sparse.csr_array(layer.basis[nodes + 1] - layer.basis[nodes]) * np.sqrt(
+        _STIFFNESS * weight
+    )
+
+
+def straighten(layer: AdditiveLayer, at_nodes: Array, shares: Array, signs: Array) -> None:
+    """Remove what is left of the wrong steps, in place, so that the constraints hold exactly."""
+    for sign, start, stop in _constrained(layer, signs):
+        mass = shares[start:stop] + 1e-12
+        at_nodes[start:stop, 0] = isotonic_regression(
+            at_nodes[start:stop, 0], sample_weight=mass, increasing=sign > 0
+        )
+
+
+def _constrained(layer: AdditiveLayer, signs: Array) -> Iterator[tuple[int, int, int]]:
+    edges = layer.grids.edges
+    for k, part in enumerate(layer.parts):
+        if sign := sign_of(part.term, signs):
+            yield sign, edges[k], edges[k + 1]

@@ -1,0 +1,77 @@
+"""The rows that the additive model learns from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from elmwood._core.backends.histograms import grid_sums
+from elmwood._core.backends.workers import Workers
+from elmwood._core.features.samples import subsample
+from elmwood._core.validation import DistinctRows
+from elmwood._models.additive.axes import (
+    Term,
+    place_rows,
+)
+from elmwood._models.additive.evidence import (
+    State,
+)
+from elmwood._models.additive.links import Link, Log
+from elmwood._models.additive.screening import Residuals
+from elmwood._utils.types import Array
+
+_SCREENING_ROWS = 60_000
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """Distinct rows, with their weights counted in observations."""
+
+    X: Array
+    Y: Array  # for classes, 0 or 1
+    weights: Array
+    removed: Array
+    workers: Workers
+
+    @classmethod
+    def of(cls, X: Array, Y: Array, rows: DistinctRows, workers: Workers) -> "Observations":
+        """Scale the weights, since the evidence depends on how many observations there are."""
+        weights, removed = rows.weights / rows.weights.max(), rows.removed / rows.weights.max()
+        count = np.maximum(weights / np.maximum(removed, 1e-300), 1).sum() / weights.sum()
+        kish = weights.sum() / (weights @ removed)
+        scale = np.sqrt(count * kish)  # copies are neither one observation nor many
+        return cls(X, Y, scale * weights, scale * removed, workers)
+
+    def shares(self, terms: Sequence[Term]) -> list[Array]:
+        """Return the share of the weight at each node of each term."""
+        if not terms:
+            return []
+        grids = place_rows(terms, self.X)
+        shares = grid_sums(grids, self.weights / self.weights.sum(), self.workers)
+        return np.split(shares, grids.edges[1:-1])
+
+    def residuals(self, state: State, rng: np.random.Generator) -> Residuals:
+        """Return what is left to explain, on enough rows to choose terms by."""
+        rows = subsample(len(self.X), None, _SCREENING_ROWS, rng)
+        here = state.link.expand(state.scores[rows, 0], state.Y[rows, 0])
+        weights = self.weights[rows] / state.noise
+        X = np.asfortranarray(self.X[rows])
+        return Residuals(
+            X, weights[:, None] * here.residuals, weights * here.curvature, self.workers
+        )
+
+    def scaling(self, link: Link) -> tuple[Array, Array]:
+        """Return the origin and the unit that bring the targets to a size of about 1."""
+        if not link.has_noise:
+            return np.zeros(1), np.ones(1)
+        size = np.maximum(abs(self.Y).max(axis=0), 1e-300)
+        mean = np.average(self.Y / size, axis=0, weights=self.weights)
+        if isinstance(link, Log):
+            return np.zeros(1), mean * size
+        spread = np.sqrt(np.average(np.square(self.Y / size - mean), axis=0, weights=self.weights))
+        return mean * size, np.where(spread > 1e-15, spread, 1) * size
+
+    def in_units(self, link: Link, scores: Array) -> Array:
+        """Return scores of the scaled targets as those of the targets themselves."""
+        origin, unit = self.scaling(link)
+        return scores + np.log(unit) if isinstance(link, Log) else scores * unit + origin

@@ -1,0 +1,139 @@
+"""Which terms the model gets: an axis for each column, its main effect, and the best pairs."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from math import prod
+
+import numpy as np
+
+from elmwood._core.features.samples import subsample
+from elmwood._models.additive.axes import Cross, Frequency, Knots, Levels, Term, columns_of
+from elmwood._models.additive.effects import Effects
+from elmwood._models.additive.evidence import State
+from elmwood._models.additive.layer import AdditiveLayer
+from elmwood._models.additive.neurons import INTERCEPT, Neurons, is_small, main_effect, pair_effect
+from elmwood._models.additive.observations import Observations
+from elmwood._models.additive.screening import pair_terms
+from elmwood._tabular.encoding import Role
+from elmwood._utils.memory import require_memory
+from elmwood._utils.types import Array
+
+_KNOTS = 48
+_KNOT_ROWS = 20_000
+_CURVES = 80  # columns that get all their knots; the next ones get a line
+_PAIRED = 20  # the strongest columns, whose pairs are all tried
+_PAIRS = 25  # of small grids, and again of large ones
+_COUNTED_LEVELS = 24  # a category with more also has an effect of each level's frequency
+_LEAST_GAIN = 3.0  # in log evidence, for a pair
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """What the model may use."""
+
+    roles: Array  # of the features
+    signs: Array  # of their monotone constraints
+    links: tuple[str, ...]  # held-out errors choose among them
+    n_pairs: int | None = None  # the most; by default 25 grids and as many crosses
+    n_columns: int = 400
+    passes: int = 1  # searches for pairs
+
+
+def choose_axes(
+    data: Observations, design: Design, rng: np.random.Generator
+) -> list[Knots | Levels]:
+    """Return an axis for each feature that varies."""
+    rows, axes = subsample(len(data.X), None, _KNOT_ROWS, rng), list[Knots | Levels]()
+    for k in map(int, np.flatnonzero(design.roles != Role.CODE)):
+        if (column := data.X[:, k]).min() == column.max():
+            continue
+        if design.roles[k] == Role.LEVEL:
+            axes.append(Levels(k, int(column.max()) + 2))
+        elif (axis := Knots.at_quantiles(k, column[rows].astype(float), _KNOTS)).size > 1:
+            axes.append(axis)
+        else:  # it varies in too few rows for the sample
+            axes.append(Knots(k, np.array([column.min(), column.max()], float)))
+    return axes
+
+
+def main_layer(
+    data: Observations,
+    axes: list[Knots | Levels],
+    design: Design,
+    start: State,
+    rng: np.random.Generator,
+) -> AdditiveLayer:
+    """Return the main effects. In a wide table, only the columns that promise most get curves."""
+    if len(axes) > (n_curves := min(_CURVES, design.n_columns)):
+        coarse = [(axis.thinned(8) if isinstance(axis, Knots) else axis,) for axis in axes]
+        order = np.argsort(-data.residuals(start, rng).gains(coarse)[0], kind="stable")
+        lines = [axes[k] for k in order[n_curves : design.n_columns]]
+        lines = [axis.thinned(2) if isinstance(axis, Knots) else axis for axis in lines]
+        lines = [axis for axis in lines if axis.size <= 8]  # and categories of few levels
+        axes = [axes[k] for k in order[:n_curves]] + lines
+    terms: list[Term] = [(axis,) for axis in axes]
+    for axis in axes:
+        terms += _frequency(axis, data.X)
+    parts = map(main_effect, (term[0] for term in terms), data.shares(terms))
+    return AdditiveLayer([INTERCEPT, *parts], data.X, data.workers)
+
+
+def _frequency(axis: object, X: Array) -> list[Term]:
+    if not isinstance(axis, Levels | Cross) or axis.size <= _COUNTED_LEVELS:
+        return []
+    return [(counted,)] if (counted := Frequency.of(axis, X)).size > 2 else []
+
+
+def choose_pairs(
+    data: Observations,
+    effects: Effects,
+    state: State,
+    axes: list[Knots | Levels],
+    design: Design,
+    rng: np.random.Generator,
+) -> tuple[list[Neurons], Array]:
+    """Return the best new pairs, and the variances from which their groups start."""
+    free = {axis.column: axis for axis in axes if not design.signs[axis.column]}
+    if design.n_pairs == 0 or len(free) < 2:
+        return [], np.zeros(0)
+    residuals = data.residuals(state, rng)
+    few = residuals.X[:: 1 + len(residuals.X) // 3000]
+    strengths = effects.deviations(few, np.ones(len(few)), data.workers)
+    ranked = sorted(free.values(), key=lambda axis: -strengths[axis.column])
+    pairs = list(combinations(ranked[:_PAIRED], 2))
+    if len(ranked) > _PAIRED and (
+        numbers := [axis for axis in ranked[:2000] if isinstance(axis, Knots)]
+    ):
+        pairs += [pair for pair in residuals.sure_products(numbers, 20) if pair not in pairs]
+    taken = {frozenset(columns_of(term)) for term in effects.terms}
+    terms = pair_terms(
+        [(a, b) for a, b in pairs if frozenset((a.column, b.column)) not in taken], data.X
+    )
+    gains, variances = residuals.gains(terms)
+    counts = [_frequency(term[0], data.X) if len(term) == 1 else [] for term in terms]
+    gains[[bool(each) for each in counts]] += residuals.gains([each[0] for each in counts if each])[
+        0
+    ].clip(0)
+    order = [k for k in np.argsort(-gains, kind="stable") if gains[k] > _LEAST_GAIN]
+    if design.n_pairs is None:
+        small = [k for k in order if is_small(terms[k])]
+        order = small[:_PAIRS] + [k for k in order if k not in small][:_PAIRS]
+    parts, starts = list[Neurons](), list[float]()
+    n_nodes = sum(
+        prod(axis.size for axis in terms[k]) for k in order[: design.n_pairs] if is_small(terms[k])
+    )
+    require_memory(
+        24.0 * n_nodes**2,
+        f"Fitting {len(order[: design.n_pairs]):,} pairs",
+        "Lower n_interactions.",
+    )
+    for k in order[: design.n_pairs]:
+        if len(terms[k]) == 2:
+            own = [pair_effect(terms[k], *(residuals.sides[axis] for axis in terms[k]))]
+        else:
+            both = [terms[k], *counts[k]]
+            own = list(map(main_effect, (term[0] for term in both), data.shares(both)))
+        parts += own
+        starts += [variances[k] / len(own[0].spectra)] * len(own[0].spectra)
+        starts += [0.01 * state.noise] * sum(len(each.spectra) for each in own[1:])
+    return parts, np.array(starts)

@@ -1,0 +1,89 @@
+"""AutoELM's fitted function."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from elmwood._core.backends.workers import Workers, split_rows
+from elmwood._core.predictor import Model
+from elmwood._models.additive.effects import Effects
+from elmwood._models.additive.links import LINKS
+from elmwood._models.auto.local_kernels import LocalKernels
+from elmwood._models.auto.lookup import ExactMatchLookup
+from elmwood._utils.types import Array
+
+_QUERY_ROWS = 200_000
+
+
+def with_scores(X: Array, effects: Effects, outputs: Array) -> Array:
+    """Return the rows with further columns: the scores of the additive model's outputs for them."""
+    scores = (np.log(outputs) if effects.link == "log" else outputs) - effects.intercept
+    return np.concatenate([X, scores], axis=1, dtype=np.result_type(X.dtype, np.float32))
+
+
+@dataclass(frozen=True, eq=False)
+class TwoStages:
+    """The additive model times a weight, plus kernels that see its scores as further columns."""
+
+    effects: Effects
+    weight: float
+    kernels: tuple[LocalKernels, ...]
+
+    def outputs(self, X: Array, workers: Workers) -> Array:
+        """Return one column for each target."""
+        first = self.effects.outputs(X, workers)
+        out = self.weight * first
+        for rows in split_rows(len(X), _QUERY_ROWS) if self.kernels else ():
+            widened = with_scores(X[rows], self.effects, first[rows])
+            out[rows] += sum(each.outputs(widened, workers) for each in self.kernels)
+        return out
+
+    def describe(self) -> list[str]:
+        """Say what was kept."""
+        (additive,) = self.effects.describe()
+        if not self.kernels:
+            return [f"an additive model: {additive}", "  kernels added nothing"]
+        lines = [line for each in self.kernels for line in each.describe()]
+        return [*lines, f"  on top of {self.weight:.0%} of an additive model: {additive}"]
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """Outputs are ``unit * (the weighted sum of the terms) + origin``."""
+
+    terms: tuple[LocalKernels | TwoStages | Model, ...]
+    weights: tuple[float, ...]
+    unit: Array
+    origin: Array
+    lookup: ExactMatchLookup | None = None
+    link: str = "identity"  # a classifier's says that the outputs are log-odds
+    floor: Array | None = None  # the least that each output may be
+    intercept: Array | None = None  # which is part of the sum
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.unit)
+
+    def outputs(self, X: Array, workers: Workers) -> Array:
+        """Return one column for each target."""
+        out = np.zeros((len(X), len(self.unit)))
+        if self.intercept is not None:
+            out += self.intercept
+        for term, weight in zip(self.terms, self.weights, strict=True):
+            out += weight * term.outputs(X, workers)
+        if self.lookup is not None:
+            self.lookup.adjust(X, out, LINKS[self.link])
+        return self.finished(out)
+
+    def finished(self, sums: Array) -> Array:
+        """Return the outputs, given the weighted sums of the terms."""
+        outputs = sums * self.unit + self.origin
+        return outputs if self.floor is None else np.maximum(outputs, self.floor)
+
+    def describe(self) -> list[str]:
+        """Say what was kept."""
+        lines = []
+        for term, weight in zip(self.terms, self.weights, strict=True):
+            steps = [f"  on top of {weight:.0%} of a sum of one-column steps"]
+            lines += steps if isinstance(term, Model) else term.describe()
+        return lines
