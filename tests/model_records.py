@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 from catalogue import outputs
 
+from elmwood._core.base import stages_of
+
 FIXTURES = Path(__file__).parent / "compatibility" / "files"
 
 METHODS = ("predict", "predict_proba", "decision_function", "transform")
@@ -25,7 +27,7 @@ def observe(model, X, y):
     X, inner = as_table(X), getattr(model, "model", model)  # the command's model holds another
     seen = {m: getattr(model, m)(X) for m in METHODS if hasattr(model, m) and hasattr(inner, m)}
     seen |= {name: getattr(inner, name) for name in ATTRIBUTES if hasattr(inner, name)}
-    if getattr(model, "task", None) == "regression" or hasattr(inner, "predict_interval"):
+    if any(getattr(each._predictor.output, "intervals", None) for each in stages_of(model)):
         seen["predict_interval"] = model.predict_interval(X, 0.8)
     if y is not None and hasattr(model, "energies"):
         seen["energies"] = model.energies(X, y)

@@ -20,6 +20,8 @@ from ._models.embedding.semi_supervised import (
 )
 from ._models.embedding.spectral_regression import SpectralRegression as SpectralRegression
 from ._models.embedding.unsupervised import UnsupervisedELM as UnsupervisedELM
+from ._models.explanation.explain import Explanation as Explanation
+from ._models.explanation.explain import explain as explain
 from ._models.kernel.estimators import KernelELMClassifier as KernelELMClassifier
 from ._models.kernel.estimators import KernelELMRegressor as KernelELMRegressor
 from ._models.markov.estimators import MarkovELMClassifier as MarkovELMClassifier

@@ -72,9 +72,7 @@ def assert_agrees(model, X, atol=1e-6):
     assert_allclose(given[-1], expected, rtol=0, atol=atol)
 
 
-@pytest.mark.parametrize(
-    "model", [m for m in numeric_models() if not name_of(m).startswith("Auto")], ids=name_of
-)
+@pytest.mark.parametrize("model", numeric_models(), ids=name_of)
 def test_every_model_agrees_on_columns_of_any_offset_and_unit(model, blobs, rng):
     X, y = blobs
     units, offsets = [1e-12, 1, 1e9, 1e200], [0, 1.7e9, -1e12, 0]

@@ -73,9 +73,12 @@ class Estimator(BaseEstimator):
         self._require_fit()
         return self._predictor
 
+    def _rows(self, X: Table) -> Matrix:
+        """Return new rows as the function takes them."""
+        return check_rows(self, X, reset=False)
+
     def _outputs(self, X: Table) -> Array:
-        function = self._fitted().function
-        return function.outputs(check_rows(self, X, reset=False), self._workers())
+        return self._fitted().function.outputs(self._rows(X), self._workers())
 
     def _answer(self, X: Table, finish: Callable[[Any, Array], Array]) -> Array:
         """Return what a method of the predictor's output makes of these rows."""
@@ -158,3 +161,11 @@ def steps_of(model: Any) -> Iterator[Any]:
             yield from steps_of(step)
     elif model not in (None, "passthrough"):
         yield model
+
+
+def stages_of(model: Any) -> Iterator[Any]:
+    """Do as `steps_of`, and follow each estimator with any that does its work for it."""
+    for step in steps_of(model):
+        yield step
+        if hasattr(step, "_predictor") and hasattr(inner := step._predictor.function, "fit"):
+            yield from stages_of(inner)

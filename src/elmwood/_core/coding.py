@@ -13,6 +13,7 @@ from elmwood._utils.types import Array, Rows
 
 ENCODINGS = ("one_hot", "single")
 
+USUAL_INVERSE_TEMPERATURE = 3.0  # for outputs of ±1, where no rows can calibrate them
 _INVERSE_TEMPERATURES = (1e-2, 1e3)
 
 

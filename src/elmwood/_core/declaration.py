@@ -70,7 +70,19 @@ _ENTRIES = dedent("""
     monotonic_cst : dict or array-like of shape (n_columns,), optional
         For numeric columns, by name or in order: 1 if the output must never fall as the column
         rises, -1 if it must never rise, and 0 if it is free. For two classes the output is the
-        probability of ``classes_[1]``.
+        probability of `pos_label`.
+    threshold : float, "f1" or dict, optional
+        The probability from which `pos_label` is predicted. "f1", or costs such as
+        ``{"false_positive": 1, "false_negative": 5}``, choose it on held-out rows. By default the
+        likeliest class is predicted. Probabilities stay as they are.
+    pos_label : label, optional
+        The class that `threshold` is for. Of two, it is ``classes_[1]`` by default.
+    store_rows : bool, default=True
+        False keeps every training row out of the model, its file and its ONNX graph.
+    threshold_ : float or None
+        The threshold in use: 0.5 for two classes, unless another was asked for.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        The mean size of each column's part in `explain`, as shares that sum to 1.
     device : str, optional
         A PyTorch device, such as "cuda", on which to compute features and factor matrices. The
         rows stay in host memory, and the fitted model holds only NumPy arrays.

@@ -22,7 +22,6 @@ from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array
 
 TUNING_ROWS = 4000  # rows whose leave-one-out error chooses α in the primal form
-CALIBRATION_ROWS = 1500  # rows whose leave-one-out outputs calibrate probabilities
 EIGEN_ROWS = 2500  # the largest problem that is worth an eigendecomposition
 CLIMB_FEATURES = 1000  # from here on, a few Cholesky factors find α sooner
 
@@ -34,9 +33,7 @@ def fit_features(features: FeatureMap, problem: Problem, rng: np.random.Generato
     choosing = not isinstance(problem.penalty, float)
     rows = None
     if choosing or problem.wants_held_out or n_rows <= size:
-        rows = problem.validation_rows(
-            max(TUNING_ROWS if choosing else CALIBRATION_ROWS, size), rng
-        )
+        rows = problem.validation_rows(max(TUNING_ROWS * choosing, problem.n_held_out, size), rng)
         if rows.complete and len(rows) <= size:
             return _fit_dual(features, problem, rows, rng)
     precisions = precisions_for(problem.precision, n_rows, size)
@@ -68,7 +65,7 @@ def _fit_primal(
 
     solution, held_out = solve(system, problem.penalty, validate, margin=has_finer), None
     if rows is not None and problem.wants_held_out:
-        kept, few = rows.sample(CALIBRATION_ROWS, rng)
+        kept, few = rows.sample(problem.n_held_out, rng)
         held_out = few.held_out(solution.held_out(few.scored(values[kept], Y)))
     model = Model(features, solution.readout, precision)
     return Fit(model, solution.alpha, solution.path, held_out, moments)
@@ -103,7 +100,7 @@ def solve_kernel(
     solution = solve(_dual_system(kernel, problem, rows), problem.penalty, path)
     if not problem.wants_held_out:
         return solution, None
-    kept, few = rows.sample(CALIBRATION_ROWS, rng)
+    kept, few = rows.sample(problem.n_held_out, rng)
     return solution, few.held_out(solution.held_out(few.scored(kept, problem.Y)))
 
 

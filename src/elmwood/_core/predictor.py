@@ -9,6 +9,7 @@ from elmwood._core.features.maps import FeatureMap
 from elmwood._core.intervals import Conformal
 from elmwood._core.linalg.penalty import PenaltyPath
 from elmwood._core.linalg.ridge import Readout
+from elmwood._core.thresholds import Threshold
 from elmwood._utils.types import Array, Matrix
 
 
@@ -50,3 +51,4 @@ class Predictor:
     encoding: Any = None
     alpha: float | None = None  # the penalty that the function was solved with,
     path: PenaltyPath | None = None  # and those that it was chosen from
+    threshold: Threshold | None = None

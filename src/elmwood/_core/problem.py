@@ -28,6 +28,9 @@ class Problem:
     workers: Workers = field(default_factory=Workers)
     wants_held_out: bool = False
     validation: LeaveOneOut = field(default_factory=LeaveOneOut)
+    n_held_out: int = 1500  # rows that get held-out outputs, if any are wanted
+    classes: Array | None = None
+    sample_weights: Array | None = None  # without the classes' weights
 
     def validation_rows(self, size: int, rng: np.random.Generator) -> DistinctRows:
         """Return up to `size` rows, and what leaves the fit with each."""

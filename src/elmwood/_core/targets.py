@@ -1,13 +1,16 @@
 """The two kinds of target, each with its `fit` and its outputs."""
 
-from typing import Self
+from dataclasses import replace
+from typing import Any, Self
 
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
 from elmwood._core.base import Estimator, training
 from elmwood._core.coding import ENCODINGS, ClassCoding
+from elmwood._core.intervals import Conformal
 from elmwood._core.predictor import Numbers
+from elmwood._core.problem import Fit, Problem
 from elmwood._utils.inputs import check_numeric_targets, check_weights
 from elmwood._utils.labels import apply_class_weight, check_labels
 from elmwood._utils.options import check_choice
@@ -39,10 +42,11 @@ class Classifier(ClassifierMixin, Estimator):
         encoding = check_choice("encoding", getattr(self, "encoding", "one_hot"), ENCODINGS)
         X = self._learn_rows(X)
         labels = check_labels(y, X.shape[0], multilabel=self._multilabel)
-        weights = check_weights(sample_weight, X.shape[0])
-        weights = apply_class_weight(self.class_weight, labels, weights)
+        given = check_weights(sample_weight, X.shape[0])
+        weights = apply_class_weight(self.class_weight, labels, given)
         coding = ClassCoding.of(labels, encoding)
         problem = self._problem(X, coding.targets(labels.codes), weights, wants_held_out=True)
+        problem = replace(problem, classes=coding.classes, sample_weights=given)
         fit = self._solve(problem)
         self._keep(problem, fit, coding.calibrated(fit.held_out, labels.codes))
         return self
@@ -153,3 +157,49 @@ class Regressor(RegressorMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+
+class IntervalRegressor(Regressor):
+    """A regressor whose held-out errors give it prediction intervals."""
+
+    def predict_interval(self, X: Table, coverage: float = 0.9) -> Array:
+        """Predict a range for each row, from the errors of held-out rows like it.
+
+        The width follows the prediction, and the columns that go with large errors; from fewer than
+        100 rows it is the same for all. A target that was never negative gets no negative end.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_columns)
+            The rows to predict.
+        coverage : float, default=0.9
+            The share of targets that should fall inside, between 0 and 1. A table of n rows
+            supports no more than n / (n + 1).
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2) or (n_rows, n_targets, 2)
+            The lower and the upper end.
+        """
+        predictor = self._fitted()
+        if predictor.output.intervals is None:
+            raise ValueError(
+                "This model has no intervals, since no rows were held out: it comes from a stream, "
+                "a merge, Dask or an earlier release. Call fit on a table in memory; partial_fit "
+                "can go on from there."
+            )
+        outputs = predictor.function.outputs(rows := self._rows(X), self._workers())
+        return predictor.output.intervals.around(rows, predictor.output.predict(outputs), coverage)
+
+    def _problem(self, X: Any, Y: Any, weights: Array | None, **changes: Any) -> Problem:
+        return super()._problem(X, Y, weights, **changes | {"wants_held_out": True})
+
+
+def with_intervals(output: Numbers, problem: Problem, fit: Fit) -> Numbers:
+    """Return a regressor's output with the intervals of its held-out errors."""
+    assert fit.held_out is not None
+    rows, predicted, weights = fit.held_out.indices, fit.held_out.outputs, fit.held_out.weights
+    truth, lowest = problem.Y[rows].astype(float), problem.Y[:].min(axis=0)
+    return replace(
+        output, intervals=Conformal.of(problem.X[rows], predicted, truth, weights, lowest)
+    )

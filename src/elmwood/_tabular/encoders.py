@@ -122,7 +122,8 @@ class DateColumn:
             angle = 2 * np.pi * (days / CYCLES[cycle][0] % 1)
             parts += [np.where(missing, 0, wave(angle)) for wave in (np.sin, np.cos)]
         if self.calendar:
-            parts += map(_calendar(days).get, self.calendar)
+            calendar = _calendar(days)
+            parts += [calendar[name] for name in self.calendar]
         return np.column_stack([*parts, missing] if self.has_missing else parts)
 
     def features(self) -> list[str]:

@@ -6,11 +6,13 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from numbers import Integral
-from typing import TypeAlias
+from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
 
+from elmwood._core.shapley import as_shares
 from elmwood._tabular.categories import CategoryColumn
 from elmwood._tabular.cells import category_keys
 from elmwood._tabular.encoders import BooleanColumn, DateColumn, DroppedColumn, NumberColumn
@@ -19,6 +21,7 @@ from elmwood._tabular.inference import infer_type
 from elmwood._tabular.names import TableError, listed, locate, require_distinct
 from elmwood._tabular.numbers import all_finite
 from elmwood._tabular.schema import ColumnType, Schema
+from elmwood._tabular.serving import RowEncoder
 from elmwood._tabular.source import IN_MEMORY, Piece
 from elmwood._tabular.table import read_frame
 from elmwood._tabular.text import TextColumn
@@ -29,6 +32,7 @@ from elmwood._utils.types import Array, Table
 Column: TypeAlias = NumberColumn | DateColumn | CategoryColumn | TextColumn | DroppedColumn
 
 _NO_INFINITY = "Missing values are fine, but infinity is not: make it NaN or a finite number."
+_ROW_ENCODERS = WeakKeyDictionary[Any, RowEncoder]()  # apart, so that no pickle holds them
 _ENOUGH_ROWS = 20  # fewer rows may all differ by chance
 _ROW_NUMBER_NAME = re.compile(
     r"(?i:|id|idx|index|#|no\.?|nr\.?|row[ _]?(id|no|nr|num|number|names)?|unnamed: 0|.*[ _.]id)"
@@ -141,8 +145,7 @@ class Encoding:
 
         They add as variances do, or a column would gain just by having many categories.
         """
-        lengths = np.sqrt(np.bincount(self.sources, np.square(slopes), len(self.columns)))
-        return lengths / lengths.sum() if lengths.any() else np.full(len(lengths), 1 / len(lengths))
+        return as_shares(np.sqrt(np.bincount(self.sources, np.square(slopes), len(self.columns))))
 
     def shares(self, amounts: Array) -> dict[str, float]:
         """Return each used column's share of some amounts, by name and the largest first."""
@@ -159,10 +162,19 @@ class Encoding:
 
         A float64 array that needs no change is returned itself.
         """
+        if (quick := _ROW_ENCODERS.get(self)) is None:
+            quick = _ROW_ENCODERS[self] = RowEncoder(self.schema, self.columns)
+        if (features := quick(table, _warn_of_unseen)) is not None:
+            return features
+        frame = as_frame(table)
+        return self.encode(self.values(frame), frame.shape[0])
+
+    def values(self, table: Table) -> Iterable[pl.Series]:
+        """Return the typed values of the schema's columns."""
         frame, types = as_frame(table), self.schema.columns
         _require_rows(frame)
         if self.schema.separator is not None:  # text may be spelled unlike the file learnt from
-            return self.encode(read_frame(frame, self.schema), frame.shape[0])
+            return read_frame(frame, self.schema).get_columns()
         if self.schema.has_header and frame.names is not None:
             places = locate([each.name for each in types], frame.names)
         elif frame.shape[1] == len(self.columns):
@@ -172,12 +184,8 @@ class Encoding:
                 f"X has {frame.shape[1]} features, but TableEncoder is expecting "
                 f"{len(self.columns)} features as input. Columns without names go by position."
             )
-        plain = all(isinstance(c, NumberColumn) and not c.has_missing for c in self.columns)
-        if plain and frame.matrix is not None and surely_finite(frame.matrix):
-            return frame.matrix.astype(np.float64, copy=False)
         piece = Piece({}, np.arange(frame.shape[0]), IN_MEMORY)
-        values = (t.convert(frame.column(k), piece) for t, k in zip(types, places, strict=True))
-        return self.encode(values, frame.shape[0])
+        return (t.convert(frame.column(k), piece) for t, k in zip(types, places, strict=True))
 
     def encode(
         self,

@@ -1,7 +1,7 @@
 """One view of frames, arrays and lists of rows: columns as Polars series of a few types."""
 
 import datetime as dt
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -12,7 +12,10 @@ import polars as pl
 
 from elmwood._tabular.names import TableError
 from elmwood._tabular.numbers import all_finite
+from elmwood._utils.inputs import as_records
 from elmwood._utils.types import Array, Table
+
+_FEW_ROWS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +37,7 @@ class Frame:
 
 
 def as_frame(table: Table) -> Frame:
-    """View a data frame, an array or a list of rows as a `Frame`."""
+    """View a data frame, an array, a dict or a list of rows as a `Frame`."""
     if isinstance(table, Frame):
         return table
     if isinstance(table, pl.LazyFrame):
@@ -59,13 +62,32 @@ def as_frame(table: Table) -> Frame:
         return as_frame(pl.DataFrame(table))
     if hasattr(table, "toarray"):
         raise TableError("A sparse matrix is already numeric. Give it to the model as it is.")
-    if isinstance(table, list) and table and all(isinstance(row, dict) for row in table):
-        keys = list(dict.fromkeys(key for row in table for key in row))
-        cells = _as_array([[row.get(key) for key in keys] for row in table])
-        return Frame(tuple(map(str, keys)), cells.shape, lambda k: _from_numpy(cells[:, k]))
+    if records := as_records(table):
+        keys = list(dict.fromkeys(key for row in records for key in row))
+        return Frame(
+            tuple(map(str, keys)),
+            (len(records), len(keys)),
+            lambda k: _from_objects([row.get(keys[k]) for row in records]),
+        )
     array = _as_array(table)
     matrix = array if array.dtype.kind in "biuf" else None
     return Frame(None, array.shape, lambda k: _from_numpy(array[:, k]), matrix)
+
+
+def few_rows(table: Table) -> tuple[Sequence[Any] | None, Sequence[Sequence[Any]]] | None:
+    """Return a short table's names, if it has any, and its rows of cells. Otherwise, None."""
+    if type(table) is np.ndarray:
+        fits = table.ndim == 2 and table.dtype.kind in "biufO" and 0 < len(table) <= _FEW_ROWS
+        return (None, table.tolist()) if fits else None
+    if isinstance(table, pl.DataFrame):
+        return (table.columns, table.rows()) if 0 < table.height <= _FEW_ROWS else None
+    if type(table).__module__.partition(".")[0] == "pandas" and table.ndim == 2:
+        fits = 0 < len(table) <= _FEW_ROWS
+        return (table.columns.tolist(), table.to_numpy(object).tolist()) if fits else None
+    if not 0 < len(records := as_records(table)) <= _FEW_ROWS:
+        return None
+    keys = list(dict.fromkeys(key for row in records for key in row))
+    return keys, [[row.get(key) for key in keys] for row in records]
 
 
 def simplify(values: pl.Series) -> pl.Series:
@@ -129,7 +151,7 @@ def _from_numpy(values: Array) -> pl.Series:
 
 def _from_objects(cells: list[Any]) -> pl.Series:
     if set(map(type, cells)) - {str, type(None)}:
-        cells = list(map(_plain, cells))
+        cells = list(map(plain_cell, cells))
     kinds = set(map(type, cells)) - {type(None)}
     if kinds <= {int, float} and (kinds != {int} or any(abs(c or 0) >= 2**63 for c in cells)):
         return simplify(pl.Series(np.array(cells, dtype=float)))
@@ -138,8 +160,10 @@ def _from_objects(cells: list[Any]) -> pl.Series:
     return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
 
 
-def _plain(cell: Any) -> Any:
+def plain_cell(cell: Any) -> Any:
     """Return a cell as None or as one of Python's own scalars."""
+    if type(cell) in (str, int, float):
+        return cell if cell == cell else None
     if isinstance(cell, np.datetime64 | np.timedelta64):
         cell = cell.astype(f"{cell.dtype.kind}8[us]")
     if isinstance(cell, np.generic):

@@ -1,6 +1,7 @@
 """Checking what users pass as rows, targets and weights."""
 
 import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -28,6 +29,8 @@ def check_rows(estimator: Any, X: Table, *, reset: bool, finite: bool = True) ->
     # One row is predicted in less time than a full check takes.
     if not reset and _is_plain_match(estimator, X):
         rows = X
+    elif not reset and (records := as_records(X)):
+        rows = _from_records(records, getattr(estimator, "feature_names_in_", None))
     else:
         _refuse_text_columns(X)
         try:
@@ -46,6 +49,33 @@ def check_rows(estimator: Any, X: Table, *, reset: bool, finite: bool = True) ->
     if finite:
         require_finite(rows, "X", _FILL_THEM, getattr(estimator, "feature_names_in_", None))
     return rows
+
+
+def as_records(table: Table) -> Sequence[Mapping[Any, Any]]:
+    """Return the rows of a dict, which is one row or holds columns, or of a list of dicts.
+
+    Any other table has none.
+    """
+    if isinstance(table, list | tuple):
+        return table if all(isinstance(row, Mapping) for row in table) else ()
+    if not isinstance(table, Mapping) or sparse.issparse(table):
+        return ()
+    if not table or not all(np.ndim(cells) for cells in table.values()):
+        return [table]
+    if len(set(map(len, table.values()))) > 1:
+        raise ValueError("The columns of X differ in length. Fill the short ones with None.")
+    return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
+
+
+def _from_records(records: Sequence[Mapping[Any, Any]], names: Array | None) -> Array:
+    if names is None:
+        raise ValueError("This model was fitted without column names, so X must be an array.")
+    try:
+        return np.array([[float(row[name]) for name in names] for row in records])
+    except KeyError as name:
+        raise ValueError(f"A row of X has no {name}, which the model needs.") from None
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"X must hold numbers, but: {error}. {_ENCODE_TEXT}") from None
 
 
 def surely_finite(values: Array) -> bool:

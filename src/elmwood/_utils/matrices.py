@@ -69,3 +69,9 @@ def as_floats(rows: Matrix) -> Array:
     """Return rows as an array of float32 or float64, without a copy if they are so already."""
     rows = dense(rows)
     return rows if rows.dtype in (np.float32, np.float64) else rows.astype(np.float64)
+
+
+def mean_row(rows: Matrix) -> Array:
+    """Return the mean of up to 20,000 evenly spaced rows, in float64 and without overflow."""
+    rows = rows[:: 1 + rows.shape[0] // 20_000].astype(float)
+    return np.ravel((rows / rows.shape[0]).sum(axis=0))

@@ -14,6 +14,7 @@ from elmwood.cli.console import complain
 from elmwood.cli.demo import demo
 from elmwood.cli.embed import embed
 from elmwood.cli.evaluate import evaluate
+from elmwood.cli.explain import explain
 from elmwood.cli.export import export
 from elmwood.cli.fit import fit
 from elmwood.cli.inspect import inspect
@@ -28,7 +29,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (demo, fit, predict, evaluate, embed, sample, inspect, export, reproduce):
+for _command in (demo, fit, predict, evaluate, explain, embed, sample, inspect, export, reproduce):
     app.command()(_command)
 
 

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from elmwood._utils.text import printable
+
 if TYPE_CHECKING:
     from elmwood._tabular.options import Note
     from elmwood._tabular.schema import Schema
     from elmwood._tabular.table import OpenTable
-
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 # The library's remedies name parameters, where a user of the command needs flags.
 _FLAGS = {
@@ -23,17 +23,11 @@ _FLAGS = {
     r"use replace=True or balance=False": "leave out --distinct or --balance",
     r"Consider balance=False": "Consider leaving out --balance",
     r"balance=True": "--balance",
-    r"ELM, kernel ELM, .* of them": (
-        "Every --model but auto and additive can be, on numbers and categories"
-    ),
+    r"AutoELM, additive, ELM, .* of them": "Every --model can be, on numbers, categories and dates",
+    r"store_rows=False": "--no-store-rows",
     r"replace=False": "--distinct",
     r'ELMClassifier, ELMRegressor or mapping="elm"': "--model elm, or --mapping elm",
 }
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that a cell cannot break a line or steer the terminal."""
-    return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def complain(kind: str, message: object) -> None:

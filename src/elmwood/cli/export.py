@@ -22,28 +22,32 @@ def export(
     """Write a model to ship: as ONNX, to run without Python, or as a small .elm file.
 
     The graph has an input for each raw column, and encodes them itself. An output that ends in
-    .elm predicts as the model does, but leaves out what fit --update needs.
+    .elm predicts as the model does, but leaves out what fit --update needs. Either may hold
+    training rows, unless the model was fitted with --no-store-rows.
 
     \b
     Examples:
-      elmwood fit train.csv --target price --model elm -o model.elm
+      elmwood fit train.csv --target price --no-store-rows -o model.elm
       elmwood export model.elm -o model.onnx
       elmwood export model.elm -o small.elm
     """  # noqa: D301
     import elmwood
+    from elmwood._io.disclosure import rows_held
+    from elmwood._models.table.wording import rows_line
     from elmwood._tabular.names import listed
 
     loaded = elmwood.load(model)
     path = checked_file(output or model.with_suffix(".onnx"), model)
     if path.suffix.lower() == ".elm":
         elmwood.save(loaded, path, resumable=False)
-        ends = {}
+        ends, held = {}, rows_held(loaded, resumable=False)
     else:
-        ends = _write_onnx(loaded, path)
+        ends, held = _write_onnx(loaded, path), rows_held(loaded, in_graph=True)
     if json:
-        show_json({"output": str(path), **ends})
+        show_json({"output": str(path), **ends, "training_rows_held": held})
     details = "".join(f" {end.title()}: {listed(names, 20)}." for end, names in ends.items())
     Console(quiet).say(f"Wrote {path}, of {path.stat().st_size:,} bytes.{details}")
+    Console(quiet).say(rows_line(held))
 
 
 def _write_onnx(model: Any, path: Path) -> dict[str, list[str]]:

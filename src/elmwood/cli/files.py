@@ -54,8 +54,21 @@ def check_picture(path: Path | None, *others: str | Path | None) -> None:
         return
     if checked_file(path, *others).suffix.lower() not in _PICTURES:
         raise ValueError(f"--plot must name a .png, .svg or .pdf file; got {path}.")
+    _require_matplotlib("--plot")
+
+
+def check_page(path: Path | None, *others: str | Path | None) -> None:
+    """Refuse a report that could not be written."""
+    if path is None:
+        return
+    if checked_file(path, *others).suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"--report must name an .html file; got {path}.")
+    _require_matplotlib("--report")
+
+
+def _require_matplotlib(flag: str) -> None:
     if not find_spec("matplotlib"):
-        raise ImportError("--plot needs Matplotlib: pip install matplotlib")
+        raise ImportError(f"{flag} needs Matplotlib: pip install matplotlib")
 
 
 @contextmanager
@@ -73,6 +86,7 @@ def picture(path: Path) -> Iterator[Any]:
 
 def abilities(model: Any) -> dict[str, Any]:
     """Tell what else can be done with a model."""
+    from elmwood._io.disclosure import rows_held
     from elmwood._io.onnx.plan import why_not_exportable
     from elmwood.cli.steps.models import can_update
 
@@ -84,4 +98,5 @@ def abilities(model: Any) -> dict[str, Any]:
         "exportable": not obstacle,
         "export_obstacle": obstacle,
         "updatable": can_update(estimator),
+        "training_rows_held": rows_held(model),
     }

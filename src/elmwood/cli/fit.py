@@ -1,5 +1,8 @@
 """``elmwood fit``."""
 
+import math
+from contextlib import suppress
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,15 +12,16 @@ from typer import Option
 from elmwood._models.table import wording
 from elmwood.cli import options as flags
 from elmwood.cli.console import Console, show, show_json
-from elmwood.cli.files import abilities, checked_file, load_table_model
+from elmwood.cli.files import abilities, check_page, checked_file, load_table_model
 
 Model = StrEnum("Model", "auto additive elm kernel markov semi pruned growing robust sparse")
 Effort = StrEnum("Effort", "fast balanced best")
+Criterion = StrEnum("Criterion", "f1")
 
 _MODELS = (
     "auto tunes itself and is the most accurate. additive is quick, nearly as accurate on most "
-    "tables, and holds no rows. elm is the fastest, reads a file of any size, and can be exported "
-    "and updated. Also: kernel, markov (noisy labels), semi (few labels), pruned, growing, robust "
+    "tables, and holds no rows. elm is the fastest, reads a file of any size, and can be "
+    "updated. Also: kernel, markov (noisy labels), semi (few labels), pruned, growing, robust "
     "(wild targets), sparse. [default: auto]"
 )
 
@@ -55,6 +59,27 @@ def fit(
     group: Annotated[
         str | None, Option(metavar="COLUMN", help="Estimate the error on unseen groups.")
     ] = None,
+    increasing: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="The output never falls as this rises.")
+    ] = None,
+    decreasing: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="The output never rises as this rises.")
+    ] = None,
+    choose_threshold: Annotated[
+        Criterion | None,
+        Option(help="Predict --positive from the probability that is best by this."),
+    ] = None,
+    costs: Annotated[
+        str | None,
+        Option(metavar="FP:FN", help="Choose it by the costs of a false alarm and a miss, as 1:5."),
+    ] = None,
+    positive: Annotated[
+        str | None, Option(metavar="CLASS", help="The class that those four flags are about.")
+    ] = None,
+    no_store_rows: Annotated[
+        bool, Option("--no-store-rows", help="Keep every training row out of the model.")
+    ] = False,
+    report: flags.Report = None,
     effort: Annotated[Effort | None, Option(help="For auto. [default: balanced]")] = None,
     interactions: Annotated[
         int | None,
@@ -101,35 +126,48 @@ def fit(
     \b
     Examples:
       elmwood fit train.csv --target price -o model.elm
+      elmwood fit train.csv --target price --increasing area --no-store-rows --report price.html
+      elmwood fit customers.csv --target churn --positive yes --costs 1:5
       elmwood fit visits.xlsx --target outcome --group patient --class-weight balanced
       elmwood fit huge.parquet --target last --model elm
       elmwood fit --update model.elm more.csv --forgetting 0.999
     """  # noqa: D301
     path = checked_file(output or update or Path("model.elm"), table)
+    check_page(report, table, path, update)
     columns = flags.given(task=task, drop=drop, categorical=categorical, weight=weight)
     columns |= flags.given(time=time, group=group, case_sensitive=case_sensitive)
     tuning = flags.given(effort=effort, neurons=neurons, max_neurons=max_neurons, alpha=alpha)
     tuning |= flags.given(activation=activation, kernel=kernel, gamma=gamma, samples=samples)
     tuning |= flags.given(balance=balance, neighbors=neighbors, max_iter=max_iter)
-    tuning |= flags.given(interactions=interactions)
+    tuning |= flags.given(interactions=interactions, no_store_rows=no_store_rows)
+    binding = flags.given(increasing=increasing, decreasing=decreasing, positive=positive)
+    binding |= flags.given(choose_threshold=choose_threshold, costs=costs)
+    criterion = _criterion(choose_threshold, costs)
     console, renamed = Console(quiet), flags.pairs(relabel, "--relabel")
     shown = console.shows_progress
 
     from elmwood import save
     from elmwood.cli.steps import fitting, updating
-    from elmwood.cli.steps.dataset import Roles
+    from elmwood.cli.steps.dataset import Roles, find_all
+    from elmwood.cli.steps.decisions import Decisions
+    from elmwood.cli.steps.explaining import explain_sample
     from elmwood.cli.steps.models import ModelChoice
 
     if update:
         other = None if model == "elm" else model
         _refuse(
-            columns | tuning | flags.given(model=other, class_weight=class_weight, holdout=holdout)
+            columns
+            | tuning
+            | binding
+            | flags.given(model=other, class_weight=class_weight, holdout=holdout)
         )
         updating.require_updatable(old := load_table_model(update))
         with console.opened(table, reading, old.schema) as rows:
             if target and old.target_ and rows.find(target) != rows.find(old.target_.name):
                 raise ValueError(f"The model's target is {old.target_.name!r}. Leave out --target.")
             fitted = updating.update(old, rows, renamed, console.notes, forgetting, shown)
+            if report:
+                fitted = replace(fitted, explanation=explain_sample(fitted.model, rows, seed))
     else:
         weights, tuning = _class_weights(class_weight), tuning | flags.given(forgetting=forgetting)
         choice = ModelChoice(str(model or "auto"), tuning, weights, seed, jobs, shown)
@@ -141,16 +179,53 @@ def fit(
                     show([*wording.task_lines(facts), *wording.column_lines(facts)])
 
             roles = Roles(flags.required_target(target, rows.names), relabel=renamed, **columns)
-            fitted = fitting.fit_table(rows, roles, choice, holdout, console.notes, announce)
-    save(fitted, path)
+            rising, falling = (find_all(rows, each or ()) for each in (increasing, decreasing))
+            decisions = Decisions(rising, falling, criterion, positive)
+            fitted = fitting.fit_table(
+                rows, roles, choice, decisions, holdout, console.notes, announce
+            )
+    save(fitted.model, path)
 
-    report = fitted.report | abilities(fitted) | {"output": str(path)}
+    facts = fitted.model.report | abilities(fitted.model) | {"output": str(path)}
+    if report:
+        _write_page(report, fitted, facts)
     if json:
-        show_json(report)
+        show_json(facts)
     else:
-        news = report | {"importances": {}} if update else report  # an update does not renew them
-        lines = [*wording.model_lines(report), *wording.estimate_lines(news)]
-        show([*lines[bool(update) :], "", f"Saved {path}.", *wording.ability_lines(report)])
+        news = facts | {"importances": {}} if update else facts  # an update does not renew them
+        lines = [*wording.model_lines(facts), *wording.estimate_lines(news)]
+        saved = f"Saved {path} and {report}." if report else f"Saved {path}."
+        show([*lines[bool(update) :], "", saved, *wording.ability_lines(facts)])
+
+
+def _write_page(path: Path, fitted: Any, facts: dict[str, Any]) -> None:
+    from elmwood.cli.steps import page
+
+    scores = facts["estimate"]
+    about = f"{wording.estimate_title(scores, 'Estimated')}." if scores else ""
+    positive = facts.get("threshold", facts).get("positive")
+    page.write_page(
+        path,
+        f"Predicting {facts['target']}",
+        [*wording.task_lines(facts), *wording.model_lines(facts)],
+        page.scores_section(scores, fitted.outcomes, about, positive),
+        page.effects_section(fitted.explanation),
+    )
+
+
+def _criterion(word: str | None, costs: str | None) -> str | tuple[float, ...] | None:
+    if costs is None:
+        return word and str(word)
+    if word:
+        raise ValueError("--choose-threshold and --costs each choose the threshold. Give only one.")
+    with suppress(ValueError):
+        pair = tuple(map(float, costs.split(":")))
+        if len(pair) == 2 and all(0 < each < math.inf for each in pair):
+            return pair
+    raise ValueError(
+        "--costs must be two positive numbers, for a false alarm and for a miss, such as 1:5; "
+        f"got {costs!r}."
+    )
 
 
 def _refuse(fixed: dict[str, Any]) -> None:

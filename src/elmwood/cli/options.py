@@ -89,12 +89,15 @@ ThresholdLevel = Annotated[
         help="Predict the --positive class from this probability up.",
     ),
 ]
-Positive = Annotated[str | None, Option(metavar="CLASS", help="The class that --threshold is for.")]
+Positive = Annotated[str | None, Option(metavar="CLASS", help="The class that a threshold is for.")]
 Neurons = Annotated[int | None, _count("Hidden neurons. [default: to suit the table]")]
 Neighbors = Annotated[int | None, _count("Links from each row in the graph of similar rows.")]
 Samples = Annotated[int | None, _count("Rows that the Markov chain records. [default: 2000]")]
 Balance = Annotated[bool, Option("--balance", help="The chain records each class equally often.")]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw a picture: .png, .svg or .pdf.")]
+Report = Annotated[
+    Path | None, Option(metavar="FILE", help="Write one .html page, with scores and pictures.")
+]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 JsonLines = Annotated[bool, Option("--json", help="Write JSON Lines, one object for each row.")]
 Seed = Annotated[int, Option(min=0, metavar="N", help="Seed of all random choices.")]

@@ -55,7 +55,7 @@ def predict(
     path, console = checked_output(output, table, model), Console(quiet)
     with console.opened(table, reading, file_schema(loaded := load(model))) as rows:
         fitted = for_table(loaded, rows, find_all(rows, keep or ()))
-        rule = prediction.Threshold.of(fitted, threshold, positive)
+        rule = prediction.threshold_for(fitted, threshold, positive)
         wanted = prediction.Wanted(keep or (), probabilities, rule, interval)
         frames = prediction.predict(fitted, rows, wanted, console.notes)
         shown = console.shows_progress and path is not None  # a bar would garble the rows

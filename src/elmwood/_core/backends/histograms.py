@@ -1,6 +1,7 @@
-"""Passes over rows that lie on grids, dealt to threads. H holds the rows' neurons."""
+"""Passes over rows that lie on grids, dealt to threads. H holds the rows' neurons.
 
-from dataclasses import replace
+A fit makes hundreds of passes, so they show no progress.
+"""
 
 import numpy as np
 
@@ -20,7 +21,7 @@ def grid_outputs(grids: Grids, at_nodes: Array, workers: Workers) -> Array:
     def fill(rows: slice) -> None:
         workers.backend.grid_outputs(grids, rows, flat, out[rows])
 
-    _quiet(workers).run(fill, _blocks(grids, flat.shape[1]), "")
+    workers.quiet().run(fill, _blocks(grids, flat.shape[1]), "")
     return out.reshape(-1, *at_nodes.shape[1:])
 
 
@@ -34,7 +35,7 @@ def grid_sums(grids: Grids, at_rows: Array, workers: Workers) -> Array:
         workers.backend.grid_sums(grids, rows, flat[rows], out)
         return out
 
-    _quiet(workers).run(count, _blocks(grids, flat.shape[1]), "", collect=total.__iadd__)
+    workers.quiet().run(count, _blocks(grids, flat.shape[1]), "", collect=total.__iadd__)
     return total.reshape(-1, *at_rows.shape[1:])
 
 
@@ -48,14 +49,9 @@ def grid_gram(grids: Grids, weights: Array, workers: Workers) -> Array:
         workers.backend.grid_gram(grids, rows, roots[rows], part, parts, gram)
 
     for rows in split_rows(grids.n_rows, _GRAM_TOUCHES // grids.touched + 1):
-        _quiet(workers).run(add, [(rows, part) for part in range(parts)], "")
+        workers.quiet().run(add, [(rows, part) for part in range(parts)], "")
     return gram
 
 
 def _blocks(grids: Grids, depth: int) -> list[slice]:
     return split_rows(grids.n_rows, _BLOCK_TOUCHES // (grids.touched * (depth + 2) // 3) + 1)
-
-
-def _quiet(workers: Workers) -> Workers:
-    # A fit makes hundreds of passes, and shows the progress of its rounds instead.
-    return replace(workers, verbose=False) if workers.verbose else workers

@@ -53,6 +53,10 @@ class Workers:
         n_threads = self.n_threads
         return limit_blas(n_threads) if n_threads < (allowed_threads() or 0) else nullcontext()
 
+    def quiet(self) -> "Workers":
+        """Return the same workers, showing no progress."""
+        return replace(self, verbose=False) if self.verbose else self
+
     def feeding(self) -> "Workers":
         """Return the workers that deal blocks to the backend."""
         return self if self.backend.threaded else replace(self, n_jobs=1)

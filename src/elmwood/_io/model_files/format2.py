@@ -36,6 +36,7 @@ from elmwood._io.model_files.records import (
     PATH,
     RIDGE,
     SCHEMA,
+    THRESHOLD,
 )
 from elmwood._io.model_files.resuming import RESUMING
 from elmwood._io.model_files.stacks import EFFECTS, STACK
@@ -105,7 +106,9 @@ _PREDICTOR = Record(
         "output": Maybe(OneOf(classes=CLASSES, numbers=NUMBERS)),
         "alpha": Maybe(number(0)),
         "path": Maybe(PATH),
+        "threshold": Maybe(THRESHOLD),
     },
+    optional=("threshold",),
 )
 _NAMES = Maybe(ListOf(TEXT, "inputs"))
 _CONTAINER = Maybe(choice("default", "pandas", "polars"))
@@ -152,7 +155,8 @@ def class_named(name: str) -> type | None:
     """Return the estimator that a file may name so, importing it only now."""
     if name in _OTHER_CLASSES:
         return resolve_name(_OTHER_CLASSES[name])
-    return getattr(elmwood, name) if name in elmwood.__all__ and name[0].isupper() else None
+    found = getattr(elmwood, name) if name in elmwood.__all__ and name[0].isupper() else None
+    return found if found and issubclass(found, Estimator) else None
 
 
 def restore(name: str, parameters: dict[str, Any], attributes: dict[str, Any]) -> Any:
@@ -234,6 +238,8 @@ def _check_predictor(model: Any, name: str, sizes: Sizes) -> None:
             return
         bind(sizes, "columns", first.n_features_in_)
         require(is_classifier(inner) == is_classifier(model), f"is not a {name}'s")
+    if predictor.threshold:
+        require(predictor.threshold.positive < len(model.classes_), "has a threshold for no class")
     if name == "TableModel":
         require(
             type(inner) is type(model.estimator)

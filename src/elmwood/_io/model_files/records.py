@@ -33,7 +33,7 @@ from elmwood._io.model_files.fields import (
 PRECISION: Field = choice("float32", "float64")
 _FLOATS_BY_COLUMN = ArrayOf("columns")
 
-SCALER = Record(
+SCALER: Record = Record(
     "_core.features.scaler:Scaler",
     {"offset": Maybe(_FLOATS_BY_COLUMN), "factor": _FLOATS_BY_COLUMN},
 )
@@ -89,7 +89,7 @@ def ridge_of(features: OneOf) -> Record:
     )
 
 
-RIDGE = ridge_of(OneOf(layer=LAYER, kernel=KERNEL, linear=LINEAR, precomputed=PRECOMPUTED))
+RIDGE: Record = ridge_of(OneOf(layer=LAYER, kernel=KERNEL, linear=LINEAR, precomputed=PRECOMPUTED))
 
 
 def _classes_fit(coding: Any, sizes: Sizes) -> bool:
@@ -111,10 +111,31 @@ CLASSES: Record = Record(
     at={"coding": "kind"},
     rule=_classes_fit,
 )
+THRESHOLD: Record = Record("_core.thresholds:Threshold", {"level": number(0, 1), "positive": COUNT})
+_CURVE = Record(
+    "_core.error_scale:Curve",
+    {"column": Maybe(COUNT), "knots": ArrayOf("knots"), "values": ArrayOf("knots")},
+    rule=lambda each, sizes: sizes["knots"] and (each.column or 0) < sizes["columns"],
+)
+_ERROR_SHAPE = Record(
+    "_core.intervals:ErrorShape",
+    {
+        "curves": ListOf(_CURVE, empty=False),
+        "centres": ArrayOf("bands"),
+        "bands": ArrayOf("held_out", below="bands"),
+    },
+    rule=lambda each, sizes: len(np.unique(each.bands)) == sizes["bands"],
+)
 _INTERVALS = Record(
     "_core.intervals:Conformal",
-    {"residuals": ArrayOf("held_out", "outputs", finite=False), "weights": ArrayOf("held_out")},
-    rule=lambda _, sizes: sizes["held_out"],
+    {
+        "residuals": ArrayOf("held_out", "outputs", finite=False),
+        "weights": ArrayOf("held_out"),
+        "shapes": ListOf(_ERROR_SHAPE),
+        "floor": Maybe(ArrayOf("outputs", finite=False)),
+    },
+    rule=lambda each, sizes: sizes["held_out"] and len(each.shapes) in (0, sizes["outputs"]),
+    optional=("shapes", "floor"),
 )
 NUMBERS = Record(
     "_core.predictor:Numbers",

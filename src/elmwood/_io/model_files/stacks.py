@@ -11,6 +11,7 @@ from elmwood._io.model_files.fields import (
     COUNT,
     POSITIVE,
     ArrayOf,
+    Field,
     ListOf,
     Maybe,
     OneOf,
@@ -20,7 +21,7 @@ from elmwood._io.model_files.fields import (
     number,
     require,
 )
-from elmwood._io.model_files.records import SCALER, ridge_of
+from elmwood._io.model_files.records import LAYER, SCALER, ridge_of
 from elmwood._models.additive.effects import Effects
 from elmwood._models.additive.links import LINKS
 
@@ -52,6 +53,7 @@ _AXIS = OneOf(
             and sizes["crossed"] <= 8
             and 0 < prod(each.sizes) < 2**53
             and _rises(each.keys)
+            and 0 <= each.keys[0] <= each.keys[-1] < prod(each.sizes)
         ),
     ),
 )
@@ -162,9 +164,33 @@ class _Widened(ListOf):
         )
 
 
+class _Narrowed(Field):
+    """A record whose rows have only the columns that its holder chose."""
+
+    def __init__(self, field: Field) -> None:
+        self.field = field
+
+    def write(self, value: Any, writer: Any, place: str) -> Any:
+        return self.field.write(value, writer, place)
+
+    def read(self, data: Any, reader: Any, sizes: Sizes) -> Any:
+        return self.field.read(data, reader, sizes.new_child({"columns": sizes["chosen"]}))
+
+
+_RANDOM_LAYER = Record(
+    "_models.auto.random_layer:RandomLayer",
+    {
+        "typical": ArrayOf("columns"),
+        "columns": ArrayOf("chosen", below="columns"),
+        "transform": _Narrowed(_TRANSFORM),
+        "model": _Narrowed(ridge_of(OneOf(layer=LAYER))),
+    },
+    rule=lambda each, _: each.transform.weights.all(),
+)
+_SECOND_STAGE: dict[str, Any] = {"local_kernels": LOCAL_KERNELS, "random_layer": _RANDOM_LAYER}
 _TWO_STAGES = Record(
     "_models.auto.stack:TwoStages",
-    {"effects": EFFECTS, "weight": number(), "kernels": _Widened(LOCAL_KERNELS)},
+    {"effects": EFFECTS, "weight": number(), "second": _Widened(OneOf(**_SECOND_STAGE))},
 )
 STACK = Record(
     "_models.auto.stack:Stack",
@@ -174,7 +200,7 @@ STACK = Record(
         "terms": ListOf(
             OneOf(
                 two_stages=_TWO_STAGES,
-                local_kernels=LOCAL_KERNELS,
+                **_SECOND_STAGE,
                 ridge=ridge_of(OneOf(steps=STEPS)),
             ),
             "terms",

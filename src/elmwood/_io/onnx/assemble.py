@@ -8,37 +8,46 @@ import onnx
 
 from elmwood._core.coding import ClassCoding
 from elmwood._core.features.kernels import PrecomputedMap
-from elmwood._core.linalg.ridge import Readout
-from elmwood._core.predictor import Numbers
-from elmwood._io.onnx.columns import encode_columns
+from elmwood._core.features.layer import Layer
+from elmwood._core.predictor import Model, Numbers
+from elmwood._core.thresholds import Threshold
+from elmwood._io.onnx.columns import encode_columns, encode_matrix
 from elmwood._io.onnx.features import map_features
 from elmwood._io.onnx.graph import ROWS, Graph
+from elmwood._io.onnx.plan import takes_a_matrix
+from elmwood._io.onnx.stack import function_outputs
 from elmwood._tabular.encoding import Encoding
 from elmwood._utils.types import Array
 
 
 def assemble(parts: list[Any], name: str, dtype: str, names: Array | None) -> onnx.ModelProto:
     """Return the graph of a plan. `names` are those of the columns of a matrix input."""
-    first, last, notes = parts[0], parts[-1], {}
-    if isinstance(first, Encoding):
-        g = Graph(first.names)
+    thresholds = [part for part in parts if isinstance(part, Threshold)]
+    first, *rest = parts = [part for part in parts if not isinstance(part, Threshold)]
+    last, notes = parts[-1], {}
+    if isinstance(first, Encoding) and not takes_a_matrix(first, rest):
+        g, parts = Graph(first.names), rest
         tensor, width = encode_columns(g, first, dtype), len(first.feature_names)
     else:
         g = Graph()
-        n_columns = None if isinstance(first, PrecomputedMap) else len(first.scaler.factor)
-        tensor = g.cast(g.input("X", dtype, [ROWS, n_columns]), np.float64)
+        tensor = g.cast(g.input("X", dtype, [ROWS, _n_inputs(first)]), np.float64)
         if names is not None:
             notes["columns"] = json.dumps(list(map(str, names)))
     for part in parts:
-        if isinstance(part, Readout):
-            tensor, width = g("Gemm", tensor, part.coef, part.intercept), len(part.intercept)
-        elif isinstance(part, ClassCoding):
-            tensor = _scores(g, part, tensor)
-        elif not isinstance(part, Encoding | Numbers):
-            tensor, width = map_features(g, part, tensor), part.n_features
+        match part:
+            case Encoding():
+                tensor = encode_matrix(g, part, tensor)
+            case Layer():
+                tensor, width = map_features(g, part, tensor), part.n_features
+            case ClassCoding():
+                tensor = _scores(g, part, tensor)
+            case _ if not isinstance(part, Numbers):
+                tensor, width = function_outputs(g, part, tensor), part.n_outputs
     if isinstance(last, ClassCoding):
-        _classify(g, last, tensor, dtype)
+        _classify(g, last, thresholds[-1] if thresholds else None, tensor, dtype)
         notes["classes"] = json.dumps(_labels(last.classes).tolist())
+        for each in thresholds:
+            notes |= {"threshold": repr(each.level), "positive": str(last.classes[each.positive])}
     elif isinstance(last, Numbers) and last.flat:
         g.output("prediction", g.cast(g("Squeeze", tensor, [1]), dtype), dtype, [ROWS])
     else:
@@ -49,6 +58,13 @@ def assemble(parts: list[Any], name: str, dtype: str, names: Array | None) -> on
     return model
 
 
+def _n_inputs(first: Any) -> int | None:
+    if isinstance(first, Encoding):
+        return len(first.columns)
+    features: Any = first.features if isinstance(first, Model) else first
+    return None if isinstance(features, PrecomputedMap) else len(features.scaler.factor)
+
+
 def _scores(g: Graph, coding: ClassCoding, outputs: str) -> str:
     if coding.kind != "single":
         return outputs
@@ -56,7 +72,9 @@ def _scores(g: Graph, coding: ClassCoding, outputs: str) -> str:
     return g("Neg", g("Mul", differences, differences))
 
 
-def _classify(g: Graph, coding: ClassCoding, scores: str, dtype: str) -> None:
+def _classify(
+    g: Graph, coding: ClassCoding, threshold: Threshold | None, scores: str, dtype: str
+) -> None:
     shape, labels = [ROWS, len(coding.classes)], _labels(coding.classes)
     if coding.kind == "binary":  # the softmax of 0 and s is the logistic function of −s and s
         scores = g("Mul", scores, [0.0, 1.0][: len(labels)])  # a stream may have met one class
@@ -65,9 +83,14 @@ def _classify(g: Graph, coding: ClassCoding, scores: str, dtype: str) -> None:
         g.output("label", g.cast(g("Greater", scores, 0.0), np.int64), np.int64, shape)
         probabilities = g("Sigmoid", logits)
     else:
+        probabilities = g("Softmax", logits, axis=1)
+        if threshold:
+            ranks = g(
+                "Where", g("GreaterOrEqual", probabilities, float(threshold.level)), 2.0, -1.0
+            )
+            scores = g("Where", np.arange(len(labels)) == threshold.positive, ranks, probabilities)
         best = g("ArgMax", scores, axis=1, keepdims=0)
         g.output("label", g("Gather", labels, best), labels.dtype, [ROWS])
-        probabilities = g("Softmax", logits, axis=1)
     g.output("probabilities", g.cast(probabilities, dtype), dtype, shape)
 
 

@@ -4,10 +4,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import DTypeLike
 
+from elmwood._io.onnx.dates import MISSING_DATE, encode_dates
 from elmwood._io.onnx.graph import ROWS, Graph
 from elmwood._tabular.categories import CategoryColumn
 from elmwood._tabular.cells import MISSING_MARKERS
-from elmwood._tabular.encoders import NumberColumn
+from elmwood._tabular.encoders import DateColumn, NumberColumn
 from elmwood._tabular.encoding import Encoding
 from elmwood._tabular.numbers import marker_numbers
 from elmwood._tabular.schema import ColumnType
@@ -31,7 +32,19 @@ def encode_columns(g: Graph, encoding: Encoding, dtype: DTypeLike) -> str:
                 name, object, [ROWS, 1], "A category, or empty text for a missing value."
             )
             blocks.append(_categories(g, column, column_type, cells))
+        elif isinstance(column, DateColumn):
+            about = f"Seconds since 1970, or {MISSING_DATE} for a missing value."
+            blocks += encode_dates(g, column, g.input(name, np.int64, [ROWS, 1], about))
     return g.join(blocks)
+
+
+def encode_matrix(g: Graph, encoding: Encoding, rows: str) -> str:
+    """Add the nodes that fill and mark the missing values in a matrix of numbers."""
+    sources = encoding.sources
+    missing = g("IsNaN", cells := g("Gather", rows, sources, axis=1))
+    fills = np.array([getattr(column, "fill", 0.0) for column in encoding.columns], float)[sources]
+    is_marker = np.diff(sources, prepend=-1) == 0
+    return g("Where", is_marker, g.cast(missing, np.float64), g("Where", missing, fills, cells))
 
 
 def _numbers(g: Graph, column: NumberColumn, markers: list[float], cells: str) -> list[str]:

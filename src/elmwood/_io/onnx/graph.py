@@ -29,7 +29,7 @@ class Graph:
 
     def __call__(self, operator: str, *operands: Any, n_outputs: int = 1, **attributes: Any) -> str:
         """Add a node and return its first output. An operand that is not a name is a constant."""
-        names = [each if isinstance(each, str) else self._constant(each) for each in operands]
+        names = [each if isinstance(each, str) else self.constant(each) for each in operands]
         outputs = [self._fresh(f"{operator}_{len(self._names)}") for _ in range(n_outputs)]
         domain = _ML_DOMAIN if operator in _ML_OPERATORS else None
         self._nodes.append(helper.make_node(operator, names, outputs, domain=domain, **attributes))
@@ -37,6 +37,19 @@ class Graph:
 
     def cast(self, tensor: str, dtype: DTypeLike) -> str:
         return self("Cast", tensor, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def clip(self, tensor: str, lowest: Any, highest: Any) -> str:
+        """Do as the Clip operator, whose bounds cannot be arrays."""
+        return self("Min", self("Max", tensor, lowest), highest)
+
+    def column(self, tensor: str, k: int) -> str:
+        """Return one column of a matrix, as a matrix."""
+        return self("Gather", tensor, [k], axis=1)
+
+    def places(self, keys: str, known: Any) -> str:
+        """Return the position of each int64 key among the `known` ones, or -1."""
+        lookup = {"keys_int64s": known.tolist(), "values_int64s": list(range(len(known)))}
+        return self("LabelEncoder", keys, default_int64=-1, **lookup)
 
     def join(self, blocks: list[str]) -> str:
         """Set matrices side by side."""
@@ -75,11 +88,11 @@ class Graph:
             producer_version=__version__,
         )
 
-    def fresh_input(self, shape: list[Any]) -> str:
-        """Add a float64 input whose name does not matter."""
-        return self.input(self._fresh(f"input_{len(self._names)}"), np.float64, shape)
+    def fresh_input(self, shape: list[Any], dtype: DTypeLike = np.float64) -> str:
+        """Add an input whose name does not matter."""
+        return self.input(self._fresh(f"input_{len(self._names)}"), dtype, shape)
 
-    def _constant(self, value: Any) -> str:
+    def constant(self, value: Any) -> str:
         array, name = np.asarray(value), self._fresh(f"constant_{len(self._names)}")
         wide = {"f": np.float64, "i": np.int64, "U": object}.get(array.dtype.kind, array.dtype)
         self._constants.append(numpy_helper.from_array(array.astype(wide, copy=False), name))

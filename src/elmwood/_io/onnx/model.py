@@ -13,15 +13,15 @@ if TYPE_CHECKING:
 def to_onnx(model: Any, *, dtype: str = "float64") -> "onnx.ModelProto":
     """Turn a fitted model, with its scaling and encoding, into an ONNX graph.
 
-    The graph takes one matrix, ``X``. If the model comes from the command, or starts with a
-    `TableEncoder`, it takes an input of shape (n_rows, 1) for each column, under the column's
-    name. It gives ``label`` and ``probabilities`` for a classifier, ``prediction`` for a regressor
-    and ``features`` for a transformer.
+    The graph takes one matrix, ``X``. If the model reads raw columns, it takes an input of shape
+    (n_rows, 1) for each, under the column's name; a date is int64 seconds since 1970. It gives
+    ``label`` and ``probabilities`` for a classifier, ``prediction`` for a regressor and
+    ``features`` for a transformer. It holds any training rows that the model's outputs depend on.
 
     Parameters
     ----------
     model : estimator
-        A fitted estimator that is a hidden layer or a kernel with weights, or a pipeline of such.
+        A fitted estimator of elmwood's, or a pipeline of them.
     dtype : {"float64", "float32"}, default="float64"
         The type of the numbers that go in and come out; the graph always computes in float64.
         Float32 keeps seven digits, too few for a column such as a timestamp.

@@ -6,17 +6,19 @@ from typing import Any
 from elmwood._core.base import Estimator, steps_of
 from elmwood._core.features.kernels import KernelMap
 from elmwood._core.features.layer import Layer
-from elmwood._core.linalg.ridge import Readout
 from elmwood._core.predictor import Model
 from elmwood._models.additive.effects import Effects
-from elmwood._tabular.categories import CategoryColumn
+from elmwood._models.auto.local_kernels import LocalKernels
+from elmwood._models.auto.stack import Stack, TwoStages
 from elmwood._tabular.encoders import DateColumn, DroppedColumn, NumberColumn
 from elmwood._tabular.encoding import Encoding
 from elmwood._tabular.names import listed
+from elmwood._tabular.text import TextColumn
 
 EXPORTABLE = (
-    "ELM, kernel ELM, Markov, spectral, semi-supervised, pruned, growing, robust, sparse and "
-    "ranking models can be, on numbers and categories, and so can pipelines of them"
+    "AutoELM, additive, ELM, kernel ELM, Markov, spectral, semi-supervised, pruned, growing, "
+    "robust, sparse and ranking models can be, on numbers, categories and dates, and so can "
+    "pipelines of them"
 )
 
 _MAX_WEIGHTS = 2**31 // 8 - 2**20  # an ONNX file is one protocol buffer, of less than 2 GiB
@@ -40,11 +42,22 @@ def plan(model: Any) -> list[Any]:
     parts = list(_parts(model))
     if not parts:
         raise NotExportableError("the pipeline does nothing")
-    if any(isinstance(part, Encoding) for part in parts[1:]):
-        raise NotExportableError("its TableEncoder is not the first step")
+    for k, part in enumerate(parts[1:], 1):
+        if isinstance(part, Encoding) and not takes_a_matrix(part, parts[k + 1 :], inner=True):
+            raise NotExportableError("its TableEncoder is not the first step")
+        if isinstance(part, Stack) and part.lookup and isinstance(parts[0], Encoding):
+            _check_lookup(parts[0])
     if sum(map(_check, parts)) > _MAX_WEIGHTS:
         raise NotExportableError("its weights exceed the 2 GB that an ONNX file can hold")
     return parts
+
+
+def takes_a_matrix(encoding: Encoding, later: list[Any], inner: bool = False) -> bool:
+    """Tell whether an encoding is a raw estimator's own, of numbers that have no names."""
+    own = bool(later) and isinstance(later[0], Effects | Stack)
+    numbers = all(isinstance(each, NumberColumn | DroppedColumn) for each in encoding.columns)
+    from_array = not encoding.schema.has_header and encoding.schema.separator is None
+    return own and numbers and (inner or from_array)
 
 
 def _parts(model: Any) -> Iterator[Any]:
@@ -54,18 +67,11 @@ def _parts(model: Any) -> Iterator[Any]:
         if not (hasattr(step, "predict") or hasattr(step, "transform")):
             raise NotExportableError(f"{type(step).__name__} neither predicts nor transforms")
         predictor = step._fitted()
-        match function := predictor.function:
-            case Model():
-                middle = [function.features, function.readout]
-            case Layer() | None:
-                middle = [function]
-            case _ if hasattr(function, "fit"):
-                middle = list(_parts(function))
-            case Effects():
-                raise NotExportableError("the additive model's effects have no graph")
-            case _:
-                raise NotExportableError("AutoELM stacks local kernels, which have no graph")
-        yield from filter(None, [predictor.encoding, *middle, predictor.output])
+        function = predictor.function
+        middle = _parts(function) if hasattr(function, "fit") else [function]
+        yield from filter(
+            None, [predictor.encoding, *middle, predictor.output, predictor.threshold]
+        )
 
 
 def _check(part: Any) -> int:
@@ -79,16 +85,33 @@ def _check(part: Any) -> int:
             raise NotExportableError("its kernel is a Python callable")
         case Layer() | KernelMap():
             return part.n_features * (len(part.scaler.factor) + 2)
-        case Readout():
-            return part.coef.size
+        case Model():
+            return _check(part.features) + part.readout.coef.size
+        case Stack():
+            return sum(map(_check, part.terms)) + (3 * part.lookup.means.size if part.lookup else 0)
+        case TwoStages():
+            return sum(map(_check, (part.effects, *part.second)))
+        case Effects():
+            return 3 * part.values.size
+        case LocalKernels():
+            each = (len(part.X) * c.transform.width + c.coef.size for c in part.components)
+            return len(part.members) + sum(each)
     return 0
 
 
 def _check_columns(encoding: Encoding) -> None:
-    plain = NumberColumn | CategoryColumn | DroppedColumn
-    if others := [column for column in encoding.columns if not isinstance(column, plain)]:
-        kinds = {"dates or times" if isinstance(c, DateColumn) else "free text" for c in others}
+    if names := [column.name for column in encoding.columns if isinstance(column, TextColumn)]:
         raise NotExportableError(
-            f"a graph cannot read the {' and '.join(sorted(kinds))} in "
-            f"{listed(column.name for column in others)}; fit it again without them"
+            f"a graph cannot read the free text in {listed(names)}; drop that from the table, or "
+            "make it a category, and fit again"
+        )
+
+
+def _check_lookup(encoding: Encoding) -> None:
+    """Refuse a lookup by the waves of a date, whose last bits differ between runtimes."""
+    dates = (column for column in encoding.columns if isinstance(column, DateColumn))
+    if names := [column.name for column in dates if column.cycles and not column.calendar]:
+        raise NotExportableError(
+            f"it looks rows up by the sines of {listed(names)}, which a graph cannot match "
+            "exactly; fit AutoELM again, on the raw columns"
         )

@@ -153,17 +153,23 @@ def _keys(X: Array, columns: tuple[int, ...], sizes: tuple[int, ...]) -> Array:
 
 def place_rows(terms: Sequence[Term], X: Array) -> Grids:
     """Return the rows on the terms' grids."""
-    axes = {axis: k for k, axis in enumerate(dict.fromkeys(a for term in terms for a in term))}
+    axes = list(dict.fromkeys(axis for term in terms for axis in term))
     positions = np.zeros((len(axes) or 1, len(X)), np.uint32)
-    for axis, k in axes.items():
+    for k, axis in enumerate(axes):
         positions[k] = (
             axis.positions(X) * SHARE_UNIT + 0.5 if axis.width == 2 else axis.positions(X)
         )
+    return Grids(positions, sides_of(terms, axes))
+
+
+def sides_of(terms: Sequence[Term], axes: Sequence[Axis]) -> Array:
+    """Return the sides of the terms' grids, whose positions come in the order of these axes."""
+    places = {axis: k for k, axis in enumerate(axes)}
     sides = [
-        [NO_SIDE] * (2 - len(term)) + [(axes[axis], axis.size, axis.width) for axis in term]
+        [NO_SIDE] * (2 - len(term)) + [(places[axis], axis.size, axis.width) for axis in term]
         for term in terms
     ]
-    return Grids(positions, np.array(sides, np.int32))
+    return np.array(sides, np.int32)
 
 
 def columns_of(term: Term) -> tuple[int, ...]:

@@ -1,13 +1,21 @@
 """The fitted additive model: a table of values for each effect."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import prod
+from typing import Any
 
 import numpy as np
 
 from elmwood._core.backends.histograms import grid_outputs
 from elmwood._core.backends.workers import Workers, split_rows
-from elmwood._models.additive.axes import Axis, Term, columns_of, place_rows
+from elmwood._core.features.curves import FEW_ROWS
+from elmwood._core.shapley import Attribution, Players
+from elmwood._models.additive.axes import Axis, Cross, Term, columns_of, place_rows
 from elmwood._models.additive.links import LINKS
+from elmwood._models.additive.placement import Placement
 from elmwood._utils.types import Array
 
 _QUERY_ROWS = 50_000
@@ -41,11 +49,16 @@ class Effects:
         places = {axis: k for k, axis in enumerate(self.axes)}
         return [[places[axis] for axis in term] for term in self.terms]
 
+    @cached_property
+    def placement(self) -> Placement:
+        return Placement(self.terms)
+
     def outputs(self, X: Array, workers: Workers) -> Array:
         """Return one column for each target."""
-        scores = np.tile(self.intercept, (len(X), 1))
+        scores = np.full((len(X), self.n_outputs), self.intercept)
         for rows in split_rows(len(X), _QUERY_ROWS) if self.terms else ():
-            scores[rows] += grid_outputs(place_rows(self.terms, X[rows]), self.values, workers)
+            grids = self.placement(X) if len(X) <= FEW_ROWS else place_rows(self.terms, X[rows])
+            scores[rows] += grid_outputs(grids, self.values, workers)
         return self.finished(scores)
 
     def finished(self, scores: Array) -> Array:
@@ -53,27 +66,65 @@ class Effects:
         scores, link = scores.clip(*self.bounds), LINKS[self.link]
         return link.mean(scores) if link.has_noise else scores
 
-    def parts(self, X: Array, workers: Workers) -> Array:
-        """Return each term's part in the scores, as terms × rows × outputs."""
-        parts = np.zeros((len(self.terms), len(X), self.n_outputs))
-        if self.terms:
-            grids = place_rows(self.terms, X)
-            for k, values in enumerate(np.split(self.values, grids.edges[1:-1])):
-                parts[k] = grid_outputs(grids.on(grids.sides[k : k + 1]), values, workers)
+    def scaled(self, factor: float) -> "Effects":
+        """Return the model whose scores are so many times these."""
+        return replace(self, values=factor * self.values, intercept=factor * self.intercept)
+
+    def parts(self, X: Array, players: Players, workers: Workers) -> Array:
+        """Return each column's part in the scores, as rows × columns × outputs."""
+        parts = np.zeros((len(X), players.count, self.n_outputs))
+        for feature, part in self._shared_out(X, workers):
+            parts[:, players.owners[feature]] += part
         return parts
 
+    def attribution(self, X: Array, players: Players, workers: Workers) -> Attribution:
+        """Return each column's part in the outputs."""
+        return self.in_outputs(self.parts(X, players, workers))
+
+    def in_outputs(self, parts: Array) -> Attribution:
+        """Stretch each row's parts in the scores alike, so that they add up to its outputs."""
+        base, total = self.finished(self.intercept), parts.sum(axis=1)
+        least = 1e-9 * (abs(self.intercept) + abs(parts).sum(axis=1)) + 1e-300
+        step = np.where(abs(total) > least, total, least)  # parts that cancel take the slope
+        slope = (self.finished(self.intercept + step) - base) / step
+        return Attribution(parts * slope[:, None], base)
+
     def deviations(self, X: Array, weights: Array, workers: Workers) -> Array:
-        """Return how much each feature moves these rows' scores. A pair's part is shared evenly."""
-        parts = self.parts(X, workers)
-        parts /= abs(parts).max(initial=0) or 1.0  # so that no square overflows
-        totals: dict[int, Array] = {}
-        for term, part in zip(self.terms, parts, strict=True):
-            for column in (columns := columns_of(term)):
-                totals[column] = totals.get(column, 0) + part / len(columns)
+        """Return how much each feature moves these rows' scores."""
+        totals, unit = defaultdict[int, Any](float), abs(self.values).max(initial=0) or 1.0
+        for feature, part in self._shared_out(X, workers):
+            totals[feature] += part / unit  # so that no square overflows
         deviations = np.zeros(X.shape[1])
-        for column, total in totals.items():
-            deviations[column] = np.sqrt(weights @ np.square(total).sum(axis=1))
+        for feature, total in totals.items():
+            deviations[feature] = np.sqrt(weights @ np.square(total).sum(axis=1))
         return deviations
+
+    def _shared_out(self, X: Array, workers: Workers) -> Iterator[tuple[int, Array]]:
+        """Yield each term's features, each with an even share of the term's values."""
+        grids = place_rows(self.terms, X)
+        for k, term in enumerate(self.terms):
+            values = self.values[grids.edges[k] : grids.edges[k + 1]]
+            part = grid_outputs(grids.on(grids.sides[k : k + 1]), values, workers)
+            for feature in (features := columns_of(term)):
+                yield feature, part / len(features)
+
+    def thinned(self, most: int, X: Array) -> "Effects":
+        """Keep so many cells of the crosses: those that these rows would miss most."""
+        tables = np.split(self.values, np.cumsum([prod(a.size for a in t) for t in self.terms]))
+        losses = {
+            k: np.bincount(axis.positions(X).astype(np.intp), minlength=axis.size)[:-1]
+            * np.square(tables[k][:-1] - tables[k][-1]).sum(axis=1)
+            for k, (axis, *_) in enumerate(self.terms)
+            if isinstance(axis, Cross)
+        }
+        if sum(map(len, losses.values())) <= most:
+            return self
+        least, terms = np.sort(np.concatenate(list(losses.values())))[-most - 1], list(self.terms)
+        for k, loss in losses.items():
+            kept = (loss > least) | (np.arange(len(loss)) == loss.argmax())
+            axis: Any = terms[k][0]
+            terms[k], tables[k] = (replace(axis, keys=axis.keys[kept]),), tables[k][[*kept, True]]
+        return replace(self, terms=tuple(terms), values=np.concatenate(tables))
 
     def describe(self) -> list[str]:
         """Count the effects."""

@@ -1,21 +1,23 @@
 """The additive estimators."""
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from typing import Any
 
 import numpy as np
 
-from elmwood._core.coding import CodedRows
 from elmwood._core.declaration import estimator
 from elmwood._core.problem import Fit, Problem
+from elmwood._core.shapley import Players
 from elmwood._core.validation import HELD_OUT_ROWS
 from elmwood._models.additive.links import links_for
-from elmwood._models.additive.monotone import check_constraints
+from elmwood._models.additive.monotone import signs_for
 from elmwood._models.additive.observations import Observations
 from elmwood._models.additive.terms import Design
 from elmwood._models.additive.training import fit_additive
 from elmwood._models.table.raw import RawClassifier, RawEstimator, RawRegressor
 from elmwood._utils.options import check_choice, check_size, make_rng
+
+_EXPLAINED_CELLS = 2_000_000
 
 
 @estimator
@@ -35,11 +37,8 @@ class AdditiveEstimator(RawEstimator):
         encoding, rng = self._predictor.encoding, make_rng(self.random_state)
         link = check_choice("link", getattr(self, "link", "auto"), ("auto", "identity", "log"))
         n_pairs = check_size("n_interactions", self.n_interactions, minimum=0)
-        signs = check_constraints(self.monotonic_cst, encoding, problem.Y.shape[1])
-        rows, classes = (
-            problem.validation_rows(len(problem.X), rng),
-            isinstance(problem.Y, CodedRows),
-        )
+        signs = signs_for(self, problem)
+        rows, classes = problem.validation_rows(len(problem.X), rng), problem.classes is not None
         X = problem.X if len(rows) == len(problem.X) else problem.X[rows.indices]
         Y = problem.Y[rows.indices] > 0 if classes else problem.Y[rows.indices]
         design = Design(encoding.roles, signs, links_for(Y, classes, link), n_pairs)
@@ -47,9 +46,10 @@ class AdditiveEstimator(RawEstimator):
             Observations.of(X, Y.astype(float), rows, problem.workers), design, rng
         )
         kept, few = rows.sample(HELD_OUT_ROWS, rng)
-        self.feature_importances_ = encoding.pooled(
-            effects.deviations(X[kept], few.weights, problem.workers)
-        )
+        players = Players(len(encoding.columns), encoding.sources)
+        some = kept[:: 1 + len(kept) * players.count * Y.shape[1] // _EXPLAINED_CELLS]
+        parts = effects.attribution(X[some], players, problem.workers)
+        self.feature_importances_ = parts.importances(rows.weights[some])
         return Fit(effects, np.nan, held_out=few.held_out(outputs[kept], are_logits=classes))
 
 
@@ -63,16 +63,15 @@ class AdditiveELMClassifier(AdditiveEstimator, RawClassifier):
 
     Parameters
     ----------
-    {n_interactions, monotonic_cst, class_weight, n_jobs, verbose, random_state}
+    {n_interactions, monotonic_cst, class_weight, threshold, pos_label}
+    {n_jobs, verbose, random_state}
 
     Attributes
     ----------
     cv_error_ : float
         The error rate by cross-validation. It is a little low on small tables, since all the rows
         chose the pairs and the penalties.
-    feature_importances_ : ndarray of shape (n_features_in_,)
-        The standard deviation of each column's effect, as shares that sum to 1.
-    {classes_, n_features_in_, feature_names_in_}
+    {feature_importances_, threshold_, classes_, n_features_in_, feature_names_in_}
 
     Examples
     --------
@@ -84,8 +83,13 @@ class AdditiveELMClassifier(AdditiveEstimator, RawClassifier):
     True
     """
 
-    _: KW_ONLY
-    class_weight: Any = None
+    def _keep(self, problem: Problem, fit: Fit, output: Any = None) -> None:
+        # The temperature goes into the effects, so that they are the log-odds themselves.
+        assert fit.held_out is not None
+        factor = output.inverse_temperature
+        held_out = replace(fit.held_out, outputs=factor * fit.held_out.outputs)
+        fit = replace(fit, model=fit.model.scaled(factor), held_out=held_out)
+        super()._keep(problem, fit, replace(output, inverse_temperature=1.0))
 
 
 @estimator
@@ -107,9 +111,7 @@ class AdditiveELMRegressor(AdditiveEstimator, RawRegressor):
     cv_error_ : float
         The root mean squared error by cross-validation. It is a little low on small tables, since
         all the rows chose the pairs and the penalties.
-    feature_importances_ : ndarray of shape (n_features_in_,)
-        The standard deviation of each column's effect, as shares that sum to 1.
-    {n_features_in_, feature_names_in_}
+    {feature_importances_, n_features_in_, feature_names_in_}
 
     Examples
     --------

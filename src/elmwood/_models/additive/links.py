@@ -69,7 +69,8 @@ class Log(Link):
         )
         if (used := squares > 0).sum() < 3:
             return self
-        slope = np.polyfit(*(np.log(each[used] / count[used]) for each in (level, squares)), 1)[0]
+        means, variances = (np.log(each[used] / count[used]) for each in (level, squares))
+        slope = np.polyfit(means, variances, 1)[0]
         return Log(float(np.clip(slope, 1.05, 1.9)))
 
 

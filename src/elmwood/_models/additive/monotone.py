@@ -7,6 +7,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.isotonic import isotonic_regression
 
+from elmwood._core.problem import Problem
+from elmwood._core.thresholds import positive_class
 from elmwood._models.additive.axes import Knots, Term
 from elmwood._models.additive.layer import AdditiveLayer
 from elmwood._tabular.encoders import DroppedColumn, NumberColumn
@@ -15,6 +17,14 @@ from elmwood._tabular.names import locate
 from elmwood._utils.types import Array, Matrix
 
 _STIFFNESS = 10.0  # of a held step, relative to the weight of all the rows
+
+
+def signs_for(model: Any, problem: Problem) -> Array:
+    """Return the signs that an estimator's constraints ask of its scores."""
+    signs = check_constraints(model.monotonic_cst, model._predictor.encoding, problem.Y.shape[1])
+    if problem.classes is not None and not positive_class(model.pos_label, problem.classes):
+        return -signs
+    return signs
 
 
 def check_constraints(monotonic_cst: Any, encoding: Encoding, n_outputs: int) -> Array:
@@ -43,7 +53,7 @@ def check_constraints(monotonic_cst: Any, encoding: Encoding, n_outputs: int) ->
             )
         signs[np.flatnonzero(encoding.sources == place)[:1]] = sign
     if signs.any() and n_outputs > 1:
-        raise ValueError("monotonic_cst needs two classes or one target. Leave it out.")
+        raise ValueError("A monotone effect needs two classes or one target. Leave it out.")
     return signs
 
 

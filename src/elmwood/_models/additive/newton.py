@@ -126,8 +126,8 @@ class Objective:
         self, here: Expansion, right: Array, tolerance: float, most: int
     ) -> tuple[Array, Array]:
         """Return the inverse Hessian times `right`, and its scores, by conjugate gradients."""
-        solution, scores, residual = np.zeros_like(right), 0.0, right
-        direction, last = 0.0, np.inf
+        solution, direction, residual = np.zeros_like(right), np.zeros_like(right), right
+        scores, last = np.zeros((len(self.Y), *right.shape[1:])), np.full(right.shape[1], np.inf)
         for count in range(most):
             guess = self.posterior.precondition(residual)
             energy = _inner(residual, guess)

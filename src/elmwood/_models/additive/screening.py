@@ -34,7 +34,7 @@ class Residuals:
         """Return the log evidence that each term would gain, and the variance at which it would."""
         # Half of the weight is the residuals' own squares, so that a few wild ones prove nothing.
         mass = (self.curvature + np.square(self.gradient).mean(axis=1)) / 2
-        values, found = np.column_stack([mass, self.gradient]), []
+        values, found = np.column_stack([mass, self.gradient]), list[tuple[float, float]]()
         for some in split_rows(len(terms), 64):
             grids = place_rows(terms[some], self.X)
             sums = np.split(grid_sums(grids, values, self.workers), grids.edges[1:-1])

@@ -5,10 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from elmwood._core.backends.histograms import grid_sums
-from elmwood._models.additive.axes import (
-    Frequency,
-    Term,
-)
+from elmwood._models.additive.axes import Frequency, Term
 from elmwood._models.additive.effects import Effects
 from elmwood._models.additive.evidence import (
     INTERCEPT_VARIANCE,

@@ -16,7 +16,7 @@ from elmwood._utils.blas import limit_blas
 from elmwood._utils.options import draw_seed
 from elmwood._utils.types import Array
 
-_CANDIDATE_CELLS = 6  # the nearest cells that a row may join
+CANDIDATE_CELLS = 6  # the nearest cells that a row may join
 _ROWS_A_CENTRE = 100  # rows on which centres are placed
 
 
@@ -33,11 +33,15 @@ class Partition:
 
         A share falls to zero at the cell's reach, so outputs have no jump between cells.
         """
-        cells, margins = _nearest(self.transform, self.centres, X, workers)
-        shares = np.square(np.maximum(1 - margins / self.reaches[cells], 0))
-        shares /= shares.sum(axis=1, keepdims=True)
+        cells, shares = self.nearest(X, workers)
         slots = _by_cell(cells, np.flatnonzero(shares), len(self.centres))
         return [(each // cells.shape[1], shares.flat[each]) for each in slots]
+
+    def nearest(self, X: Array, workers: Workers) -> tuple[Array, Array]:
+        """Return the same by row: its few nearest cells, and their shares."""
+        cells, margins = _nearest(self.transform, self.centres, X, workers)
+        shares = np.square(np.maximum(1 - margins / self.reaches[cells], 0))
+        return cells, shares / shares.sum(axis=1, keepdims=True)
 
 
 def make_cells(
@@ -80,7 +84,7 @@ def _nearest(
     transform: InputTransform, centres: Array, X: Array, workers: Workers
 ) -> tuple[Array, Array]:
     """Return each row's few nearest cells, and its margin for each."""
-    count = min(_CANDIDATE_CELLS, len(centres))
+    count = min(CANDIDATE_CELLS, len(centres))
     cells, margins = np.zeros((len(X), count), np.int32), np.zeros((len(X), count))
 
     def fill(rows: slice) -> None:
@@ -118,7 +122,7 @@ def neighbourhoods(
     anchors = transform(X[draw_by_weight(interest + 1e-12, count, rng)])
     blocks = split_rows(len(X), 8192)
     distances = np.concatenate([squared_distances(transform(X[rows]), anchors) for rows in blocks])
-    parts = []
+    parts: list[Array] = []
     for each in distances.T[: len(X) // size].astype(np.float32):  # so that rounding breaks no tie
         each[np.concatenate([np.zeros(0, int), *parts])] = np.inf
         parts.append(rng.permutation(np.sort(np.argpartition(each, size - 1)[:size])))

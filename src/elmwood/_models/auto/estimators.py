@@ -6,19 +6,27 @@ from typing import Any
 import numpy as np
 
 from elmwood._core.declaration import estimator
+from elmwood._core.features.samples import subsample
 from elmwood._core.problem import Fit, Problem
+from elmwood._core.shapley import MOST_COLUMNS, Players
+from elmwood._models.additive.monotone import signs_for
 from elmwood._models.auto.effort import EFFORTS
-from elmwood._models.auto.training import train
+from elmwood._models.auto.training import Request, train
 from elmwood._models.table.raw import RawClassifier, RawEstimator, RawRegressor
-from elmwood._utils.options import check_choice, make_rng
+from elmwood._utils.options import check_choice, check_flag, make_rng
+
+_EVALUATIONS = 4000  # of the second stage, to rank the columns
+_FEWEST_EXPLAINED = 40
 
 
 @estimator
 class AutoEstimator(RawEstimator):
-    """A table's encoding, and a stack of local kernels."""
+    """A table's encoding, and a stack of the additive model and local kernels."""
 
     effort: str = "balanced"
     _: KW_ONLY
+    monotonic_cst: Any = None
+    store_rows: bool = True
     n_jobs: int | None = None
     verbose: bool = False
     random_state: Any = None
@@ -26,12 +34,24 @@ class AutoEstimator(RawEstimator):
     _error_attribute = "loo_error_"
 
     def _solve(self, problem: Problem) -> Fit:
-        effort, encoding = (
+        encoding, rng = self._predictor.encoding, make_rng(self.random_state)
+        request = Request(
             EFFORTS[check_choice("effort", self.effort, EFFORTS)],
-            self._predictor.encoding,
+            encoding.roles,
+            signs_for(self, problem),
+            check_flag("store_rows", self.store_rows),
         )
-        stack, held_out, sizes = train(problem, encoding.roles, effort, make_rng(self.random_state))
-        self.loo_indices_, self.feature_importances_ = held_out.indices, encoding.pooled(sizes)
+        stack, held_out, sizes = train(problem, request, rng)
+        players = Players(len(encoding.columns), encoding.sources, evaluations=0)
+        count = _EVALUATIONS // players.orders.size if stack.is_sampled else 2000
+        if count < _FEWEST_EXPLAINED or players.count > MOST_COLUMNS:
+            self.feature_importances_ = encoding.pooled(sizes)
+        else:
+            some = subsample(len(held_out.indices), None, count, rng)
+            rows = problem.X[held_out.indices[some]]
+            parts = stack.attribution(rows, players, problem.workers.quiet())
+            self.feature_importances_ = parts.importances(held_out.weights[some])
+        self.loo_indices_ = held_out.indices
         return Fit(stack, np.nan, held_out=held_out)
 
 
@@ -39,31 +59,29 @@ class AutoEstimator(RawEstimator):
 class AutoELMClassifier(AutoEstimator, RawClassifier):
     """The most accurate classifier here, with nothing to tune.
 
-    It chooses how to scale and weight the columns, blends several kernels and, on large tables,
-    solves them in overlapping cells, so time grows in step with the rows. Every solve is in closed
-    form and every choice is made by leave-one-out error. It takes data frames with text, dates and
-    missing values as they are. The model holds its training rows.
+    It fits the additive model and then, if a pilot shows that they help, kernels in overlapping
+    cells, so time grows in step with the rows. Held-out errors make every choice. It takes data
+    frames with text, dates and missing values as they are. The kernels hold the training rows.
 
     Parameters
     ----------
     effort : {"fast", "balanced", "best"}, default="balanced"
-        Each level takes about four times as long as the one before.
-    {class_weight, n_jobs, verbose, random_state}
+        "fast" is little more than the additive model. "best" takes about four times as long as
+        "balanced".
+    {monotonic_cst, store_rows, class_weight, threshold, pos_label, n_jobs, verbose, random_state}
 
     Attributes
     ----------
     loo_error_ : float
-        The leave-one-out error rate. It is a little low on small tables, since the same rows made
+        The held-out error rate. It is a little low on small tables, since the same rows made
         the choices.
     loo_indices_ : ndarray of shape (n_held_out,)
         The distinct training rows, at most 10,000, on which it was measured.
     loo_predictions_ : ndarray of shape (n_held_out,)
-        Their leave-one-out predictions.
+        Their held-out predictions.
     loo_probabilities_ : ndarray of shape (n_held_out, n_classes)
-        Their leave-one-out probabilities.
-    feature_importances_ : ndarray of shape (n_features_in_,)
-        How steeply the outputs follow each column, as shares that sum to 1.
-    {classes_, n_features_in_, feature_names_in_}
+        Their held-out probabilities.
+    {feature_importances_, threshold_, classes_, n_features_in_, feature_names_in_}
 
     Examples
     --------
@@ -75,14 +93,11 @@ class AutoELMClassifier(AutoEstimator, RawClassifier):
     True
     """
 
-    _: KW_ONLY
-    class_weight: Any = None
-
     def _keep(self, problem: Problem, fit: Fit, output: Any = None) -> None:
         assert fit.held_out is not None
         output = replace(output, inverse_temperature=1.0)  # the stack's weights have calibrated it
         super()._keep(problem, fit, output)
-        self.loo_predictions_ = output.labels(fit.held_out.outputs)
+        self.loo_predictions_ = self._labels(fit.held_out.outputs)
         self.loo_probabilities_ = output.probabilities(fit.held_out.outputs)
 
 
@@ -91,26 +106,24 @@ class AutoELMRegressor(AutoEstimator, RawRegressor):
     """The most accurate regressor here, with nothing to tune.
 
     It works as `AutoELMClassifier` does, for one target or several, and gives prediction intervals.
-    The model holds its training rows.
 
     Parameters
     ----------
     effort : {"fast", "balanced", "best"}, default="balanced"
-        Each level takes about four times as long as the one before.
-    {n_jobs, verbose, random_state}
+        "fast" is little more than the additive model. "best" takes about four times as long as
+        "balanced".
+    {monotonic_cst, store_rows, n_jobs, verbose, random_state}
 
     Attributes
     ----------
     loo_error_ : float
-        The leave-one-out root mean squared error. It is a little low on small tables, since the
+        The held-out root mean squared error. It is a little low on small tables, since the
         same rows made the choices.
     loo_indices_ : ndarray of shape (n_held_out,)
         The distinct training rows, at most 10,000, on which it was measured.
     loo_predictions_ : ndarray of shape (n_held_out,) or (n_held_out, n_targets)
-        Their leave-one-out predictions.
-    feature_importances_ : ndarray of shape (n_features_in_,)
-        How steeply the outputs follow each column, as shares that sum to 1.
-    {n_features_in_, feature_names_in_}
+        Their held-out predictions.
+    {feature_importances_, n_features_in_, feature_names_in_}
 
     Examples
     --------
@@ -127,12 +140,15 @@ class AutoELMRegressor(AutoEstimator, RawRegressor):
     def _keep(self, problem: Problem, fit: Fit, output: Any = None) -> None:
         assert fit.held_out is not None
         super()._keep(problem, fit, output)
-        held_out, weights = fit.held_out, fit.held_out.weights
-        self.loo_predictions_ = output.predict(held_out.outputs)
+        self.loo_predictions_ = output.predict(fit.held_out.outputs)
+
+    def _as_for_new_rows(self, problem: Problem, fit: Fit) -> Fit:
         # If a modest share of rows recur, new ones will too, and be looked up. A large share more
         # likely comes from resampling, which says nothing of new rows.
-        share = np.average(repeated := weights > 1, weights=weights)
+        assert fit.held_out is not None
+        held_out, outputs = fit.held_out, fit.held_out.outputs.copy()
+        share = np.average(repeated := held_out.weights > 1, weights=held_out.weights)
         if problem.weights is None and 0 < share < 0.4 and fit.model.lookup is not None:
-            rows = held_out.indices[repeated]
-            found = fit.model.outputs(problem.X[rows], problem.workers)
-            self._predictor.output.intervals.residuals[repeated] = abs(found - problem.Y[rows])
+            recurring = problem.X[held_out.indices[repeated]]
+            outputs[repeated] = fit.model.outputs(recurring, problem.workers)
+        return replace(fit, held_out=replace(held_out, outputs=outputs))

@@ -1,20 +1,32 @@
 """Kernel models solved in overlapping cells, and how they answer together."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from elmwood._core.backends.backend import Backend
 from elmwood._core.backends.workers import Workers, split_rows
+from elmwood._core.features.curves import FEW_ROWS
 from elmwood._core.features.kernels import Kernel
 from elmwood._models.auto.cells import Partition
 from elmwood._models.auto.local_problem import KernelSetting
 from elmwood._models.auto.transforms import InputTransform
-from elmwood._utils.matrices import middle_of
+from elmwood._utils.matrices import mean_row, middle_of
 from elmwood._utils.types import Array
 
 _QUERY_ROWS = 200_000  # rows routed to cells at a time
+_KEPT_BYTES = 2**28
+_CENTRES = WeakKeyDictionary[Any, dict[int, list[Array]]]()  # apart, so that no pickle holds them
+_METRICS = {
+    "exponential": "euclidean",
+    "laplacian": "cityblock",
+    "matern": "euclidean",
+    "rbf": "sqeuclidean",
+}
 _KERNEL_NAMES = {
     "exponential": "Laplace (L2)",
     "laplacian": "Laplace (L1)",
@@ -45,9 +57,16 @@ class LocalKernels:
     ends: Array  # where each cell's members end
     components: tuple[KernelComponent, ...]
 
+    @cached_property
+    def typical(self) -> Array:
+        """The mean row."""
+        return mean_row(self.X)
+
     def outputs(self, X: Array, workers: Workers) -> Array:
         """Return one column for each target."""
         out = np.zeros((len(X), self.components[0].coef.shape[1]))
+        if len(X) <= FEW_ROWS:
+            return self._for_few(X, out, workers)
 
         def answer(task: tuple[int, Array, Array]) -> tuple[Array, Array]:
             cell, rows, shares = task
@@ -77,8 +96,27 @@ class LocalKernels:
             for each in self.components
         ]
 
+    def _span(self, cell: int) -> slice:
+        return slice(self.ends[cell - 1] if cell else 0, self.ends[cell])
+
+    def _for_few(self, X: Array, out: Array, workers: Workers) -> Array:
+        """Answer on this thread. Transforming a cell's rows would cost most, so they are kept."""
+        kept, points = _CENTRES.setdefault(self, {}), [c.transform(X) for c in self.components]
+        cells, shares = self.partition.nearest(X, workers)
+        for row, place in zip(*shares.nonzero(), strict=True):
+            own = self._span(cell := cells[row, place])
+            if (centres := kept.get(cell)) is None:
+                centres = [each.transform(self.X[self.members[own]]) for each in self.components]
+                if len(kept) * sum(each.nbytes for each in centres) < _KEPT_BYTES:
+                    kept[cell] = centres
+            for each, near, point in zip(self.components, centres, points, strict=True):
+                distances = cdist(point[row, None], near, _METRICS[each.setting.kernel])[0]
+                values = Kernel(each.setting.kernel, each.gammas[cell]).of_distances(distances)
+                out[row] += shares[row, place] * (values @ each.coef[own] + each.intercepts[cell])
+        return out
+
     def _in_cell(self, cell: int, X: Array, backend: Backend) -> Array:
-        own = slice(self.ends[cell - 1] if cell else 0, self.ends[cell])
+        own = self._span(cell)
         out = np.tile(sum(each.intercepts[cell] for each in self.components), (len(X), 1))
         for each in self.components:
             if not (coef := each.coef[own]).any():  # the cell's rows all have the same target

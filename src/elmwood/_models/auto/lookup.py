@@ -27,16 +27,18 @@ class ExactMatchLookup:
     def adjust(self, X: Array, outputs: Array, link: Link) -> None:
         """Move the outputs of rows seen in training towards their targets, in place."""
         hits, places = find_known(hash_rows(X[:, self.columns]), self.keys)
+        if not len(hits):
+            return
         means = link.mean(outputs[hits])
         means += self.trust[places, None] * (self.means[places] - means)
         outputs[hits] = link.scores(means if link.has_noise else means.clip(1e-12, 1 - 1e-12))
 
 
 def fit_lookup(
-    X: Array, targets: Array, copies: Array, unexplained: float, link: Link
+    X: Array, matched: Array, targets: Array, copies: Array, unexplained: float, link: Link
 ) -> ExactMatchLookup | None:
     """Weigh how much repeats disagree against `unexplained`, the kernels' mean squared error."""
-    columns = np.flatnonzero(X.min(axis=0) < X.max(axis=0))
+    columns = np.flatnonzero(matched & (X.min(axis=0) < X.max(axis=0)))
     if not len(columns):
         return None
     keys, group = np.unique(hash_rows(X[:, columns]), return_inverse=True)

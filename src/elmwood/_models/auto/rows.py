@@ -54,6 +54,11 @@ class TrainingRows:
     def has_classes(self) -> bool:
         return bool(np.isfinite(self.bounds[0]))
 
+    @property
+    def means(self) -> Array:
+        """The targets as a link's mean stands for them: for classes, 0 or 1."""
+        return (self.truth > 0) * 1.0 if self.has_classes else self.truth
+
     def local(self, transform: InputTransform, rows: Array) -> LocalProblem:
         """Return these rows, ready to solve."""
         targets = np.hstack([each[rows] for each in (self.truth, self.base) if each is not None])

@@ -1,15 +1,19 @@
 """AutoELM's fitted function."""
 
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from elmwood._core.backends.workers import Workers, split_rows
 from elmwood._core.predictor import Model
+from elmwood._core.shapley import Attribution, Players, shapley_values
 from elmwood._models.additive.effects import Effects
 from elmwood._models.additive.links import LINKS
 from elmwood._models.auto.local_kernels import LocalKernels
 from elmwood._models.auto.lookup import ExactMatchLookup
+from elmwood._models.auto.random_layer import RandomLayer
 from elmwood._utils.types import Array
 
 _QUERY_ROWS = 200_000
@@ -23,27 +27,38 @@ def with_scores(X: Array, effects: Effects, outputs: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class TwoStages:
-    """The additive model times a weight, plus kernels that see its scores as further columns."""
+    """The additive model times a weight, plus a stage that sees its scores as further columns."""
 
     effects: Effects
     weight: float
-    kernels: tuple[LocalKernels, ...]
+    second: tuple[LocalKernels | RandomLayer, ...]
 
     def outputs(self, X: Array, workers: Workers) -> Array:
         """Return one column for each target."""
         first = self.effects.outputs(X, workers)
         out = self.weight * first
-        for rows in split_rows(len(X), _QUERY_ROWS) if self.kernels else ():
-            widened = with_scores(X[rows], self.effects, first[rows])
-            out[rows] += sum(each.outputs(widened, workers) for each in self.kernels)
+        for rows in split_rows(len(X), _QUERY_ROWS) if self.second else ():
+            out[rows] += self._of_second(with_scores(X[rows], self.effects, first[rows]), workers)
         return out
+
+    def attribution(self, X: Array, players: Players, workers: Workers) -> Attribution:
+        """Return the additive model's own parts, plus sampled ones of the second stage."""
+        parts = self.effects.parts(X, players, workers)
+        first = self.effects.in_outputs(parts) * self.weight
+        if not self.second:
+            return first
+        second, typical = partial(self._of_second, workers=workers), self.second[0].typical
+        return first + shapley_values(second, X, typical[: X.shape[1]], players, parts)
+
+    def _of_second(self, widened: Array, workers: Workers) -> Any:
+        return sum(each.outputs(widened, workers) for each in self.second)
 
     def describe(self) -> list[str]:
         """Say what was kept."""
         (additive,) = self.effects.describe()
-        if not self.kernels:
+        if not self.second:
             return [f"an additive model: {additive}", "  kernels added nothing"]
-        lines = [line for each in self.kernels for line in each.describe()]
+        lines = [line for each in self.second for line in each.describe()]
         return [*lines, f"  on top of {self.weight:.0%} of an additive model: {additive}"]
 
 
@@ -51,7 +66,7 @@ class TwoStages:
 class Stack:
     """Outputs are ``unit * (the weighted sum of the terms) + origin``."""
 
-    terms: tuple[LocalKernels | TwoStages | Model, ...]
+    terms: tuple[LocalKernels | RandomLayer | TwoStages | Model, ...]
     weights: tuple[float, ...]
     unit: Array
     origin: Array
@@ -64,6 +79,11 @@ class Stack:
     def n_outputs(self) -> int:
         return len(self.unit)
 
+    @property
+    def is_sampled(self) -> bool:
+        """Whether it is more than the additive model, whose parts are known."""
+        return not all(isinstance(each, TwoStages) and not each.second for each in self.terms)
+
     def outputs(self, X: Array, workers: Workers) -> Array:
         """Return one column for each target."""
         out = np.zeros((len(X), len(self.unit)))
@@ -74,6 +94,26 @@ class Stack:
         if self.lookup is not None:
             self.lookup.adjust(X, out, LINKS[self.link])
         return self.finished(out)
+
+    def attribution(self, X: Array, players: Players, workers: Workers) -> Attribution:
+        """Return each column's part in the outputs."""
+        shape = len(X), players.count, self.n_outputs
+        total = Attribution(np.zeros(shape), np.zeros(self.n_outputs))
+        for term, weight in zip(self.terms, self.weights, strict=True):
+            if isinstance(term, TwoStages):
+                total += term.attribution(X, players, workers) * weight
+            else:
+                outputs = partial(term.outputs, workers=workers)
+                total += shapley_values(outputs, X, self._typical(X.shape[1]), players) * weight
+        base = self.finished(total.base + (0 if self.intercept is None else self.intercept))
+        # What the lookup and the floor change belongs to no one column.
+        return Attribution(total.values * self.unit, base).adding_up_to(self.outputs(X, workers))
+
+    def _typical(self, width: int) -> Array:
+        known = (
+            each.typical for each in self.terms if isinstance(each, LocalKernels | RandomLayer)
+        )
+        return next(known, np.zeros(width))
 
     def finished(self, sums: Array) -> Array:
         """Return the outputs, given the weighted sums of the terms."""

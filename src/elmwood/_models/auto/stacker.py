@@ -12,6 +12,7 @@ from elmwood._models.additive.links import LINKS
 from elmwood._models.auto.cells import Partition
 from elmwood._models.auto.local_kernels import LocalKernels, mix_kernels
 from elmwood._models.auto.lookup import fit_lookup
+from elmwood._models.auto.random_layer import RandomLayer
 from elmwood._models.auto.rows import TrainingRows
 from elmwood._models.auto.stack import Stack, TwoStages
 from elmwood._utils.blas import limit_blas
@@ -26,15 +27,23 @@ class Candidate:
     """A predictor, and its outputs for the held-out rows."""
 
     family: str  # candidates of one family cost no more to predict with than one of them
-    term: LocalKernels | Effects | None
+    term: LocalKernels | RandomLayer | Effects | None
     held_out: Array
     on_residuals: bool = False  # whether it is to be added to the additive model
 
 
 def fit_stack(
-    kernels: list[Candidate], additive: Candidate | None, data: TrainingRows, rows: Array, link: str
+    kernels: list[Candidate],
+    additive: Candidate | None,
+    data: TrainingRows,
+    rows: Array,
+    link: str,
+    matched: Array,
 ) -> tuple[Stack, Array]:
-    """Return the best ensemble on these held-out rows, and its outputs for them."""
+    """Return the best ensemble on these held-out rows, and its outputs for them.
+
+    A lookup may go by the `matched` features.
+    """
     scored, shift = data.scored(rows), np.zeros(len(data.unit))
     candidates = [*filter(None, [additive]), *kernels]
     if data.has_classes:
@@ -46,13 +55,14 @@ def fit_stack(
     for each, weight in weights.items():
         if isinstance(each.term, LocalKernels):
             by_cells.setdefault(each.term.partition, []).append((each.term, weight))
-    terms: tuple[Any, ...] = tuple(map(mix_kernels, by_cells.values()))
+    layers = (c.term.scaled(w) for c, w in weights.items() if isinstance(c.term, RandomLayer))
+    terms: tuple[Any, ...] = (*map(mix_kernels, by_cells.values()), *layers)
     if additive and isinstance(additive.term, Effects):
         terms = (TwoStages(additive.term, weights.get(additive, 0.0), terms),)
-    truth = (data.truth > 0) * 1.0 if data.has_classes else data.truth
+    truth = data.means
     squares = np.square(LINKS[link].mean(sums) - truth[rows]).mean(axis=1)
     error = float(np.average(squares, weights=scored.weights))
-    lookup = fit_lookup(data.X, truth, data.distinct.weights, error, LINKS[link])
+    lookup = fit_lookup(data.X, matched, truth, data.distinct.weights, error, LINKS[link])
     floor = None if data.has_classes else np.where(truth.min(axis=0) >= 0, 0, -np.inf)
     stack = Stack(terms, (1.0,) * len(terms), data.unit, 0 * data.unit, lookup, link, floor, shift)
     return stack, stack.finished(sums)

@@ -1,6 +1,7 @@
 """AutoELM from end to end: the additive model, the kernels that a pilot backs, and their stack."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from elmwood._models.additive.terms import Design
 from elmwood._models.additive.training import fit_additive
 from elmwood._models.auto.candidates import kernel_candidates
 from elmwood._models.auto.effort import Budget, Effort
+from elmwood._models.auto.random_layer import fit_random_layer
 from elmwood._models.auto.rows import TrainingRows
 from elmwood._models.auto.search import Inputs, choose_inputs, pilot
 from elmwood._models.auto.stack import Stack, with_scores
@@ -26,46 +28,81 @@ from elmwood._utils.types import Array
 _STACKING_ROWS = 5000  # each costs the kernels more than fitting it does
 _ADDITIVE_COLUMNS = 80
 _GUIDED_COLUMNS = 100
+_CROSSED_CELLS = 50_000  # that a model keeps, if it is to be shipped without rows
 _RIVAL = 1.1  # an untuned kernel whose error is within this of the additive model's may beat it
 _RARE = 0.01  # a category's indicator that is set less often is no use in a distance
 
+Plan: TypeAlias = tuple[Inputs, Budget]
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """What the user asked of a fit."""
+
+    effort: Effort
+    roles: Array  # of the features
+    signs: Array  # of their monotone constraints
+    store_rows: bool
+
 
 def train(
-    problem: Problem, roles: Array, effort: Effort, rng: np.random.Generator
+    problem: Problem, request: Request, rng: np.random.Generator
 ) -> tuple[Stack, HeldOut, Array]:
-    """Return the stack, its held-out outputs for some rows, and each feature's importance."""
-    workers = problem.workers
+    """Return the stack, its held-out outputs for some rows, and a rough size for each feature."""
+    workers, effort, roles, signs = problem.workers, request.effort, request.roles, request.signs
     _require_memory(problem, effort.raw.for_width(problem.X.shape[1]))
     data = staged = TrainingRows.of(problem, rng)
-    sample, links = (
-        draw_reference(data.X, data.weights, rng),
-        links_for(data.truth, data.has_classes),
-    )
-    usable = (roles == Role.NUMBER) | (roles == Role.CODE) & (
-        np.mean(sample.rows != 0, axis=0) > _RARE
-    )
-    effects, n_numbers = None, np.count_nonzero(roles == Role.NUMBER)
+    sample = draw_reference(data.X, data.weights, rng)
+    links = links_for(data.truth, data.has_classes)
+    common = np.mean(sample.rows != 0, axis=0) > _RARE
+    # Only the additive model, which can hold to a constraint, may see a constrained column.
+    usable = ((roles == Role.NUMBER) | (roles == Role.CODE) & common) & (signs == 0)
+    effects, n_numbers = None, int(np.count_nonzero(roles == Role.NUMBER))
     if _wants_additive(data, roles):
-        Y = (data.truth > 0) * 1.0 if data.has_classes else data.truth
-        design = Design(roles, 0 * roles, links, n_columns=_ADDITIVE_COLUMNS, passes=effort.passes)
-        effects, held = fit_additive(
-            Observations.of(data.X, Y, data.distinct, workers), design, rng
-        )
+        design = Design(roles, signs, links, n_columns=_ADDITIVE_COLUMNS, passes=effort.passes)
+        observations = Observations.of(data.X, data.means, data.distinct, workers)
+        effects, held = fit_additive(observations, design, rng)
+        if not request.store_rows:
+            effects = effects.thinned(_CROSSED_CELLS, data.X)
         base = 2 * LINKS[effects.link].mean(held) - 1 if data.has_classes else held
         staged = replace(data, X=with_scores(data.X, effects, held), base=base)
         sizes = effects.deviations(sample.rows[:2000], sample.weights[:2000], workers)
-        plans = _plans(staged, n_numbers, usable, _hints(sizes, roles), effort, rng, workers)
+        plans = _plans(staged, request, n_numbers, usable, _hints(sizes, roles), rng, workers)
     else:
         budget = effort.raw.for_width(n_numbers)
         inputs, sizes = choose_inputs(data, sample, usable, None, budget, rng, workers)
         plans = [(inputs, budget)]
-    rows, _ = data.distinct.sample(_STACKING_ROWS if plans else HELD_OUT_ROWS, rng)
-    fitted = [kernel_candidates(staged, *plan, rows, rng, workers) for plan in plans]
+    second = _kernels if request.store_rows or not plans else _layer
+    candidates, rows = second(staged, plans, effort, rng, workers)
+    additive = Candidate("additive", effects, held[rows]) if effects else None
+    matched = (roles != Role.CODE) & (request.store_rows and not signs.any())
+    stack, outputs = fit_stack(candidates, additive, data, rows, links[0], matched)
+    return stack, data.distinct.take(rows).held_out(outputs, data.has_classes), sizes
+
+
+def _kernels(
+    data: TrainingRows, plans: list[Plan], _: Effort, rng: np.random.Generator, workers: Workers
+) -> tuple[list[Candidate], Array]:
+    """Return the second stage's candidates, and the rows that all have held-out outputs for."""
+    rows = data.distinct.sample(_STACKING_ROWS if plans else HELD_OUT_ROWS, rng)[0]
+    fitted = [kernel_candidates(data, *plan, rows, rng, workers) for plan in plans]
     known = np.all([np.ones(len(rows), bool), *(each for _, each in fitted)], axis=0)
-    kernels = [replace(c, held_out=c.held_out[known]) for each, _ in fitted for c in each]
-    additive = Candidate("additive", effects, held[rows[known]]) if effects else None
-    stack, outputs = fit_stack(kernels, additive, data, rows[known], links[0])
-    return stack, data.distinct.take(rows[known]).held_out(outputs, data.has_classes), sizes
+    return [replace(c, held_out=c.held_out[known]) for each, _ in fitted for c in each], rows[known]
+
+
+def _layer(
+    data: TrainingRows,
+    plans: list[Plan],
+    effort: Effort,
+    rng: np.random.Generator,
+    workers: Workers,
+) -> tuple[list[Candidate], Array]:
+    """Do the same without storing rows, on the columns that the kernels would have used."""
+    strengths = plans[-1][0].transform.weights
+    layer, held_out = fit_random_layer(
+        data, strengths, effort.n_neurons, _STACKING_ROWS, rng, workers
+    )
+    return [Candidate("layer", layer, held_out.outputs, data.base is not None)], held_out.indices
 
 
 def _wants_additive(data: TrainingRows, roles: Array) -> bool:
@@ -81,16 +118,19 @@ def _hints(sizes: Array, roles: Array) -> Array:
 
 def _plans(
     data: TrainingRows,
+    request: Request,
     n_numbers: int,
     usable: Array,
     hints: Array,
-    effort: Effort,
     rng: np.random.Generator,
     workers: Workers,
-) -> list[tuple[Inputs, Budget]]:
+) -> list[Plan]:
     """Return the sets of kernels worth fitting, on rows that end in the additive scores."""
-    sample, scores = draw_reference(data.X, data.weights, rng), np.ones(len(data.unit))
-    every, raw = (np.append(usable, scores == each) for each in (1, 0))
+    if request.signs.any() and not usable.any():
+        return []
+    sample, effort = draw_reference(data.X, data.weights, rng), request.effort
+    scores = np.full(len(data.unit), not request.signs.any())  # a constrained column moves them
+    every, raw = np.append(usable, scores), np.append(usable, scores & False)
     weights = np.append(hints * usable, scores / np.sqrt(len(scores)))
     weights[np.argsort(-weights, kind="stable")[_GUIDED_COLUMNS:]] = 0
     guided = Inputs(

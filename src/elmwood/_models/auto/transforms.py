@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
+from elmwood._core.features.curves import Curves
 from elmwood._core.features.samples import ReferenceSample, quantiles
 from elmwood._core.features.scaler import Scaler, flag_columns
 from elmwood._utils.types import Array
 
-_KNOTS = 256
-_FARTHEST = 1e4  # no row is placed farther out, so that none overflows or swamps a mean
+FARTHEST = 1e4  # no row is placed farther out, so that none overflows or swamps a mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,24 +25,24 @@ class InputTransform:
     heights: Array | None = None  # and where each of them goes
 
     @classmethod
-    def of(cls, sample: ReferenceSample, kind: str, usable: Array) -> Self:
+    def of(cls, sample: ReferenceSample, kind: str, usable: Array, n_knots: int = 256) -> Self:
         """Learn a transform in which all the usable columns that vary weigh the same."""
         rows = sample.rows
         lowest, highest = rows.min(axis=0), rows.max(axis=0)
         varies = usable & (highest - lowest > 1e-15 * abs(highest))
-        weights = varies * 1.0 if varies.any() else np.ones(len(varies))
+        weights = 1.0 * (varies if varies.any() else usable | ~usable.any())
         scaler = Scaler.of(sample, "common" if kind == "common" else "auto")
         if kind in ("standard", "common"):
             return cls(kind, scaler, weights)
         knots, shares = map(
-            np.array, zip(*(quantiles(c, sample.weights, _KNOTS) for c in rows.T), strict=True)
+            np.array, zip(*(quantiles(c, sample.weights, n_knots) for c in rows.T), strict=True)
         )
         if kind == "ranks":
             # A flag's two values end up one apart, as in the other transforms.
             flags = flag_columns(rows, lowest, highest)
             heights = (shares - 0.5) * np.where(flags, 2, np.sqrt(12))[:, None]
             return cls(kind, Scaler.of(sample, None), weights, knots, heights)
-        low, middle, high = knots[:, [_KNOTS // 6, _KNOTS // 2, -_KNOTS // 6]].T
+        low, middle, high = knots[:, [n_knots // 6, n_knots // 2, -n_knots // 6]].T
         # Outliers do not move it.
         spread = np.where(high > low, (high - low) / 2, 1 / scaler.factor)
         return cls(kind, Scaler(middle, 1 / np.maximum(spread, 1e-300)), weights)
@@ -61,17 +61,17 @@ class InputTransform:
         )
 
     def __call__(self, rows: Array) -> Array:
-        used, scaler = self._used
+        used, scaler, ranks = self.parts
         rows = rows if len(used) == rows.shape[1] else rows[:, used]
-        placed = scaler(rows) if self.knots is None else np.array(rows, float, order="F")
-        if self.knots is not None and self.heights is not None:
-            for column, k in zip(placed.T, used, strict=True):
-                column[:] = np.interp(column, self.knots[k], self.heights[k])
-        elif self.kind == "arcsinh":
-            placed = np.arcsinh(placed)
-        return np.ascontiguousarray(placed.clip(-_FARTHEST, _FARTHEST) * self.weights[used])
+        placed = scaler(rows) if ranks is None else ranks(np.asarray(rows, float, order="F"))
+        placed = np.arcsinh(placed) if self.kind == "arcsinh" and ranks is None else placed
+        return np.ascontiguousarray(placed.clip(-FARTHEST, FARTHEST) * self.weights[used])
 
     @cached_property
-    def _used(self) -> tuple[Array, Scaler]:
+    def parts(self) -> tuple[Array, Scaler, Curves | None]:
+        """The columns that are used, their scaler, and any ranks that take its place."""
         used, offset = np.flatnonzero(self.weights), self.scaler.offset
-        return used, Scaler(None if offset is None else offset[used], self.scaler.factor[used])
+        scaler = Scaler(None if offset is None else offset[used], self.scaler.factor[used])
+        if self.knots is None or self.heights is None:
+            return used, scaler, None
+        return used, scaler, Curves(self.knots[used], self.heights[used])

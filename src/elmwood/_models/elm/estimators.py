@@ -8,21 +8,21 @@ from typing import Any, Self
 
 from elmwood._core.backends.dask import is_dask, map_partitions
 from elmwood._core.base import RidgeEstimator, training
-from elmwood._core.coding import ENCODINGS, ClassCoding, CodedRows
+from elmwood._core.coding import ENCODINGS, USUAL_INVERSE_TEMPERATURE, ClassCoding, CodedRows
 from elmwood._core.declaration import estimator
 from elmwood._core.fitting import fit_features
 from elmwood._core.predictor import Numbers, Predictor
 from elmwood._core.problem import Fit, Problem
-from elmwood._core.targets import Classifier, Regressor
+from elmwood._core.targets import Classifier, IntervalRegressor, with_intervals
 from elmwood._models.elm.batch import Batch, Settings, fade
-from elmwood._models.elm.hidden_layer import draw_layer, fitted_layer, layer_source
+from elmwood._models.elm.hidden_layer import draw_at_once, draw_layer, fitted_layer, layer_source
 from elmwood._models.elm.partitioned import fit_partitions, score_partitions
 from elmwood._models.elm.stream import Stream
 from elmwood._models.elm.warm_up import Accumulator, WarmUp
 from elmwood._models.elm.weights import check_batch_weights, weigh_batch
 from elmwood._utils.inputs import check_numeric_targets, check_rows
 from elmwood._utils.labels import check_labels
-from elmwood._utils.options import check_choice, check_number, fixed_seed, make_rng
+from elmwood._utils.options import check_choice, check_flag, check_number, fixed_seed, make_rng
 from elmwood._utils.types import Array, Table
 
 
@@ -41,6 +41,7 @@ class BaseELM(RidgeEstimator):
     fit_intercept: bool = True
     precision: str = "auto"
     forgetting: float = 1.0
+    store_rows: bool = True
     device: str | None = None
     n_jobs: int | None = None
     verbose: bool = False
@@ -85,7 +86,8 @@ class BaseELM(RidgeEstimator):
             (problem.Y.codes, output) if isinstance(problem.Y, CodedRows) else (problem.Y[:], None)
         )
         rows = Batch(problem.X, y, problem.weights)
-        self._accumulator: Accumulator | None = Stream.after(fit, rows, coding, self._settings())
+        stream = Stream.after(fit, rows, coding, self._settings())
+        self._accumulator: Accumulator | None = self._storable(stream)
 
     def _learn(self, batch: Batch, output: ClassCoding | Numbers, first: bool) -> Self:
         settings, workers, batch = self._settings(), self._workers(), batch.live()
@@ -96,14 +98,23 @@ class BaseELM(RidgeEstimator):
             source, random_state = layer_source(self)
             seeds = fixed_seed(random_state), fixed_seed(self.random_state)
             self._accumulator = WarmUp(source, *seeds, settings, coding)
+        if first and not self.store_rows:  # so no rows can wait for the layer to be drawn
+            layer = draw_at_once(source, batch.X, batch.weights, make_rng(seeds[0]))
+            usual = coding and replace(coding, inverse_temperature=USUAL_INVERSE_TEMPERATURE)
+            self._accumulator, coding = Stream(layer, settings, usual), usual
         state = self._state().changed(settings, coding, workers)
         state = state.add(batch, workers) if len(batch) else state
         return self if state is self._accumulator else self._resume(state, output)
 
     def _resume(self, state: Accumulator, output: ClassCoding | Numbers) -> Self:
         """Take an accumulator as the model. It is solved when an output is first asked for."""
-        self._accumulator, self._predictor = state, Predictor(output=output)
+        self._accumulator, self._predictor = self._storable(state), Predictor(output=output)
         return self
+
+    def _storable(self, state: Accumulator) -> Accumulator:
+        if check_flag("store_rows", self.store_rows):
+            return state
+        return state.settled(self._workers()).without_rows(self._workers())
 
     def _fitted(self) -> Predictor:
         if (predictor := super()._fitted()).function is not None:
@@ -142,7 +153,7 @@ class ELMClassifier(BaseELM, Classifier):
     Parameters
     ----------
     {n_neurons, activation, init, scaling, width, hidden_layer, alpha, fit_intercept, precision}
-    {forgetting, class_weight, encoding, device, n_jobs, verbose, random_state}
+    {forgetting, store_rows, class_weight, encoding, device, n_jobs, verbose, random_state}
 
     Attributes
     ----------
@@ -214,15 +225,16 @@ class ELMClassifier(BaseELM, Classifier):
 
 
 @estimator
-class ELMRegressor(BaseELM, Regressor):
+class ELMRegressor(BaseELM, IntervalRegressor):
     """A regressor made of a random hidden layer and one ridge solve.
 
-    It handles one target or several. Its memory does not grow with the number of rows.
+    It handles one target or several, and `fit` gives it prediction intervals. Its memory does not
+    grow with the number of rows.
 
     Parameters
     ----------
     {n_neurons, activation, init, scaling, width, hidden_layer, alpha, fit_intercept, precision}
-    {forgetting, device, n_jobs, verbose, random_state}
+    {forgetting, store_rows, device, n_jobs, verbose, random_state}
 
     Attributes
     ----------
@@ -279,3 +291,6 @@ class ELMRegressor(BaseELM, Regressor):
             )
         output = Numbers(flat=y.ndim == 1) if first else self._predictor.output
         return self._learn(Batch(X, Y, check_batch_weights(sample_weight, len(y))), output, first)
+
+    def _keep(self, problem: Problem, fit: Fit, output: Any = None) -> None:
+        super()._keep(problem, fit, with_intervals(output, problem, fit))

@@ -1,7 +1,8 @@
 """The random feature map, as a transformer."""
 
+import warnings
 from copy import copy
-from dataclasses import KW_ONLY, fields
+from dataclasses import KW_ONLY, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,14 +13,19 @@ from sklearn.utils import Tags
 from elmwood._core.backends.passes import features_of
 from elmwood._core.base import Estimator, training
 from elmwood._core.declaration import estimator
+from elmwood._core.features.activations import RADIAL
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.neurons import LayerSpec
 from elmwood._core.fitting import require_memory_to_fit
 from elmwood._core.predictor import Predictor
 from elmwood._core.problem import Problem
 from elmwood._utils.inputs import check_rows, check_weights
+from elmwood._utils.matrices import dense
 from elmwood._utils.options import make_rng
-from elmwood._utils.types import Array, Table
+from elmwood._utils.types import Array, Matrix, Table
+
+_STREAM_NEURONS = 1000
+_FEWEST_ROWS = 10
 
 
 @estimator
@@ -114,7 +120,7 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
 def layer_source(owner: Any) -> tuple[Layer | LayerSpec, Any]:
     """Return the fitted layer that an estimator was given or else how to draw one, and the seed."""
-    layer = _described(owner)
+    layer = described_layer(owner)
     if hasattr(layer, "n_features_in_"):
         require_same_columns(layer, owner, "The fitted hidden_layer", "X")
         return layer._predictor.function, layer.random_state
@@ -128,17 +134,56 @@ def draw_layer(owner: Any, problem: Problem) -> Layer:
     return source.draw(problem.X, problem.weights, make_rng(random_state))
 
 
+def draw_at_once(
+    source: Layer | LayerSpec, X: Matrix, weights: Array | None, rng: np.random.Generator
+) -> Layer:
+    """Return a stream's layer from its first batch, whose mean must not give a row away."""
+    if isinstance(source, Layer):
+        return source
+    source = replace(source, n_neurons=source.n_neurons or _STREAM_NEURONS)
+    if X.shape[0] >= _FEWEST_ROWS:
+        return source.draw(X, weights, rng)
+    warnings.warn(
+        f"With store_rows=False the first batch fixes the layer, and {X.shape[0]} rows cannot tell "
+        f"the columns' scales, which were guessed. Start with {_FEWEST_ROWS} rows or more, or pass "
+        "a fitted hidden_layer.",
+        stacklevel=2,
+    )
+    sizes = 4.0 ** np.ceil(np.log2(np.clip(abs(dense(X)).max(axis=0), 1, 1e300)) / 2)
+    return source.draw(sizes * rng.normal(size=(100, len(sizes))), None, rng)
+
+
+def draws_from_rows(layer: HiddenLayer) -> bool:
+    """Tell whether any neuron is centred on a training row, or points from one to another."""
+    spec = layer._spec()
+    return spec.init == "data" or (
+        spec.init == "auto" and any(a in RADIAL for a in spec.activations)
+    )
+
+
 def fitted_layer(owner: Any) -> HiddenLayer:
     """Return the model's neurons, as a fitted transformer."""
     if not isinstance(neurons := owner._fitted().function.features, Layer):
         raise AttributeError("This model has no hidden layer.")
-    layer = copy(_described(owner)).set_params(n_neurons=neurons.n_features)
+    layer = copy(described_layer(owner)).set_params(n_neurons=neurons.n_features)
     layer._predictor = Predictor(neurons)
     copy_columns(owner, layer)
     return layer
 
 
-def _described(owner: Any) -> HiddenLayer:
+def described_layer(owner: Any) -> HiddenLayer:
+    """Return the transformer that an estimator's parameters describe."""
+    layer = _as_given(owner)
+    if getattr(owner, "store_rows", True) or not draws_from_rows(layer):
+        return layer
+    if layer.init == "data" or hasattr(layer, "n_features_in_"):
+        raise ValueError(
+            'store_rows=False cannot go with neurons that are drawn from rows. Use init="gaussian".'
+        )
+    return layer.set_params(init="gaussian")
+
+
+def _as_given(owner: Any) -> HiddenLayer:
     given = getattr(owner, "hidden_layer", None)
     given = given.estimator if isinstance(given, FrozenEstimator) else given
     if given is None:

@@ -8,15 +8,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from elmwood._core.coding import ClassCoding
+from elmwood._core.coding import USUAL_INVERSE_TEMPERATURE, ClassCoding
+from elmwood._core.predictor import Numbers
 from elmwood._models.elm.estimators import BaseELM, ELMClassifier
 from elmwood._models.elm.hidden_layer import copy_columns, require_same_columns
 from elmwood._models.elm.statistics import Statistics
 from elmwood._models.elm.stream import Stream
 
 ELM = TypeVar("ELM", bound=BaseELM)
-
-_USUAL_INVERSE_TEMPERATURE = 3.0  # for outputs of ±1, when no model has told two classes apart
 
 
 def merge(models: Iterable[ELM]) -> ELM:
@@ -59,7 +58,7 @@ def merge(models: Iterable[ELM]) -> ELM:
     parts = (stream.changed(settings, coding, workers).statistics for stream in streams)
     statistics = reduce(Statistics.merge, (replace(part, sample=None) for part in parts if part))
     stream = Stream(streams[0].layer, settings, coding, statistics).tuned()
-    merged = copy(first)._resume(stream, coding or first._predictor.output)
+    merged = copy(first)._resume(stream, coding or Numbers(first._predictor.output.flat))
     for model in reversed(models):
         copy_columns(model, merged)
     return merged
@@ -105,7 +104,7 @@ def _pooled_coding(codings: list[ClassCoding], streams: list[Stream], encoding: 
     pooled = reduce(lambda so_far, each: so_far.including(each.classes, encoding), codings)
     most = max(len(each.classes) for each in codings)
     if most == 1:
-        return replace(pooled, inverse_temperature=_USUAL_INVERSE_TEMPERATURE)
+        return replace(pooled, inverse_temperature=USUAL_INVERSE_TEMPERATURE)
     counts = np.array([stream.statistics.count if stream.statistics else 0 for stream in streams])
     counts *= [len(each.classes) == most for each in codings]
     mean = np.average(np.log([each.inverse_temperature for each in codings]), weights=counts)

@@ -20,7 +20,7 @@ from elmwood._models.elm.sketch import merge_sketches, novel_rows, sketch_of
 from elmwood._utils.types import Array
 
 SAMPLE_ROWS = 1000  # rows that a classifier keeps, to calibrate its probabilities
-_FEWEST_TO_CALIBRATE = 200
+FEWEST_TO_CALIBRATE = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +136,7 @@ class Statistics:
     ) -> ClassCoding:
         """Fit the temperature to the sample's leave-one-out outputs, if it is large enough."""
         sample, key = self.sample, (settings, "calibration")
-        if sample is None or len(sample) < min(_FEWEST_TO_CALIBRATE, self.n_rows):
+        if sample is None or len(sample) < min(FEWEST_TO_CALIBRATE, self.n_rows):
             return coding
         if key not in self._cache:
             problem = Problem(sample.X, sample.targets(coding), sample.weights, workers=workers)

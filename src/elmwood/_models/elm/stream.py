@@ -19,7 +19,7 @@ from elmwood._core.problem import Fit
 from elmwood._core.solve import in_least_precision, precisions_for, require_finite_system, solve
 from elmwood._models.elm.batch import Batch, Settings, appended
 from elmwood._models.elm.sketch import sketch_of
-from elmwood._models.elm.statistics import Statistics
+from elmwood._models.elm.statistics import FEWEST_TO_CALIBRATE, Statistics
 
 MOST_WAITING = 128  # rows that may wait outside the statistics, and reach the solution by low rank
 GROWTH = 0.25  # the share of new rows at which α and the temperature are chosen again
@@ -90,6 +90,18 @@ class Stream:
     def settled(self, workers: Workers) -> "Stream":
         """Return the same stream with every row in its statistics."""
         return self._summed(None, workers) if self.waiting else self
+
+    def without_rows(self, workers: Workers) -> "Stream":
+        """Return a settled stream less its sample of rows, which first calibrates it if it can."""
+        coding, sample = self.coding, self.basis and self.basis.sample
+        if coding and self.basis and sample and len(sample) >= FEWEST_TO_CALIBRATE:
+            coding = self.basis.calibrate(self.layer, coding, self.settings, workers)
+        statistics, basis = (
+            replace(each, sample=None) if each and each.sample else each
+            for each in (self.statistics, self.basis)
+        )
+        basis = statistics if self.basis is self.statistics else basis
+        return replace(self, coding=coding, statistics=statistics, basis=basis)
 
     def tuned(self) -> "Stream":
         """Return a settled stream that chooses α and the temperature from the rows so far."""

@@ -13,7 +13,9 @@ from elmwood._core.base import Estimator, inner_estimator, training
 from elmwood._core.declaration import estimator
 from elmwood._core.intervals import Conformal
 from elmwood._core.predictor import Numbers, Predictor
-from elmwood._models.table.raw import RawEstimator, input_for
+from elmwood._core.thresholds import Threshold, ThresholdRule
+from elmwood._models.table.notebook import ShowsSummary
+from elmwood._models.table.raw import RawEstimator, input_for, threshold_of
 from elmwood._models.table.wording import column_lines, estimate_lines, model_lines, task_lines
 from elmwood._tabular.categories import CategoryColumn
 from elmwood._tabular.encoding import Encoding
@@ -29,7 +31,7 @@ def _inner_has(method: str) -> Callable[[Any], bool]:
 
 
 @estimator
-class TableModel(Estimator):
+class TableModel(ShowsSummary, Estimator):
     """An estimator on raw columns, from a pandas or Polars frame, which are matched by name.
 
     It is a classifier, a regressor or a transformer as its `estimator` is.
@@ -42,6 +44,7 @@ class TableModel(Estimator):
         The columns to learn from, and how the cells of each become values.
     categorical : tuple of str
         The columns that are categories whatever they look like.
+    {threshold, pos_label}
 
     Attributes
     ----------
@@ -50,14 +53,17 @@ class TableModel(Estimator):
     target_, weight_ : ColumnType or None
         The file's columns that the command learnt from, and weighted the rows by. Like `schema`,
         they are for elmwood's own use.
-    {n_features_in_, feature_names_in_}
+    {threshold_, n_features_in_, feature_names_in_}
     """
 
     estimator: Any
     schema: Schema
     categorical: Sequence[str] = ()
+    threshold: Any = None
+    pos_label: Any = None
 
     model = estimator_ = property(inner_estimator)
+    threshold_ = property(threshold_of)
 
     @classmethod
     def _around(cls, fitted: Any, encoding: Encoding, *findings: Any) -> Self:
@@ -75,7 +81,13 @@ class TableModel(Estimator):
         features = encoding.encode((values[c.name] for c in encoding.schema.columns), len(values))
         features = input_for(self.estimator, features, encoding)
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return self._hold(clone(self.estimator).fit(features, y, **weights), encoding, {})
+        self._hold(clone(self.estimator).fit(features, y, **weights), encoding, {})
+        if self.threshold is None:
+            return self
+        rule = ThresholdRule.check(self.threshold, self.pos_label, self.classes_)
+        if rule is None or not isinstance(rule.wanted, float):
+            raise ValueError("Here threshold must be a number. AutoELMClassifier can choose one.")
+        return self._deciding_by(Threshold(rule.wanted, rule.positive))
 
     @property
     def report(self) -> dict[str, Any]:
@@ -101,6 +113,8 @@ class TableModel(Estimator):
     @available_if(_inner_has("predict"))
     def predict(self, X: Table) -> Array:
         """Predict the class or the number of each row."""
+        if threshold := self._fitted().threshold:
+            return self.classes_[threshold.choose(self.predict_proba(X))]
         return self.model.predict(self.features(X))
 
     @available_if(_inner_has("predict_proba"))
@@ -168,13 +182,22 @@ class TableModel(Estimator):
         self.n_features_in_ = len(self.feature_names_in_)
         return self
 
+    def _deciding_by(self, threshold: Threshold | None) -> Self:
+        if threshold:
+            self._predictor = replace(self._predictor, threshold=threshold)
+            self.threshold, self.pos_label = (
+                threshold.level,
+                self.classes_.tolist()[threshold.positive],
+            )
+        return self
+
     def _interval(self, features: Array, coverage: float) -> Array:
         if (output := self._predictor.output) is not None:
-            return output.intervals.around(self.model.predict(features), coverage)
+            return output.intervals.around(features, self.model.predict(features), coverage)
         if not hasattr(self.model, "predict_interval"):
             raise AttributeError(
-                f"This {self.task} model has no intervals. They come with AutoELM and the "
-                "additive model, and with any regression that elmwood fit saves."
+                f"This {self.task} model has no intervals. They come with AutoELM, the "
+                "additive model and the ELM, and with any regression that elmwood fit saves."
             )
         return self.model.predict_interval(features, coverage=coverage)
 

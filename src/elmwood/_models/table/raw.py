@@ -1,6 +1,6 @@
 """The base of estimators that take raw columns, and know their own held-out errors."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,14 @@ from sklearn.utils import Tags
 
 from elmwood._core.base import Estimator
 from elmwood._core.coding import CodedRows
-from elmwood._core.intervals import Conformal
+from elmwood._core.declaration import estimator
 from elmwood._core.predictor import Predictor
 from elmwood._core.problem import Fit, Problem
-from elmwood._core.targets import Classifier, Regressor
+from elmwood._core.targets import Classifier, IntervalRegressor, with_intervals
+from elmwood._core.thresholds import Threshold, ThresholdRule
 from elmwood._models.table.encoder import adopt
+from elmwood._models.table.notebook import ShowsSummary
+from elmwood._models.table.wording import threshold_lines
 from elmwood._tabular.encoding import Encoding, learn_encoding
 from elmwood._tabular.frames import as_frame
 from elmwood._utils.inputs import surely_finite
@@ -22,7 +25,22 @@ from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array, Table
 
 
-class RawEstimator(Estimator):
+def threshold_of(model: Any) -> float | None:
+    """Return the probability from which the positive class is predicted, if there is one."""
+    if threshold := model._fitted().threshold:
+        return threshold.level
+    return 0.5 if len(model.classes_) == 2 else None
+
+
+def threshold_report(model: Any, threshold: Threshold | None) -> dict[str, Any]:
+    """Return a threshold as reports give it."""
+    if threshold is None:
+        return {}
+    positive = str(model.classes_.tolist()[threshold.positive])
+    return {"threshold": {"level": threshold.level, "positive": positive}}
+
+
+class RawEstimator(ShowsSummary, Estimator):
     """A table's detailed encoding, then a function of its features."""
 
     feature_importances_: Array
@@ -40,7 +58,11 @@ class RawEstimator(Estimator):
         main = ", ".join(f"{names[k]} {shares[k]:.0%}" for k in np.argsort(-shares)[:5])
         error = getattr(self, self._error_attribute)
         shown = f"error: {error:.2%}" if is_classifier(self) else f"RMSE: {error:.4g}"
-        return "\n".join([*self._choices(), f"Main columns: {main}", f"Held-out {shown}"])
+        lines = [
+            *self._choices(),
+            *threshold_lines(threshold_report(self, self._predictor.threshold)),
+        ]
+        return "\n".join([*lines, f"Main columns: {main}", f"Held-out {shown}"])
 
     def _choices(self) -> list[str]:
         first, *others = self._predictor.function.describe()
@@ -60,8 +82,8 @@ class RawEstimator(Estimator):
                 return np.asarray(X)
         return encoding.apply(X)
 
-    def _outputs(self, X: Table) -> Array:
-        return self._fitted().function.outputs(self._encoded(_densified(X)), self._workers())
+    def _rows(self, X: Table) -> Array:
+        return self._encoded(_densified(X))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -77,56 +99,76 @@ def _densified(X: Table) -> Table:
     return X.toarray()
 
 
+@estimator
 class RawClassifier(RawEstimator, Classifier):
     """Its function's outputs are log-odds."""
 
+    _: KW_ONLY
+    class_weight: Any = None
+    threshold: Any = None
+    pos_label: Any = None
+
     _multilabel = False
+
+    threshold_ = property(threshold_of)
+
+    def predict(self, X: Table) -> Array:
+        """Predict the class of each row: the likeliest, unless there is a `threshold`.
+
+        Parameters
+        ----------
+        X : data frame, array, dict or list of dicts
+            The rows to classify.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Labels as they were given to `fit`.
+        """
+        return self._labels(self._outputs(X))
+
+    def _labels(self, outputs: Array) -> Array:
+        coding, threshold = self._predictor.output, self._predictor.threshold
+        if threshold is None:
+            return coding.labels(outputs)
+        return coding.classes[threshold.choose(coding.probabilities(outputs))]
 
     def _keep(self, problem: Problem, fit: Fit, output: Any = None) -> None:
         assert fit.held_out is not None
         assert isinstance(problem.Y, CodedRows)
-        held_out, truth = fit.held_out, output.classes[problem.Y.codes[fit.held_out.indices]]
-        wrong = output.labels(held_out.outputs) != truth
+        held_out, threshold = fit.held_out, None
+        rows, weights, truth = held_out.indices, held_out.weights, problem.Y.codes[held_out.indices]
+        if rule := ThresholdRule.check(self.threshold, self.pos_label, output.classes):
+            if problem.weights is not None:  # errors count as the rows come, whatever their class
+                given = 1 if problem.sample_weights is None else problem.sample_weights[rows]
+                weights = weights * (given / problem.weights[rows])
+            threshold = rule.fitted(output.probabilities(held_out.outputs), truth, weights)
+        self._predictor = replace(
+            self._predictor, function=fit.model, output=output, threshold=threshold
+        )
+        wrong = self._labels(held_out.outputs) != output.classes[truth]
         setattr(self, self._error_attribute, float(np.average(wrong, weights=held_out.weights)))
-        self._predictor = replace(self._predictor, function=fit.model, output=output)
 
 
-class RawRegressor(RawEstimator, Regressor):
+class RawRegressor(RawEstimator, IntervalRegressor):
     """Its intervals come from its held-out errors."""
-
-    def predict_interval(self, X: Table, coverage: float = 0.9) -> Array:
-        """Predict a range for each row, from the sizes of the held-out errors.
-
-        All rows get the same width. The coverage holds on average over rows like those in training.
-
-        Parameters
-        ----------
-        X : array-like or data frame of shape (n_rows, n_columns)
-            The rows to predict.
-        coverage : float, default=0.9
-            The share of targets that should fall inside, between 0 and 1. A table of n rows
-            supports no more than n / (n + 1).
-
-        Returns
-        -------
-        ndarray of shape (n_rows, 2) or (n_rows, n_targets, 2)
-            The lower and the upper end.
-        """
-        return self._fitted().output.intervals.around(self.predict(X), coverage)
 
     def _keep(self, problem: Problem, fit: Fit, output: Any = None) -> None:
         assert fit.held_out is not None
-        held_out, weights = fit.held_out, fit.held_out.weights
-        residuals = abs(held_out.outputs - problem.Y[held_out.indices])
+        residuals = abs(fit.held_out.outputs - problem.Y[fit.held_out.indices])
         size = residuals.max() or 1.0  # so that no square overflows
-        squares = np.average(np.square(residuals / size), axis=0, weights=weights)
+        squares = np.average(np.square(residuals / size), axis=0, weights=fit.held_out.weights)
         setattr(self, self._error_attribute, float(size * np.sqrt(np.mean(squares))))
-        output = replace(output, intervals=Conformal(residuals, weights))
+        output = with_intervals(output, problem, self._as_for_new_rows(problem, fit))
         self._predictor = replace(self._predictor, function=fit.model, output=output)
+
+    def _as_for_new_rows(self, problem: Problem, fit: Fit) -> Fit:
+        """Return the fit with the held-out outputs that stand for those of new rows."""
+        return fit
 
 
 def input_for(estimator: Any, features: Array, encoding: Encoding) -> Table:
-    """Return an encoding's features to learn from, with their roles where those are read."""
+    """Return an encoding's features to learn from, with their names and roles if those are read."""
     if not isinstance(estimator, RawEstimator):
         return features
-    return replace(as_frame(features), roles=encoding.roles)
+    return replace(as_frame(features), names=encoding.feature_names, roles=encoding.roles)

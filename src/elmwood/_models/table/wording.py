@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from elmwood._utils.text import short_number
+
 Report = Mapping[str, Any]
 
 _MOST_LINES = 40
@@ -13,6 +15,8 @@ _SCORES = {
     "log_loss": "log loss",
     "rmse": "RMSE",
     "mae": "MAE",
+    "mape": "mean relative error",
+    "median_ape": "median relative error",
     "r2": "R²",
 }
 
@@ -38,7 +42,7 @@ def column_lines(report: Report, complete: bool = False) -> list[str]:
 
 def model_lines(report: Report) -> list[str]:
     """Say which model learnt from how many rows."""
-    settings = [f"{k.replace('_', ' ')} {_short(v)}" for k, v in report["settings"].items()]
+    settings = [f"{k.replace('_', ' ')} {short_number(v)}" for k, v in report["settings"].items()]
     rows = f"{report['rows']:,} rows"
     if added := report.get("rows_added"):
         rows += f", {added:,} of them in the last update"
@@ -50,7 +54,21 @@ def model_lines(report: Report) -> list[str]:
             f"; {missing:,} {'of them have no label' if used else 'with no target were skipped'}"
         )
     details = f" ({', '.join(settings)})" if settings else ""
-    return ["", f"Model: {report['model']}{details}, learnt from {rows}."]
+    lines = ["", f"Model: {report['model']}{details}, learnt from {rows}."]
+    output = (
+        f"The probability of {report['positive']!r}" if "positive" in report else "The prediction"
+    )
+    for key, way in (("increasing", "falls"), ("decreasing", "rises")):
+        lines += [f"{output} never {way} as {name!r} rises." for name in report.get(key, ())]
+    return lines + threshold_lines(report)
+
+
+def threshold_lines(report: Report) -> list[str]:
+    """Say from which probability the positive class is predicted, if that was set."""
+    if not (found := report.get("threshold")):
+        return []
+    level = f"{found['level']:.3g}"
+    return [f"Threshold: {found['positive']!r} is predicted from a probability of {level}."]
 
 
 def estimate_lines(report: Report) -> list[str]:
@@ -58,8 +76,7 @@ def estimate_lines(report: Report) -> list[str]:
     lines = []
     for key, title in (("estimate", "Estimated"), ("latest_estimate", "Also scored")):
         if scores := report.get(key):
-            by = "by" if "-" in scores["description"].split()[0] else "on"
-            lines += ["", f"{title} {by} {scores['description']} ({scores['rows']:,} rows scored)"]
+            lines += ["", estimate_title(scores, title)]
             lines += score_lines(scores, by_class=key == "estimate")
     shares = [pair for pair in report.get("importances", {}).items() if pair[1] >= 0.005][:8]
     if shares:
@@ -68,27 +85,59 @@ def estimate_lines(report: Report) -> list[str]:
     return lines
 
 
+def estimate_title(scores: Report, verb: str) -> str:
+    """Say how an estimate was come by."""
+    by = "by" if "-" in scores["description"].split()[0] else "on"
+    return f"{verb} {by} {scores['description']} ({scores['rows']:,} rows scored)"
+
+
 def score_lines(scores: Report, by_class: bool = True) -> list[str]:
     """Give the scores beside the baseline's, then those of each class."""
+    header, *lines = _grid(score_table(scores))
+    lines = [f"{header} ({baseline_words(scores)})", *lines]
+    if by_class and "classes" in scores:
+        lines += ["", *_grid(class_table(scores))]
+        if len(scores["classes"]) > _MOST_LINES:
+            lines.append(f"  and {len(scores['classes']) - _MOST_LINES:,} more, which --json lists")
+    return lines
+
+
+def baseline_words(scores: Report) -> str:
+    """Say what the baseline predicts."""
+    guess = scores["baseline"]["prediction"]
+    return (
+        f"always {guess!r}" if isinstance(guess, str) else f"always the mean, {short_number(guess)}"
+    )
+
+
+def score_table(scores: Report) -> Sequence[Sequence[str]]:
+    """Return a header, and a row for each score."""
     baseline = scores["baseline"]
-    guess = baseline["prediction"]
-    guess = repr(guess) if isinstance(guess, str) else f"the mean, {_short(guess)}"
-    rows = [
+    return [("", "model", "baseline")] + [
         (name, _score(key, scores[key]), _score(key, baseline[key]) if key in baseline else "")
         for key, name in _SCORES.items()
         if key in scores
     ]
-    header, *lines = _grid([("", "model", "baseline"), *rows])
-    lines = [f"{header} (always {guess})", *lines]
-    if by_class and "classes" in scores:
-        classes = [
-            (name, _score("", each["precision"]), _score("", each["recall"]), f"{each['rows']:,}")
-            for name, each in scores["classes"].items()
-        ]
-        lines += ["", *_grid([("class", "precision", "recall", "rows"), *classes[:_MOST_LINES]])]
-        if len(classes) > _MOST_LINES:
-            lines.append(f"  and {len(classes) - _MOST_LINES:,} more, which --json lists")
-    return lines
+
+
+def class_table(scores: Report) -> Sequence[Sequence[str]]:
+    """Return a header, and a row for each of the first classes."""
+    return [("class", "precision", "recall", "rows")] + [
+        (name, _score("", each["precision"]), _score("", each["recall"]), f"{each['rows']:,}")
+        for name, each in list(scores["classes"].items())[:_MOST_LINES]
+    ]
+
+
+def interval_lines(scores: Report) -> list[str]:
+    """Say how many targets the intervals held, if they were scored."""
+    if not (found := scores.get("interval")):
+        return []
+    fifths = ", ".join(f"{share:.0%}" for share in found["coverage_by_fifth"])
+    return [
+        f"The {100 * found['nominal']:g}% intervals hold {found['coverage']:.1%} of the targets, "
+        f"and are {short_number(found['mean_width'])} wide on average.",
+        f"From the lowest fifth of the predictions to the highest, they hold {fifths}.",
+    ]
 
 
 def confusion_lines(scores: Report) -> list[str]:
@@ -102,20 +151,28 @@ def confusion_lines(scores: Report) -> list[str]:
 
 
 def ability_lines(report: Report) -> list[str]:
-    """Say whether a model can be exported or updated."""
+    """Say whether a model can be exported or updated, and whether it holds rows."""
     export = "yes" if report["exportable"] else f"no, {report['export_obstacle']}"
     update = "yes" if report["updatable"] else "no, only the file that fit --model elm writes"
-    return [f"Can be exported to ONNX: {export}.", f"Can take more rows (fit --update): {update}."]
+    lines = [f"Can be exported to ONNX: {export}.", f"Can take more rows (fit --update): {update}."]
+    return [*lines, rows_line(report["training_rows_held"])]
+
+
+def rows_line(held: str | None) -> str:
+    """Say whether a file holds training rows, and how to get one that does not."""
+    if held is None:
+        return "Holds training rows: no."
+    return (
+        f"Holds training rows: yes, {held}. For a model that holds none, fit with --no-store-rows."
+    )
 
 
 def _score(key: str, value: float | None) -> str:
     if value is None:
         return "-"
-    return _short(value) if key in ("rmse", "mae") else f"{value:z.3f}"
-
-
-def _short(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+    if key in ("mape", "median_ape"):
+        return f"{value:,.1%}"
+    return short_number(value) if key in ("rmse", "mae") else f"{value:z.3f}"
 
 
 def _grid(rows: Iterable[Sequence[str]], numbers: bool = True) -> list[str]:

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from elmwood._core.backends.passes import features_of
 from elmwood._core.backends.workers import Workers
-from elmwood._core.fitting import CALIBRATION_ROWS, kernel_path
+from elmwood._core.fitting import kernel_path
 from elmwood._core.linalg.ridge import Readout
 from elmwood._core.predictor import Model
 from elmwood._core.problem import Fit, Problem
@@ -56,7 +56,7 @@ def fit_sparse(spec: KernelSpec, problem: Problem, max_iter: int, tol: float) ->
         outer, inner = Workers(workers.n_jobs), workers
     kernel = KernelRows(rows, centred_on, Workers(inner.n_jobs))
     targets, upper = problem.Y[distinct.indices], distinct.weights / alpha
-    kept, few = distinct.sample(CALIBRATION_ROWS, rng)
+    kept, few = distinct.sample(problem.n_held_out, rng)
 
     def solve(output: int) -> tuple[Hinge, Array]:
         hinge = solve_hinge(kernel, targets[:, output], upper, max_iter, tol, inner.verbose)

@@ -1,7 +1,7 @@
 """Estimating a model's error on rows that it has not seen."""
 
 import warnings
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,17 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from elmwood._core.backends.workers import split_rows
 from elmwood._core.features.hashing import find_known, hash_rows
 from elmwood._core.intervals import Conformal
+from elmwood._core.thresholds import Threshold
 from elmwood._tabular.options import Note
 from elmwood._utils.progress import track
+from elmwood._utils.types import Array
 from elmwood.cli.steps import splits
 from elmwood.cli.steps.dataset import Dataset
-from elmwood.cli.steps.importance import shuffled_importances
 from elmwood.cli.steps.models import train
 from elmwood.cli.steps.rows import Examples, as_times
 from elmwood.cli.steps.scores import Outcomes, score
 
-_MOST_RESIDUALS = 2_000
+_MOST_RESIDUALS = 5_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,20 +31,20 @@ class Estimate:
     method: str
     description: str
     outcomes: Outcomes
-    importances: dict[str, float] = field(default_factory=dict)
+    rows: Examples | None = None  # which the outcomes are for
 
-    def report(self, facts: dict[str, Any]) -> dict[str, Any]:
+    def report(self, facts: dict[str, Any], threshold: Threshold | None = None) -> dict[str, Any]:
         """Name the method and give the scores."""
         named = {"method": self.method, "description": self.description}
-        return named | score(self.outcomes, facts)
+        return named | score(self.outcomes, facts, threshold)
 
-    def intervals(self) -> Conformal | None:
+    def intervals(self, targets: Array) -> Conformal | None:
         """Return a regressor's intervals from its errors, evenly thinned if they are many."""
-        if self.outcomes.predicted.ndim > 1:
+        if self.outcomes.predicted.ndim > 1 or self.rows is None:
             return None
-        errors = np.sort(np.abs(self.outcomes.predicted - self.outcomes.truth))
-        step = -(-len(errors) // _MOST_RESIDUALS)
-        return Conformal(errors[step - 1 :: step, None].copy(), np.ones(len(errors) // step))
+        rows = self.rows[kept := slice(None, None, -(-len(self.rows) // _MOST_RESIDUALS))]
+        predicted, lowest = self.outcomes.predicted[kept, None], np.nanmin(targets, keepdims=True)
+        return Conformal.of(rows.X, predicted, rows.y[:, None], np.ones(len(rows)), lowest)
 
 
 def asked_split(data: Dataset, holdout: float | None, seed: int) -> splits.Split | None:
@@ -67,18 +68,13 @@ def leave_one_out(estimator: Any, examples: Examples) -> Estimate:
     rows, which = find_known(keys, kept[order])
     weights = None if examples.weights is None else examples.weights[rows]
     outcomes = Outcomes(examples.y[rows], predicted[order[which]], weights)
-    return Estimate("leave_one_out", "leave-one-out", outcomes)
+    return Estimate("leave_one_out", "cross-validation within the fit", outcomes)
 
 
-def by_trials(
-    estimator: Any, data: Dataset, split: splits.Split, seed: int | None, verbose: bool
-) -> Estimate | None:
-    """Fit a copy of the estimator for each fold. With a seed, also weigh the columns.
-
-    Return None if the rows are too few for any trial.
-    """
+def by_trials(estimator: Any, data: Dataset, split: splits.Split, verbose: bool) -> Estimate | None:
+    """Fit a copy of the estimator for each fold. Return None if the rows are too few for any."""
     examples, classes = data.examples, data.converter.classes
-    parts, importances = [], []
+    parts, scored = [], []
     for fold in track(split.folds, "Estimating the error", len(split.folds), verbose):
         held = fold(examples)
         known, unseen = examples[~held], examples[held & examples.labelled]
@@ -94,17 +90,21 @@ def by_trials(
             warnings.simplefilter("ignore", UserWarning)  # the real fit gives them once
             train(trial, known, data.labels, encoding=data.converter.encoding)
         parts.append(Outcomes.of(trial, unseen, classes))
-        if seed is not None:
-            importances.append(
-                shuffled_importances(trial, unseen, classes, data.converter.encoding, seed)
-            )
+        scored.append(unseen)
     if not parts:
         return None
-    return Estimate(split.method, split.description, Outcomes.joined(parts), _mean(importances))
+    return Estimate(
+        split.method, split.description, Outcomes.joined(parts), Examples.joined(scored)
+    )
 
 
 def check_latest(
-    estimator: Any, data: Dataset, usual: dict[str, Any] | None, notes: list[Note], verbose: bool
+    estimator: Any,
+    data: Dataset,
+    usual: dict[str, Any] | None,
+    threshold: Threshold | None,
+    notes: list[Note],
+    verbose: bool,
 ) -> dict[str, Any] | None:
     """If the rows are in order of a date, score the latest ones too, and warn."""
     if usual is None or usual["method"] == "time":
@@ -114,9 +114,9 @@ def check_latest(
     times = as_times(dates)
     dated = replace(data, examples=replace(data.examples, times=times))
     split = splits.by_time(times, dates.name, None)
-    if not (estimate := by_trials(estimator, dated, split, None, verbose)):
+    if not (estimate := by_trials(estimator, dated, split, verbose)):
         return None
-    report = estimate.report(data.facts)
+    report = estimate.report(data.facts, threshold)
     key, name = ("rmse", "RMSE") if "rmse" in report else ("accuracy", "accuracy")
     text = (
         f"The rows are in order of {dates.name!r}, and neighbours in time can flatter the usual "
@@ -137,14 +137,6 @@ def recall_notes(report: dict[str, Any] | None, weighted: bool) -> list[Note]:
         return []
     text = (
         f"{name!r} is rare, and only {rare['recall']:.0%} of it is found. To find more, use "
-        "--class-weight balanced, or predict with --threshold and --positive."
+        f"--choose-threshold f1 --positive {name!r}, or --class-weight balanced."
     )
     return [Note(text)]
-
-
-def _mean(shares: list[dict[str, float]]) -> dict[str, float]:
-    shares = [each for each in shares if each]
-    if not shares:
-        return {}
-    means = {name: sum(each[name] for each in shares) / len(shares) for name in shares[0]}
-    return dict(sorted(means.items(), key=lambda pair: -pair[1]))

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.metrics import confusion_matrix
 
 from elmwood._models.table.model import TableModel
+from elmwood._models.table.raw import threshold_report
 from elmwood._tabular.labels import mismatch_remedy, require_few_classes
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.options import Note
@@ -16,9 +17,9 @@ from elmwood._tabular.schema import ColumnType
 from elmwood._tabular.table import OpenTable
 from elmwood._utils.types import Array, Table
 from elmwood.cli.steps.dataset import count_rows
-from elmwood.cli.steps.prediction import Threshold, n_targets
+from elmwood.cli.steps.prediction import Wanted, n_targets, require_intervals
 from elmwood.cli.steps.rows import Converter
-from elmwood.cli.steps.scores import Outcomes, score
+from elmwood.cli.steps.scores import Outcomes, score, score_intervals
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,7 @@ class Evaluation:
     """The scores, and the true and predicted targets as a picture needs them."""
 
     report: dict[str, Any]
+    outcomes: Outcomes
     truth: Array
     predicted: Array
 
@@ -52,15 +54,17 @@ def evaluate(
     notes: list[Note],
     targets: Sequence[str],
     relabel: Mapping[str, str],
-    threshold: Threshold | None,
+    wanted: Wanted,
 ) -> list[Evaluation]:
     """Score each output against its column of `targets`, by default the one learnt from."""
     if model.task == "embedding":
         raise ValueError("This model is an embedding, so there is nothing to score. Use predict.")
     targets, count = targets or [each.name for each in [model.target_] if each], n_targets(model)
     if len(targets) != (count or 1):
-        wanted = f"{count} columns, with commas between" if (count or 1) > 1 else "column"
-        raise ValueError(f"Name the true {wanted} with --target, among {listed(table.names, 20)}.")
+        needed = f"{count} columns, with commas between" if (count or 1) > 1 else "column"
+        raise ValueError(f"Name the true {needed} with --target, among {listed(table.names, 20)}.")
+    if wanted.coverage is not None:
+        require_intervals(model)
     results = []
     for k, name in enumerate(targets):
         converter = Converter.like(model, relabel)
@@ -68,7 +72,7 @@ def evaluate(
         if count and converter.classes:
             converter.classes = ("0", "1")
         inner = _OneOutput(model.model, k) if count else model.model
-        results.append(_evaluate(model, inner, converter, name, table, notes, threshold))
+        results.append(_evaluate(model, inner, converter, name, table, notes, wanted))
     return results
 
 
@@ -79,15 +83,19 @@ def _evaluate(
     name: str,
     table: OpenTable,
     notes: list[Note],
-    threshold: Threshold | None,
+    wanted: Wanted,
 ) -> Evaluation:
-    n_rows, parts = 0, []
+    n_rows, parts, ends = 0, [], []
     for chunk in converter.batches(table):
         examples = converter.examples(chunk)
         n_rows += len(examples)
         require_few_classes(name, len(converter.unknown_labels) // 10)
         if examples.labelled.any():
-            parts.append(Outcomes.of(inner, examples[examples.labelled], converter.classes))
+            examples = examples[examples.labelled]
+            parts.append(Outcomes.of(inner, examples, converter.classes))
+            if wanted.coverage is not None:
+                found = model._interval(examples.X, wanted.coverage)
+                ends.append(found[:, inner.place] if found.ndim == 3 else found)
     if not parts:
         raise TableError(f"No row has a value of {name!r} to compare with. Use predict.")
     outcomes, classes = Outcomes.joined(parts), converter.classes
@@ -99,14 +107,16 @@ def _evaluate(
     # A model from Python has kept no baseline, so that is this table's own mean or commonest class.
     sizes = {each: np.sum(outcomes.truth == k) for k, each in enumerate(classes)}
     facts = model.report or {"target_mean": float(outcomes.truth.mean()), "class_rows": sizes}
+    report |= score(outcomes, facts, wanted.threshold) | threshold_report(model, wanted.threshold)
+    if wanted.coverage is not None:
+        report["interval"] = score_intervals(outcomes, np.concatenate(ends), wanted.coverage)
     if not classes:
-        return Evaluation(report | score(outcomes, facts), outcomes.truth, outcomes.predicted)
-    chosen = threshold.choose(outcomes.predicted) if threshold else outcomes.predicted.argmax(1)
-    report |= score(outcomes, facts, chosen)
+        return Evaluation(report, outcomes, outcomes.truth, outcomes.predicted)
+    chosen = outcomes.chosen(wanted.threshold)
     known, names = outcomes.truth >= 0, np.array(classes)
     counts = confusion_matrix(outcomes.truth, chosen, labels=np.arange(len(classes)))
     report |= {"confusion": counts.tolist(), "unknown_labels": dict(converter.unknown_labels)}
-    return Evaluation(report, names[outcomes.truth[known]], names[chosen[known]])
+    return Evaluation(report, outcomes, names[outcomes.truth[known]], names[chosen[known]])
 
 
 def _check_labels(

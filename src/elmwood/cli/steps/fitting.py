@@ -1,20 +1,25 @@
 """From an open table to a fitted model with its report."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from elmwood import __version__
+from elmwood._models.explanation.explain import Explanation
 from elmwood._models.table.model import TableModel, own_importances
+from elmwood._models.table.raw import threshold_report
 from elmwood._tabular.options import Note
 from elmwood._tabular.table import OpenTable
 from elmwood._utils.memory import require_memory
 from elmwood.cli.steps import estimates, splits
 from elmwood.cli.steps.dataset import Dataset, Roles, infer_schema, load
+from elmwood.cli.steps.decisions import Decisions
 from elmwood.cli.steps.estimates import Estimate
+from elmwood.cli.steps.explaining import explain_sample
 from elmwood.cli.steps.models import ModelChoice, settings_of, silenced, train
+from elmwood.cli.steps.scores import Outcomes
 from elmwood.cli.steps.streaming import fit_in_chunks
 
 IN_MEMORY_CELLS = 8_000_000  # a larger table is read in chunks, by the model that can
@@ -22,16 +27,28 @@ SAMPLE_CELLS = 2_000_000  # of such a table, to learn the encoding and the layer
 _TEXT_CELLS = 8  # what a cell of text may come to, once it is held and encoded
 
 
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """A model, and what a page about it shows: held-out outcomes, and a sample's explanation."""
+
+    model: TableModel
+    outcomes: Outcomes | None
+    explanation: Explanation | None
+
+
 def fit_table(
     table: OpenTable,
     roles: Roles,
     choice: ModelChoice,
+    decisions: Decisions,
     holdout: float | None,
     notes: list[Note],
     announce: Callable[[dict[str, Any]], None] = lambda facts: None,
-) -> TableModel:
+) -> Fitted:
     """Learn from every row, and estimate the error. `announce` hears how the table was read."""
     roles = _checked(roles.found_in(table), choice)
+    if (decisions.increasing or decisions.decreasing) and not choice.reads_details:
+        raise ValueError("--increasing and --decreasing need --model auto or additive.")
     schema = infer_schema(table, roles)
     width = sum(_TEXT_CELLS if column.kind == "text" else 1 for column in schema.columns)
     chunked = choice.name == "elm" and table.n_rows * width > IN_MEMORY_CELLS
@@ -55,6 +72,8 @@ def fit_table(
     if choice.implied_task:
         data.facts["task_reason"] = f"because --model {choice.name} does no other"
     estimator = choice.build(data.labels, data.facts.get("class_rows"))
+    estimator.set_params(**decisions.parameters(data))
+    rule = decisions.rule(data.converter.classes)
     announce(data.facts)
 
     if chunked:
@@ -64,26 +83,40 @@ def fit_table(
     if estimate is None:
         notes.append(Note("There are too few rows to estimate the error this way.", warning=True))
     notes += data.converter.notes()
-    usual = estimate.report(data.facts) if estimate else None
-    notes += estimates.recall_notes(usual, weighted=bool(choice.class_weight))
-    latest = estimates.check_latest(estimator, data, usual, notes, choice.verbose)
-    importances = estimate.importances if estimate else {}
-    if choice.reads_details:
-        importances = own_importances(estimator, data.converter.encoding)
-    # A model's own intervals rest on leave-one-out errors, which do not hold for later rows.
-    own_intervals = choice.name == "auto" and not (roles.time or roles.group)
-    return data.packed(
+    threshold = None
+    if rule and estimate:
+        outcomes = estimate.outcomes
+        threshold = rule.fitted(outcomes.predicted, outcomes.truth, outcomes.weights)
+    elif rule:
+        raise ValueError("There are too few held-out rows to choose a threshold on.")
+    usual = estimate.report(data.facts, threshold) if estimate else None
+    notes += estimates.recall_notes(usual, weighted=bool(choice.class_weight or rule))
+    latest = estimates.check_latest(estimator, data, usual, threshold, notes, choice.verbose)
+    # A model's own intervals rest on rows held out at random, which do not stand for later ones.
+    own_intervals = choice.reads_details and not (roles.time or roles.group)
+    model = data.packed(
         silenced(estimator),
-        estimate.intervals() if estimate and not own_intervals else None,
+        estimate.intervals(data.examples.y) if estimate and not own_intervals else None,
         model=choice.name,
         settings=settings_of(estimator),
         estimate=usual,
         latest_estimate=latest,
-        importances=importances,
         read_in_chunks=chunked,
         seed=choice.seed,
         version=__version__,
-    )
+        **decisions.facts(data.converter.classes),
+    )._deciding_by(threshold)
+    explanation = explain_sample(model, data.chunk, choice.seed)
+    model.report_ |= threshold_report(model, threshold)
+    model.report_["importances"] = _importances(model, explanation)
+    return Fitted(model, estimate.outcomes if estimate else None, explanation)
+
+
+def _importances(model: TableModel, explanation: Explanation | None) -> dict[str, float]:
+    if explanation is None:
+        return own_importances(model.model, model._fitted().encoding)
+    used = set(model.feature_names_in_)
+    return {name: share for name, share in explanation.importances.items() if name in used}
 
 
 def _checked(roles: Roles, choice: ModelChoice) -> Roles:
@@ -134,5 +167,4 @@ def _fit_in_memory(
         return estimates.leave_one_out(estimator, data.examples)
     rng = np.random.default_rng(choice.seed)
     split = split or splits.at_random(data.examples, data.labels is not None, holdout, rng)
-    seed = None if choice.reads_details else choice.seed
-    return estimates.by_trials(estimator, data, split, seed, choice.verbose)
+    return estimates.by_trials(estimator, data, split, choice.verbose)

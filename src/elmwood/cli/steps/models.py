@@ -18,9 +18,13 @@ _KERNEL = ("kernel", "gamma", "alpha")
 
 # Each model's classifier, its regressor, and the options that it takes.
 MODELS: dict[str, tuple[str | None, str | None, tuple[str, ...]]] = {
-    "auto": ("AutoELMClassifier", "AutoELMRegressor", ("effort",)),
-    "additive": ("AdditiveELMClassifier", "AdditiveELMRegressor", ("interactions",)),
-    "elm": ("ELMClassifier", "ELMRegressor", (*_LAYER, "forgetting")),
+    "auto": ("AutoELMClassifier", "AutoELMRegressor", ("effort", "no_store_rows")),
+    "additive": (
+        "AdditiveELMClassifier",
+        "AdditiveELMRegressor",
+        ("interactions", "no_store_rows"),
+    ),
+    "elm": ("ELMClassifier", "ELMRegressor", (*_LAYER, "forgetting", "no_store_rows")),
     "kernel": ("KernelELMClassifier", "KernelELMRegressor", _KERNEL),
     "markov": ("MarkovELMClassifier", "MarkovELMRegressor", (*_LAYER, "samples", "balance")),
     "semi": ("SemiSupervisedELMClassifier", None, ("neurons", "alpha", "neighbors")),
@@ -78,6 +82,8 @@ class ModelChoice:
     def build(self, labels: Array | None, class_rows: Mapping[str, int] | None) -> Any:
         """Return the estimator: a classifier of `labels`, or a regressor if there are none."""
         options = as_parameters(self.options)
+        if options.pop("no_store_rows", False) and self.name != "additive":  # which stores none
+            options["store_rows"] = False
         if self.class_weight and (labels is None or class_rows is None):
             raise ValueError(
                 "--class-weight needs classes. Use --task classification, or --weight."

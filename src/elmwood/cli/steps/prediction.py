@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from elmwood._core.base import steps_of
+from elmwood._core.base import stages_of, steps_of
 from elmwood._core.coding import ClassCoding
+from elmwood._core.thresholds import Threshold
 from elmwood._models.table.model import TableModel
 from elmwood._tabular.labels import position_of, spellings_of
 from elmwood._tabular.names import TableError, listed
@@ -18,37 +19,31 @@ from elmwood._utils.types import Array, Table
 from elmwood.cli.steps.dataset import find_all
 from elmwood.cli.steps.rows import Converter
 
-Answers = dict[str, Array | pl.Series]
+Answers = dict[str, Any]  # arrays or series
 
 
-@dataclass(frozen=True)
-class Threshold:
-    """Predict the class at `positive` wherever its probability reaches `level`."""
+def threshold_for(model: TableModel, level: float | None, positive: str | None) -> Threshold | None:
+    """Return the threshold of the two flags. The model's own fills in what they leave out."""
+    own = next(filter(None, (each._fitted().threshold for each in stages_of(model))), None)
+    if level is None and positive is None:
+        return own
+    place = class_named(model, positive, "--threshold", "--positive")
+    if own and (level is None) == (place is not None) and place in (None, own.positive):
+        return own if level is None else replace(own, level=level)
+    if level is None or place is None:
+        raise ValueError(
+            "--threshold and --positive go together: a probability, and the class that it is "
+            f"for, among {listed(spellings_of(model.classes_))}."
+        )
+    return Threshold(level, place)
 
-    level: float
-    positive: int
 
-    @classmethod
-    def of(cls, model: TableModel, level: float | None, positive: str | None) -> Self | None:
-        """Check the two flags, if either was given."""
-        if level is None and positive is None:
-            return None
-        require_task(model, "classification", "--threshold")
-        if n_targets(model):
-            raise ValueError("--threshold needs one class a row, and this model is multi-label.")
-        classes = spellings_of(model.classes_)
-        if level is None or positive is None:
-            raise ValueError(
-                "--threshold and --positive go together: a probability, and the class that it is "
-                f"for, among {listed(classes)}."
-            )
-        return cls(level, position_of(positive, classes, "--positive"))
-
-    def choose(self, probabilities: Array) -> Array:
-        """Return each row's class. Below the level, it is the likeliest of the others."""
-        ranks = probabilities.copy()
-        ranks[:, self.positive] = np.where(ranks[:, self.positive] >= self.level, 2, -1)
-        return ranks.argmax(axis=1)
+def class_named(model: TableModel, name: str | None, purpose: str, flag: str) -> int | None:
+    """Return the position of the class that a flag names, if the model has one class a row."""
+    require_task(model, "classification", purpose)
+    if n_targets(model):
+        raise ValueError(f"{purpose} needs one class a row, and this model is multi-label.")
+    return None if name is None else position_of(name, spellings_of(model.classes_), flag)
 
 
 @dataclass(frozen=True)
@@ -77,6 +72,13 @@ def require_task(model: TableModel, task: str, flag: str) -> None:
         raise ValueError(f"{flag} is for {task}, and this is a model for {model.task}.")
 
 
+def require_intervals(model: TableModel) -> None:
+    """Refuse --interval for a model that has none."""
+    require_task(model, "regression", "--interval")
+    if not (model._predictor.output or hasattr(model.model, "predict_interval")):
+        raise ValueError("This model has no intervals. Use AutoELMRegressor, or elmwood fit.")
+
+
 def predict(
     model: TableModel, table: OpenTable, wanted: Wanted, notes: list[Note]
 ) -> Iterator[pl.DataFrame]:
@@ -84,44 +86,48 @@ def predict(
     if wanted.probabilities:
         require_task(model, "classification", "--probabilities")
     if wanted.coverage is not None:
-        require_task(model, "regression", "--interval")
-        if not (model._predictor.output or hasattr(model.model, "predict_interval")):
-            raise ValueError("This model has no intervals. Use AutoELMRegressor, or elmwood fit.")
+        require_intervals(model)
     converter, keep = replace(Converter.like(model, {}), target=None), find_all(table, wanted.keep)
     chunk = None
     for chunk in converter.batches(table, keep):
-        yield _after(chunk.exact, _answers(model, converter.features(chunk), wanted))
+        yield after_kept(chunk.exact, answers(model, converter.features(chunk), wanted))
     if chunk is None:
         raise TableError("The table has no rows of data.")
     notes += converter.notes()
 
 
-def _columns(name: str, values: Array) -> Answers:
+def numbered_columns(name: str, values: Array) -> Answers:
+    """Name one column, or number several from 1."""
     if values.ndim == 1:
         return {name: values}
     return {f"{name}_{k}": column for k, column in enumerate(values.T, 1)}
 
 
-def _after(kept: pl.DataFrame, answers: Answers) -> pl.DataFrame:
+def after_kept(kept: pl.DataFrame, answers: Answers) -> pl.DataFrame:
     """Put the answers after the columns that are copied."""
     if clash := [name for name in kept.columns if name in answers]:
         raise TableError(f"The output has its own column {listed(clash)}, so it cannot be kept.")
     return pl.DataFrame(kept.to_dict() | answers)
 
 
-def _answers(model: TableModel, X: Table, wanted: Wanted) -> Answers:
+def answers(model: TableModel, X: Table, wanted: Wanted) -> Answers:
+    """Return the output's columns for some encoded rows."""
     if model.task == "embedding":
-        return _columns("component", np.asarray(model.model.transform(X)))
+        return numbered_columns("component", np.asarray(model.model.transform(X)))
     if model.task == "regression":
-        answers = _columns("prediction", model.model.predict(X))
+        found = numbered_columns("prediction", model.model.predict(X))
         if wanted.coverage is not None:
             ends = model._interval(X, wanted.coverage)
-            answers |= _columns("lower", ends[..., 0]) | _columns("upper", ends[..., 1])
-        return answers
+            found |= numbered_columns("lower", ends[..., 0]) | numbered_columns(
+                "upper", ends[..., 1]
+            )
+        return found
     probabilities, labels = model.model.predict_proba(X), spellings_of(model.classes_)
     if n_targets(model):  # each label has its own probability
-        answers = _columns("prediction", (probabilities > 0.5).astype(int))
-        return answers | (_columns("probability", probabilities) if wanted.probabilities else {})
+        found = numbered_columns("prediction", (probabilities > 0.5).astype(int))
+        return found | (
+            numbered_columns("probability", probabilities) if wanted.probabilities else {}
+        )
     chosen = wanted.threshold.choose(probabilities) if wanted.threshold else probabilities.argmax(1)
     classes = pl.Series(model.classes_ if model.classes_.dtype.kind in "biuf" else labels)
     columns = zip(labels, probabilities.T, strict=True) if wanted.probabilities else ()

@@ -7,6 +7,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn import metrics
 
+from elmwood._core.features.samples import weighted_quantile
+from elmwood._core.thresholds import Threshold
 from elmwood._tabular.labels import spellings_of
 from elmwood._utils.types import Array
 from elmwood.cli.steps.rows import Examples
@@ -31,6 +33,10 @@ class Outcomes:
         probabilities[:, known] = estimator.predict_proba(examples.X)
         return cls(examples.y, probabilities, examples.weights)
 
+    def chosen(self, threshold: Threshold | None) -> Array:
+        """Return the position of each row's predicted class."""
+        return threshold.choose(self.predicted) if threshold else self.predicted.argmax(axis=1)
+
     @classmethod
     def joined(cls, parts: Sequence["Outcomes"]) -> Self:
         """Put several together."""
@@ -43,16 +49,12 @@ class Outcomes:
 
 
 def score(
-    outcomes: Outcomes, facts: Mapping[str, Any], chosen: Array | None = None
+    outcomes: Outcomes, facts: Mapping[str, Any], threshold: Threshold | None = None
 ) -> dict[str, Any]:
-    """Return the usual scores. `facts` hold the training rows' "class_rows" or "target_mean".
-
-    `chosen` are the predicted classes, if they are not simply the likeliest.
-    """
+    """Return the usual scores. `facts` hold the training rows' "class_rows" or "target_mean"."""
     if outcomes.predicted.ndim == 1:
         return _regression(outcomes, facts["target_mean"])
-    chosen = outcomes.predicted.argmax(axis=1) if chosen is None else chosen
-    return _classification(outcomes, chosen, facts["class_rows"])
+    return _classification(outcomes, outcomes.chosen(threshold), facts["class_rows"])
 
 
 def _regression(outcomes: Outcomes, mean: float) -> dict[str, Any]:
@@ -61,11 +63,34 @@ def _regression(outcomes: Outcomes, mean: float) -> dict[str, Any]:
         return {
             "rmse": float(metrics.root_mean_squared_error(*pair, **weighted)),
             "mae": float(metrics.mean_absolute_error(*pair, **weighted)),
+            **_relative_errors(outcomes, predicted),
             "r2": float(metrics.r2_score(*pair, **weighted)) if np.ptp(outcomes.truth) else None,
         }
 
     baseline = {"prediction": mean, **errors(np.full(len(outcomes.truth), mean))}
     return {"rows": len(outcomes.truth), **errors(outcomes.predicted), "baseline": baseline}
+
+
+def _relative_errors(outcomes: Outcomes, predicted: Array) -> dict[str, float | None]:
+    """Return the mean and the median of each error over its target, where that is not zero."""
+    weights = np.ones(len(predicted)) if outcomes.weights is None else outcomes.weights
+    if not (used := (outcomes.truth != 0) & (weights > 0)).any():
+        return {"mape": None, "median_ape": None}
+    errors, weights = abs(predicted[used] / outcomes.truth[used] - 1), weights[used]
+    median = weighted_quantile(errors[:, None], weights, 0.5)[0]
+    return {"mape": float(np.average(errors, weights=weights)), "median_ape": float(median)}
+
+
+def score_intervals(outcomes: Outcomes, ends: Array, nominal: float) -> dict[str, Any]:
+    """Return how many targets some intervals hold: in all, and from low predictions to high."""
+    held = (ends[:, 0] <= outcomes.truth) & (outcomes.truth <= ends[:, 1])
+    fifths = np.array_split(held[np.argsort(outcomes.predicted, kind="stable")], min(5, len(held)))
+    return {
+        "nominal": nominal,
+        "coverage": float(held.mean()),
+        "coverage_by_fifth": [float(each.mean()) for each in fifths],
+        "mean_width": float(np.diff(ends).mean()),
+    }
 
 
 def _classification(

@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from elmwood._models.elm.hidden_layer import HiddenLayer
+from elmwood._models.elm.hidden_layer import described_layer
 from elmwood._tabular.table import OpenTable
 from elmwood._utils.options import is_auto
 from elmwood._utils.progress import track
 from elmwood.cli.steps import splits
 from elmwood.cli.steps.dataset import Dataset, count_rows
 from elmwood.cli.steps.estimates import Estimate, asked_split
-from elmwood.cli.steps.importance import shuffled_importances
 from elmwood.cli.steps.models import ModelChoice, silenced, train
 from elmwood.cli.steps.rows import Converter, Examples
 from elmwood.cli.steps.scores import Outcomes
@@ -60,10 +59,8 @@ def fit_in_chunks(
 
     first, estimate = learn(False, "Learning"), None
     if scored:
-        classes, encoding = converter.classes, converter.encoding
-        importances = shuffled_importances(estimator, unseen, classes, encoding, choice.seed)
-        outcomes = Outcomes.of(estimator, unseen, classes)
-        estimate = Estimate(split.method, split.description, outcomes, importances)
+        outcomes = Outcomes.of(estimator, unseen, converter.classes)
+        estimate = Estimate(split.method, split.description, outcomes, unseen)
     count, total = np.add(first, learn(True, "Adding the held-out rows"))
     sample.facts.update(count_rows(table.n_rows, int(count)))
     if sample.labels is None:
@@ -92,6 +89,5 @@ def _return_free_memory() -> None:
 def _fix_layer(estimator: Any, examples: Examples) -> None:
     if is_auto(estimator.n_neurons):
         estimator.set_params(n_neurons=min(NEURONS, len(examples)))
-    layer, given = HiddenLayer(), estimator.get_params()
-    layer.set_params(**{name: given[name] for name in layer.get_params()})
+    layer = described_layer(estimator)
     estimator.set_params(hidden_layer=layer.fit(examples.X, sample_weight=examples.weights))

@@ -20,6 +20,7 @@ from elmwood._tabular.table import OpenTable
 from elmwood._utils.types import Array
 from elmwood.cli.steps.dataset import count_rows
 from elmwood.cli.steps.estimates import Estimate
+from elmwood.cli.steps.fitting import Fitted
 from elmwood.cli.steps.models import can_update, settings_of, train
 from elmwood.cli.steps.rows import Converter
 from elmwood.cli.steps.scores import Outcomes
@@ -44,7 +45,7 @@ def update(
     notes: list[Note],
     forgetting: float | None = None,
     verbose: bool = False,
-) -> TableModel:
+) -> Fitted:
     """Return the model with these rows added. Its encoding and its layer stay as they are."""
     converter = replace(Converter.like(old, relabel), weight=old.weight_)
     n_rows, counts, mean = _count(table, converter)
@@ -70,9 +71,12 @@ def update(
             train(estimator, examples, typed, add=True)
     notes += converter.notes() + _outside_notes(converter.encoding, outside)
 
-    if parts:
+    if threshold := old._predictor.threshold:  # new classes may have moved its own
+        positive = converter.classes.index(old.report["threshold"]["positive"])
+        threshold = replace(threshold, positive=positive)
+    if outcomes := Outcomes.joined(parts) if parts else None:
         rows = "the new rows, before they were added"
-        report["estimate"] = Estimate("new_rows", rows, Outcomes.joined(parts)).report(report)
+        report["estimate"] = Estimate("new_rows", rows, outcomes).report(report, threshold)
         report["latest_estimate"] = None
     total = report["rows"] + added
     if typed is None:
@@ -80,9 +84,10 @@ def update(
     report |= count_rows(n_rows, added) | {"rows": total, "rows_added": added}
     report["settings"], output = settings_of(estimator), old._predictor.output
     intervals = output and output.intervals
-    return TableModel._around(
+    model = TableModel._around(
         estimator, converter.encoding, report, old.target_, old.weight_, intervals
     )
+    return Fitted(model._deciding_by(threshold), outcomes, None)
 
 
 def _outside_notes(encoding: Encoding, features: set[int]) -> list[Note]:

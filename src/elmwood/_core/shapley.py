@@ -1,0 +1,94 @@
+"""Sharing a function's outputs among columns, by sampled Shapley values against a baseline."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from elmwood._core.backends.workers import split_rows
+from elmwood._utils.types import Array
+
+MOST_COLUMNS = 2000
+_EVALUATIONS = 120  # for each row, unless one pair of orders takes more
+_BLOCK_CELLS = 4_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Attribution:
+    """Each column's part in each output, as rows × columns × outputs, and the rest of them."""
+
+    values: Array
+    base: Array
+
+    def __add__(self, other: "Attribution") -> "Attribution":
+        return Attribution(self.values + other.values, self.base + other.base)
+
+    def __mul__(self, factor: Array | float) -> "Attribution":
+        return Attribution(self.values * factor, self.base * factor)
+
+    def adding_up_to(self, outputs: Array) -> "Attribution":
+        """Share out what is left of some outputs, in proportion to the parts' sizes."""
+        sizes = abs(self.values)
+        sizes = np.where(sizes.any(axis=1, keepdims=True), sizes, 1)
+        left = (outputs - self.base - self.values.sum(axis=1))[:, None]
+        return Attribution(self.values + left * (sizes / sizes.sum(axis=1)[:, None]), self.base)
+
+    def importances(self, weights: Array | None = None) -> Array:
+        """Return each column's share of the mean absolute part. Each output counts the same."""
+        sizes = np.average(abs(self.values), axis=0, weights=weights)
+        return as_shares((sizes / np.maximum(sizes.sum(axis=0), 1e-300)).sum(axis=1))
+
+
+def as_shares(sizes: Array) -> Array:
+    """Scale sizes to sum to 1."""
+    return sizes / sizes.sum() if sizes.any() else np.full(len(sizes), 1 / len(sizes))
+
+
+@dataclass(frozen=True, eq=False)
+class Players:
+    """The columns to share among, the one that `owns` each feature, and the orders to try."""
+
+    count: int
+    owners: Array
+    seed: int = 0
+    evaluations: int = _EVALUATIONS
+
+    @property
+    def orders(self) -> Array:
+        """Orders and their reverses. One such pair is exact up to interactions of two columns."""
+        rng, used = np.random.default_rng(self.seed), np.unique(self.owners)
+        n_pairs = int(np.clip(self.evaluations // (2 * len(used)), 1, 16))
+        orders = np.array([rng.permutation(used) for _ in range(n_pairs)])
+        return np.concatenate([orders, orders[:, ::-1]])
+
+
+def shapley_values(
+    function: Callable[[Array], Array],
+    X: Array,
+    baseline: Array,
+    players: Players,
+    carried: Array | None = None,
+) -> Attribution:
+    """Move from the baseline to each row a column at a time, and credit each with its change.
+
+    All rows go in the same orders, so none depends on its batch. The function may take further
+    features, which are the sums of the `carried` parts of the columns moved so far.
+    """
+    if (orders := players.orders).shape[1] > MOST_COLUMNS:
+        raise ValueError(
+            f"Explaining by sampling is limited to {MOST_COLUMNS:,} columns, and this model has "
+            f"{orders.shape[1]:,}. Use fewer columns, or an additive model."
+        )
+    carried = np.zeros((len(X), players.count, 0)) if carried is None else carried
+    base = function(np.append(baseline, np.zeros(carried.shape[2]))[None])[0]
+    values, n_steps = np.zeros((len(X), players.count, len(base))), orders.shape[1]
+    for order in orders:
+        turns = np.zeros(players.count, int)
+        turns[order] = np.arange(n_steps)
+        moved = turns[players.owners] <= np.arange(n_steps)[:, None]
+        for rows in split_rows(len(X), _BLOCK_CELLS // moved.size + 1):
+            mixed = np.where(moved, X[rows, None], baseline)
+            mixed = np.concatenate([mixed, carried[rows][:, order].cumsum(axis=1)], axis=2)
+            outputs = function(mixed.reshape(-1, mixed.shape[2])).reshape(len(mixed), n_steps, -1)
+            values[rows, order] += np.diff(outputs - base, axis=1, prepend=0)
+    return Attribution(values / len(orders), base)

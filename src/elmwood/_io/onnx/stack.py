@@ -1,0 +1,68 @@
+"""Any model's function as ONNX nodes, AutoELM's stack and its lookup among them."""
+
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from elmwood._io.onnx.effects import effects_scores
+from elmwood._io.onnx.features import read_out
+from elmwood._io.onnx.graph import Graph
+from elmwood._io.onnx.local_kernels import kernel_outputs, transform_rows
+from elmwood._io.onnx.numerics import row_hashes
+from elmwood._models.additive.effects import Effects
+from elmwood._models.auto.local_kernels import LocalKernels
+from elmwood._models.auto.lookup import ExactMatchLookup
+from elmwood._models.auto.random_layer import RandomLayer
+from elmwood._models.auto.stack import Stack, TwoStages
+
+
+def function_outputs(g: Graph, function: Any, rows: str) -> str:
+    """Add the nodes that do as a function's `outputs`."""
+    match function:
+        case Stack():
+            return _stack(g, function, rows)
+        case TwoStages():
+            return _two_stages(g, function, rows)
+        case Effects():
+            return _two_stages(g, TwoStages(function, 1.0, ()), rows)
+        case LocalKernels():
+            return kernel_outputs(g, function, rows)
+        case RandomLayer():
+            chosen = g("Gather", rows, function.columns, axis=1)
+            return read_out(g, function.model, transform_rows(g, function.transform, chosen))
+    return read_out(g, function, rows)
+
+
+def _two_stages(g: Graph, stages: TwoStages, rows: str) -> str:
+    scores = effects_scores(g, effects := stages.effects, rows)
+    total = g("Mul", g("Exp", scores) if effects.link == "log" else scores, float(stages.weight))
+    for each in stages.second:
+        widened = g.join([rows, g("Sub", scores, effects.intercept)])
+        total = g("Add", total, function_outputs(g, each, widened))
+    return total
+
+
+def _stack(g: Graph, stack: Stack, rows: str) -> str:
+    pairs = zip(stack.terms, stack.weights, strict=True)
+    terms = (g("Mul", function_outputs(g, term, rows), float(weight)) for term, weight in pairs)
+    sums = reduce(partial(g, "Add"), terms)
+    sums = sums if stack.intercept is None else g("Add", sums, stack.intercept)
+    sums = sums if stack.lookup is None else _looked_up(g, stack.lookup, stack.link, rows, sums)
+    outputs = g("Add", g("Mul", sums, stack.unit), stack.origin)
+    return outputs if stack.floor is None else g("Max", outputs, stack.floor)
+
+
+def _looked_up(g: Graph, lookup: ExactMatchLookup, link: str, rows: str, sums: str) -> str:
+    hashes = row_hashes(g, g("Gather", rows, lookup.columns, axis=1), len(lookup.columns))
+    at = g.places(hashes, lookup.keys.view(np.int64))
+    means = {"identity": "Identity", "logistic": "Sigmoid", "softmax": "Softmax"}[link]
+    means, known = g(means, sums), g("Gather", lookup.means, g("Squeeze", at, [1]))
+    moved = g("Add", means, g("Mul", g("Gather", lookup.trust, at), g("Sub", known, means)))
+    if link != "identity":
+        logarithms = g("Log", moved := g.clip(moved, 1e-12, 1 - 1e-12))
+        if link == "logistic":
+            moved = g("Sub", logarithms, g("Log", g("Sub", 1.0, moved)))
+        else:
+            moved = g("Sub", logarithms, g("ReduceMean", logarithms, [1]))
+    return g("Where", g("Less", at, 0), sums, moved)

@@ -1,0 +1,1 @@
+"""Each column's part in each row's output."""

@@ -1,0 +1,100 @@
+"""The public face of explanations."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from elmwood._core.shapley import Attribution
+from elmwood._models.explanation.explainer import Explainer
+from elmwood._utils.options import fixed_seed
+from elmwood._utils.types import Array, Table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation:
+    """What `explain` returns. The first four attributes are named and shaped as SHAP's are.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_rows, n_columns) or (n_rows, n_columns, n_outputs)
+        Each column's part. The last axis is there for more than two classes, or several targets.
+    base_values : ndarray of shape (n_rows,) or (n_rows, n_outputs)
+        The output of a typical row. A row's own is this plus ``values.sum(axis=1)``.
+    feature_names : list of str
+        The columns.
+    data : ndarray of shape (n_rows, n_columns)
+        The rows, as they were read.
+    output_names : list of str
+        What each output is, such as "log-odds of yes".
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from elmwood import ELMClassifier, explain
+    >>> X, y = load_iris(return_X_y=True)
+    >>> explain(ELMClassifier(random_state=0).fit(X, y), X[:5])
+    <Explanation of 5 rows by 4 columns: score of 0, score of 1, score of 2>
+    """
+
+    values: Array
+    base_values: Array
+    feature_names: list[str]
+    data: Array
+    output_names: list[str]
+
+    @property
+    def importances(self) -> dict[str, float]:
+        """Each column's share of the mean absolute part, the largest first."""
+        shares = Attribution(np.atleast_3d(self.values), self.base_values[0]).importances()
+        return {self.feature_names[k]: float(shares[k]) for k in np.argsort(-shares, kind="stable")}
+
+    def __repr__(self) -> str:
+        size = "{:,} rows by {:,} columns".format(*self.values.shape)
+        return f"<Explanation of {size}: {', '.join(self.output_names[:5])}>"
+
+
+def explain(model: Any, X: Table, *, random_state: Any = 0) -> Explanation:
+    """Share each row's output among its columns, so that the parts add up to it exactly.
+
+    A regressor's parts are in the target's units, and a classifier's in log-odds: of the second of
+    two classes or, among more, scores whose softmax is the probabilities. The additive model's are
+    its own effects. The rest are Shapley values against the mean training row, by sampling.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted classifier or regressor of elmwood's, or a pipeline of its estimators.
+    X : data frame, array, dict or list of dicts
+        The rows, as `predict` takes them. None affects another's parts.
+    random_state : int, RandomState or Generator, default=0
+        Seeds the sampling.
+
+    Returns
+    -------
+    Explanation
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import make_friedman1
+    >>> from elmwood import AdditiveELMRegressor, explain
+    >>> X, y = make_friedman1(500, random_state=0)
+    >>> model = AdditiveELMRegressor(random_state=0).fit(X, y)
+    >>> why = explain(model, X)
+    >>> np.allclose(why.base_values + why.values.sum(axis=1), model.predict(X))
+    True
+    >>> next(iter(why.importances))
+    'x3'
+    """
+    explainer = Explainer(model, fixed_seed(random_state))
+    return explained(explainer, *explainer.read(X))
+
+
+def explained(explainer: Explainer, features: Array, data: Array) -> Explanation:
+    """Return the explanation of rows that have been read."""
+    parts = explainer.attribution(features)
+    values, base = parts.values, np.tile(parts.base, (len(features), 1))
+    if explainer.is_flat:
+        values, base = values[..., 0], base[:, 0]
+    return Explanation(values, base, list(explainer.names), data, explainer.output_names)

@@ -1,0 +1,131 @@
+"""Finding a model's columns, its function and its baseline row, whatever it is wrapped in."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from elmwood._core.backends.passes import features_of
+from elmwood._core.base import Estimator, stages_of
+from elmwood._core.coding import ClassCoding
+from elmwood._core.features.kernels import KernelMap, PrecomputedMap
+from elmwood._core.features.layer import Layer
+from elmwood._core.predictor import Model
+from elmwood._core.shapley import Attribution, Players, shapley_values
+from elmwood._utils.matrices import dense, mean_row
+from elmwood._utils.memory import require_memory
+from elmwood._utils.types import Array, Table
+
+
+class Explainer:
+    """A fitted model, ready to have its outputs shared among the user's columns."""
+
+    def __init__(self, model: Any, seed: int = 0, **sampling: int) -> None:
+        stages = list(stages_of(model))
+        if strangers := [each for each in stages if not isinstance(each, Estimator)]:
+            raise ValueError(
+                f"Only elmwood's estimators can be explained, and {type(strangers[0]).__name__} is "
+                "not one. In a pipeline, try explain(pipeline[-1], pipeline[:-1].transform(X))."
+            )
+        if not (stages and hasattr(model, "predict")):
+            raise ValueError(f"{type(model).__name__} predicts nothing, so has nothing to explain.")
+        self.first, self.last = stages[0], stages[-1]
+        self.encoding, self.output = self.first._fitted().encoding, self.last._fitted().output
+        self.stages = [each for each in stages if _is_own(each._fitted().function)]
+        # A model around another calibrates its scores afresh.
+        codings = (each._fitted().output for each in stages)
+        self.factor = next(
+            (c.inverse_temperature for c in codings if isinstance(c, ClassCoding)), 1
+        )
+        if self.encoding:
+            self.names, owners = self.encoding.names, self.encoding.sources
+        else:
+            owners = np.arange(self.first.n_features_in_)
+            given = getattr(self.first, "feature_names_in_", [f"x{k}" for k in owners])
+            self.names = tuple(map(str, given))
+        self.players = Players(len(self.names), owners, seed, **sampling)
+        self.target = getattr(getattr(self.first, "target_", None), "name", "prediction")
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether a row has one output."""
+        coding = self.output
+        return coding.kind == "binary" if isinstance(coding, ClassCoding) else coding.flat
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether the parts take many evaluations of the model."""
+        function = self.stages[0]._fitted().function
+        return getattr(function, "is_sampled", not hasattr(function, "attribution"))
+
+    @property
+    def output_names(self) -> list[str]:
+        if isinstance(coding := self.output, ClassCoding):
+            word = "log-odds" if coding.kind in ("binary", "multilabel") else "score"
+            return [f"{word} of {each}" for each in coding.classes.tolist()][-self.is_flat :]
+        count = self.last._fitted().function.n_outputs
+        return [self.target] if self.is_flat else [f"{self.target} {k + 1}" for k in range(count)]
+
+    def read(self, X: Table) -> tuple[Array, Array]:
+        """Return the features of some rows, and their cells."""
+        if self.encoding is None:
+            rows = self.first._rows(X)
+            self._require_memory(rows.shape[0])
+            return (rows := dense(rows).astype(float)), rows
+        values = list(self.encoding.values(X.toarray() if hasattr(X, "toarray") else X))
+        self._require_memory(len(values[0]))
+        return self.encoding.encode(values, len(values[0])), self.cells(values)
+
+    def cells(self, values: Iterable[pl.Series]) -> Array:
+        """Return typed columns as a matrix of objects. Those that the model drops are None."""
+        columns = {each.name: each for each in values}
+        cells = np.full((len(next(iter(columns.values()))), len(self.names)), None)
+        for k, name in enumerate(self.names):
+            if name in columns:
+                cells[:, k] = columns[name].to_list()
+        return cells
+
+    def attribution(self, features: Array) -> Attribution:
+        """Return each column's part in the outputs of rows with these features."""
+        function = self.stages[0]._fitted().function
+        with self.last._workers().limited():
+            if hasattr(function, "attribution"):
+                parts = function.attribution(features, self.players, self.last._workers().quiet())
+                return parts * self.factor
+            baseline = _mean_row(function.features if isinstance(function, Model) else function)
+            parts = shapley_values(self._outputs, features, baseline, self.players)
+            return parts.adding_up_to(self._outputs(features))  # float32 rounds batch by batch
+
+    def _outputs(self, rows: Array) -> Array:
+        for stage in self.stages:
+            function, workers = stage._fitted().function, stage._workers().quiet()
+            if isinstance(function, Layer):
+                rows = features_of(function, rows, "float64", workers)
+            else:
+                rows = function.outputs(rows, workers)
+        if isinstance(coding := self.output, ClassCoding):
+            return self.factor * coding.scores(rows).reshape(len(rows), -1)
+        return rows
+
+    def _require_memory(self, n_rows: int) -> None:
+        size = 8.0 * n_rows * len(self.names) * (4 + 4 * len(self.output_names))
+        require_memory(size, f"Explaining {n_rows:,} rows", "Explain them in batches.")
+
+
+def _is_own(function: Any) -> bool:
+    return function is not None and not hasattr(function, "fit")
+
+
+def _mean_row(features: Any) -> Array:
+    """Return the mean training row, or the nearest thing to it that a feature map has kept."""
+    if isinstance(features, PrecomputedMap):
+        raise ValueError("A precomputed kernel has no columns to explain it by.")
+    offset, factor = features.scaler.offset, features.scaler.factor
+    offset = np.zeros(len(factor)) if offset is None else offset
+    if isinstance(features, KernelMap):
+        return offset + mean_row(features.centres) / factor
+    if (ranges := getattr(features, "ranges", None)) is None:
+        return offset
+    is_centred = offset.any() and not np.array_equal(offset, ranges[0])
+    return offset if is_centred else (ranges / 2).sum(axis=0)

@@ -1,0 +1,102 @@
+"""``elmwood explain``."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from elmwood._models.table import wording
+from elmwood.cli import options as flags
+from elmwood.cli.console import Console
+from elmwood.cli.files import check_page, check_picture, checked_output, picture
+
+_ROWS_ON_PAGE = 6
+
+
+@flags.reads_a_table
+def explain(
+    model: flags.ModelFile,
+    table: flags.TableFile,
+    *,
+    output: flags.TableOutput = None,
+    keep: flags.Keep = None,
+    positive: Annotated[
+        str | None,
+        Option(
+            metavar="CLASS",
+            help="The class to explain. [default: the second of two, or each row's likeliest]",
+        ),
+    ] = None,
+    plot: flags.Plot = None,
+    row: Annotated[
+        int | None, Option(min=1, metavar="N", help="Draw the reasons of this row, from 1.")
+    ] = None,
+    effect: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Draw this column's effect, or a pair's.")
+    ] = None,
+    report: flags.Report = None,
+    seed: flags.Seed = 0,
+    json: flags.JsonLines = False,
+    quiet: flags.Quiet = False,
+    reading: dict[str, Any],
+) -> None:
+    """Give each column's part in each row's output.
+
+    The parts and base_value add up to the prediction or, for classes, to log_odds. The picture
+    is of the columns that matter most, unless --row or --effect asks for another.
+
+    \b
+    Examples:
+      elmwood explain model.elm new.csv --keep id -o reasons.csv
+      elmwood explain model.elm new.csv -o reasons.csv --plot why.png --row 3
+      elmwood explain model.elm new.csv -o reasons.csv --plot pair.png --effect age,plan
+      elmwood explain model.elm new.csv -o reasons.csv --report reasons.html
+    """  # noqa: D301
+    import elmwood
+    from elmwood._utils.progress import track
+    from elmwood.cli.steps import explaining, prediction
+    from elmwood.cli.steps.dataset import find_all
+    from elmwood.cli.steps.output import write_table
+    from elmwood.cli.steps.python_models import file_schema, for_table
+
+    path, console = checked_output(output, table, model), Console(quiet)
+    check_picture(plot, table, model, path)
+    check_page(report, table, model, path)
+    if (row and effect) or ((row or effect) and not plot):
+        raise ValueError("--row and --effect each choose what --plot draws. Give one, with --plot.")
+    with console.opened(table, reading, file_schema(loaded := elmwood.load(model))) as rows:
+        fitted = for_table(loaded, rows, find_all(rows, keep or ()))
+        if fitted.task == "embedding":
+            raise ValueError("This model is an embedding, so there is no prediction to explain.")
+        place = prediction.class_named(fitted, positive, *["--positive"] * 2) if positive else None
+        view = explaining.View(fitted, rows, place, seed)
+        if plot:
+            with picture(plot) as axes:
+                view.draw(axes, row, find_all(rows, effect or ()))
+        wanted = prediction.Wanted(
+            keep or (), threshold=prediction.threshold_for(fitted, None, None)
+        )
+        frames = view.table(wanted, console.notes)
+        shown = console.shows_progress and path is not None  # a bar would garble the rows
+        count = write_table(track(frames, "Explaining", None, shown), path, json)
+        if report:
+            _write_page(report, view, count)
+    if path:
+        console.say(f"Wrote {count:,} rows to {path}.")
+
+
+def _write_page(path: Path, view: Any, n_rows: int) -> None:
+    from elmwood.cli.steps import page
+
+    facts, first = view.model.report, view.rows(0, _ROWS_ON_PAGE)
+    captions = [f"Row {k + 1} of {n_rows:,}." for k in range(len(first.values))]
+    scores = facts.get("estimate")
+    about = f"{wording.estimate_title(scores, 'When it was fitted: estimated')}." if scores else ""
+    page.write_page(
+        path,
+        f"Explaining {facts.get('target', 'the predictions')}",
+        wording.model_lines(facts) if facts else (),
+        page.reasons_section(first, captions),
+        page.effects_section(view.sample),
+        page.scores_section(scores, None, about, None),
+    )
