@@ -27,7 +27,8 @@ def observe(model, X, y):
     X, inner = as_table(X), getattr(model, "model", model)  # the command's model holds another
     seen = {m: getattr(model, m)(X) for m in METHODS if hasattr(model, m) and hasattr(inner, m)}
     seen |= {name: getattr(inner, name) for name in ATTRIBUTES if hasattr(inner, name)}
-    if any(getattr(each._predictor.output, "intervals", None) for each in stages_of(model)):
+    held = (getattr(each._predictor.output, "intervals", None) for each in stages_of(model))
+    if hasattr(model, "predict_interval") and any(held):
         seen["predict_interval"] = model.predict_interval(X, 0.8)
     if y is not None and hasattr(model, "energies"):
         seen["energies"] = model.energies(X, y)

@@ -82,7 +82,7 @@ _ENTRIES = dedent("""
     threshold_ : float or None
         The threshold in use: 0.5 for two classes, unless another was asked for.
     feature_importances_ : ndarray of shape (n_features_in_,)
-        The mean size of each column's part in `explain`, as shares that sum to 1.
+        The mean square of each column's part in `explain`, as shares that sum to 1.
     device : str, optional
         A PyTorch device, such as "cuda", on which to compute features and factor matrices. The
         rows stay in host memory, and the fitted model holds only NumPy arrays.

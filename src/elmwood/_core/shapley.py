@@ -34,9 +34,10 @@ class Attribution:
         return Attribution(self.values + left * (sizes / sizes.sum(axis=1)[:, None]), self.base)
 
     def importances(self, weights: Array | None = None) -> Array:
-        """Return each column's share of the mean absolute part. Each output counts the same."""
-        sizes = np.average(abs(self.values), axis=0, weights=weights)
-        return as_shares((sizes / np.maximum(sizes.sum(axis=0), 1e-300)).sum(axis=1))
+        """Return each column's share of the parts' squares. Each output counts the same."""
+        values = self.values / np.maximum(abs(self.values).max(axis=(0, 1)), 1e-300)
+        squares = np.average(np.square(values), axis=0, weights=weights)
+        return as_shares((squares / np.maximum(squares.sum(axis=0), 1e-300)).sum(axis=1))
 
 
 def as_shares(sizes: Array) -> Array:

@@ -69,7 +69,7 @@ def reasons(
 
     ax = axes_or_new(ax, (7, 1.5 + 0.32 * len(steps)))
     bars = _bars(ax, names, steps, left=ends - steps)
-    ax.bar_label(bars, [f"{'+' * (each >= 0)}{short_number(each, 3)}" for each in steps], padding=3)
+    ax.bar_label(bars, [f"{'+' if each >= 0 else ''}{short_number(each, 3)}" for each in steps], padding=3)
     ax.axvline(bases[output], color="0.6", linewidth=1, zorder=0)
     ax.axvline(ends[-1], color="0.2", linewidth=1, linestyle="--", zorder=0)
     ax.use_sticky_edges = False
@@ -84,7 +84,7 @@ def reasons(
 
 
 def importances(explanation: Explanation, *, ax: Axes | None = None) -> Axes:
-    """Draw the share of the mean absolute part, for the columns that have most.
+    """Draw the importances of the columns that matter most.
 
     Parameters
     ----------
@@ -111,7 +111,7 @@ def importances(explanation: Explanation, *, ax: Axes | None = None) -> Axes:
     )
     ax.bar_label(bars, [f"{share:.0%}" for share in shares.values()], padding=3)
     ax.margins(x=0.12)
-    ax.set(xlabel="share of all the columns' parts, %")
+    ax.set(xlabel="share of the parts' squares, %")
     return ax
 
 

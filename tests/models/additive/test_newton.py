@@ -76,3 +76,13 @@ def test_cross_fitted_scores_are_those_of_refits(rng, layer):
     for fold in range(4):
         refit = Ridge(1, fit_intercept=False).fit(H[folds != fold], y[folds != fold])
         assert_allclose(found[folds == fold], refit.predict(H[folds == fold]), atol=5)
+
+
+@pytest.mark.parametrize("name", ["identity", "log", "logistic", "softmax"])
+def test_products_with_the_hessian_of_many_rows_are_the_gradients_slope_every_time(name, rng):
+    scores, step = rng.normal(size=(2, 40_000, 1, 3 if name == "softmax" else 1))
+    Y = LINKS[name].mean(rng.normal(size=scores.shape))
+    here, there = (LINKS[name].expand(scores + each * step, Y) for each in (0, 1e-7))
+    for _ in range(2):
+        slope = (here.residuals - there.residuals) / 1e-7
+        assert_allclose(here.times_hessian(step), slope, rtol=1e-4, atol=1e-5)

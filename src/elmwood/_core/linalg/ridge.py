@@ -130,7 +130,9 @@ class Primal(_System):
 
     def held_out(self, factor: Factor, rows: LeaveOneOutRows) -> Iterator[Array]:
         """Yield the rows' leave-one-out outputs for each α of the factor."""
-        basis = factor.project(rows.inputs - self.feature_mean.astype(rows.inputs.dtype))
+        # Extreme weights would take the factor beyond the range of float32.
+        dtype = rows.inputs.dtype if 1e-20 < self.norm + factor.alphas.max() < 1e20 else float
+        basis = factor.project(rows.inputs - self.feature_mean.astype(dtype))
         gains = factor.gains
         leverages = gains.T.astype(basis.dtype) @ np.square(basis).T + self.intercept_leverage
         slack = np.maximum(1 - rows.removed * leverages, 1e-12)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -59,7 +60,7 @@ class Log(Link):
         observed = Y * expected / mean
         losses, hessian = expected / up + observed / down, up * expected + down * observed
         curvature = np.maximum(expected[..., 0], _LEAST_CURVATURE)
-        return Expansion(mean, losses[..., 0], observed - expected, curvature, hessian.__mul__)
+        return Expansion(mean, losses[..., 0], observed - expected, curvature, _times(hessian))
 
     def matching(self, mean: Array, y: Array, weights: Array) -> "Log":
         """Return the link whose power follows the residuals, across tenths of the predictions."""
@@ -89,7 +90,7 @@ class Logistic(Link):
         mean = self.mean(scores)
         losses = np.maximum(scores, 0) - Y * scores - np.log(np.maximum(mean, 1 - mean))
         hessian = np.maximum(mean * (1 - mean), _LEAST_CURVATURE)
-        return Expansion(mean, losses[..., 0], Y - mean, hessian[..., 0], hessian.__mul__)
+        return Expansion(mean, losses[..., 0], Y - mean, hessian[..., 0], _times(hessian))
 
 
 class Softmax(Link):
@@ -113,6 +114,11 @@ class Softmax(Link):
             return mean * (step - _inner(mean, step)[..., None])
 
         return Expansion(mean, losses, Y - mean, curvature, times_hessian)
+
+
+def _times(diagonal: Array) -> Callable[[Array], Array]:
+    # Given `diagonal.__mul__`, NumPy would take a large array for a temporary, and overwrite it.
+    return partial(np.multiply, diagonal)
 
 
 def _inner(a: Array, b: Array) -> Array:

@@ -120,7 +120,7 @@ class Objective:
             if not (worse := ~(gains >= -1e-3 - 1e-9 * abs(before))).any():
                 return moved, shifted, there, float(gains.max())
             length[worse] /= 2
-        return coef + 0 * step, scores + 0 * change, here, 0.0
+        return coef + 0 * step, scores + 0 * change, here, np.inf  # which is not to have settled
 
     def solve(
         self, here: Expansion, right: Array, tolerance: float, most: int

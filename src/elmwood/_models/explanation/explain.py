@@ -45,7 +45,7 @@ class Explanation:
 
     @property
     def importances(self) -> dict[str, float]:
-        """Each column's share of the mean absolute part, the largest first."""
+        """Each column's share of the sum of the parts' squares, the largest first."""
         shares = Attribution(np.atleast_3d(self.values), self.base_values[0]).importances()
         return {self.feature_names[k]: float(shares[k]) for k in np.argsort(-shares, kind="stable")}
 

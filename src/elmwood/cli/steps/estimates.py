@@ -68,7 +68,7 @@ def leave_one_out(estimator: Any, examples: Examples) -> Estimate:
     rows, which = find_known(keys, kept[order])
     weights = None if examples.weights is None else examples.weights[rows]
     outcomes = Outcomes(examples.y[rows], predicted[order[which]], weights)
-    return Estimate("leave_one_out", "cross-validation within the fit", outcomes)
+    return Estimate("leave_one_out", "leave-one-out and cross-validation", outcomes)
 
 
 def by_trials(estimator: Any, data: Dataset, split: splits.Split, verbose: bool) -> Estimate | None:
