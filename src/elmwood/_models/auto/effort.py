@@ -61,15 +61,15 @@ EFFORTS = {
         n_neurons=600,
     ),
     "balanced": Effort(
-        Budget(3000, 900, 1700, 3, 1000, _KERNELS, 3, 1200, 6, 3),
+        Budget(3000, 1000, 2000, 3, 1000, _KERNELS, 3, 1500, 6, 3),
         Budget(1500, 650, 1100, 3, 700, _KERNELS[1:3], 2),
-        least_gain=0.01,
+        least_gain=0.002,
         n_neurons=1500,
     ),
     "best": Effort(
         Budget(6000, 1500, 4000, 4, 2000, _KERNELS, 4, 3000, 10, 4),
         Budget(4000, 1200, 2500, 4, 1300, _KERNELS[:3], 2),
-        least_gain=0.002,
+        least_gain=0.0005,
         n_neurons=3000,
         both=True,
         passes=2,

@@ -87,11 +87,11 @@ class LocalKernels:
 
     def describe(self) -> list[str]:
         """Give a line on the cells, and one on each kernel."""
-        count = len(self.ends)
+        count, total = len(self.ends), sum(each.share for each in self.components) or 1
         cells = "one exact solve" if count == 1 else f"{count:,} overlapping cells"
         return [f"{len(self.X):,} distinct rows in {cells}"] + [
-            f"  {each.share:4.0%} {_KERNEL_NAMES[each.setting.kernel]} kernel, scaling: "
-            f"{each.transform.kind}, relative gamma {each.setting.relative_gamma:.3g}, "
+            f"  {each.share / total:4.0%} {_KERNEL_NAMES[each.setting.kernel]} kernel, "
+            f"scaling: {each.transform.kind}, relative gamma {each.setting.relative_gamma:.3g}, "
             f"alpha {each.setting.alpha:.2g}"
             for each in self.components
         ]

@@ -59,7 +59,9 @@ class TwoStages:
         if not self.second:
             return [f"an additive model: {additive}", "  kernels added nothing"]
         lines = [line for each in self.second for line in each.describe()]
-        return [*lines, f"  on top of {self.weight:.0%} of an additive model: {additive}"]
+        if not self.weight:
+            return [*lines, "  the additive model added nothing"]
+        return [*lines, f"  stacked with an additive model of weight {self.weight:.2f}: {additive}"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,10 +46,15 @@ def fit_stack(
     """
     scored, shift = data.scored(rows), np.zeros(len(data.unit))
     candidates = [*filter(None, [additive]), *kernels]
-    if data.has_classes:
+    if data.has_classes and additive:
         weights, shift = logistic_weights(candidates, scored, link)
     else:
         weights = _mixture_weights(candidates, scored)
+    if data.has_classes and not additive:
+        # Log loss would favour the most timid kernel, which makes more errors. It only scales them.
+        mixture = Candidate("", None, sum(w * each.held_out for each, w in weights.items()))
+        (scale,) = logistic_weights([mixture], scored, link)[0].values()
+        weights = {each: scale * weight for each, weight in weights.items()}
     sums = shift + np.sum([weight * each.held_out for each, weight in weights.items()], axis=0)
     by_cells: dict[Partition, list[tuple[LocalKernels, float]]] = {}
     for each, weight in weights.items():
@@ -86,7 +91,7 @@ def _mixture_weights(
 def logistic_weights(
     candidates: list[Candidate], scored: LeaveOneOutRows, link: str
 ) -> tuple[dict[Candidate, float], Array]:
-    """Return the non-negative weights, and the intercepts, of least log loss."""
+    """Return the non-negative weights of least log loss, and the additive model's intercepts."""
     outputs = np.array([each.held_out for each in candidates])
     count, n_rows, n_outputs = outputs.shape
     # Platt's smoothing: a few rows that are all right do not justify certainty.
@@ -108,7 +113,7 @@ def logistic_weights(
         excess = shares[:, None] * (mean - truth)
         return value, np.append(np.tensordot(outputs, excess, 2), excess.sum(axis=0)) + pull
 
-    bounds = [(0, None)] * count + [(None, None)] * n_outputs
+    bounds = [(0, None)] * count + [(None, None) if additive.any() else (0, 0)] * n_outputs
     with limit_blas(1):
         best = minimize(
             loss, centre, jac=True, bounds=bounds, options={"ftol": 1e-13, "gtol": 1e-9}

@@ -9,6 +9,7 @@ from elmwood._core.backends.workers import Workers
 from elmwood._core.features.samples import draw_reference
 from elmwood._core.problem import Problem
 from elmwood._core.validation import HELD_OUT_ROWS, HeldOut
+from elmwood._models.additive.effects import Effects
 from elmwood._models.additive.links import LINKS, links_for
 from elmwood._models.additive.observations import Observations
 from elmwood._models.additive.terms import Design
@@ -30,6 +31,7 @@ _ADDITIVE_COLUMNS = 80
 _GUIDED_COLUMNS = 100
 _CROSSED_CELLS = 50_000  # that a model keeps, if it is to be shipped without rows
 _RIVAL = 1.1  # an untuned kernel whose error is within this of the additive model's may beat it
+_SCORE_NOISE = 2.0
 _RARE = 0.01  # a category's indicator that is set less often is no use in a distance
 
 Plan: TypeAlias = tuple[Inputs, Budget]
@@ -64,8 +66,7 @@ def train(
         effects, held = fit_additive(observations, design, rng)
         if not request.store_rows:
             effects = effects.thinned(_CROSSED_CELLS, data.X)
-        base = 2 * LINKS[effects.link].mean(held) - 1 if data.has_classes else held
-        staged = replace(data, X=with_scores(data.X, effects, held), base=base)
+        staged = _on_top_of(effects, held, data, rng, workers)
         sizes = effects.deviations(sample.rows[:2000], sample.weights[:2000], workers)
         plans = _plans(staged, request, n_numbers, usable, _hints(sizes, roles), rng, workers)
     else:
@@ -78,6 +79,20 @@ def train(
     matched = (roles != Role.CODE) & (request.store_rows and not signs.any())
     stack, outputs = fit_stack(candidates, additive, data, rows, links[0], matched)
     return stack, data.distinct.take(rows).held_out(outputs, data.has_classes), sizes
+
+
+def _on_top_of(
+    effects: Effects, held: Array, data: TrainingRows, rng: np.random.Generator, workers: Workers
+) -> TrainingRows:
+    """Return the rows as the second stage sees them, given the first's held-out outputs."""
+    X = with_scores(data.X, effects, held)
+    if not data.has_classes:
+        return replace(data, X=X, base=held)
+    # A held-out score lies a little below its neighbours' where the row's own target is high, and
+    # kernels would read the target from that. Noise of more than that size hides it.
+    gaps = (held - effects.outputs(data.X, workers)).std(axis=0)
+    X[:, -len(gaps) :] += rng.normal(0, _SCORE_NOISE * gaps, held.shape)
+    return replace(data, X=X, base=2 * LINKS[effects.link].mean(held) - 1)
 
 
 def _kernels(
@@ -129,7 +144,9 @@ def _plans(
     if request.signs.any() and not usable.any():
         return []
     sample, effort = draw_reference(data.X, data.weights, rng), request.effort
-    scores = np.full(len(data.unit), not request.signs.any())  # a constrained column moves them
+    # The scores tell where a class is in doubt. They only blur a regression's kernels, and a
+    # constrained column moves them.
+    scores = np.full(len(data.unit), data.has_classes and not request.signs.any())
     every, raw = np.append(usable, scores), np.append(usable, scores & False)
     weights = np.append(hints * usable, scores / np.sqrt(len(scores)))
     weights[np.argsort(-weights, kind="stable")[_GUIDED_COLUMNS:]] = 0
