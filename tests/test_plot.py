@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
 from elmwood import ELMRegressor, MarkovELMRegressor, plot
+from elmwood._models.explanation.explain import Explanation
 
 AWKWARD = np.array([r"$\nonsense$", "[b]$5 to $10", "_hidden"])  # the first is invalid mathtext
 
@@ -112,3 +113,28 @@ def test_without_matplotlib_only_drawing_fails():
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stderr.strip().endswith("pip install matplotlib")
+
+
+@pytest.fixture
+def why():
+    names, cells = [AWKWARD[0], "size"], np.array([[AWKWARD[1], 1.0], ["b", 2.0], ["b", None]])
+    values = np.array([[4.0, -1], [-1, 2], [-3, 0.5]])
+    return Explanation(values, np.full(3, 10.0), names, cells, [AWKWARD[0]])
+
+
+def test_a_row_s_reasons_step_from_the_base_to_its_output(ax, why):
+    plot.reasons(why, 1, ax=ax)
+    assert texts(ax.get_yticklabels()) == ["size = 2", f"{AWKWARD[0]} = b"]
+    assert [(bar.get_x(), bar.get_width()) for bar in ax.patches] == [(10, 2), (12, -1)]
+
+
+def test_a_category_s_effect_is_the_mean_of_its_parts(ax, why):
+    plot.effect(why, 0, ax=ax)
+    assert texts(ax.get_yticklabels()) == [AWKWARD[1], "b"]
+    assert [bar.get_width() for bar in ax.patches] == [4, -2]
+
+
+def test_a_pair_s_effect_is_their_joint_part(ax, why):
+    plot.effect(why, 0, "size", ax=ax)
+    assert texts(ax.get_yticklabels()) == ["1", "2", "(missing)"]
+    assert sorted(ax.images[0].get_array().compressed()) == [-2.5, 1, 3]

@@ -24,7 +24,7 @@ def test_fit_explains_itself_and_saves_a_model_of_raw_columns(run, homes):
         "baseline (always 'cheap')",
         "AUC",
         "precision",
-        "Can be exported to ONNX: no",
+        "Can be exported to ONNX: yes",
     ):
         assert part in out
     assert out.partition("mattered most\n")[2].split()[0] == "area"
@@ -194,12 +194,11 @@ def test_a_tiny_table_still_gives_a_model(run, model):
     assert len(run("predict model.elm t.csv").table) == 2
 
 
-def test_a_rare_class_that_is_missed_gets_a_remedy(run, refusal, rng):
+def test_a_rare_class_that_is_missed_gets_a_remedy(run, rng):
     x = rng.normal(size=600).round(3)
     sold = np.where(x + rng.normal(size=600) > 1.8, "yes", "no")
     pl.DataFrame({"x": x, "sold": sold}).write_csv("t.csv")
     assert "'yes' is rare" in run("fit t.csv -t sold --effort fast").err
-    assert "Every --model but auto" in refusal("export model.elm")
     assert "rare" not in run("fit t.csv -t sold --effort fast --class-weight balanced").err
 
 

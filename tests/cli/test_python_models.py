@@ -61,7 +61,7 @@ def test_probabilities_thresholds_and_intervals_work_too(run, homes, refusal):
     elmwood.save(pricer := AutoELMRegressor("fast").fit(train[NUMBERS], train.price), "m.elm")
     found = run("predict m.elm test.csv --interval 0.8").table
     assert_allclose(found[["lower", "upper"]], pricer.predict_interval(test, 0.8))
-    elmwood.save(ELMRegressor(5).fit(train[NUMBERS], train.price), "m.elm")
+    elmwood.save(elmwood.KernelELMRegressor().fit(train[NUMBERS], train.price), "m.elm")
     assert "no intervals" in refusal("predict m.elm test.csv --interval 0.8")
 
 

@@ -164,6 +164,13 @@ def additive_cases():
     X = rng.uniform(-1, 1, (400, 3)).round(3)[np.r_[:400, :20]]
     auto = elmwood.AutoELMClassifier("fast", random_state=0).fit(X, X.prod(axis=1) > 0)
     yield "two_stages", auto, X[:6] + np.array([0, 0.25] * 3)[:, None], None
+    auto = elmwood.AutoELMRegressor(store_rows=False, random_state=0)
+    yield "centroid_layer", auto.fit(X, X.prod(axis=1)), X[:6] + 0.1, None
+    additive = elmwood.AdditiveELMClassifier(threshold=0.05, pos_label=False, random_state=0)
+    yield "threshold", additive.fit(X, X[:, 0] + X.prod(axis=1) > 0), X[:40], None
+    noise = np.exp(2 * X[:, 1]) * rng.normal(size=len(X))
+    elm = elmwood.ELMRegressor(8, store_rows=False, random_state=0)
+    yield "shaped_intervals", elm.fit(X, X[:, 0] + noise), X[:6], X[:6, 0]
 
 
 def cases():

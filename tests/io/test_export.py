@@ -55,6 +55,8 @@ def run(graph, X):
 
 
 def as_input(column, kind):
+    if kind == "tensor(int64)":
+        return column.dt.epoch("s").fill_null(np.iinfo(np.int64).min).to_numpy()[:, None]
     text = kind == "tensor(string)"
     values = column.cast(pl.String).fill_null("") if text else column.cast(pl.Float64)
     return values.to_numpy()[:, None]
@@ -219,8 +221,33 @@ def test_a_refusal_gives_the_reason_and_names_what_can_be_exported(model, reason
         to_onnx(model)
 
 
-def test_local_kernels_are_refused(wave):
-    assert "local kernels" in why_not_exportable(elmwood.AutoELMRegressor().fit(*wave))
+@pytest.mark.filterwarnings("ignore:.*not seen in training")
+@pytest.mark.parametrize(
+    "model",
+    [
+        elmwood.AutoELMRegressor("fast"),
+        elmwood.AutoELMRegressor(store_rows=False),
+        elmwood.AutoELMClassifier("fast", threshold=0.3),
+        elmwood.AdditiveELMRegressor(link="log"),
+        elmwood.AdditiveELMClassifier(),
+    ],
+    ids=name_of,
+)
+def test_the_default_models_agree_on_raw_columns(model, table, rng):
+    table = pl.concat([table] * 3).drop("id")
+    a, b, c = rng.uniform(-1, 1, (3, n := len(table)))
+    days = np.datetime64("2020-01-01") + rng.integers(900, size=n)
+    table = table.with_columns(a=a, b=b, c=c, day=pl.Series(days).scatter(range(50), None))
+    y = np.exp(4 * a * b * c + table["day"].dt.weekday().fill_null(0).to_numpy() / 7)
+    y = (y > 1.8) * 1 if hasattr(model, "predict_proba") else y
+    some = np.r_[:1600, :100]  # rows that recur are looked up
+    model = clone(model).set_params(random_state=0).fit(table[some], y[some])
+    assert (
+        "Additive" in name_of(model)
+        or "stacked with" in model.summary()
+        or "cells" in model.summary()
+    )
+    assert_agrees(model, table.with_columns(pl.col("shop").replace("S1", "new")), 1e-4 * y.std())
 
 
 def test_a_stream_is_solved_for_export(blobs):
@@ -229,9 +256,19 @@ def test_a_stream_is_solved_for_export(blobs):
         assert_agrees(model.partial_fit(blobs[0][rows], blobs[1][rows]), blobs[0])
 
 
-def test_dates_are_refused_by_name():
-    table = pl.DataFrame({"sold": ["2024-01-05", "2024-03-09"], "size": [1, 2]})
-    with pytest.raises(ValueError, match="dates or times in 'sold'"):
+def test_dates_agree_across_leap_years_and_before_1970(rng):
+    seconds = np.append(rng.integers(-3e9, 5e9, 3000), 951_782_400 + 43_200 * np.arange(-3, 4))
+    table = pl.DataFrame({"at": (1000 * seconds).astype("datetime64[ms]")})
+    table[0, "at"] = None
+    assert_agrees(TableEncoder().fit(table), table, atol=1e-9)
+    y = table["at"].dt.day().fill_null(0) + table["at"].dt.month().fill_null(0)
+    assert_agrees(elmwood.AdditiveELMRegressor(random_state=0).fit(table, y), table)
+
+
+def test_free_text_is_refused_by_name_with_the_remedy(rng):
+    words = ["red", "old", "wide", "door", "roof", "lamp", "tall", "dark"]
+    table = pl.DataFrame({"note": [" ".join(rng.choice(words, 6)) for _ in range(99)]})
+    with pytest.raises(ValueError, match="free text in 'note'; drop"):
         to_onnx(TableEncoder().fit(table))
 
 

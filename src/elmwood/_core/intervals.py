@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from elmwood._utils.types import Array, Matrix
 _FEWEST_ROWS = 100  # from which the errors' sizes can be learnt
 _MOST_OUTPUTS = 16
 _BAND_ROWS, _MOST_BANDS = 200, 10
+_SPLITS = (0.5, 0.3, 0.7, 0.15, 0.85)  # skewed errors have their shortest interval off the middle
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,7 @@ class ErrorShape:
     curves: tuple[Curve, ...]
     bands: Array  # of the held-out rows
     centres: Array  # each band's median prediction
+    below: float = 0.5  # the share of the misses that lie below their intervals
 
     def ends(
         self, X: Matrix, predicted: Array, errors: Array, weights: Array, coverage: float
@@ -31,9 +34,9 @@ class ErrorShape:
         """Return how far below and above the predictions their intervals end."""
         scale = np.exp(np.minimum(sum(curve(X, predicted) for curve in self.curves), 700))
         bands = [self.bands == k for k in range(len(self.centres))]
-        if not all(_rank(band.sum(), (1 + coverage) / 2) <= 1 for band in bands):
+        if not all(max(_ranks(band.sum(), coverage, self.below)) <= 1 for band in bands):
             bands = [np.ones(len(errors), bool)]
-        ends = np.array([_tails(errors[band], weights[band], coverage) for band in bands])
+        ends = np.array([_tails(errors[k], weights[k], coverage, self.below) for k in bands])
         return np.column_stack(
             [scale * np.interp(predicted, self.centres[: len(ends)], each) for each in ends.T]
         )
@@ -69,7 +72,9 @@ class Conformal:
             edges = np.quantile(own, np.arange(1, count) / count, method="nearest")
             bands = np.unique(np.searchsorted(edges, own), return_inverse=True)[1]
             centres = np.array([np.median(own[bands == k]) for k in range(bands.max() + 1)])
-            shapes.append(ErrorShape(curves, bands.astype(np.int8), centres))
+            splits = (ErrorShape(curves, bands.astype(np.int8), centres, b) for b in _SPLITS)
+            width = partial(_width, X=X, predicted=own, errors=error, weights=weights)
+            shapes.append(min(splits, key=width))
         return cls(errors, weights, tuple(shapes), floor)
 
     def around(self, X: Matrix, predicted: Array, coverage: float) -> Array:
@@ -99,12 +104,21 @@ def _rank(count: int, share: float) -> float:
     return share * (count + 1) / max(count, 1e-300) - 1e-12
 
 
-def _tails(errors: Array, weights: Array, coverage: float) -> Array:
-    """Return ends that leave half of the rest on each side, and hold the prediction itself."""
-    if (
-        share := _rank(len(errors), (1 + coverage) / 2)
-    ) > 1:  # too few rows to tell the sides apart
-        both, share = np.column_stack([abs(errors)] * 2), _rank(len(errors), coverage)
-    else:
-        both = np.column_stack([-errors, errors])
-    return np.maximum(weighted_quantile(both, weights, share), 0) * [-1, 1]
+def _ranks(count: int, coverage: float, below: float) -> tuple[float, float]:
+    """Return that quantile for the lower end, of the negated errors, and for the upper."""
+    return _rank(count, 1 - below * (1 - coverage)), _rank(count, 1 - (1 - below) * (1 - coverage))
+
+
+def _width(shape: ErrorShape, X: Matrix, predicted: Array, errors: Array, weights: Array) -> float:
+    """Return the mean width of 90% intervals, with a small charge for uneven tails."""
+    widths = np.diff(shape.ends(X, predicted, errors, weights, 0.9))
+    return float(widths.mean()) * (1 + 0.05 * abs(shape.below - 0.5))
+
+
+def _tails(errors: Array, weights: Array, coverage: float, below: float) -> Array:
+    """Return ends that share out the misses so, and hold the prediction itself."""
+    sides, shares = np.array([-errors, errors]), _ranks(len(errors), coverage, below)
+    if max(shares) > 1:  # too few rows to tell the sides apart
+        sides, shares = abs(sides), (_rank(len(errors), coverage),) * 2
+    ends = (weighted_quantile(e[:, None], weights, s) for e, s in zip(sides, shares, strict=True))
+    return np.concatenate(list(ends)).clip(0) * [-1, 1]

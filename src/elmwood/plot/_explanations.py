@@ -69,9 +69,8 @@ def reasons(
 
     ax = axes_or_new(ax, (7, 1.5 + 0.32 * len(steps)))
     bars = _bars(ax, names, steps, left=ends - steps)
-    ax.bar_label(
-        bars, [f"{'+' if each >= 0 else ''}{short_number(each, 3)}" for each in steps], padding=3
-    )
+    sizes = [("+" if each >= 0 else "") + short_number(each, 3) for each in steps]
+    ax.bar_label(bars, sizes, padding=3)
     ax.axvline(bases[output], color="0.6", linewidth=1, zorder=0)
     ax.axvline(ends[-1], color="0.2", linewidth=1, linestyle="--", zorder=0)
     ax.use_sticky_edges = False

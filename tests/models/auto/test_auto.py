@@ -9,9 +9,11 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
 
 from elmwood import AutoELMClassifier, AutoELMRegressor
+from elmwood._core.features.samples import ReferenceSample
 from elmwood._core.linalg.ridge import LeaveOneOutRows
 from elmwood._models.auto.local_problem import KernelSetting, LocalProblem
 from elmwood._models.auto.stacker import Candidate, ensemble_selection
+from elmwood._models.auto.transforms import InputTransform
 
 
 def regressor():
@@ -276,3 +278,10 @@ def test_recurring_rows_get_their_class_but_not_certainty(rng):
     model = classifier().fit(np.vstack([X, X[:50]]), np.append(y, y[:50]))
     own = model.predict_proba(X)[np.arange(300), y.astype(int)]
     assert 0.9 < own.min() <= own.max() < 0.9999
+
+
+def test_values_that_differ_by_rounding_share_a_rank():
+    sines = np.sin(2 * np.pi * (np.arange(18_000, 19_000) / 7 % 1))[:, None]
+    ranks = InputTransform.of(ReferenceSample(sines, np.ones(1000)), "ranks", np.ones(1, bool))
+    assert len(np.unique(sines)) > 7
+    assert_allclose(ranks(sines)[7:], ranks(sines)[:-7], atol=1e-9)

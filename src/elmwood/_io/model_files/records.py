@@ -49,7 +49,7 @@ LAYER: Record = Record(
     },
     rule=lambda layer, sizes: 0 < sum(layer.counts) == sizes["neurons"],
 )
-KERNEL = Record(
+KERNEL: Record = Record(
     "_core.features.kernels:KernelMap",
     {
         "scaler": SCALER,
@@ -123,8 +123,10 @@ _ERROR_SHAPE = Record(
         "curves": ListOf(_CURVE, empty=False),
         "centres": ArrayOf("bands"),
         "bands": ArrayOf("held_out", below="bands"),
+        "below": number(0, 1),
     },
     rule=lambda each, sizes: len(np.unique(each.bands)) == sizes["bands"],
+    optional=("below",),
 )
 _INTERVALS = Record(
     "_core.intervals:Conformal",

@@ -21,13 +21,25 @@ from elmwood._io.model_files.fields import (
     number,
     require,
 )
-from elmwood._io.model_files.records import LAYER, SCALER, ridge_of
+from elmwood._io.model_files.records import KERNEL, SCALER, ridge_of
 from elmwood._models.additive.effects import Effects
 from elmwood._models.additive.links import LINKS
 
 
 def _rises(values: Any) -> bool:
     return bool((values[1:] > values[:-1]).all())
+
+
+class _Compact(ArrayOf):
+    """An array that is written in 32 bits where that loses nothing."""
+
+    def write(self, value: Any, writer: Any, place: str) -> Any:
+        with np.errstate(over="ignore"):
+            narrow = value.astype(f"{self.kinds}4")
+        return super().write(narrow if (narrow == value).all() else value, writer, place)
+
+    def read(self, data: Any, reader: Any, sizes: Sizes) -> Any:
+        return super().read(data, reader, sizes).astype(f"{self.kinds}8", copy=False)
 
 
 _AXIS = OneOf(
@@ -46,7 +58,7 @@ _AXIS = OneOf(
         {
             "columns": ListOf(COUNT, "crossed", empty=False),
             "sizes": ListOf(COUNT, "crossed"),
-            "keys": ArrayOf("keys", kinds="i"),
+            "keys": _Compact("keys", kinds="i"),
         },
         rule=lambda each, sizes: (
             sizes["keys"]
@@ -81,7 +93,7 @@ EFFECTS = Record(
     {
         "axes": ListOf(_AXIS),
         "grids": ListOf(ListOf(COUNT, empty=False)),
-        "values": ArrayOf("nodes", "outputs"),
+        "values": _Compact("nodes", "outputs"),
         "intercept": ArrayOf("outputs"),
         "link": choice(*LINKS),
         "bounds": ArrayOf(2, "outputs", finite=False),
@@ -177,17 +189,17 @@ class _Narrowed(Field):
         return self.field.read(data, reader, sizes.new_child({"columns": sizes["chosen"]}))
 
 
-_RANDOM_LAYER = Record(
-    "_models.auto.random_layer:RandomLayer",
+_CENTROID_LAYER = Record(
+    "_models.auto.centroid_layer:CentroidLayer",
     {
         "typical": ArrayOf("columns"),
         "columns": ArrayOf("chosen", below="columns"),
         "transform": _Narrowed(_TRANSFORM),
-        "model": _Narrowed(ridge_of(OneOf(layer=LAYER))),
+        "model": _Narrowed(ridge_of(OneOf(kernel=KERNEL))),
     },
     rule=lambda each, _: each.transform.weights.all(),
 )
-_SECOND_STAGE: dict[str, Any] = {"local_kernels": LOCAL_KERNELS, "random_layer": _RANDOM_LAYER}
+_SECOND_STAGE: dict[str, Any] = {"local_kernels": LOCAL_KERNELS, "centroid_layer": _CENTROID_LAYER}
 _TWO_STAGES = Record(
     "_models.auto.stack:TwoStages",
     {"effects": EFFECTS, "weight": number(), "second": _Widened(OneOf(**_SECOND_STAGE))},

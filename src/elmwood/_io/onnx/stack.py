@@ -11,9 +11,9 @@ from elmwood._io.onnx.graph import Graph
 from elmwood._io.onnx.local_kernels import kernel_outputs, transform_rows
 from elmwood._io.onnx.numerics import row_hashes
 from elmwood._models.additive.effects import Effects
+from elmwood._models.auto.centroid_layer import CentroidLayer
 from elmwood._models.auto.local_kernels import LocalKernels
 from elmwood._models.auto.lookup import ExactMatchLookup
-from elmwood._models.auto.random_layer import RandomLayer
 from elmwood._models.auto.stack import Stack, TwoStages
 
 
@@ -28,7 +28,7 @@ def function_outputs(g: Graph, function: Any, rows: str) -> str:
             return _two_stages(g, TwoStages(function, 1.0, ()), rows)
         case LocalKernels():
             return kernel_outputs(g, function, rows)
-        case RandomLayer():
+        case CentroidLayer():
             chosen = g("Gather", rows, function.columns, axis=1)
             return read_out(g, function.model, transform_rows(g, function.transform, chosen))
     return read_out(g, function, rows)

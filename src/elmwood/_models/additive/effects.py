@@ -124,7 +124,8 @@ class Effects:
             kept = (loss > least) | (np.arange(len(loss)) == loss.argmax())
             axis: Any = terms[k][0]
             terms[k], tables[k] = (replace(axis, keys=axis.keys[kept]),), tables[k][[*kept, True]]
-        return replace(self, terms=tuple(terms), values=np.concatenate(tables))
+        values = np.concatenate(tables).astype(np.float32)  # which halves them in a file
+        return replace(self, terms=tuple(terms), values=values.astype(float))
 
     def describe(self) -> list[str]:
         """Count the effects."""

@@ -11,9 +11,9 @@ from elmwood._core.predictor import Model
 from elmwood._core.shapley import Attribution, Players, shapley_values
 from elmwood._models.additive.effects import Effects
 from elmwood._models.additive.links import LINKS
+from elmwood._models.auto.centroid_layer import CentroidLayer
 from elmwood._models.auto.local_kernels import LocalKernels
 from elmwood._models.auto.lookup import ExactMatchLookup
-from elmwood._models.auto.random_layer import RandomLayer
 from elmwood._utils.types import Array
 
 _QUERY_ROWS = 200_000
@@ -31,7 +31,7 @@ class TwoStages:
 
     effects: Effects
     weight: float
-    second: tuple[LocalKernels | RandomLayer, ...]
+    second: tuple[LocalKernels | CentroidLayer, ...]
 
     def outputs(self, X: Array, workers: Workers) -> Array:
         """Return one column for each target."""
@@ -68,7 +68,7 @@ class TwoStages:
 class Stack:
     """Outputs are ``unit * (the weighted sum of the terms) + origin``."""
 
-    terms: tuple[LocalKernels | RandomLayer | TwoStages | Model, ...]
+    terms: tuple[LocalKernels | CentroidLayer | TwoStages | Model, ...]
     weights: tuple[float, ...]
     unit: Array
     origin: Array
@@ -113,7 +113,7 @@ class Stack:
 
     def _typical(self, width: int) -> Array:
         known = (
-            each.typical for each in self.terms if isinstance(each, LocalKernels | RandomLayer)
+            each.typical for each in self.terms if isinstance(each, LocalKernels | CentroidLayer)
         )
         return next(known, np.zeros(width))
 

@@ -10,9 +10,9 @@ from elmwood._core.linalg.ridge import LeaveOneOutRows
 from elmwood._models.additive.effects import Effects
 from elmwood._models.additive.links import LINKS
 from elmwood._models.auto.cells import Partition
+from elmwood._models.auto.centroid_layer import CentroidLayer, mix_layers
 from elmwood._models.auto.local_kernels import LocalKernels, mix_kernels
 from elmwood._models.auto.lookup import fit_lookup
-from elmwood._models.auto.random_layer import RandomLayer
 from elmwood._models.auto.rows import TrainingRows
 from elmwood._models.auto.stack import Stack, TwoStages
 from elmwood._utils.blas import limit_blas
@@ -27,7 +27,7 @@ class Candidate:
     """A predictor, and its outputs for the held-out rows."""
 
     family: str  # candidates of one family cost no more to predict with than one of them
-    term: LocalKernels | RandomLayer | Effects | None
+    term: LocalKernels | CentroidLayer | Effects | None
     held_out: Array
     on_residuals: bool = False  # whether it is to be added to the additive model
 
@@ -52,16 +52,17 @@ def fit_stack(
         weights = _mixture_weights(candidates, scored)
     if data.has_classes and not additive:
         # Log loss would favour the most timid kernel, which makes more errors. It only scales them.
-        mixture = Candidate("", None, sum(w * each.held_out for each, w in weights.items()))
+        mixture = Candidate("", None, _weighted_sum(weights))
         (scale,) = logistic_weights([mixture], scored, link)[0].values()
         weights = {each: scale * weight for each, weight in weights.items()}
-    sums = shift + np.sum([weight * each.held_out for each, weight in weights.items()], axis=0)
+    sums = shift + _weighted_sum(weights)
     by_cells: dict[Partition, list[tuple[LocalKernels, float]]] = {}
     for each, weight in weights.items():
         if isinstance(each.term, LocalKernels):
             by_cells.setdefault(each.term.partition, []).append((each.term, weight))
-    layers = (c.term.scaled(w) for c, w in weights.items() if isinstance(c.term, RandomLayer))
-    terms: tuple[Any, ...] = (*map(mix_kernels, by_cells.values()), *layers)
+    terms: tuple[Any, ...] = tuple(map(mix_kernels, by_cells.values()))
+    if layers := [(c.term, w) for c, w in weights.items() if isinstance(c.term, CentroidLayer)]:
+        terms += (mix_layers(layers),)
     if additive and isinstance(additive.term, Effects):
         terms = (TwoStages(additive.term, weights.get(additive, 0.0), terms),)
     truth = data.means
@@ -71,6 +72,10 @@ def fit_stack(
     floor = None if data.has_classes else np.where(truth.min(axis=0) >= 0, 0, -np.inf)
     stack = Stack(terms, (1.0,) * len(terms), data.unit, 0 * data.unit, lookup, link, floor, shift)
     return stack, stack.finished(sums)
+
+
+def _weighted_sum(weights: dict[Candidate, float]) -> Array:
+    return np.sum([weight * each.held_out for each, weight in weights.items()], axis=0)
 
 
 def _mixture_weights(

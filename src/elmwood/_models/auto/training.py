@@ -15,8 +15,8 @@ from elmwood._models.additive.observations import Observations
 from elmwood._models.additive.terms import Design
 from elmwood._models.additive.training import fit_additive
 from elmwood._models.auto.candidates import kernel_candidates
+from elmwood._models.auto.centroid_layer import fit_centroid_layer
 from elmwood._models.auto.effort import Budget, Effort
-from elmwood._models.auto.random_layer import fit_random_layer
 from elmwood._models.auto.rows import TrainingRows
 from elmwood._models.auto.search import Inputs, choose_inputs, pilot
 from elmwood._models.auto.stack import Stack, with_scores
@@ -29,7 +29,7 @@ from elmwood._utils.types import Array
 _STACKING_ROWS = 5000  # each costs the kernels more than fitting it does
 _ADDITIVE_COLUMNS = 80
 _GUIDED_COLUMNS = 100
-_CROSSED_CELLS = 50_000  # that a model keeps, if it is to be shipped without rows
+_CROSSED_CELLS = 100_000  # that a model keeps, if it is to be shipped without rows
 _RIVAL = 1.1  # an untuned kernel whose error is within this of the additive model's may beat it
 _SCORE_NOISE = 2.0
 _RARE = 0.01  # a category's indicator that is set less often is no use in a distance
@@ -114,10 +114,11 @@ def _layer(
 ) -> tuple[list[Candidate], Array]:
     """Do the same without storing rows, on the columns that the kernels would have used."""
     strengths = plans[-1][0].transform.weights
-    layer, held_out = fit_random_layer(
-        data, strengths, effort.n_neurons, _STACKING_ROWS, rng, workers
+    layers, outputs, rows = fit_centroid_layer(
+        data, strengths, effort.n_centres, _STACKING_ROWS, rng, workers
     )
-    return [Candidate("layer", layer, held_out.outputs, data.base is not None)], held_out.indices
+    pairs = enumerate(zip(layers, outputs, strict=True))
+    return [Candidate("layer", *pair, on_residuals=bool(k)) for k, pair in pairs], rows
 
 
 def _wants_additive(data: TrainingRows, roles: Array) -> bool:

@@ -34,9 +34,8 @@ class InputTransform:
         scaler = Scaler.of(sample, "common" if kind == "common" else "auto")
         if kind in ("standard", "common"):
             return cls(kind, scaler, weights)
-        knots, shares = map(
-            np.array, zip(*(quantiles(c, sample.weights, n_knots) for c in rows.T), strict=True)
-        )
+        pairs = (quantiles(_with_ties(column), sample.weights, n_knots) for column in rows.T)
+        knots, shares = map(np.array, zip(*pairs, strict=True))
         if kind == "ranks":
             # A flag's two values end up one apart, as in the other transforms.
             flags = flag_columns(rows, lowest, highest)
@@ -75,3 +74,14 @@ class InputTransform:
         if self.knots is None or self.heights is None:
             return used, scaler, None
         return used, scaler, Curves(self.knots[used], self.heights[used])
+
+
+def _with_ties(column: Array) -> Array:
+    """Make values equal that differ only by rounding, as one weekday's sines do.
+
+    Their ranks would be far apart, and differ between runtimes.
+    """
+    values, places = np.unique(column, return_inverse=True)
+    low, high = np.quantile(column / 2, [0.05, 0.95], method="nearest")
+    is_new = np.append(True, np.diff(values / 2) > 1e-10 * (high - low))
+    return values[is_new][is_new.cumsum() - 1][places]

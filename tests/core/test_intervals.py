@@ -1,0 +1,60 @@
+"""Intervals follow each row's own noise, whose law is known here."""
+
+import numpy as np
+import pytest
+from catalogue import name_of
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+
+import elmwood
+from elmwood import AdditiveELMRegressor, AutoELMRegressor, ELMRegressor
+
+MODELS = [
+    AutoELMRegressor("fast", random_state=0),
+    AdditiveELMRegressor(random_state=0),
+    ELMRegressor(100, random_state=0),
+]
+
+
+def coverage_by_fifth(ends, y, along):
+    inside = (ends[:, 0] <= y) & (y <= ends[:, 1])
+    return np.array([each.mean() for each in np.array_split(inside[along.argsort()], 5)])
+
+
+@pytest.mark.parametrize("model", MODELS, ids=name_of)
+def test_cheap_and_dear_rows_are_covered_alike_and_never_below_zero(model, rng, tmp_path):
+    X = rng.uniform(size=(12_000, 3))
+    y = np.exp(3 * X[:, 0] + rng.normal(0, 0.4, len(X)))
+    model = clone(model).fit(X[:4000], y[:4000])
+    ends = model.predict_interval(X[4000:], 0.9)
+    assert abs(coverage_by_fifth(ends, y[4000:], X[4000:, 0]) - 0.9).max() < 0.05
+    true_widths = np.exp(3 * X[4000:, 0]) * 2 * np.sinh(1.645 * 0.4)
+    assert np.diff(ends).mean() == pytest.approx(true_widths.mean(), rel=0.12)
+    assert model.predict_interval(X - 5, 0.99).min() >= 0
+    elmwood.save(model, tmp_path / "m.elm")
+    assert_array_equal(elmwood.load(tmp_path / "m.elm").predict_interval(X[4000:], 0.9), ends)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=name_of)
+def test_noise_may_follow_a_column_that_leaves_the_mean_alone(model, rng):
+    X = rng.uniform(size=(12_000, 3))
+    y = X[:, 0] + np.exp(3 * X[:, 1] - 3) * rng.normal(size=len(X))
+    ends = clone(model).fit(X[:4000], y[:4000]).predict_interval(X[4000:], 0.9)
+    assert abs(coverage_by_fifth(ends, y[4000:], X[4000:, 1]) - 0.9).max() < 0.06
+
+
+def test_wider_coverages_nest_around_the_prediction(wave):
+    model = ELMRegressor(50, random_state=0).fit(*wave)
+    inner, outer = (model.predict_interval(wave[0], each).T for each in (0.5, 0.95))
+    assert (
+        np.diff([outer[0], inner[0], model.predict(wave[0]), inner[1], outer[1]], 1, 0) >= 0
+    ).all()
+
+
+def test_skewed_errors_get_nearly_their_shortest_interval(rng):
+    X = rng.uniform(size=(12_000, 2))
+    y = 5 + X[:, 0] + rng.exponential(size=len(X))
+    model = AdditiveELMRegressor(random_state=0).fit(X[:4000], y[:4000])
+    ends = model.predict_interval(X[4000:], 0.9)
+    assert coverage_by_fifth(ends, y[4000:], X[4000:, 0]).min() > 0.86
+    assert np.log(10) < np.diff(ends).mean() < 0.93 * np.log(19)  # the shortest, and equal tails
