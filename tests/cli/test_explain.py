@@ -120,7 +120,7 @@ def test_a_constraint_is_on_the_positive_class(run, homes):
     run("fit train.csv -t grade --drop price --decreasing area --positive cheap")
     rows = [{"area": area, "town": "Ayr", "noise": 0} for area in range(300)]
     cheap = elmwood.load("model.elm").predict_proba(rows)[:, 0]
-    assert np.diff(cheap).max() <= 0
+    assert np.diff(cheap).max() < 1e-12  # rounding
     assert cheap[0] - cheap[-1] > 0.9
 
 

@@ -39,12 +39,16 @@ def fit_error_scale(
     """Return curves that sum to the logarithm of a row's scale, and these rows' held-out scales."""
     sizes, weights = abs(errors), weights / weights.mean()
     # Errors near zero are luck, and their logarithms would swamp the rest.
-    target = np.log(sizes + max(np.quantile(sizes, 0.15), 1e-3 * sizes.max() / len(sizes)))
-    first = _counting(None, predicted, _PREDICTION_KNOTS)
-    curves, held_out = _fit([first], X, predicted, target, weights)
-    if len(columns := _telling_columns(X, target - held_out)):
-        others = [_counting(k, np.ravel(dense(X[:, [k]])), _COLUMN_KNOTS) for k in columns.tolist()]
-        curves, held_out = _fit([first, *others], X, predicted, target, weights)
+    least = 1e-3 * sizes.max() / len(sizes)
+    target = np.log(sizes + max(np.quantile(sizes, 0.15), least))
+    counting = [_counting(None, predicted, _PREDICTION_KNOTS)]
+    held_out = _fit(counting, X, predicted, target, weights)[1]
+    for k in _telling_columns(X, target - held_out).tolist():
+        counting.append(_counting(k, np.ravel(dense(X[:, [k]])), _COLUMN_KNOTS))
+    for _ in range(3):  # one floor for all rows would flatten the curves, so it follows them
+        curves, held_out = _fit(counting, X, predicted, target, weights)
+        floor = np.quantile(sizes / np.exp(held_out), 0.15) * np.exp(held_out)
+        target = np.log(sizes + np.maximum(floor, least))
     return curves, np.exp(held_out)
 
 

@@ -52,15 +52,23 @@ class Players:
     count: int
     owners: Array
     seed: int = 0
-    evaluations: int = _EVALUATIONS
+    rough: bool = False  # one pair of orders a row, in turn: enough for averages over rows
 
     @property
     def orders(self) -> Array:
-        """Orders and their reverses. One such pair is exact up to interactions of two columns."""
+        """Orders, each then reversed. One such pair is exact up to interactions of two columns."""
         rng, used = np.random.default_rng(self.seed), np.unique(self.owners)
-        n_pairs = int(np.clip(self.evaluations // (2 * len(used)), 1, 16))
-        orders = np.array([rng.permutation(used) for _ in range(n_pairs)])
-        return np.concatenate([orders, orders[:, ::-1]])
+        n_pairs = 3 if self.rough else int(np.clip(_EVALUATIONS // (2 * len(used)), 1, 15))
+        # Turning an order by thirds changes which of three columns is between the others.
+        turns = np.round(np.arange(3) * len(used) / 3).astype(int)
+        drawn = (rng.permutation(used) for _ in range(0, n_pairs, 3))
+        orders = [np.roll(each, k) for each in drawn for k in turns][:n_pairs]
+        return np.array([way for each in orders for way in (each, each[::-1])])
+
+    @property
+    def evaluations(self) -> int:
+        """How often the function is evaluated for each row."""
+        return self.orders.size // (3 if self.rough else 1)
 
 
 def shapley_values(
@@ -72,8 +80,8 @@ def shapley_values(
 ) -> Attribution:
     """Move from the baseline to each row a column at a time, and credit each with its change.
 
-    All rows go in the same orders, so none depends on its batch. The function may take further
-    features, which are the sums of the `carried` parts of the columns moved so far.
+    Unless `rough`, all rows go in the same orders, so none depends on its batch. The function may
+    take further features, which are the sums of the `carried` parts of the columns moved so far.
     """
     if (orders := players.orders).shape[1] > MOST_COLUMNS:
         raise ValueError(
@@ -83,13 +91,14 @@ def shapley_values(
     carried = np.zeros((len(X), players.count, 0)) if carried is None else carried
     base = function(np.append(baseline, np.zeros(carried.shape[2]))[None])[0]
     values, n_steps = np.zeros((len(X), players.count, len(base))), orders.shape[1]
-    for order in orders:
+    for k, order in enumerate(orders):
+        own = np.arange(k // 2, len(X), 3) if players.rough else np.arange(len(X))
         turns = np.zeros(players.count, int)
         turns[order] = np.arange(n_steps)
         moved = turns[players.owners] <= np.arange(n_steps)[:, None]
-        for rows in split_rows(len(X), _BLOCK_CELLS // moved.size + 1):
+        for rows in (own[some] for some in split_rows(len(own), _BLOCK_CELLS // moved.size + 1)):
             mixed = np.where(moved, X[rows, None], baseline)
             mixed = np.concatenate([mixed, carried[rows][:, order].cumsum(axis=1)], axis=2)
             outputs = function(mixed.reshape(-1, mixed.shape[2])).reshape(len(mixed), n_steps, -1)
-            values[rows, order] += np.diff(outputs - base, axis=1, prepend=0)
-    return Attribution(values / len(orders), base)
+            values[np.ix_(rows, order)] += np.diff(outputs - base, axis=1, prepend=0)
+    return Attribution(values * (n_steps / players.evaluations), base)

@@ -49,7 +49,7 @@ def reasons(
     >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
     >>> why = explain(AdditiveELMRegressor(random_state=0).fit(X, y), X)
     >>> plot.reasons(why, row=3).get_yticklabels()[0].get_text()
-    'bmi = -0.0116'
+    's5 = 0.02269'
     """
     if check_count("row", row, minimum=0) >= len(explanation.values):
         raise ValueError(

@@ -281,7 +281,7 @@ def test_recurring_rows_get_their_class_but_not_certainty(rng):
 
 
 def test_values_that_differ_by_rounding_share_a_rank():
-    sines = np.sin(2 * np.pi * (np.arange(18_000, 19_000) / 7 % 1))[:, None]
-    ranks = InputTransform.of(ReferenceSample(sines, np.ones(1000)), "ranks", np.ones(1, bool))
-    assert len(np.unique(sines)) > 7
-    assert_allclose(ranks(sines)[7:], ranks(sines)[:-7], atol=1e-9)
+    cosines = np.cos(2 * np.pi * (np.arange(18_000, 19_000) / 7 % 1))[:, None]
+    ranks = InputTransform.of(ReferenceSample(cosines, np.ones(1000)), "ranks", np.ones(1, bool))
+    assert len(np.unique(cosines)) > 4
+    assert len(np.unique(ranks(cosines).round(6))) == 4

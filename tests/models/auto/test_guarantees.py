@@ -29,7 +29,7 @@ def test_a_constraint_holds_on_every_row_while_the_kernels_still_help(kind, stor
     rows[..., 0].sort(axis=1)
     outputs = getattr(model, "decision_function", model.predict)(rows.reshape(-1, 4))
     steps = np.diff(outputs.reshape(60, 41))
-    assert steps.min() >= 0
+    assert steps.min() > -1e-9  # the kernels round by a row's place in its batch
     assert steps.sum(axis=1).min() > 1
 
 

@@ -66,7 +66,7 @@ def test_sampling_is_exact_for_pairs_and_near_the_enumeration_beyond(rng):
     def triple(rows):
         return rows[:, :3].prod(axis=1, keepdims=True)
 
-    once = Players(4, np.arange(4), evaluations=0)
+    once = Players(4, np.arange(4), rough=True)
     assert_allclose(shapley_values(pairs, X, baseline, once).values[..., 0], enumerated(pairs))
     found = shapley_values(triple, X, baseline, Players(4, np.arange(4))).values[..., 0]
     assert np.linalg.norm(found - enumerated(triple)) < 0.2 * np.linalg.norm(found)

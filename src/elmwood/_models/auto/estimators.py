@@ -42,8 +42,8 @@ class AutoEstimator(RawEstimator):
             check_flag("store_rows", self.store_rows),
         )
         stack, held_out, sizes = train(problem, request, rng)
-        players = Players(len(encoding.columns), encoding.sources, evaluations=0)
-        count = _EVALUATIONS // players.orders.size if stack.is_sampled else 2000
+        players = Players(len(encoding.columns), encoding.sources, rough=True)
+        count = _EVALUATIONS // players.evaluations if stack.is_sampled else 2000
         if count < _FEWEST_EXPLAINED or players.count > MOST_COLUMNS:
             self.feature_importances_ = encoding.pooled(sizes)
         else:

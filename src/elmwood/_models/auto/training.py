@@ -91,7 +91,8 @@ def _on_top_of(
     # A held-out score lies a little below its neighbours' where the row's own target is high, and
     # kernels would read the target from that. Noise of more than that size hides it.
     gaps = (held - effects.outputs(data.X, workers)).std(axis=0)
-    X[:, -len(gaps) :] += rng.normal(0, _SCORE_NOISE * gaps, held.shape)
+    order = np.argsort(held[:, 0])  # so that the rows' own order does not matter
+    X[order, -len(gaps) :] += rng.normal(0, _SCORE_NOISE * gaps, held.shape)
     return replace(data, X=X, base=2 * LINKS[effects.link].mean(held) - 1)
 
 
@@ -162,7 +163,8 @@ def _plans(
         data, InputTransform.of(sample, "standard", raw), "exponential", rng, workers
     )
     plans, enough = [], 1 - effort.least_gain
-    if min(mixed, helped) < enough and (alone < _RIVAL or effort.both):
+    is_misled = 1 - mixed > 2 * (1 - helped)  # by columns that only work together
+    if min(mixed, helped) < enough and (alone < _RIVAL or is_misled or effort.both):
         budget = effort.raw.for_width(n_numbers)
         plans.append((choose_inputs(data, sample, raw, weights, budget, rng, workers)[0], budget))
     if min(mixed, helped) < enough and (effort.both or not plans):

@@ -77,7 +77,7 @@ class InputTransform:
 
 
 def _with_ties(column: Array) -> Array:
-    """Make values equal that differ only by rounding, as one weekday's sines do.
+    """Make values equal that differ only by rounding, as two weekdays' cosines may.
 
     Their ranks would be far apart, and differ between runtimes.
     """

@@ -21,7 +21,7 @@ from elmwood._utils.types import Array, Table
 class Explainer:
     """A fitted model, ready to have its outputs shared among the user's columns."""
 
-    def __init__(self, model: Any, seed: int = 0, **sampling: int) -> None:
+    def __init__(self, model: Any, seed: int = 0, rough: bool = False) -> None:
         stages = list(stages_of(model))
         if strangers := [each for each in stages if not isinstance(each, Estimator)]:
             raise ValueError(
@@ -44,7 +44,7 @@ class Explainer:
             owners = np.arange(self.first.n_features_in_)
             given = getattr(self.first, "feature_names_in_", [f"x{k}" for k in owners])
             self.names = tuple(map(str, given))
-        self.players = Players(len(self.names), owners, seed, **sampling)
+        self.players = Players(len(self.names), owners, seed, rough)
         self.target = getattr(getattr(self.first, "target_", None), "name", "prediction")
 
     @property

@@ -36,9 +36,9 @@ _FEWEST_ROWS = 30
 _BATCH_CELLS = 2_000_000
 
 
-def explainer_of(model: TableModel, seed: int, **sampling: int) -> Explainer:
+def explainer_of(model: TableModel, seed: int, rough: bool = False) -> Explainer:
     """Return the explainer of a model from the command, or of the one from Python inside it."""
-    return Explainer(model if file_schema(model) else model.model, seed, **sampling)
+    return Explainer(model if file_schema(model) else model.model, seed, rough)
 
 
 def explain_chunk(
@@ -53,9 +53,9 @@ def explain_chunk(
 
 def explain_sample(model: TableModel, rows: Chunk | OpenTable, seed: int) -> Explanation | None:
     """Explain as many rows as take a moment. A very wide table gets no answer."""
-    explainer, count = explainer_of(model, seed, evaluations=0), SAMPLE_ROWS
+    explainer, count = explainer_of(model, seed, rough=True), SAMPLE_ROWS
     if explainer.is_sampled:
-        count = min(count, _EVALUATIONS // explainer.players.orders.size)
+        count = min(count, _EVALUATIONS // explainer.players.evaluations)
     count = min(count, 10 * _BATCH_CELLS // (len(explainer.names) * len(explainer.output_names)))
     if count < _FEWEST_ROWS:
         return None
