@@ -26,9 +26,12 @@ nav:
   - Methods:
       - ELM and kernel ELM: elm.md
       - AutoELM: auto.md
+      - The additive model: additive.md
       - Markov sampling: markov.md
       - Spectral regression: spectral.md
       - Other variants: variants.md
+  - Explanations and reports: explaining.md
+  - Intervals, constraints and thresholds: decisions.md
   - Large data: large-data.md
   - Model files and ONNX: model-files.md
   - Pictures: plots.md
