@@ -6,7 +6,7 @@ from scipy import sparse
 
 from elmwood._core.backends.workers import Workers
 from elmwood._core.features.hashing import hash_rows
-from elmwood._core.validation import LeaveOneOut
+from elmwood._core.validation import distinct_rows
 
 
 def test_hashes_depend_on_values_alone():
@@ -20,7 +20,7 @@ def test_hashes_depend_on_values_alone():
 def test_copies_outside_the_sample_are_counted(rng):
     repeats = rng.integers(1, 9, 500)
     X = np.repeat(np.arange(500.0), repeats)[:, None]
-    found = LeaveOneOut().rows(X, 2 * X, None, 100, rng, Workers())
+    found = distinct_rows(X, 2 * X, None, None, 100, rng, Workers())
     assert not found.complete
     assert_array_equal(found.removed, repeats[X[found.indices, 0].astype(int)])
 
@@ -28,6 +28,6 @@ def test_copies_outside_the_sample_are_counted(rng):
 def test_repeated_measurements_leave_one_at_a_time(rng):
     X = np.array([[0.0]] * 5 + [[1.0]] * 3)
     Y = np.array([[0.0]] * 3 + [[1.0]] * 5)
-    found = LeaveOneOut().rows(X, Y, None, 100, rng, Workers())
+    found = distinct_rows(X, Y, None, None, 100, rng, Workers())
     assert found.weights.tolist() == [3, 2, 3]
     assert found.removed.tolist() == [1, 1, 3]

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -11,7 +12,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from elmwood._core.backends.workers import Workers, backend_for
+from elmwood._core.folds import Folds, folds_for
 from elmwood._core.linalg.penalty import PenaltyPath, check_penalty
+from elmwood._core.near_copies import MOST_COMPARED, near_copy_groups
 from elmwood._core.predictor import Numbers, Predictor
 from elmwood._core.problem import PRECISIONS, Fit, Problem
 from elmwood._utils.inputs import check_rows
@@ -45,6 +48,7 @@ class Estimator(BaseEstimator):
     """A scikit-learn estimator whose fitted state is one `Predictor`."""
 
     _predictor: Predictor
+    _most_compared = MOST_COMPARED  # rows, among which near-copies are looked for
 
     def _learn_rows(self, X: Table) -> Matrix:
         """Learn the columns of the training rows, and return those rows as numbers."""
@@ -61,6 +65,16 @@ class Estimator(BaseEstimator):
             self._workers(),
             **changes,
         )
+
+    def _validated(self, problem: Problem, y: Array, groups: Table) -> Problem:
+        """Return the problem with the folds that `cv` or `groups` ask for, or near-copies need."""
+        if not hasattr(self, "cv"):
+            return problem
+        folds = folds_for(self.cv, groups, problem.X, y, problem.classes is not None)
+        if folds is None and problem.X.shape[0] <= self._most_compared:
+            copies = near_copy_groups(problem.X, problem.Y, problem.workers)
+            folds = None if copies is None else Folds.of_groups(copies)
+        return replace(problem, folds=folds and folds.checked(problem.weights))
 
     def _solve(self, problem: Problem) -> Fit:
         """Call the method."""

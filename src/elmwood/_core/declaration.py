@@ -14,7 +14,8 @@ _ENTRIES = dedent("""
     activation : str, callable or tuple of these, default="gaussian"
         Of the distance to a centre: "gaussian" or "multiquadric". Of ``w·x + b``: "sigmoid",
         "tanh", "relu", "square", "fourier", "step", or a function applied to each element of an
-        array. A tuple splits the neurons evenly.
+        array. A tuple splits the neurons evenly, except that "linear" is one direct link a column,
+        which lets the layer follow a trend.
     init : {"auto", "data", "gaussian", "uniform"}, default="auto"
         "data" centres neurons on training rows, or points them from one row to another.
         "gaussian" draws weights of variance ``1 / n_columns``. "uniform" draws every parameter
@@ -36,9 +37,10 @@ _ENTRIES = dedent("""
     precision : {"auto", "float32", "float64"}, default="auto"
         The type in which hidden outputs are computed. "auto" is float64 for small problems, and
         otherwise float32, summed as integers if the backend can, unless rounding would limit α.
-    forgetting : float, default=1.0
+    forgetting : float or "auto", default=1.0
         Each new row multiplies the weight of all earlier ones by this, so the model follows a
-        drifting stream with a memory of about ``1 / (1 - forgetting)`` rows.
+        drifting stream with a memory of about ``1 / (1 - forgetting)`` rows. "auto" mixes several
+        memories by their recent errors, on a small layer, and takes missing values.
     class_weight : dict or "balanced", optional
         Multiplies each row's weight by that of its class. It shifts the probabilities too.
     encoding : {"one_hot", "single"}, default="one_hot"
@@ -77,6 +79,10 @@ _ENTRIES = dedent("""
         likeliest class is predicted. Probabilities stay as they are.
     pos_label : label, optional
         The class that `threshold` is for. Of two, it is ``classes_[1]`` by default.
+    cv : int, splitter or list of (train, test) arrays, optional
+        How rows are held out to tune, calibrate and size intervals, as in scikit-learn's searches.
+        Use `TimeSeriesSplit` for rows in time order. By default rows leave one at a time, each with
+        its copies and near-copies, or else by the `groups` of `fit`.
     store_rows : bool, default=True
         False keeps every training row out of the model, its file and its ONNX graph.
     threshold_ : float or None

@@ -1,10 +1,12 @@
 """Fitting output weights to a fixed feature map, in the primal form or the dual."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from elmwood._core.backends.passes import features_of, moments_of
+from elmwood._core.cross_validation import cross_validate, dual_trials, primal_trials
 from elmwood._core.features.maps import FeatureMap
 from elmwood._core.linalg.penalty import PenaltyPath, climbing_path, leave_one_out_path
 from elmwood._core.linalg.ridge import Dual, Primal, Readout
@@ -37,6 +39,8 @@ def fit_features(features: FeatureMap, problem: Problem, rng: np.random.Generato
         if rows.complete and len(rows) <= size:
             return _fit_dual(features, problem, rows, rng)
     precisions = precisions_for(problem.precision, n_rows, size)
+    if problem.folds and rows is not None:
+        return in_least_precision(precisions, partial(_fit_by_folds, features, problem, rng))
     return in_least_precision(precisions, partial(_fit_primal, features, problem, rows, rng))
 
 
@@ -71,6 +75,31 @@ def _fit_primal(
     return Fit(model, solution.alpha, solution.path, held_out, moments)
 
 
+def _fit_by_folds(
+    features: FeatureMap,
+    problem: Problem,
+    rng: np.random.Generator,
+    precision: str,
+    has_finer: bool,
+) -> Fit:
+    """Do the same, but choose α on whole folds."""
+    assert problem.folds is not None
+    X, Y, workers = problem.X, problem.Y, problem.workers
+    moments = moments_of(features, X, Y, problem.weights, precision, workers)
+    system = Primal.of(moments, problem.fit_intercept, workers.backend)
+    require_finite_system(system)
+    weights = (problem.folds.tested >= 0) * (1.0 if problem.weights is None else problem.weights)
+    rows = replace(problem, weights=weights).validation_rows(
+        max(TUNING_ROWS, problem.n_held_out), rng
+    )
+    values = features_of(features, X[rows.indices], precision, workers)
+    trials = primal_trials(features, moments, problem, problem.folds[rows.indices], values)
+    path, outputs = cross_validate(system, trials, rows.scored(values, Y), problem.penalty)
+    solution = solve(system, problem.penalty, path, margin=has_finer)
+    model = Model(features, solution.readout, precision)
+    return Fit(model, solution.alpha, solution.path, rows.held_out(outputs), moments)
+
+
 def _fit_dual(
     features: FeatureMap, problem: Problem, rows: DistinctRows, rng: np.random.Generator
 ) -> Fit:
@@ -93,6 +122,14 @@ def solve_kernel(
 ) -> tuple[Solution, HeldOut | None]:
     """Solve (K + αI) c = Y with the kernel matrix of the distinct rows, which is overwritten."""
     path = None
+    if rows.folds:
+        scored, system = rows.scored(kernel, problem.Y), _dual_system(kernel.copy(), problem, rows)
+        trials = dual_trials(
+            kernel, scored.targets, rows.weights, rows.folds, problem.fit_intercept
+        )
+        path, outputs = cross_validate(system, trials, scored, problem.penalty)
+        kept, few = rows.sample(len(rows), rng)
+        return solve(system, problem.penalty, path), few.held_out(outputs[kept])
     if not isinstance(problem.penalty, float):
         # A kernel's best α is a ratio of noise to signal, and so varies little with the rows.
         kept, few = rows.sample(EIGEN_ROWS, rng)

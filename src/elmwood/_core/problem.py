@@ -7,9 +7,10 @@ import numpy as np
 
 from elmwood._core.backends.passes import Targets
 from elmwood._core.backends.workers import Workers
+from elmwood._core.folds import Folds
 from elmwood._core.linalg.moments import Moments
 from elmwood._core.linalg.penalty import Penalty, PenaltyPath
-from elmwood._core.validation import DistinctRows, HeldOut, LeaveOneOut
+from elmwood._core.validation import DistinctRows, HeldOut, distinct_rows
 from elmwood._utils.types import Array, Matrix
 
 PRECISIONS = ("auto", "float32", "float64")
@@ -27,14 +28,14 @@ class Problem:
     precision: str = "auto"
     workers: Workers = field(default_factory=Workers)
     wants_held_out: bool = False
-    validation: LeaveOneOut = field(default_factory=LeaveOneOut)
+    folds: Folds | None = None  # by default rows leave one at a time, each with its copies
     n_held_out: int = 1500  # rows that get held-out outputs, if any are wanted
     classes: Array | None = None
     sample_weights: Array | None = None  # without the classes' weights
 
     def validation_rows(self, size: int, rng: np.random.Generator) -> DistinctRows:
         """Return up to `size` rows, and what leaves the fit with each."""
-        return self.validation.rows(self.X, self.Y, self.weights, size, rng, self.workers)
+        return distinct_rows(self.X, self.Y, self.weights, self.folds, size, rng, self.workers)
 
 
 @dataclass(frozen=True, eq=False)

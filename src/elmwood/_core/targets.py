@@ -22,14 +22,13 @@ class Classifier(ClassifierMixin, Estimator):
 
     _multilabel = True
 
-    @training
     def fit(self, X: Table, y: Table, sample_weight: Table = None) -> Self:
         """Learn from labelled rows.
 
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
-            Numbers on any scale, none missing. AutoELM also takes all that `TableEncoder` does.
+            Numbers on any scale, none missing.
         y : array-like of shape (n_rows,) or (n_rows, n_labels)
             Class labels of any type, or 0/1 indicators for multi-label data.
         sample_weight : array-like of shape (n_rows,), optional
@@ -39,6 +38,10 @@ class Classifier(ClassifierMixin, Estimator):
         -------
         self
         """
+        return self._fit(X, y, sample_weight, None)
+
+    @training
+    def _fit(self, X: Table, y: Table, sample_weight: Table, groups: Table) -> Self:
         encoding = check_choice("encoding", getattr(self, "encoding", "one_hot"), ENCODINGS)
         X = self._learn_rows(X)
         labels = check_labels(y, X.shape[0], multilabel=self._multilabel)
@@ -47,6 +50,7 @@ class Classifier(ClassifierMixin, Estimator):
         coding = ClassCoding.of(labels, encoding)
         problem = self._problem(X, coding.targets(labels.codes), weights, wants_held_out=True)
         problem = replace(problem, classes=coding.classes, sample_weights=given)
+        problem = self._validated(problem, labels.codes, groups)
         fit = self._solve(problem)
         self._keep(problem, fit, coding.calibrated(fit.held_out, labels.codes))
         return self
@@ -115,16 +119,15 @@ class Classifier(ClassifierMixin, Estimator):
 class Regressor(RegressorMixin, Estimator):
     """The targets are the user's numbers, one column of them or several."""
 
-    @training
     def fit(self, X: Table, y: Table, sample_weight: Table = None) -> Self:
         """Learn from rows and their targets.
 
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
-            Numbers on any scale, none missing. AutoELM also takes all that `TableEncoder` does.
+            Numbers on any scale, none missing.
         y : array-like of shape (n_rows,) or (n_rows, n_targets)
-            Several targets share one solve and one penalty. AutoELM first scales them alike.
+            Several targets share one solve and one penalty.
         sample_weight : array-like of shape (n_rows,), optional
             A weight of k counts as k copies of the row.
 
@@ -132,9 +135,14 @@ class Regressor(RegressorMixin, Estimator):
         -------
         self
         """
+        return self._fit(X, y, sample_weight, None)
+
+    @training
+    def _fit(self, X: Table, y: Table, sample_weight: Table, groups: Table) -> Self:
         X = self._learn_rows(X)
         y = check_numeric_targets(y, X.shape[0])
         problem = self._problem(X, y.reshape(len(y), -1), check_weights(sample_weight, X.shape[0]))
+        problem = self._validated(problem, y, groups)
         self._keep(problem, self._solve(problem), Numbers(flat=y.ndim == 1))
         return self
 

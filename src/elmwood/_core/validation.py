@@ -8,6 +8,7 @@ from elmwood._core.backends.passes import Targets
 from elmwood._core.backends.workers import Workers, split_rows
 from elmwood._core.features.hashing import find_known, hash_rows
 from elmwood._core.features.samples import subsample
+from elmwood._core.folds import Folds
 from elmwood._core.linalg.ridge import LeaveOneOutRows
 from elmwood._utils.types import Array, Matrix, Rows
 
@@ -38,19 +39,22 @@ class DistinctRows:
     weights: Array  # the total over each row's copies among the rows looked at
     removed: Array
     complete: bool  # whether every row with weight was looked at
+    folds: Folds | None = None  # by which they leave, if not one at a time
 
     def __len__(self) -> int:
         return len(self.indices)
 
     def sample(self, size: int, rng: np.random.Generator) -> tuple[Array, "DistinctRows"]:
-        """Return the positions of up to `size` of these rows, and those rows."""
-        kept = subsample(len(self), None, size, rng)
+        """Return the positions of up to `size` of the rows that can leave, and those rows."""
+        kept = subsample(len(self), self.folds and self.folds.tested >= 0, size, rng)
         return kept, self.take(kept)
 
     def take(self, kept: Array) -> "DistinctRows":
         """Return the rows at these positions."""
         parts = (self.indices[kept], self.weights[kept], self.removed[kept])
-        return DistinctRows(*parts, self.complete and len(kept) == len(self))
+        return DistinctRows(
+            *parts, self.complete and len(kept) == len(self), self.folds and self.folds[kept]
+        )
 
     def held_out(self, outputs: Array, are_logits: bool = False) -> HeldOut:
         """Return these rows with their leave-one-out outputs."""
@@ -66,55 +70,53 @@ class DistinctRows:
         return LeaveOneOutRows(inputs, targets, self.weights, self.removed, bounds)
 
 
-@dataclass(frozen=True)
-class LeaveOneOut:
-    """Rows leave one at a time, each with its copies. The outputs come in closed form."""
+def distinct_rows(
+    X: Matrix,
+    Y: Targets,
+    weights: Array | None,
+    folds: Folds | None,
+    size: int,
+    rng: np.random.Generator,
+    workers: Workers,
+) -> DistinctRows:
+    """Return the distinct ones among `size` rows, with their copies counted in all of X."""
+    n_rows = X.shape[0]
+    chosen = subsample(n_rows, weights, size, rng)
+    n_live = n_rows if weights is None else np.count_nonzero(weights)
+    step = max(256, 2**20 // (min(X.shape[1], 4096) + Y.shape[1]))
 
-    def rows(
-        self,
-        X: Matrix,
-        Y: Targets,
-        weights: Array | None,
-        size: int,
-        rng: np.random.Generator,
-        workers: Workers,
-    ) -> DistinctRows:
-        """Return the distinct ones among `size` rows, with their copies counted in all of X."""
-        n_rows = X.shape[0]
-        chosen = subsample(n_rows, weights, size, rng)
-        n_live = n_rows if weights is None else np.count_nonzero(weights)
-        step = max(256, 2**20 // (min(X.shape[1], 4096) + Y.shape[1]))
+    def weights_of(rows: Rows) -> Array | None:
+        return None if weights is None else weights[rows]
 
-        def weights_of(rows: Rows) -> Array | None:
-            return None if weights is None else weights[rows]
+    def hashes_of(rows: Rows) -> Array:
+        return hash_rows(X[rows]) + (folds.marks(rows) if folds else np.uint64(0))
 
-        blocks = [chosen[block] for block in split_rows(len(chosen), step)]
-        inputs = np.concatenate([hash_rows(X[rows]) for rows in blocks])
-        both = inputs + np.concatenate([hash_rows(Y[rows], salt=1) for rows in blocks])
-        input_keys, place = np.unique(inputs, return_inverse=True)
-        keys, first, group = np.unique(both, return_index=True, return_inverse=True)
-        seen = np.bincount(group, weights_of(chosen)).astype(float)
-        copies, at_input = seen, np.bincount(place, weights_of(chosen)).astype(float)
+    blocks = [chosen[block] for block in split_rows(len(chosen), step)]
+    inputs = np.concatenate(list(map(hashes_of, blocks)))
+    both = inputs + np.concatenate([hash_rows(Y[rows], salt=1) for rows in blocks])
+    input_keys, place = np.unique(inputs, return_inverse=True)
+    keys, first, group = np.unique(both, return_index=True, return_inverse=True)
+    seen = np.bincount(group, weights_of(chosen)).astype(float)
+    copies, at_input = seen, np.bincount(place, weights_of(chosen)).astype(float)
 
-        if len(chosen) < n_live:
-            totals = np.zeros(len(keys) + len(input_keys))
+    if len(chosen) < n_live:
+        totals = np.zeros(len(keys) + len(input_keys))
 
-            def count(block: slice) -> Array:
-                hashes = hash_rows(X[block])
-                hits, where = find_known(hashes, input_keys)
-                rows = hits + block.start
-                same, which = find_known(hashes[hits] + hash_rows(Y[rows], salt=1), keys)
-                slots = np.concatenate([which, len(keys) + where])
-                return np.bincount(slots, weights_of(np.append(rows[same], rows)), len(totals))
+        def count(block: slice) -> Array:
+            hashes = hashes_of(block)
+            hits, where = find_known(hashes, input_keys)
+            rows = hits + block.start
+            same, which = find_known(hashes[hits] + hash_rows(Y[rows], salt=1), keys)
+            slots = np.concatenate([which, len(keys) + where])
+            return np.bincount(slots, weights_of(np.append(rows[same], rows)), len(totals))
 
-            blocks_of_all = split_rows(n_rows, step)
-            workers.run(count, blocks_of_all, "Finding copies", collect=totals.__iadd__)
-            copies, at_input = np.split(totals, [len(keys)])
+        blocks_of_all = split_rows(n_rows, step)
+        workers.run(count, blocks_of_all, "Finding copies", collect=totals.__iadd__)
+        copies, at_input = np.split(totals, [len(keys)])
 
-        remeasured = at_input[place[first]] > copies * (1 + 1e-9)
-        observation = 1.0 if weights is None else min(1.0, weights.sum() / n_live)
-        removed = np.where(remeasured, np.minimum(copies, observation), copies)
-        order = np.argsort(first)
-        return DistinctRows(
-            chosen[first[order]], seen[order], removed[order], len(chosen) == n_live
-        )
+    remeasured = at_input[place[first]] > copies * (1 + 1e-9)
+    observation = 1.0 if weights is None else min(1.0, weights.sum() / n_live)
+    removed = np.where(remeasured, np.minimum(copies, observation), copies)
+    order = np.argsort(first)
+    indices, complete = chosen[first[order]], len(chosen) == n_live
+    return DistinctRows(indices, seen[order], removed[order], complete, folds and folds[indices])

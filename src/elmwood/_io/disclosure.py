@@ -9,6 +9,7 @@ from elmwood._core.features.layer import Layer
 from elmwood._models.auto.local_kernels import LocalKernels
 from elmwood._models.auto.stack import Stack
 from elmwood._models.elm.hidden_layer import HiddenLayer, draws_from_rows, fitted_layer
+from elmwood._models.elm.stream import Stream
 from elmwood._models.elm.warm_up import WarmUp
 
 
@@ -46,6 +47,6 @@ def _in_function(stage: Any) -> Iterator[str]:
 
 
 def _buffers_rows(state: Any) -> bool:
-    if state is None or isinstance(state, WarmUp):
-        return state is not None
+    if not isinstance(state, Stream):
+        return isinstance(state, WarmUp)
     return bool(state.waiting) or any(e and e.sample for e in (state.statistics, state.basis))

@@ -13,7 +13,7 @@ from elmwood._utils.types import Array
 
 FEW_LEVELS = 64  # up to here, every category has its own indicator
 _MOST_INDICATORS = 24
-_CODE_WIDTH = 8
+CODE_WIDTH = 8
 _RARE = 5  # nothing can be learnt about a category with fewer rows, beyond its being rare
 
 
@@ -50,7 +50,7 @@ class CategoryColumn:
             end = int((counts >= _RARE).sum())
             if counts[n_indicators:end].sum() >= len(keys) / 20:
                 coded = levels[n_indicators:end]
-        return cls(name, levels, counts, n_indicators, _hash_codes(coded), keys.has_nulls())
+        return cls(name, levels, counts, n_indicators, hash_codes(coded), keys.has_nulls())
 
     def places(self, values: pl.Series) -> Array:
         """Return the place of each cell."""
@@ -101,8 +101,8 @@ class CategoryColumn:
         return text + ("; missing values are marked" if self.has_missing else "")
 
 
-def _hash_codes(levels: tuple[str, ...]) -> Array:
+def hash_codes(levels: tuple[str, ...]) -> Array:
     """Give each level a direction of about unit length, which depends only on its spelling."""
-    digests = (hashlib.blake2b(each.encode(), digest_size=_CODE_WIDTH).digest() for each in levels)
-    uniform = np.frombuffer(b"".join(digests), np.int8).reshape(-1, _CODE_WIDTH) / 128
-    return uniform * np.sqrt(3 / _CODE_WIDTH)
+    digests = (hashlib.blake2b(each.encode(), digest_size=CODE_WIDTH).digest() for each in levels)
+    uniform = np.frombuffer(b"".join(digests), np.int8).reshape(-1, CODE_WIDTH) / 128
+    return uniform * np.sqrt(3 / CODE_WIDTH)

@@ -96,6 +96,7 @@ class DateColumn:
     span: tuple[float, float] | None  # None for a time of day
     cycles: tuple[str, ...]
     calendar: tuple[str, ...] = ()
+    unheld: bool = False  # whether the days follow again as they are, for a trend that goes on
 
     @classmethod
     def learn(cls, name: str, days: Array, trend: bool, detailed: bool) -> Self:
@@ -104,7 +105,8 @@ class DateColumn:
         has_missing = len(known) < len(days)
         span = (float(known.min()), float(known.max())) if trend else None
         calendar = _calendar_parts(cycles, known) if detailed else ()
-        return cls(name, float(np.median(known)), has_missing, span, tuple(cycles), calendar)
+        fill = float(np.median(known))
+        return cls(name, fill, has_missing, span, tuple(cycles), calendar, detailed and trend)
 
     @property
     def trend(self) -> bool:
@@ -117,7 +119,7 @@ class DateColumn:
     def encode(self, days: Array) -> Array:
         missing = np.isnan(days)
         days = np.where(missing, self.fill, days)
-        parts = [days.clip(*self.span)] if self.span else []
+        parts = [days.clip(*self.span), *[days] * self.unheld] if self.span else []
         for cycle in self.cycles:
             angle = 2 * np.pi * (days / CYCLES[cycle][0] % 1)
             parts += [np.where(missing, 0, wave(angle)) for wave in (np.sin, np.cos)]
@@ -129,7 +131,8 @@ class DateColumn:
     def features(self) -> list[str]:
         waves = [f"{self.name}_{cycle}_{wave}" for cycle in self.cycles for wave in ("sin", "cos")]
         parts = waves + [f"{self.name}_{part}" for part in self.calendar]
-        return [self.name] * self.trend + parts + missing_indicator(self.name, self.has_missing)
+        days = [self.name] * self.trend + [f"{self.name}_unheld"] * self.unheld
+        return days + parts + missing_indicator(self.name, self.has_missing)
 
     def describe(self) -> str:
         if not self.trend:

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cached_property
 from numbers import Integral
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
@@ -25,7 +26,7 @@ from elmwood._tabular.serving import RowEncoder
 from elmwood._tabular.source import IN_MEMORY, Piece
 from elmwood._tabular.table import read_frame
 from elmwood._tabular.text import TextColumn
-from elmwood._utils.inputs import require_finite, surely_finite
+from elmwood._utils.inputs import as_records, require_finite, surely_finite
 from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array, Table
 
@@ -46,6 +47,7 @@ class Role(IntEnum):
     NUMBER = 0  # any model
     LEVEL = 1  # a category's place, commonest first, which is no measure of distance
     CODE = 2  # distances only: it says again what a level or a part of the calendar says
+    TIME = 3  # the feature before it, a date's day, but not held within those of training
 
 
 class UnseenCategoryWarning(UserWarning):
@@ -131,7 +133,17 @@ class Encoding:
     @property
     def sources(self) -> Array:
         """For each feature, the position of the column that it comes from."""
-        return np.repeat(np.arange(len(self.columns)), [len(c.features()) for c in self.columns])
+        return np.repeat(np.arange(len(self.columns)), self.widths)
+
+    @cached_property
+    def widths(self) -> list[int]:
+        """How many features each column gives."""
+        return [len(column.features()) for column in self.columns]
+
+    @cached_property
+    def grows(self) -> bool:
+        """Whether it is a stream's, where new categories and absent keys are no surprise."""
+        return any(hasattr(column, "grows") for column in self.columns)
 
     @property
     def roles(self) -> Array:
@@ -157,21 +169,29 @@ class Encoding:
         """Say in one line how each column is read."""
         return {column.name: column.describe() for column in self.columns}
 
-    def apply(self, table: Table) -> Array:
+    def apply(self, table: Table, on_unseen: Callable[..., object] | None = None) -> Array:
         """Return the features of each row of a frame or an array, as finite float64.
 
         A float64 array that needs no change is returned itself.
         """
+        on_unseen = on_unseen or ((lambda *_: None) if self.grows else _warn_of_unseen)
+        table = self._completed(table)
         if (quick := _ROW_ENCODERS.get(self)) is None:
             quick = _ROW_ENCODERS[self] = RowEncoder(self.schema, self.columns)
-        if (features := quick(table, _warn_of_unseen)) is not None:
+        if (features := quick(table, on_unseen)) is not None:
             return features
         frame = as_frame(table)
-        return self.encode(self.values(frame), frame.shape[0])
+        return self.encode(self.values(frame), frame.shape[0], on_unseen)
+
+    def _completed(self, table: Table) -> Table:
+        if not (self.grows and (records := as_records(table))):
+            return table
+        absent = dict.fromkeys(self.schema.names)
+        return [absent | {str(key): cell for key, cell in row.items()} for row in records]
 
     def values(self, table: Table) -> Iterable[pl.Series]:
         """Return the typed values of the schema's columns."""
-        frame, types = as_frame(table), self.schema.columns
+        frame, types = as_frame(self._completed(table)), self.schema.columns
         _require_rows(frame)
         if self.schema.separator is not None:  # text may be spelled unlike the file learnt from
             return read_frame(frame, self.schema).get_columns()
@@ -228,11 +248,8 @@ def learn_encoding(
     >>> learn_encoding([[3, 0.5], [1, 0.7], [2, 0.1]], categorical=[0]).describe()
     {'x0': '3 categories', 'x1': 'number'}
     """
-    frame = as_frame(table)
-    _require_rows(frame)
-    names = frame.names or tuple(f"x{k}" for k in range(frame.shape[1]))
-    require_distinct(names)
-    forced = _forced_places(categorical, names) | frame.categorical
+    frame, names = named_frame(table)
+    forced = forced_places(categorical, names) | frame.categorical
     types, piece = [], Piece({}, np.arange(frame.shape[0]), IN_MEMORY)
     columns: list[Column] = []
     matrix = frame.matrix if frame.matrix is not None and surely_finite(frame.matrix) else None
@@ -252,6 +269,13 @@ def learn_encoding(
     return replace(Encoding.of(schema, columns), given_roles=frame.roles)
 
 
+def named_frame(table: Table) -> tuple[Frame, tuple[str, ...]]:
+    """Return a table to learn from, and a name for each of its columns."""
+    _require_rows(frame := as_frame(table))
+    require_distinct(names := frame.names or tuple(f"x{k}" for k in range(frame.shape[1])))
+    return frame, names
+
+
 def _learn(values: pl.Series, forced: bool, detailed: bool, boolean: bool = False) -> Column:
     name = values.name
     if forced or values.dtype == pl.String:
@@ -262,7 +286,7 @@ def _learn(values: pl.Series, forced: bool, detailed: bool, boolean: bool = Fals
         column = CategoryColumn.learn(name, values) if forced else _learn_text(name, values)
         return replace(column, numbered=detailed) if isinstance(column, CategoryColumn) else column
     if values.dtype.is_temporal():
-        return DateColumn.learn(name, _days(values), values.dtype != pl.Time, detailed)
+        return DateColumn.learn(name, days_of(values), values.dtype != pl.Time, detailed)
     if not all_finite(values):
         require_finite(values.fill_null(0).to_numpy()[:, None], "X", _NO_INFINITY, [name])
     if is_row_number(name, values):
@@ -296,7 +320,7 @@ def _encode(column: Column, values: pl.Series, on_unseen: Callable[..., object])
     if isinstance(column, TextColumn):
         return column.encode(category_keys(values))
     if isinstance(column, DateColumn):
-        return column.encode(_days(values))
+        return column.encode(days_of(values))
     if isinstance(column, NumberColumn):
         return column.encode(values.to_numpy())
     places = column.places(values)
@@ -309,18 +333,20 @@ def _roles(column: Column) -> list[Role]:
     roles = [Role.NUMBER] * len(column.features())
     if isinstance(column, CategoryColumn) and column.numbered:
         return [Role.CODE] * (len(roles) - 1) + [Role.LEVEL]
+    if isinstance(column, DateColumn) and column.unheld:
+        roles[1] = Role.TIME
     if isinstance(column, DateColumn) and column.calendar:
-        count = 2 * len(column.cycles)
-        roles[column.trend : column.trend + count] = [Role.CODE] * count
+        first, count = column.trend + column.unheld, 2 * len(column.cycles)
+        roles[first : first + count] = [Role.CODE] * count
     return roles
 
 
-def _days(values: pl.Series) -> Array:
+def days_of(values: pl.Series) -> Array:
     per_day = 86_400e9 if values.dtype == pl.Time else 86_400e6
     return values.to_physical().cast(pl.Float64).to_numpy() / per_day
 
 
-def _forced_places(categorical: Iterable[str | int] | None, names: tuple[str, ...]) -> set[int]:
+def forced_places(categorical: Iterable[str | int] | None, names: tuple[str, ...]) -> set[int]:
     if categorical is None:
         return set()
     several = isinstance(categorical, Iterable) and not isinstance(categorical, str)

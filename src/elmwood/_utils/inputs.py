@@ -71,7 +71,12 @@ def _from_records(records: Sequence[Mapping[Any, Any]], names: Array | None) -> 
     if names is None:
         raise ValueError("This model was fitted without column names, so X must be an array.")
     try:
-        return np.array([[float(row[name]) for name in names] for row in records])
+        return np.array(
+            [
+                [np.nan if row[name] is None else float(row[name]) for name in names]
+                for row in records
+            ]
+        )
     except KeyError as name:
         raise ValueError(f"A row of X has no {name}, which the model needs.") from None
     except (TypeError, ValueError) as error:
@@ -200,10 +205,14 @@ def _is_plain_match(estimator: Any, X: Table) -> bool:
     )
 
 
-def _refuse_text_columns(X: Table) -> None:
+def text_columns(X: Table) -> list[str]:
+    """Return the names of a data frame's columns of text, categories and dates."""
     if not nw.dependencies.is_into_dataframe(X):
-        return
+        return []
     schema = nw.from_native(X, eager_only=True).schema
-    text = [name for name, kind in schema.items() if kind in _TEXT_TYPES or kind.is_temporal()]
-    if text:
+    return [name for name, kind in schema.items() if kind in _TEXT_TYPES or kind.is_temporal()]
+
+
+def _refuse_text_columns(X: Table) -> None:
+    if text := text_columns(X):
         raise ValueError(f"X must hold numbers, but the columns {text[:10]} do not. {_ENCODE_TEXT}")

@@ -25,6 +25,7 @@ _FLAGS = {
     r"balance=True": "--balance",
     r"AutoELM, additive, ELM, .* of them": "Every --model can be, on numbers, categories and dates",
     r"store_rows=False": "--no-store-rows",
+    r'forgetting="auto"': "--forgetting auto",
     r"replace=False": "--distinct",
     r'ELMClassifier, ELMRegressor or mapping="elm"': "--model elm, or --mapping elm",
 }

@@ -54,10 +54,10 @@ def fit(
         ),
     ] = None,
     time: Annotated[
-        str | None, Option(metavar="COLUMN", help="Estimate the error on the latest rows.")
+        str | None, Option(metavar="COLUMN", help="Tune and estimate the error on later rows.")
     ] = None,
     group: Annotated[
-        str | None, Option(metavar="COLUMN", help="Estimate the error on unseen groups.")
+        str | None, Option(metavar="COLUMN", help="Tune and estimate the error on unseen groups.")
     ] = None,
     increasing: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="The output never falls as this rises.")
@@ -96,11 +96,10 @@ def fit(
         float | None, Option(min=0, metavar="X", help="The penalty. [default: by leave-one-out]")
     ] = None,
     forgetting: Annotated[
-        float | None,
+        str | None,
         Option(
             metavar="X",
-            callback=flags.factor,
-            help="For elm: each row fades the earlier ones by this, such as 0.999. [default: 1]",
+            help="For elm: each row fades the earlier ones by this, such as 0.999, or auto.",
         ),
     ] = None,
     kernel: Annotated[
@@ -142,7 +141,7 @@ def fit(
     tuning |= flags.given(interactions=interactions, no_store_rows=no_store_rows)
     binding = flags.given(increasing=increasing, decreasing=decreasing, positive=positive)
     binding |= flags.given(choose_threshold=choose_threshold, costs=costs)
-    criterion = _criterion(choose_threshold, costs)
+    criterion, rate = _criterion(choose_threshold, costs), flags.factor(forgetting)
     console, renamed = Console(quiet), flags.pairs(relabel, "--relabel")
     shown = console.shows_progress
 
@@ -165,11 +164,11 @@ def fit(
         with console.opened(table, reading, old.schema) as rows:
             if target and old.target_ and rows.find(target) != rows.find(old.target_.name):
                 raise ValueError(f"The model's target is {old.target_.name!r}. Leave out --target.")
-            fitted = updating.update(old, rows, renamed, console.notes, forgetting, shown)
+            fitted = updating.update(old, rows, renamed, console.notes, rate, shown)
             if report:
                 fitted = replace(fitted, explanation=explain_sample(fitted.model, rows, seed))
     else:
-        weights, tuning = _class_weights(class_weight), tuning | flags.given(forgetting=forgetting)
+        weights, tuning = _class_weights(class_weight), tuning | flags.given(forgetting=rate)
         choice = ModelChoice(str(model or "auto"), tuning, weights, seed, jobs, shown)
         with console.opened(table, reading) as rows:
 

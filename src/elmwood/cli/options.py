@@ -25,9 +25,15 @@ def fraction(value: float | None) -> float | None:
     return value
 
 
-def factor(value: float | None) -> float | None:
-    """Do as `fraction`, but allow 1."""
-    return value if value == 1 else fraction(value)
+def factor(text: str | None) -> float | str | None:
+    """Do as `fraction`, but allow 1 and the word auto."""
+    if text is None or text == "auto":
+        return text
+    try:
+        return 1.0 if float(text) == 1 else fraction(float(text))
+    except (ValueError, BadParameter):
+        message = f"it must be auto, or above 0 and at most 1; got {text}."
+        raise BadParameter(message, param_hint="'--forgetting'") from None
 
 
 def number(value: float | None) -> float | None:

@@ -152,7 +152,11 @@ def _covers(name: Any, rows: Matrix, centres: Matrix) -> bool:
 
 def _pack(layer: Layer, width: int) -> PackedLayer | None:
     offset, weights = layer.scaler.offset, layer.weights
-    if offset is None or sparse.issparse(weights) or any(map(callable, layer.activations)):
+    if (
+        offset is None
+        or sparse.issparse(weights)
+        or any(each not in ACTIVATIONS for each in layer.activations)
+    ):
         return None
     if max(weights.max(), -weights.min()) > _LARGEST_WEIGHT:
         return None

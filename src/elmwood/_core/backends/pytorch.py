@@ -26,6 +26,7 @@ _ACTIVATIONS: dict[Any, Callable[[Tensor], Tensor]] = {
     "fourier": Tensor.cos_,
     "step": lambda block: block.gt_(0),
     "gaussian": lambda block: block.clip_(-80, 0).exp_(),
+    "linear": lambda block: block,
     "multiquadric": lambda block: block.relu_().sqrt_(),
 }
 

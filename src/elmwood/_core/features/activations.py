@@ -41,6 +41,7 @@ IN_PLACE: dict[str, Callable[[Array], object]] = {
     "fourier": lambda block: np.cos(block, out=block),
     "step": lambda block: np.greater(block, 0, out=block),
     "gaussian": _gaussian,
+    "linear": lambda block: block,
     "multiquadric": lambda block: np.sqrt(_relu(block), out=block),
 }
 

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from elmwood._core.features.activations import Activation, activate
+from elmwood._core.features.activations import IN_PLACE, Activation, activate
 from elmwood._core.features.distances import lift_rows
-from elmwood._core.features.scaler import Scaler
+from elmwood._core.features.scaler import LARGEST, Scaler
 from elmwood._utils.matrices import dense, product_into
 from elmwood._utils.types import Array, Matrix
 
@@ -47,13 +47,26 @@ class Layer:
             start += count
         return out
 
+    def of_one(self, row: Array) -> Array:
+        """Do as `fill` for one dense row, in a fraction of the calls."""
+        offset, lifted = self.scaler.offset, np.ones(len(row) + 2)
+        with np.errstate(over="ignore", under="ignore"):
+            scaled = (row if offset is None else row - offset) * self.scaler.factor
+            lifted[:-2] = scaled = np.minimum(np.maximum(scaled, -LARGEST[8]), LARGEST[8])
+            lifted[-1] = scaled @ scaled
+            out, start = self.weights @ lifted, 0
+            for name, count in zip(self.activations, self.counts, strict=True):
+                part, start = out[start : start + count], start + count
+                IN_PLACE[name](part) if isinstance(name, str) else activate(name, part[None])
+        return out
+
     def columns_outside(self, rows: Matrix) -> Array:
-        """Return the columns in which most rows lie over a range's length outside that range."""
+        """Return the columns in which most rows lie well outside the range of training."""
         if self.ranges is None or rows.shape[0] < 20:  # a few outliers are no trend
             return np.empty(0, np.intp)
         values, (lowest, highest) = dense(rows[:: max(1, rows.shape[0] // 64)]), self.ranges
         with np.errstate(over="ignore"):
-            margin = highest - lowest + 1e-6 * abs(highest)
+            margin = 0.15 * highest - 0.15 * lowest + 1e-6 * abs(highest)
             outside = (values < lowest - margin) | (values > highest + margin)
         return np.flatnonzero(outside.mean(axis=0) > 0.5)
 

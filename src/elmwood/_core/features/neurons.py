@@ -34,6 +34,8 @@ _NEIGHBOUR = 15
 _GAUSSIAN_REACH = 2.5  # 1/b of exp(−b‖x − a‖²), in squared distances to that neighbour
 _MULTIQUADRIC_REACH = 1.0  # b² of √(‖x − a‖² + b²), likewise
 
+_LINEAR_GAIN = 5.0  # a direct link's penalty is α over its square, so it takes a trend first
+
 # How far w·x + b moves between the two rows that a neuron with init="data" separates.
 _RISE = {"sigmoid": 2.0, "fourier": np.pi / 2}
 
@@ -65,13 +67,22 @@ class LayerSpec:
         sample = draw_reference(X, weights, rng, at_least=2 * (self.n_neurons or 0))
         scaler = Scaler.of(sample, self.scaling)
         total = self.n_neurons or max(default_neurons(len(sample.weights)), len(self.activations))
-        counts = tuple(map(len, np.array_split(range(total), len(self.activations))))
+        counts = self._counts(total, X.shape[1])
         blocks = [
             self._draw_block(activation, count, sample, scaler, rng)
             for activation, count in zip(self.activations, counts, strict=True)
         ]
         ranges = None if sparse.issparse(sample.rows) else np.array(column_ranges(sample.rows))
         return Layer(scaler, stack_rows(blocks), self.activations, counts, ranges)
+
+    def _counts(self, total: int, n_columns: int) -> tuple[int, ...]:
+        """Split the neurons evenly, but give linear ones no more than there are columns."""
+        n_linear, n_kinds = self.activations.count("linear"), len(self.activations)
+        if n_linear == n_kinds:
+            return (max(1, (self.n_neurons or n_columns) // n_kinds),) * n_kinds
+        links = min(n_columns, total // n_kinds)
+        others = map(len, np.array_split(range(total - n_linear * links), n_kinds - n_linear))
+        return tuple(links if each == "linear" else next(others) for each in self.activations)
 
     def _draw_block(
         self,
@@ -84,12 +95,17 @@ class LayerSpec:
         radial = activation in RADIAL
         init = ("data" if radial else "gaussian") if self.init == "auto" else self.init
         shape = (count, sample.rows.shape[1])
-        if init != "data" or not sparse.issparse(sample.rows):
+        if init != "data" or activation == "linear" or not sparse.issparse(sample.rows):
             require_memory(
                 32.0 * count * shape[1],
                 f"A layer of {count:,} neurons on {shape[1]:,} columns",
                 'Lower n_neurons or, for sparse input, use init="data".',
             )
+        if activation == "linear":  # with fewer than the columns, random mixtures of them all
+            links = (
+                np.eye(*shape) if count >= shape[1] else rng.normal(size=shape) / shape[1] ** 0.5
+            )
+            return append_columns(_LINEAR_GAIN * links, 0, 0)
         if init == "uniform":
             vectors, numbers = rng.uniform(size=shape), rng.uniform(size=count)
             if radial:

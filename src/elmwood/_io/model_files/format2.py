@@ -224,8 +224,9 @@ def _check_predictor(model: Any, name: str, sizes: Sizes) -> None:
         _FUNCTION.tag_of(inner) == (None if name == "TableEncoder" else function),
         f"is not a {name}'s",
     )
+    streams = name in ("ELMClassifier", "ELMRegressor")  # which may have learnt from dicts
     require(
-        (predictor.encoding is not None) == (family in ("Additive", "Auto", "Table")),
+        streams or (predictor.encoding is not None) == (family in ("Additive", "Auto", "Table")),
         f"is not a {name}'s",
     )
     if function == "estimator" and inner is not None:

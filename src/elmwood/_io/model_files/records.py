@@ -29,6 +29,7 @@ from elmwood._io.model_files.fields import (
     choice,
     number,
 )
+from elmwood._tabular.growing import GrowingColumn
 
 PRECISION: Field = choice("float32", "float64")
 _FLOATS_BY_COLUMN = ArrayOf("columns")
@@ -187,6 +188,17 @@ _ENCODER = OneOf(
     "as",
     number=Record("_tabular.encoders:NumberColumn", _NUMBER),
     boolean=Record("_tabular.encoders:BooleanColumn", _NUMBER),
+    running=Record(
+        "_tabular.growing:RunningColumn",
+        _NUMBER | {"count": COUNT},
+        rule=lambda each, _: each.has_missing,
+    ),
+    growing=Record(
+        "_tabular.growing:GrowingColumn",
+        {"name": TEXT, "levels": ListOf(TEXT, "levels")},
+        build=GrowingColumn.of,
+        rule=lambda each, sizes: len(set(each.levels)) == sizes["levels"],
+    ),
     date=Record(
         "_tabular.encoders:DateColumn",
         _NUMBER
@@ -198,8 +210,10 @@ _ENCODER = OneOf(
                     "month", "day_of_year", "day_of_month", "days_to_month_end", "weekday", "hour"
                 )
             ),
+            "unheld": FLAG,
         },
-        optional=("calendar",),
+        rule=lambda each, _: each.trend or not each.unheld,
+        optional=("calendar", "unheld"),
     ),
     category=Record(
         "_tabular.categories:CategoryColumn",

@@ -142,4 +142,23 @@ _WARM_UP = Record(
     at={"layer": "source", "classes": "coding"},
     rule=lambda state, sizes: _targets_fit(state.batches + state.recent, state.coding, sizes),
 )
-RESUMING = OneOf(stream=_STREAM, warm_up=_WARM_UP)
+_SCALE = Record(
+    "_models.elm.running_scale:RunningScale",
+    {name: ArrayOf("columns") for name in ("counts", "means", "deviations")},
+)
+_FILTERS = Record(
+    "_models.elm.filters:Filters",
+    {
+        "layer": LAYER,
+        "settings": _SETTINGS,
+        "classes": Maybe(CLASSES),
+        "scale": Maybe(_SCALE),
+        "covariances": ArrayOf(5, "size", "size"),
+        "weights": ArrayOf(5, "size", "outputs"),
+        "losses": ArrayOf(5),
+        "errors": ArrayOf("latest", "outputs"),
+    },
+    at={"classes": "coding"},
+    rule=lambda each, sizes: each.layer.n_features + 1 == sizes["size"] and each.losses.min() >= 0,
+)
+RESUMING = OneOf(stream=_STREAM, warm_up=_WARM_UP, filters=_FILTERS)

@@ -4,10 +4,12 @@ import datetime as dt
 import math
 from collections.abc import Callable, Mapping
 from decimal import Decimal
+from inspect import signature
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn import model_selection
 
 from elmwood._io.model_files.container import is_plain
 from elmwood._utils.types import Array, Matrix
@@ -42,8 +44,21 @@ _BIT_GENERATORS: dict[str, Any] = {
 }
 
 
+_SPLITTERS = {
+    name: getattr(model_selection, name)
+    for name in (
+        *("GroupKFold", "GroupShuffleSplit", "KFold", "LeaveOneGroupOut", "LeaveOneOut"),
+        *("LeavePGroupsOut", "PredefinedSplit", "ShuffleSplit", "StratifiedGroupKFold"),
+        *("StratifiedKFold", "StratifiedShuffleSplit", "TimeSeriesSplit"),
+    )
+}
+
+
 def take_apart(value: Any) -> tuple[str, dict[str, Any]] | None:
-    """Return the tag and fields of a NumPy or SciPy object, or None if it is not one."""
+    """Return the tag and fields of another library's object, or None if a file cannot hold it."""
+    if type(value) in _SPLITTERS.values():
+        parameters = {name: getattr(value, name) for name in signature(type(value)).parameters}
+        return "splitter", {"name": type(value).__name__, "parameters": parameters}
     if isinstance(value, np.random.RandomState):
         return "random_state", {"state": value.get_state(legacy=False)}
     if isinstance(value, np.random.Generator):
@@ -91,6 +106,7 @@ BUILDERS: dict[str, Callable[..., Any]] = {
     "object_array": _object_array,
     "random_state": _random_state,
     "sparse": _sparse,
+    "splitter": lambda name, parameters: _SPLITTERS[name](**parameters),
 }
 
 

@@ -34,6 +34,7 @@ ACTIVATIONS: dict[str, Callable[[Graph, str], str]] = {
     "fourier": cosine,
     "step": lambda g, x: g.cast(g("Greater", x, 0.0), np.float64),
     "gaussian": lambda g, x: g("Exp", g("Clip", x, -80.0, 0.0)),
+    "linear": lambda _, x: x,
     "multiquadric": lambda g, x: g("Sqrt", g("Max", x, 0.0)),
 }
 

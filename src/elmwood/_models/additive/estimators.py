@@ -27,6 +27,7 @@ class AdditiveEstimator(RawEstimator):
     n_interactions: int | str = "auto"
     _: KW_ONLY
     monotonic_cst: Any = None
+    cv: Any = None
     n_jobs: int | None = None
     verbose: bool = False
     random_state: Any = None
@@ -42,9 +43,8 @@ class AdditiveEstimator(RawEstimator):
         X = problem.X if len(rows) == len(problem.X) else problem.X[rows.indices]
         Y = problem.Y[rows.indices] > 0 if classes else problem.Y[rows.indices]
         design = Design(encoding.roles, signs, links_for(Y, classes, link), n_pairs)
-        effects, outputs = fit_additive(
-            Observations.of(X, Y.astype(float), rows, problem.workers), design, rng
-        )
+        fit = fit_additive(Observations.of(X, Y.astype(float), rows, problem.workers), design, rng)
+        effects, outputs = fit.effects, fit.held_out
         kept, few = rows.sample(HELD_OUT_ROWS, rng)
         players = Players(len(encoding.columns), encoding.sources)
         some = kept[:: 1 + len(kept) * players.count * Y.shape[1] // _EXPLAINED_CELLS]
@@ -64,7 +64,7 @@ class AdditiveELMClassifier(AdditiveEstimator, RawClassifier):
     Parameters
     ----------
     {n_interactions, monotonic_cst, class_weight, threshold, pos_label}
-    {n_jobs, verbose, random_state}
+    {cv, n_jobs, verbose, random_state}
 
     Attributes
     ----------
@@ -101,7 +101,7 @@ class AdditiveELMRegressor(AdditiveEstimator, RawRegressor):
 
     Parameters
     ----------
-    {n_interactions, monotonic_cst, n_jobs, verbose, random_state}
+    {n_interactions, monotonic_cst, cv, n_jobs, verbose, random_state}
     link : {"auto", "identity", "log"}, default="auto"
         With "log" the effects multiply, as suits prices and counts; the prediction is still the
         mean. "auto" chooses by cross-validation, for a single target that is never negative.

@@ -8,6 +8,7 @@ import numpy as np
 from elmwood._core.backends.histograms import grid_sums
 from elmwood._core.backends.workers import Workers
 from elmwood._core.features.samples import subsample
+from elmwood._core.folds import Folds
 from elmwood._core.validation import DistinctRows
 from elmwood._models.additive.axes import Term, place_rows
 from elmwood._models.additive.evidence import State
@@ -27,6 +28,7 @@ class Observations:
     weights: Array
     removed: Array
     workers: Workers
+    folds: Folds | None = None
 
     @classmethod
     def of(cls, X: Array, Y: Array, rows: DistinctRows, workers: Workers) -> "Observations":
@@ -35,7 +37,7 @@ class Observations:
         count = np.maximum(weights / np.maximum(removed, 1e-300), 1).sum() / weights.sum()
         kish = weights.sum() / (weights @ removed)
         scale = np.sqrt(count * kish)  # copies are neither one observation nor many
-        return cls(X, Y, scale * weights, scale * removed, workers)
+        return cls(X, Y, scale * weights, scale * removed, workers, rows.folds)
 
     def shares(self, terms: Sequence[Term]) -> list[Array]:
         """Return the share of the weight at each node of each term."""

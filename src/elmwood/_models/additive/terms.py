@@ -44,7 +44,7 @@ def choose_axes(
 ) -> list[Knots | Levels]:
     """Return an axis for each feature that varies."""
     rows, axes = subsample(len(data.X), None, _KNOT_ROWS, rng), list[Knots | Levels]()
-    for k in map(int, np.flatnonzero(design.roles != Role.CODE)):
+    for k in map(int, np.flatnonzero(design.roles <= Role.LEVEL)):
         if (column := data.X[:, k]).min() == column.max():
             continue
         if design.roles[k] == Role.LEVEL:

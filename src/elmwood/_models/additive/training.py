@@ -1,10 +1,11 @@
 """The additive model from end to end: main effects, the link, pairs, and held-out outputs."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from elmwood._core.backends.histograms import grid_sums
+from elmwood._core.folds import Folds
 from elmwood._models.additive.axes import Frequency, Term
 from elmwood._models.additive.effects import Effects
 from elmwood._models.additive.evidence import (
@@ -18,24 +19,57 @@ from elmwood._models.additive.links import LINKS, Link, Log
 from elmwood._models.additive.monotone import straighten
 from elmwood._models.additive.observations import Observations
 from elmwood._models.additive.terms import Design, choose_axes, choose_pairs, main_layer
+from elmwood._models.additive.trends import with_trends
 from elmwood._utils.blas import limit_blas
 from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array
 
 _MAIN_ROUNDS, _PAIR_ROUNDS = 4, 3
+_SHARES = (1 / 3, 1 / 10, 1 / 30, 1 / 100)  # of an observation, that a row may count for
+_FEWEST_OBSERVATIONS = 15
 
 
-def fit_additive(
-    data: Observations, design: Design, rng: np.random.Generator
-) -> tuple[Effects, Array]:
-    """Return the model, and each row's outputs from a fit without it."""
+@dataclass(frozen=True, eq=False)
+class AdditiveFit:
+    """The model, and each row's outputs from fits without it."""
+
+    effects: Effects
+    crossed: Array  # by random folds, and so the nearest to this model's own on new rows
+    held_out: Array  # by the rows' own folds, if they have any
+
+
+def fit_additive(data: Observations, design: Design, rng: np.random.Generator) -> AdditiveFit:
+    """Fit the model. Rows that depend on one another count for as much as their folds bear out."""
+    fit = _fit(data, design, rng)
+    for share in _SHARES if data.folds else ():
+        if share * data.weights.sum() < _FEWEST_OBSERVATIONS:
+            break
+        other = _fit(
+            replace(data, weights=share * data.weights, removed=share * data.removed), design, rng
+        )
+        if _fold_error(data, other) > 0.995 * _fold_error(data, fit):
+            break
+        fit = other
+    return replace(fit, effects=with_trends(fit.effects, data, design.roles))
+
+
+def _fold_error(data: Observations, fit: AdditiveFit) -> float:
+    assert data.folds is not None
+    link = LINKS[fit.effects.link]
+    errors = (fit.held_out if link.has_noise else link.mean(fit.held_out)) - data.Y
+    squares = np.square(errors / np.maximum(abs(data.Y).max(axis=0), 1e-300)).sum(axis=1)
+    return float((data.weights * (data.folds.tested >= 0)) @ squares)
+
+
+def _fit(data: Observations, design: Design, rng: np.random.Generator) -> AdditiveFit:
     n_rows = len(data.X)
     require_memory(
         n_rows * (24.0 * min(data.X.shape[1], design.n_columns) + 160 * data.Y.shape[1]),
         f"The additive model on {n_rows:,} rows and {data.Y.shape[1]:,} outputs",
         "Use ELMClassifier or ELMRegressor, whose memory does not grow with the rows.",
     )
-    folds = rng.permutation(n_rows) % (n_rows if n_rows <= 32 else 8 if n_rows < 200_000 else 4)
+    n_folds = n_rows if n_rows <= 32 else 8 if n_rows < 200_000 else 4
+    folds = Folds.partition(rng.permutation(n_rows) % n_folds)
     with limit_blas(1):  # the products are short, and its threads would fight the passes'
         starts = [_start(data, LINKS[name]) for name in design.links]
         axes = choose_axes(data, design, rng)
@@ -60,8 +94,11 @@ def fit_additive(
                 layer, _widened(state, layer, variances), _PAIR_ROUNDS, design.signs, rng
             )
         effects = _effects(data, layer, state, design.signs)
-        scores = cross_fitted(layer, state, folds, data.removed)
-    return effects, effects.finished(data.in_units(state.link, scores))
+        crossed = held_out = cross_fitted(layer, state, folds, data.removed)
+        if data.folds:  # which may take away most of the rows, and so need more steps
+            held_out = cross_fitted(layer, state, data.folds, data.weights, 4)
+    outputs = (effects.finished(data.in_units(state.link, each)) for each in (crossed, held_out))
+    return AdditiveFit(effects, *outputs)
 
 
 def _start(data: Observations, link: Link) -> State:
@@ -98,7 +135,7 @@ def _matched(state: State) -> State:
     return replace(state, noise=state.noise_at(link.expand(state.scores, state.Y)))
 
 
-def _error(data: Observations, layer: AdditiveLayer, state: State, folds: Array) -> float:
+def _error(data: Observations, layer: AdditiveLayer, state: State, folds: Folds) -> float:
     """Return the held-out squared error, in units of the largest target."""
     scores = cross_fitted(layer, state, folds, data.removed).clip(
         state.scores.min(), state.scores.max()

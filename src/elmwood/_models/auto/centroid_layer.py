@@ -84,7 +84,9 @@ def fit_centroid_layer(
     kernel = Kernel(name, _RELATIVE_GAMMA / (float(typical) or 1.0))
     features = KernelMap(Scaler(None, np.ones(len(columns))), centres.astype(np.float32), kernel)
     Y = np.hstack([each for each in (data.truth, data.base) if each is not None])
-    problem = Problem(points, Y, data.weights, workers=workers, penalty=_PENALTIES)
+    problem = Problem(
+        points, Y, data.weights, workers=workers, penalty=_PENALTIES, folds=data.distinct.folds
+    )
     fit = fit_features(features, replace(problem, wants_held_out=True, n_held_out=n_held_out), rng)
     assert fit.held_out is not None
     layer = CentroidLayer(columns, transform, fit.model, mean_row(data.X))

@@ -27,6 +27,7 @@ class AutoEstimator(RawEstimator):
     _: KW_ONLY
     monotonic_cst: Any = None
     store_rows: bool = True
+    cv: Any = None
     n_jobs: int | None = None
     verbose: bool = False
     random_state: Any = None
@@ -68,7 +69,8 @@ class AutoELMClassifier(AutoEstimator, RawClassifier):
     effort : {"fast", "balanced", "best"}, default="balanced"
         "fast" is little more than the additive model. "best" takes about four times as long as
         "balanced".
-    {monotonic_cst, store_rows, class_weight, threshold, pos_label, n_jobs, verbose, random_state}
+    {monotonic_cst, store_rows, class_weight, threshold, pos_label}
+    {cv, n_jobs, verbose, random_state}
 
     Attributes
     ----------
@@ -112,7 +114,7 @@ class AutoELMRegressor(AutoEstimator, RawRegressor):
     effort : {"fast", "balanced", "best"}, default="balanced"
         "fast" is little more than the additive model. "best" takes about four times as long as
         "balanced".
-    {monotonic_cst, store_rows, n_jobs, verbose, random_state}
+    {monotonic_cst, store_rows, cv, n_jobs, verbose, random_state}
 
     Attributes
     ----------
@@ -148,7 +150,12 @@ class AutoELMRegressor(AutoEstimator, RawRegressor):
         assert fit.held_out is not None
         held_out, outputs = fit.held_out, fit.held_out.outputs.copy()
         share = np.average(repeated := held_out.weights > 1, weights=held_out.weights)
-        if problem.weights is None and 0 < share < 0.4 and fit.model.lookup is not None:
+        if (
+            problem.weights is None
+            and not problem.folds
+            and 0 < share < 0.4
+            and fit.model.lookup is not None
+        ):
             recurring = problem.X[held_out.indices[repeated]]
             outputs[repeated] = fit.model.outputs(recurring, problem.workers)
         return replace(fit, held_out=replace(held_out, outputs=outputs))

@@ -7,7 +7,9 @@ import numpy as np
 
 from elmwood._core.backends.backend import Backend
 from elmwood._core.backends.native import backend_here
+from elmwood._core.cross_validation import dual_trials
 from elmwood._core.features.kernels import Kernel
+from elmwood._core.folds import Folds
 from elmwood._core.linalg.ridge import Dual, LeaveOneOutRows, Readout
 from elmwood._core.solve import solve_definite
 from elmwood._models.auto.effort import WIDE
@@ -44,6 +46,8 @@ class LocalProblem:
     weights: Array
     removed: Array
     backend: Backend = field(default_factory=backend_here)
+    folds: Folds | None = None
+    prior: Array | None = None  # the outputs of a fold that has no rows here to learn from
 
     @cached_property
     def centred(self) -> Array:
@@ -65,11 +69,23 @@ class LocalProblem:
         typical = float(np.median(some[some > 0])) if some.any() else 1.0
         kernel = Kernel(setting.kernel, setting.relative_gamma / typical)
         matrix = self.backend.of_distances(kernel, distances)
+        outputs = self._by_folds(matrix, setting.alpha, left_out)
         system = Dual.of(matrix, self.targets, self.weights, fit_intercept=True)
-        solution, outputs = solve_definite(system, setting.alpha), self.targets[left_out]
-        if len(left_out):
+        solution = solve_definite(system, setting.alpha)
+        if len(left_out) and not self.folds:
             rows = LeaveOneOutRows(
                 left_out, outputs, self.weights[left_out], self.removed[left_out]
             )
             outputs = solution.held_out(rows)
         return LocalFit(kernel, solution.readout, outputs)
+
+    def _by_folds(self, matrix: Array, alpha: float, left_out: Array) -> Array:
+        if not self.folds:
+            return self.targets[left_out]
+        outputs, tested = np.full(self.targets.shape, self.prior), np.full(len(matrix), -1)
+        tested[left_out] = self.folds.tested[left_out]
+        wanted = Folds(tested, self.folds.trains)
+        for system, test, inputs in dual_trials(matrix, self.targets, self.weights, wanted):
+            readout = solve_definite(system, alpha).readout
+            outputs[test] = inputs @ readout.coef + readout.intercept
+        return outputs[left_out]

@@ -1,6 +1,6 @@
 """The rows that AutoELM's candidates learn from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -32,6 +32,7 @@ class TrainingRows:
     weights: Array
     removed: Array
     base: Array | None = None
+    judged: Array | None = None  # the same by the rows' own folds, which errors are measured from
 
     @classmethod
     def of(cls, problem: Problem, rng: np.random.Generator) -> Self:
@@ -62,20 +63,27 @@ class TrainingRows:
     def local(self, transform: InputTransform, rows: Array) -> LocalProblem:
         """Return these rows, ready to solve."""
         targets = np.hstack([each[rows] for each in (self.truth, self.base) if each is not None])
-        return LocalProblem(
+        local = LocalProblem(
             transform(self.X[rows]), targets, self.weights[rows], self.removed[rows]
+        )
+        if not (folds := self.distinct.folds):
+            return local
+        return replace(
+            local, folds=folds[rows], prior=np.resize(self.truth.mean(axis=0), targets.shape[1])
         )
 
     def scored(self, rows: Array) -> LeaveOneOutRows:
         """Return what scores outputs for these rows."""
         weights, removed = self.weights[rows], self.removed[rows]
+        if folds := self.distinct.folds:  # some rows only ever train
+            weights = weights * np.where(folds.tested[rows] >= 0, 1, 1e-9)
         return LeaveOneOutRows(rows, self.truth[rows], weights, removed, self.bounds)
 
     def mixed(self, rows: Array, variants: list[Array]) -> Array:
         """Return the best mixture of a smoother's variants and the base, for these rows."""
-        if self.base is None:
+        if self.judged is None:
             return variants[0]
-        base, roots = self.base[rows], np.sqrt(self.weights[rows])[:, None]
+        base, roots = self.judged[rows], np.sqrt(self.scored(rows).weights)[:, None]
         changes = np.array([each.clip(*self.bounds) - base for each in variants])
         design = (changes * roots).reshape(len(changes), -1).T
         weights = nnls(design, ((self.truth[rows] - base) * roots).ravel())[0]
@@ -97,4 +105,4 @@ class TrainingRows:
     def variants(self, rows: Array, smoothed: Array) -> list[Array]:
         """Return a smoother's outputs alone and, if there is a first stage, on top of it."""
         outputs = self.split(smoothed)
-        return outputs if self.base is None else [outputs[0], outputs[1] + self.base[rows]]
+        return outputs if self.judged is None else [outputs[0], outputs[1] + self.judged[rows]]

@@ -108,10 +108,10 @@ def pilot(
         return [local.solve(setting, distances, every).held_out for setting in settings]
 
     rows = np.concatenate(cells)
-    assert data.base is not None
+    assert data.judged is not None
     error, solved = data.scored(rows).error, workers.map(smooth, cells, "Trying a kernel")
     variants = [data.variants(rows, np.concatenate(each)) for each in zip(*solved, strict=True)]
-    base = error(data.base[rows]) or np.nan
+    base = error(data.judged[rows]) or np.nan
     return min(error(data.mixed(rows, each)) for each in variants) / base, min(
         error(each[0]) for each in variants
     ) / base
@@ -145,7 +145,7 @@ def choose_transform(
 
     Returns the transform, and the function's root mean square slope along each column of it.
     """
-    data = replace(data, base=None)
+    data = replace(data, base=None, judged=None)
     left_out, rows = _scored(cells)
     scored = data.scored(rows)
 

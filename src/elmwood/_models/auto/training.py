@@ -9,11 +9,11 @@ from elmwood._core.backends.workers import Workers
 from elmwood._core.features.samples import draw_reference
 from elmwood._core.problem import Problem
 from elmwood._core.validation import HELD_OUT_ROWS, HeldOut
-from elmwood._models.additive.effects import Effects
 from elmwood._models.additive.links import LINKS, links_for
 from elmwood._models.additive.observations import Observations
 from elmwood._models.additive.terms import Design
-from elmwood._models.additive.training import fit_additive
+from elmwood._models.additive.training import AdditiveFit, fit_additive
+from elmwood._models.additive.trends import has_trend
 from elmwood._models.auto.candidates import kernel_candidates
 from elmwood._models.auto.centroid_layer import fit_centroid_layer
 from elmwood._models.auto.effort import Budget, Effort
@@ -63,10 +63,11 @@ def train(
     if _wants_additive(data, roles):
         design = Design(roles, signs, links, n_columns=_ADDITIVE_COLUMNS, passes=effort.passes)
         observations = Observations.of(data.X, data.means, data.distinct, workers)
-        effects, held = fit_additive(observations, design, rng)
+        first = fit_additive(observations, design, rng)
+        effects = first.effects
         if not request.store_rows:
             effects = effects.thinned(_CROSSED_CELLS, data.X)
-        staged = _on_top_of(effects, held, data, rng, workers)
+        staged = _on_top_of(first, data, rng, workers)
         sizes = effects.deviations(sample.rows[:2000], sample.weights[:2000], workers)
         plans = _plans(staged, request, n_numbers, usable, _hints(sizes, roles), rng, workers)
     else:
@@ -75,25 +76,29 @@ def train(
         plans = [(inputs, budget)]
     second = _kernels if request.store_rows or not plans else _layer
     candidates, rows = second(staged, plans, effort, rng, workers)
-    additive = Candidate("additive", effects, held[rows]) if effects else None
+    additive = Candidate("additive", effects, first.held_out[rows]) if effects else None
+    if effects and has_trend(effects, roles):  # which any other candidate would flatten
+        candidates = [each for each in candidates if each.on_residuals]
     matched = (roles != Role.CODE) & (request.store_rows and not signs.any())
     stack, outputs = fit_stack(candidates, additive, data, rows, links[0], matched)
     return stack, data.distinct.take(rows).held_out(outputs, data.has_classes), sizes
 
 
 def _on_top_of(
-    effects: Effects, held: Array, data: TrainingRows, rng: np.random.Generator, workers: Workers
+    first: AdditiveFit, data: TrainingRows, rng: np.random.Generator, workers: Workers
 ) -> TrainingRows:
     """Return the rows as the second stage sees them, given the first's held-out outputs."""
+    effects, held = first.effects, first.crossed
     X = with_scores(data.X, effects, held)
     if not data.has_classes:
-        return replace(data, X=X, base=held)
+        return replace(data, X=X, base=held, judged=first.held_out)
     # A held-out score lies a little below its neighbours' where the row's own target is high, and
     # kernels would read the target from that. Noise of more than that size hides it.
     gaps = (held - effects.outputs(data.X, workers)).std(axis=0)
     order = np.argsort(held[:, 0])  # so that the rows' own order does not matter
     X[order, -len(gaps) :] += rng.normal(0, _SCORE_NOISE * gaps, held.shape)
-    return replace(data, X=X, base=2 * LINKS[effects.link].mean(held) - 1)
+    base, judged = (2 * LINKS[effects.link].mean(each) - 1 for each in (held, first.held_out))
+    return replace(data, X=X, base=base, judged=judged)
 
 
 def _kernels(
@@ -146,9 +151,10 @@ def _plans(
     if request.signs.any() and not usable.any():
         return []
     sample, effort = draw_reference(data.X, data.weights, rng), request.effort
-    # The scores tell where a class is in doubt. They only blur a regression's kernels, and a
-    # constrained column moves them.
-    scores = np.full(len(data.unit), data.has_classes and not request.signs.any())
+    # The scores tell where a class is in doubt. They only blur a regression's kernels, a
+    # constrained column moves them, and they have seen the rest of their row's fold.
+    helpful = data.has_classes and not (request.signs.any() or data.distinct.folds)
+    scores = np.full(len(data.unit), helpful)
     every, raw = np.append(usable, scores), np.append(usable, scores & False)
     weights = np.append(hints * usable, scores / np.sqrt(len(scores)))
     weights[np.argsort(-weights, kind="stable")[_GUIDED_COLUMNS:]] = 0

@@ -1,29 +1,52 @@
 """The regularised extreme learning machine."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import Tags
 
 from elmwood._core.backends.dask import is_dask, map_partitions
 from elmwood._core.base import RidgeEstimator, training
 from elmwood._core.coding import ENCODINGS, USUAL_INVERSE_TEMPERATURE, ClassCoding, CodedRows
 from elmwood._core.declaration import estimator
 from elmwood._core.fitting import fit_features
+from elmwood._core.intervals import Conformal
 from elmwood._core.predictor import Numbers, Predictor
 from elmwood._core.problem import Fit, Problem
 from elmwood._core.targets import Classifier, IntervalRegressor, with_intervals
 from elmwood._models.elm.batch import Batch, Settings, fade
+from elmwood._models.elm.filters import Filters, with_means
 from elmwood._models.elm.hidden_layer import draw_at_once, draw_layer, fitted_layer, layer_source
 from elmwood._models.elm.partitioned import fit_partitions, score_partitions
 from elmwood._models.elm.stream import Stream
 from elmwood._models.elm.warm_up import Accumulator, WarmUp
 from elmwood._models.elm.weights import check_batch_weights, weigh_batch
-from elmwood._utils.inputs import check_numeric_targets, check_rows
+from elmwood._models.table.encoder import adopt
+from elmwood._tabular.growing import learn_more, start_encoding
+from elmwood._utils.inputs import (
+    as_records,
+    check_numeric_targets,
+    check_rows,
+    require_finite,
+    surely_finite,
+    text_columns,
+)
 from elmwood._utils.labels import check_labels
-from elmwood._utils.options import check_choice, check_flag, check_number, fixed_seed, make_rng
-from elmwood._utils.types import Array, Table
+from elmwood._utils.options import (
+    check_choice,
+    check_flag,
+    check_number,
+    fixed_seed,
+    is_auto,
+    make_rng,
+)
+from elmwood._utils.types import Array, Matrix, Table
+
+_INTERVAL_ROWS = 500
 
 
 @estimator
@@ -40,14 +63,17 @@ class BaseELM(RidgeEstimator):
     alpha: Any = "auto"
     fit_intercept: bool = True
     precision: str = "auto"
-    forgetting: float = 1.0
+    forgetting: float | str = 1.0
     store_rows: bool = True
+    cv: Any = None
     device: str | None = None
     n_jobs: int | None = None
     verbose: bool = False
     random_state: Any = None
 
-    def fit(self, X: Table, y: Table, sample_weight: Table = None) -> Self:
+    _most_compared = 20_000  # more rows than that outnumber the neurons too far to be memorised
+
+    def fit(self, X: Table, y: Table, sample_weight: Table = None, groups: Table = None) -> Self:
         """Learn from rows and their targets, forgetting any earlier ones.
 
         Parameters
@@ -58,14 +84,20 @@ class BaseELM(RidgeEstimator):
             Numeric targets; or class labels of any type, or 0/1 indicators for multi-label data.
         sample_weight : array-like of shape (n_rows,), optional
             A weight of k counts as k copies of the row.
+        groups : array-like of shape (n_rows,), optional
+            Rows of one group, such as a patient's, are held out together.
 
         Returns
         -------
         self
         """
+        if is_auto(self.forgetting):
+            return self._fit_in_order(X, y, sample_weight, groups)
+        if is_dask(X) and not (self.cv is None and groups is None):
+            raise ValueError("cv and groups need a table in memory. With Dask, give a fixed alpha.")
         if is_dask(X):
             return fit_partitions(self, X, y, sample_weight)
-        return super().fit(X, y, sample_weight)
+        return self._fit(X, y, sample_weight, groups)
 
     def score(self, X: Table, y: Table, sample_weight: Table = None) -> float:
         """Return the accuracy or R². Of a Dask table, only targets and predictions are fetched."""
@@ -75,10 +107,58 @@ class BaseELM(RidgeEstimator):
 
     hidden_layer_ = property(fitted_layer)
 
+    @property
+    def _filters_rows(self) -> bool:
+        return is_auto(self.forgetting) or isinstance(getattr(self, "_accumulator", None), Filters)
+
+    @training
+    def _fit_in_order(self, X: Table, y: Table, sample_weight: Table, groups: Table) -> Self:
+        if is_dask(X) or not (self.cv is None and groups is None):
+            raise ValueError(
+                'forgetting="auto" tests on each row and then learns it, in order, so it takes no '
+                "Dask table, cv or groups. Leave those out, or give forgetting a number."
+            )
+        for name in ("n_features_in_", "feature_names_in_", "_predictor", "_accumulator"):
+            vars(self).pop(name, None)
+        return self.partial_fit(X, y, sample_weight=sample_weight)  # type: ignore[attr-defined]
+
+    def _streamed(self, X: Table, y: Table, first: bool) -> tuple[Matrix, Table]:
+        """Return a batch as numbers. Dicts, and frames with text, get an encoding that learns."""
+        encoding = None if first else self._predictor.encoding
+        y = [y] if isinstance(X, Mapping) and np.ndim(y) == 0 else y
+        if first and not hasattr(self.hidden_layer, "n_features_in_"):
+            is_raw = as_records(X) or (self._filters_rows and text_columns(X))
+            encoding = start_encoding(X) if is_raw else None
+        if encoding is None:
+            return self._numbers(X, first), y
+        learnt, rows = learn_more(encoding, X)
+        if first:
+            adopt(self, Predictor(encoding=learnt))
+        elif learnt is not encoding:
+            self._predictor = replace(self._predictor, encoding=learnt)
+        return rows, y
+
+    def _numbers(self, X: Table, first: bool) -> Matrix:
+        rows = check_rows(self, X, reset=first, finite=not self._filters_rows)
+        if self._filters_rows and not (isinstance(rows, np.ndarray) and surely_finite(rows)):
+            known = np.where(np.isnan(rows), 0, rows) if isinstance(rows, np.ndarray) else rows
+            require_finite(known, "X", "Make it a finite number, or NaN in a dense table.")
+        return rows
+
+    def _rows(self, X: Table) -> Matrix:
+        if encoding := self._predictor.encoding:
+            return encoding.apply(X)
+        if isinstance(rows := self._numbers(X, False), np.ndarray) and self._filters_rows:
+            return with_means(self._fitted().function.features, rows)
+        return rows
+
     def _solve(self, problem: Problem) -> Fit:
         weights = fade(problem.weights, problem.X.shape[0], self._settings().forgetting)
         layer = draw_layer(self, problem)
-        return fit_features(layer, replace(problem, weights=weights), make_rng(self.random_state))
+        problem = replace(
+            problem, weights=weights, folds=problem.folds and problem.folds.checked(weights)
+        )
+        return fit_features(layer, problem, make_rng(self.random_state))
 
     def _keep(self, problem: Problem, fit: Fit, output: Any = None) -> None:
         super()._keep(problem, fit, output)
@@ -95,32 +175,52 @@ class BaseELM(RidgeEstimator):
         if first and not len(batch):
             raise ValueError("Every weight in the first batch is zero; one must be positive.")
         if first:
-            source, random_state = layer_source(self)
-            seeds = fixed_seed(random_state), fixed_seed(self.random_state)
-            self._accumulator = WarmUp(source, *seeds, settings, coding)
-        if first and not self.store_rows:  # so no rows can wait for the layer to be drawn
-            layer = draw_at_once(source, batch.X, batch.weights, make_rng(seeds[0]))
-            usual = coding and replace(coding, inverse_temperature=USUAL_INVERSE_TEMPERATURE)
-            self._accumulator, coding = Stream(layer, settings, usual), usual
+            self._accumulator = self._start(batch, settings, coding)
+            coding = self._accumulator.coding
+        if is_auto(self.forgetting) != isinstance(self._state(), Filters):
+            raise ValueError(
+                'A stream cannot change between forgetting="auto" and a number. Fit it afresh.'
+            )
         state = self._state().changed(settings, coding, workers)
         state = state.add(batch, workers) if len(batch) else state
         return self if state is self._accumulator else self._resume(state, output)
 
+    def _start(self, batch: Batch, settings: Settings, coding: ClassCoding | None) -> Accumulator:
+        source, random_state = layer_source(self)
+        seeds = fixed_seed(random_state), fixed_seed(self.random_state)
+        if is_auto(self.forgetting):
+            return Filters.start(source, batch, settings, coding, make_rng(seeds[0]))
+        if self.store_rows:
+            return WarmUp(source, *seeds, settings, coding)
+        layer = draw_at_once(source, batch.X, batch.weights, make_rng(seeds[0]))  # none may wait
+        usual = coding and replace(coding, inverse_temperature=USUAL_INVERSE_TEMPERATURE)
+        return Stream(layer, settings, usual)
+
     def _resume(self, state: Accumulator, output: ClassCoding | Numbers) -> Self:
         """Take an accumulator as the model. It is solved when an output is first asked for."""
-        self._accumulator, self._predictor = self._storable(state), Predictor(output=output)
+        encoding = self._predictor.encoding if hasattr(self, "_predictor") else None
+        self._accumulator = self._storable(state)
+        self._predictor = Predictor(output=output, encoding=encoding)
+        if isinstance(state, Filters):  # which are solved already
+            self._predictor = self._fitted()
         return self
 
     def _storable(self, state: Accumulator) -> Accumulator:
-        if check_flag("store_rows", self.store_rows):
+        if check_flag("store_rows", self.store_rows) or isinstance(state, Filters):
             return state
         return state.settled(self._workers()).without_rows(self._workers())
 
     def _fitted(self) -> Predictor:
         if (predictor := super()._fitted()).function is not None:
             return predictor
-        fit, coding = self._state().solved(self._workers())
-        return Predictor(fit.model, coding or predictor.output, None, fit.alpha, fit.path)
+        fit, coding = (state := self._state()).solved(self._workers())
+        output = coding or predictor.output
+        if isinstance(state, Filters) and coding is None:  # the first row had nothing to go by
+            errors = abs(state.errors[-_INTERVAL_ROWS:][1:])
+            output = Numbers(
+                output.flat, Conformal(errors, np.ones(len(errors))) if len(errors) else None
+            )
+        return Predictor(fit.model, output, predictor.encoding, fit.alpha, fit.path)
 
     def _answer(self, X: Table, finish: Callable[[Any, Array], Array]) -> Array:
         if not is_dask(X):
@@ -139,8 +239,16 @@ class BaseELM(RidgeEstimator):
         return state
 
     def _settings(self) -> Settings:
-        forgetting = check_number("forgetting", self.forgetting, above=0, at_most=1)
+        if isinstance(self.forgetting, str):
+            check_choice("forgetting, if a word,", self.forgetting, ["auto"])
+        forgetting = 1.0 if is_auto(self.forgetting) else self.forgetting
+        forgetting = check_number("forgetting", forgetting, above=0, at_most=1)
         return Settings.of(self._problem(None, None, None), forgetting)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = is_auto(self.forgetting)
+        return tags
 
 
 @estimator
@@ -153,7 +261,7 @@ class ELMClassifier(BaseELM, Classifier):
     Parameters
     ----------
     {n_neurons, activation, init, scaling, width, hidden_layer, alpha, fit_intercept, precision}
-    {forgetting, store_rows, class_weight, encoding, device, n_jobs, verbose, random_state}
+    {forgetting, store_rows, cv, class_weight, encoding, device, n_jobs, verbose, random_state}
 
     Attributes
     ----------
@@ -185,8 +293,8 @@ class ELMClassifier(BaseELM, Classifier):
 
         Parameters
         ----------
-        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
-            One row or more.
+        X : array-like, sparse matrix, data frame, dict or list of dicts
+            One row or more. A stream that starts with dicts may have categories and missing values.
         y : array-like of shape (n_rows,) or (n_rows, n_labels)
             Class labels, which may include new ones, or 0/1 indicators for multi-label data.
         classes : array-like of shape (n_classes,), optional
@@ -209,7 +317,7 @@ class ELMClassifier(BaseELM, Classifier):
         """
         first = not hasattr(self, "n_features_in_")
         coding = None if first else self._state().coding
-        X = check_rows(self, X, reset=first)
+        X, y = self._streamed(X, y, first)
         labels = check_labels(y, X.shape[0], multilabel=True, at_least=1)
         weights = check_batch_weights(sample_weight, X.shape[0])
         weights = weigh_batch(self.class_weight, labels, weights)
@@ -234,7 +342,7 @@ class ELMRegressor(BaseELM, IntervalRegressor):
     Parameters
     ----------
     {n_neurons, activation, init, scaling, width, hidden_layer, alpha, fit_intercept, precision}
-    {forgetting, store_rows, device, n_jobs, verbose, random_state}
+    {forgetting, store_rows, cv, device, n_jobs, verbose, random_state}
 
     Attributes
     ----------
@@ -260,8 +368,8 @@ class ELMRegressor(BaseELM, IntervalRegressor):
 
         Parameters
         ----------
-        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
-            One row or more.
+        X : array-like, sparse matrix, data frame, dict or list of dicts
+            One row or more. A stream that starts with dicts may have categories and missing values.
         y : array-like of shape (n_rows,) or (n_rows, n_targets)
             As many targets as before.
         sample_weight : array-like of shape (n_rows,), optional
@@ -282,7 +390,7 @@ class ELMRegressor(BaseELM, IntervalRegressor):
         True
         """
         first = not hasattr(self, "n_features_in_")
-        X = check_rows(self, X, reset=first)
+        X, y = self._streamed(X, y, first)
         y = check_numeric_targets(y, X.shape[0])
         Y = y.reshape(len(y), -1)
         if not first and Y.shape[1] != (known := self._state().n_targets):

@@ -21,7 +21,7 @@ from elmwood._core.predictor import Predictor
 from elmwood._core.problem import Problem
 from elmwood._utils.inputs import check_rows, check_weights
 from elmwood._utils.matrices import dense
-from elmwood._utils.options import make_rng
+from elmwood._utils.options import is_auto, make_rng
 from elmwood._utils.types import Array, Matrix, Table
 
 _STREAM_NEURONS = 1000
@@ -167,13 +167,17 @@ def fitted_layer(owner: Any) -> HiddenLayer:
         raise AttributeError("This model has no hidden layer.")
     layer = copy(described_layer(owner)).set_params(n_neurons=neurons.n_features)
     layer._predictor = Predictor(neurons)
-    copy_columns(owner, layer)
+    layer.n_features_in_ = len(neurons.scaler.factor)
+    if not owner._predictor.encoding:
+        copy_columns(owner, layer)
     return layer
 
 
 def described_layer(owner: Any) -> HiddenLayer:
     """Return the transformer that an estimator's parameters describe."""
     layer = _as_given(owner)
+    if is_auto(getattr(owner, "forgetting", 1)) and not hasattr(layer, "n_features_in_"):
+        return layer.set_params(init="gaussian")
     if getattr(owner, "store_rows", True) or not draws_from_rows(layer):
         return layer
     if layer.init == "data" or hasattr(layer, "n_features_in_"):

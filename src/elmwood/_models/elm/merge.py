@@ -72,7 +72,11 @@ def _stream_of(model: BaseELM, first: BaseELM, number: int) -> Stream:
         )
     model._require_fit()
     require_same_columns(first, model, "Model 0", f"model {number}")
-    if model._state().settings.forgetting < 1 or model._settings().forgetting < 1:
+    if (
+        model._filters_rows
+        or model._state().settings.forgetting < 1
+        or model._settings().forgetting < 1
+    ):
         raise ValueError(
             f"Model {number} has a forgetting factor, and the rows of separate models have no "
             "common order to forget in. Merge only models with forgetting=1."

@@ -15,7 +15,7 @@ from elmwood._core.coding import ENCODINGS, ClassCoding
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.samples import reference_size
 from elmwood._core.fitting import require_memory_for_gram
-from elmwood._core.predictor import Numbers
+from elmwood._core.predictor import Numbers, Predictor
 from elmwood._core.solve import in_least_precision, precisions_for, require_finite_system
 from elmwood._models.elm.batch import Batch
 from elmwood._models.elm.hidden_layer import copy_columns, layer_source
@@ -94,6 +94,7 @@ def fit_partitions(model: Any, X: Table, y: Table, sample_weight: Table) -> Any:
     """Fit an ELM to a Dask table, and leave its rows where they lie."""
     settings, workers = model._settings(), model._workers()
     check_rows(model, dask.blank_row(X), reset=True)
+    model._predictor = Predictor()  # with no encoding from an earlier stream
     if y is None:
         as_targets(y, 0)
     partitions = list(enumerate(dask.partitions_of(X, y=y, sample_weight=sample_weight)))

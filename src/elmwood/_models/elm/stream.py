@@ -227,7 +227,8 @@ def _warn_if_outside(layer: Layer, batch: Batch) -> bool:
         warnings.warn(
             f"In the columns {columns[:10].tolist()} (counting from 0), most new rows lie far "
             "outside the range that the hidden layer was drawn for, so they may be learnt poorly. "
-            "Shuffle the rows, or pass a hidden_layer fitted on a sample of all of them.",
+            'If the stream drifts, use forgetting="auto". If the rows are only sorted, pass a '
+            "hidden_layer fitted on a sample of all of them.",
             OutsideRangeWarning,
             stacklevel=2,
         )

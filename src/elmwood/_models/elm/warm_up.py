@@ -13,6 +13,7 @@ from elmwood._core.features.neurons import LayerSpec
 from elmwood._core.fitting import fit_features
 from elmwood._core.problem import Fit
 from elmwood._models.elm.batch import Batch, Settings, appended
+from elmwood._models.elm.filters import Filters
 from elmwood._models.elm.stream import GROWTH, MOST_WAITING, Stream
 
 WARM_UP_ROWS = 4000
@@ -109,4 +110,4 @@ class WarmUp:
 
 
 # What an ELM keeps in order to take more rows. Adding some returns another.
-Accumulator: TypeAlias = WarmUp | Stream
+Accumulator: TypeAlias = WarmUp | Stream | Filters

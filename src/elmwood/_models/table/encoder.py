@@ -11,6 +11,7 @@ from elmwood._core.base import Estimator, training
 from elmwood._core.declaration import estimator
 from elmwood._core.predictor import Predictor
 from elmwood._tabular.encoding import learn_encoding
+from elmwood._tabular.growing import learn_more, start_encoding
 from elmwood._utils.types import Array, Table
 
 
@@ -74,6 +75,36 @@ class TableEncoder(TransformerMixin, Estimator):
         self
         """
         adopt(self, Predictor(encoding=learn_encoding(X, self.categorical)))
+        return self
+
+    @training
+    def partial_fit(self, X: Table, y: Table = None) -> Self:
+        """Learn from a stream, whose first rows fix the columns and the number of features.
+
+        Categories are learnt as they come, and a missing number takes the mean so far. After `fit`
+        the encoding stays as it is.
+
+        Parameters
+        ----------
+        X : dict, list of dicts, data frame or array
+            One row or more. A key that a dict lacks is a missing value.
+        y : ignored
+            Accepted for pipelines.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from elmwood import TableEncoder
+        >>> encoder = TableEncoder().partial_fit({"age": 30}).partial_fit({"age": 50})
+        >>> encoder.transform({"age": None})
+        array([[40.,  1.]])
+        """
+        first = not hasattr(self, "_predictor")
+        encoding = start_encoding(X, self.categorical) if first else self._predictor.encoding
+        adopt(self, Predictor(encoding=learn_more(encoding, X)[0]))
         return self
 
     def transform(self, X: Table) -> Array:

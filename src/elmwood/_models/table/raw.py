@@ -1,7 +1,7 @@
 """The base of estimators that take raw columns, and know their own held-out errors."""
 
 from dataclasses import KW_ONLY, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -45,6 +45,26 @@ class RawEstimator(ShowsSummary, Estimator):
 
     feature_importances_: Array
     _error_attribute: str  # the public name of the held-out error
+
+    def fit(self, X: Table, y: Table, sample_weight: Table = None, groups: Table = None) -> Self:
+        """Learn from rows and their targets.
+
+        Parameters
+        ----------
+        X : data frame, array or list of dicts, of shape (n_rows, n_columns)
+            Numbers, categories, dates, text and missing values.
+        y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            Class labels of any type, or numbers. Several numeric targets are first scaled alike.
+        sample_weight : array-like of shape (n_rows,), optional
+            A weight of k counts as k copies of the row.
+        groups : array-like of shape (n_rows,), optional
+            Rows of one group, such as a patient's, are held out together.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(X, y, sample_weight, groups)  # type: ignore[attr-defined]
 
     def summary(self) -> str:
         """Describe what was chosen.

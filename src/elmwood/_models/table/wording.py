@@ -42,7 +42,10 @@ def column_lines(report: Report, complete: bool = False) -> list[str]:
 
 def model_lines(report: Report) -> list[str]:
     """Say which model learnt from how many rows."""
-    settings = [f"{k.replace('_', ' ')} {short_number(v)}" for k, v in report["settings"].items()]
+    settings = [
+        f"{k.replace('_', ' ')} {v if v == 'auto' else short_number(v)}"
+        for k, v in report["settings"].items()
+    ]
     rows = f"{report['rows']:,} rows"
     if added := report.get("rows_added"):
         rows += f", {added:,} of them in the last update"
@@ -74,7 +77,8 @@ def threshold_lines(report: Report) -> list[str]:
 def estimate_lines(report: Report) -> list[str]:
     """Give the estimates of the error, and the columns that mattered."""
     lines = []
-    for key, title in (("estimate", "Estimated"), ("latest_estimate", "Also scored")):
+    other = "random_estimate" if "random_estimate" in report else "latest_estimate"
+    for key, title in (("estimate", "Estimated"), (other, "Also scored")):
         if scores := report.get(key):
             lines += ["", estimate_title(scores, title)]
             lines += score_lines(scores, by_class=key == "estimate")

@@ -22,6 +22,7 @@ from elmwood.cli.steps.rows import Examples, as_times
 from elmwood.cli.steps.scores import Outcomes, score
 
 _MOST_RESIDUALS = 5_000
+_MUCH_HARDER, _FEWEST_LATEST = 1.25, 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +72,22 @@ def leave_one_out(estimator: Any, examples: Examples) -> Estimate:
     return Estimate("leave_one_out", "leave-one-out and cross-validation", outcomes)
 
 
+def prequential(estimator: Any, examples: Examples) -> Estimate | None:
+    """Take a stream's errors on its latest rows, each from before it was learnt."""
+    state, live = (
+        estimator._state(),
+        examples if examples.weights is None else examples[examples.weights > 0],
+    )
+    if not (count := min(len(state.errors), len(live) // 2)):
+        return None
+    rows, coding = live[len(live) - count :], state.coding
+    targets = coding.targets(rows.y)[:] if coding else rows.y[:, None]
+    outputs = targets - state.errors[-count:]
+    predicted = coding.probabilities(outputs) if coding else outputs[:, 0]
+    description = "predicting each of the latest rows before learning it"
+    return Estimate("test_then_train", description, Outcomes(rows.y, predicted, rows.weights), rows)
+
+
 def by_trials(estimator: Any, data: Dataset, split: splits.Split, verbose: bool) -> Estimate | None:
     """Fit a copy of the estimator for each fold. Return None if the rows are too few for any."""
     examples, classes = data.examples, data.converter.classes
@@ -105,26 +122,28 @@ def check_latest(
     threshold: Threshold | None,
     notes: list[Note],
     verbose: bool,
-) -> dict[str, Any] | None:
-    """If the rows are in order of a date, score the latest ones too, and warn."""
-    if usual is None or usual["method"] == "time":
-        return None
+) -> tuple[Estimate | None, bool]:
+    """If the rows are in order of a date, score the latest. Also tell if they are much harder."""
+    if usual is None or usual["method"] in ("time", "test_then_train"):
+        return None, False
     if (dates := splits.sorted_dates(data.chunk.values)) is None:
-        return None
+        return None, False
     times = as_times(dates)
     dated = replace(data, examples=replace(data.examples, times=times))
     split = splits.by_time(times, dates.name, None)
     if not (estimate := by_trials(estimator, dated, split, verbose)):
-        return None
+        return None, False
     report = estimate.report(data.facts, threshold)
-    key, name = ("rmse", "RMSE") if "rmse" in report else ("accuracy", "accuracy")
+    key, name = ("rmse", "RMSE") if "rmse" in report else ("log_loss", "log loss")
+    is_harder = report["rows"] >= _FEWEST_LATEST and report[key] > _MUCH_HARDER * usual[key]
     text = (
         f"The rows are in order of {dates.name!r}, and neighbours in time can flatter the usual "
-        f"estimate. On the latest rows the {name} is {report[key]:.4g}, against {usual[key]:.4g}. "
-        f"To forecast, go by the first figure, or use --time {dates.name!r}."
+        f"estimate. On the latest rows the {name} is {report[key]:.4g}, against {usual[key]:.4g}"
+        f"{', so the estimate and any intervals are from those rows' if is_harder else ''}. "
+        f"To tune for later rows too, use --time {dates.name!r}."
     )
     notes.append(Note(text, warning=True))
-    return report
+    return estimate, is_harder
 
 
 def recall_notes(report: dict[str, Any] | None, weighted: bool) -> list[Note]:

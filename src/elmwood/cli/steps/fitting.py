@@ -51,7 +51,9 @@ def fit_table(
         raise ValueError("--increasing and --decreasing need --model auto or additive.")
     schema = infer_schema(table, roles)
     width = sum(_TEXT_CELLS if column.kind == "text" else 1 for column in schema.columns)
-    chunked = choice.name == "elm" and table.n_rows * width > IN_MEMORY_CELLS
+    chunked = (
+        choice.name == "elm" and not choice.tests_itself and table.n_rows * width > IN_MEMORY_CELLS
+    )
     if not chunked:
         _require_memory(choice, table.n_rows, len(schema.columns))
     most = int(np.clip(SAMPLE_CELLS // width, 2_000, 100_000)) if chunked else None
@@ -67,7 +69,7 @@ def fit_table(
         detailed=choice.reads_details,
     )
     _require_memory(choice, *data.examples.X.shape)
-    if choice.forgets:
+    if choice.forgets and roles.time:
         _require_oldest_first(data)
     if choice.implied_task:
         data.facts["task_reason"] = f"because --model {choice.name} does no other"
@@ -91,16 +93,26 @@ def fit_table(
         raise ValueError("There are too few held-out rows to choose a threshold on.")
     usual = estimate.report(data.facts, threshold) if estimate else None
     notes += estimates.recall_notes(usual, weighted=bool(choice.class_weight or rule))
-    latest = estimates.check_latest(estimator, data, usual, threshold, notes, choice.verbose)
-    # A model's own intervals rest on rows held out at random, which do not stand for later ones.
-    own_intervals = choice.reads_details and not (roles.time or roles.group)
+    latest, is_harder = estimates.check_latest(
+        estimator, data, usual, threshold, notes, choice.verbose
+    )
+    reports = {
+        "estimate": usual,
+        "latest_estimate": latest and latest.report(data.facts, threshold),
+    }
+    if is_harder:
+        estimate, reports = (
+            latest,
+            reports | {"estimate": reports["latest_estimate"], "random_estimate": usual},
+        )
+    # A model's own intervals rest on the rows that tuned it, and know of no trend.
+    own_intervals = choice.reads_details and not (roles.time or roles.group or is_harder)
     model = data.packed(
         silenced(estimator),
         estimate.intervals(data.examples.y) if estimate and not own_intervals else None,
         model=choice.name,
         settings=settings_of(estimator),
-        estimate=usual,
-        latest_estimate=latest,
+        **reports,
         read_in_chunks=chunked,
         seed=choice.seed,
         version=__version__,
@@ -122,7 +134,7 @@ def _importances(model: TableModel, explanation: Explanation | None) -> dict[str
 def _checked(roles: Roles, choice: ModelChoice) -> Roles:
     if roles.time and roles.group:
         raise ValueError("--time and --group each choose the held-out rows. Give only one.")
-    if choice.forgets and not roles.time:
+    if choice.forgets and not (roles.time or choice.tests_itself):
         raise ValueError(
             "--forgetting favours the latest rows, so the error must be estimated on them. Name "
             "the column that orders the rows with --time."
@@ -163,6 +175,8 @@ def _fit_in_memory(
     split = estimates.asked_split(data, holdout, choice.seed)
     train(estimator, data.examples, data.labels, encoding=data.converter.encoding)
     silenced(estimator, choice.jobs)  # or every trial and prediction would draw its own bars
+    if choice.tests_itself and holdout is None and data.examples.groups is None:
+        return estimates.prequential(estimator, data.examples)
     if split is None and holdout is None and choice.name == "auto":
         return estimates.leave_one_out(estimator, data.examples)
     rng = np.random.default_rng(choice.seed)

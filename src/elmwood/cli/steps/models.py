@@ -12,6 +12,7 @@ from elmwood._tabular.encoding import Encoding
 from elmwood._tabular.labels import position_of, spellings_of
 from elmwood._utils.types import Array
 from elmwood.cli.steps.rows import Examples
+from elmwood.cli.steps.splits import Forward
 
 _LAYER = ("neurons", "activation", "alpha")
 _KERNEL = ("kernel", "gamma", "alpha")
@@ -64,7 +65,12 @@ class ModelChoice:
     @property
     def forgets(self) -> bool:
         """Whether earlier rows count for less."""
-        return bool(self.options.get("forgetting", 1) < 1)
+        return self.options.get("forgetting", 1) != 1
+
+    @property
+    def tests_itself(self) -> bool:
+        """Whether it predicts each row before it learns it."""
+        return self.options.get("forgetting") == "auto"
 
     @property
     def reads_details(self) -> bool:
@@ -140,12 +146,23 @@ def train(
     extra = {} if examples.weights is None else {"sample_weight": examples.weights}
     if add and labels is not None:
         extra["classes"] = labels
-    learn = estimator.partial_fit if add else estimator.fit
-    learn(
-        input_for(estimator, examples.X, encoding) if encoding else examples.X,
+    X = input_for(estimator, examples.X, encoding) if encoding else examples.X
+    y, order = (
         targets_of(examples, labels),
-        **extra,
+        examples.groups if examples.times is None else examples.times,
     )
+    if add:
+        estimator.partial_fit(X, y, **extra)
+    elif (
+        order is None
+        or not hasattr(estimator, "cv")
+        or getattr(estimator, "forgetting", 1) != 1
+        or len(np.unique(order[order == order])) < 2
+    ):
+        estimator.fit(X, y, **extra)
+    else:  # the saved model has no times to split by
+        estimator.set_params(cv=None if examples.times is None else Forward())
+        estimator.fit(X, y, groups=order, **extra).set_params(cv=None)
 
 
 def silenced(estimator: Any, jobs: int | None = None) -> Any:
@@ -161,7 +178,7 @@ def settings_of(estimator: Any) -> dict[str, Any]:
     found = {
         "neurons": getattr(getattr(inner, "hidden_layer_", None), "n_neurons_", None),
         "alpha": getattr(inner, "alpha_", None),
-        "forgetting": inner.forgetting if getattr(inner, "forgetting", 1) < 1 else None,
+        "forgetting": inner.forgetting if getattr(inner, "forgetting", 1) != 1 else None,
         "gamma": getattr(inner, "gamma_", None),
         "samples": len(getattr(estimator, "sample_indices_", ())) or None,
         "support_rows": len(getattr(inner, "support_", ())) or None,

@@ -1,11 +1,15 @@
 """Choosing the rows on which a model's error is estimated."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
+from elmwood._core.backends.workers import Workers
+from elmwood._core.features.hashing import hash_rows
+from elmwood._core.near_copies import near_copy_groups
 from elmwood._tabular.names import TableError
 from elmwood._utils.types import Array
 from elmwood.cli.steps.rows import Examples, as_times
@@ -25,6 +29,24 @@ class Split:
     method: str
     description: str
     folds: tuple[Rule, ...]
+
+
+class Forward:
+    """A splitter whose groups are times: it tests each later fifth on all that came before."""
+
+    def split(self, X: Array, y: Array, times: Array) -> Iterator[tuple[Array, Array]]:
+        known = times[~np.isnan(times)]
+        starts = np.unique(
+            np.quantile(known, [0.4, 0.6, 0.8], method="higher").clip(np.unique(known)[1])
+        )
+        for start, end in pairwise([*starts, np.inf]):
+            yield (
+                np.flatnonzero(~(times >= start)),
+                np.flatnonzero((start <= times) & (times < end)),
+            )
+
+    def get_n_splits(self, X: Array, y: Array, times: Array) -> int:
+        return len(list(self.split(X, y, times)))
 
 
 def by_time(times: Array, name: str, fraction: float | None) -> Split:
@@ -59,9 +81,11 @@ def by_group(
 def at_random(
     examples: Examples, classify: bool, fraction: float | None, rng: np.random.Generator
 ) -> Split:
-    """Hold out some of these very rows, with each class in proportion."""
+    """Hold out some of these very rows, with each class in proportion and copies together."""
+    groups = _copies(examples)
     # scikit-learn's StratifiedShuffleSplit refuses a class of one row, which real tables have.
-    order = rng.permutation(np.flatnonzero(examples.labelled))
+    labelled = np.flatnonzero(examples.labelled)
+    order = rng.permutation(np.sort(labelled[np.unique(groups[labelled], return_index=True)[1]]))
     if classify:
         order = order[np.argsort(examples.y[order], kind="stable")]
     if fraction is None and len(order) <= FEW_ROWS:
@@ -71,7 +95,19 @@ def at_random(
         count = int(np.clip(round((fraction or HOLDOUT) * len(order)), 1, len(order) - 1))
         parts = [order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]]
         method, description = "holdout", _random_share(fraction or HOLDOUT)
-    return Split(method, description, tuple(map(_in_places, parts)))
+    return Split(method, description, tuple(_in_places(np.isin(groups, groups[p])) for p in parts))
+
+
+def _copies(examples: Examples) -> Array:
+    """Label the rows that must leave together. Repeated measurements, which differ, need not."""
+    if (near := near_copy_groups(examples.X, examples.y[:, None], Workers())) is not None:
+        return near
+    inputs = np.unique(hash_rows(examples.X), return_inverse=True)[1]
+    some = examples.y[np.unique(inputs, return_index=True)[1]]
+    remeasured = np.bincount(inputs, examples.y != some[inputs]) > 0
+    if len(some) < 4 * FOLDS:  # a table of a few cases, all of which will come again
+        return np.arange(len(inputs))
+    return np.where(remeasured[inputs], -1 - np.arange(len(inputs)), inputs)
 
 
 def by_hash(fraction: float | None, seed: int) -> Split:
@@ -107,5 +143,5 @@ def _in_groups(groups: Array) -> Rule:
     return lambda rows: np.isin(np.asarray(rows.groups), groups)
 
 
-def _in_places(places: Array) -> Rule:
-    return lambda rows: np.isin(np.arange(len(rows)), places)
+def _in_places(held: Array) -> Rule:
+    return lambda _: held

@@ -43,7 +43,7 @@ def update(
     table: OpenTable,
     relabel: Mapping[str, str],
     notes: list[Note],
-    forgetting: float | None = None,
+    forgetting: float | str | None = None,
     verbose: bool = False,
 ) -> Fitted:
     """Return the model with these rows added. Its encoding and its layer stay as they are."""
@@ -78,6 +78,7 @@ def update(
         rows = "the new rows, before they were added"
         report["estimate"] = Estimate("new_rows", rows, outcomes).report(report, threshold)
         report["latest_estimate"] = None
+        report.pop("random_estimate", None)
     total = report["rows"] + added
     if typed is None:
         report["target_mean"] += (mean - report["target_mean"]) * added / total

@@ -1,0 +1,193 @@
+"""A stream that chooses its own memory: recursive least squares at several rates, mixed."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from elmwood._core.backends.workers import Workers
+from elmwood._core.coding import USUAL_INVERSE_TEMPERATURE, ClassCoding
+from elmwood._core.features.activations import RADIAL
+from elmwood._core.features.layer import Layer
+from elmwood._core.features.neurons import LayerSpec
+from elmwood._core.features.scaler import Scaler
+from elmwood._core.linalg.ridge import Readout
+from elmwood._core.predictor import Model
+from elmwood._core.problem import Fit
+from elmwood._models.elm.batch import Batch, Settings
+from elmwood._models.elm.running_scale import RunningScale
+from elmwood._utils.matrices import dense
+from elmwood._utils.memory import require_memory
+from elmwood._utils.types import Array
+
+RATES = np.array([0.9, 0.99, 0.999, 0.9999, 1.0])
+KEPT_ERRORS = 2000
+_NEURONS, _MOST_LINKS = 60, 100
+_ALPHA = 5.0
+_WIDTH = 1.7  # so few neurons do best when each bends gently
+_LOSS_RATE = 0.99
+_SHARPNESS = 40.0  # the power of the losses' ratios that gives the filters' weights
+
+
+@dataclass(frozen=True, eq=False)
+class Filters:
+    """One filter for each of `RATES`, on one small layer and a constant.
+
+    After each row a filter's covariance fades towards its prior. The textbook rule, dividing it by
+    the rate, would let directions that no row excites grow without bound.
+    """
+
+    layer: Layer
+    settings: Settings
+    coding: ClassCoding | None
+    scale: RunningScale | None  # None if the layer came fitted
+    covariances: Array  # rates × neurons × neurons
+    weights: Array  # rates × neurons × outputs
+    losses: Array  # each filter's recent error on rows that it had not yet learnt
+    errors: Array  # the same of the mixture, for each of the latest rows
+
+    @classmethod
+    def start(
+        cls,
+        source: Layer | LayerSpec,
+        first: Batch,
+        settings: Settings,
+        coding: ClassCoding | None,
+        rng: np.random.Generator,
+    ) -> Self:
+        """Return filters that have learnt nothing, for rows like these."""
+        layer, scale = source, None
+        if not isinstance(layer, Layer):
+            layer = _draw(layer, first.X.shape[1], rng)
+            scale = RunningScale(*np.zeros((3, first.X.shape[1])))
+        size, target = layer.n_features + 1, first.targets(coding)[:1][0]
+        job = f'forgetting="auto" with {layer.n_features:,} neurons'
+        require_memory(32.0 * len(RATES) * size**2, job, "Lower n_neurons.")
+        weights = np.zeros((len(RATES), size, len(target)))
+        if coding is None and settings.fit_intercept:
+            weights[:, -1] = target  # so that the prior is no pull towards zero
+        coding = coding and replace(coding, inverse_temperature=USUAL_INVERSE_TEMPERATURE)
+        covariances = np.tile(np.diag(_prior(size, settings)), (len(RATES), 1, 1))
+        errors = np.zeros((0, len(target)))
+        return cls(layer, settings, coding, scale, covariances, weights, 0 * RATES, errors)
+
+    @property
+    def n_targets(self) -> int:
+        return self.weights.shape[2]
+
+    def add(self, batch: Batch, _: Workers) -> "Filters":
+        """Return the filters after these rows, in order."""
+        covariances, weights = self.covariances.copy(), self.weights.copy()
+        layer, scale, losses, coding = self.layer, self.scale, self.losses, self.coding
+        size, targets = weights.shape[1], batch.targets(coding)
+        bounds = (0, len(coding.classes) - 1) if coding and coding.kind == "single" else (-1, 1)
+        diagonals = covariances.reshape(len(RATES), -1)[:, :: size + 1]
+        refill = (1 - RATES)[:, None] * _prior(size, self.settings)
+        features, errors = np.ones(size), np.empty((len(batch), weights.shape[2]))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for k, weight in enumerate(batch.row_weights.tolist()):
+                row, target = dense(batch.X[k : k + 1])[0].astype(float), targets[k : k + 1][0]
+                features[:-1] = layer.of_one(with_means(layer, row))
+                outputs = features @ weights
+                errors[k] = target - (mixed := _shares(losses) @ outputs)
+                misses = abs((outputs.clip(*bounds) if coding else outputs) - target)
+                losses = _LOSS_RATE * losses + weight * (misses * misses if coding else misses).sum(
+                    axis=1
+                )
+                coding = coding and _recalibrated(coding, mixed, batch.y[k])
+                if scale and (moved := scale.after(row)) is not scale:
+                    scale, layer = moved, replace(layer, scaler=moved.scaler)
+                    features[:-1] = layer.of_one(with_means(layer, row))
+                    outputs = features @ weights
+                spread = covariances @ features
+                roots = np.sqrt(1 / weight + np.maximum(spread @ features, 0))[:, None]
+                spread /= roots
+                weights += spread[:, :, None] * ((target - outputs) / roots)[:, None]
+                covariances -= spread[:, :, None] * spread[:, None]
+                covariances *= RATES[:, None, None]
+                diagonals += refill
+        if not np.isfinite(weights.sum() + losses.sum() + diagonals.sum()):
+            raise ValueError(
+                "These rows hold numbers so large that they overflow. Scale them down."
+            )
+        errors = np.concatenate([self.errors, errors])[-KEPT_ERRORS:]
+        return Filters(layer, self.settings, coding, scale, covariances, weights, losses, errors)
+
+    def changed(self, settings: Settings, coding: ClassCoding | None, _: Workers) -> "Filters":
+        """Return the filters under other settings, or with more classes."""
+        if settings == self.settings and coding is self.coding:
+            return self
+        weights, errors = self.weights, self.errors
+        if coding and self.coding and len(coding.classes) > len(self.coding.classes):
+            matrix, shift = coding.map_from(self.coding)
+            weights, errors = weights @ matrix, errors @ matrix
+            weights[:, -1] += shift * settings.fit_intercept
+        return replace(self, settings=settings, coding=coding, weights=weights, errors=errors)
+
+    def solved(self, _: Workers) -> tuple[Fit, ClassCoding | None]:
+        """Return the mixture, which is linear in the layer, and the coding with its temperature."""
+        return self._fit, self.coding
+
+    @cached_property
+    def _fit(self) -> Fit:
+        mixed = self.weights.transpose(1, 2, 0) @ _shares(self.losses)
+        model = Model(self.layer, Readout(mixed[:-1], mixed[-1]), "float64")
+        return Fit(model, _alpha(self.settings))
+
+
+def with_means(layer: Layer, rows: Array) -> Array:
+    """Return the rows with each missing value at the middle of its column."""
+    if rows.dtype.kind != "f" or not (missing := np.isnan(rows)).any():
+        return rows
+    return np.where(missing, 0 if layer.scaler.offset is None else layer.scaler.offset, rows)
+
+
+def _draw(spec: LayerSpec, n_columns: int, rng: np.random.Generator) -> Layer:
+    """Return direct links, then neurons for standardised columns. None can be centred on a row."""
+    n_links = min(n_columns, _MOST_LINKS, (spec.n_neurons or 2 * _MOST_LINKS) // 2)
+    count = spec.n_neurons - n_links if spec.n_neurons else _NEURONS
+    kinds = [each for each in spec.activations if each not in (*RADIAL, "linear")] or ["tanh"]
+    weights = rng.normal(size=(n_links + count, n_columns + 2))
+    weights[:, :-2] /= np.sqrt(n_columns) * spec.width * _WIDTH
+    weights[:, -1] = weights[:n_links, -2] = 0
+    if n_links == n_columns:
+        weights[:n_links, :-2] = np.eye(n_columns)
+    counts = (n_links, *map(len, np.array_split(range(count), len(kinds))))
+    return Layer(Scaler(*np.zeros((2, n_columns))), weights, ("linear", *kinds), counts)
+
+
+def _alpha(settings: Settings) -> float:
+    return max(settings.alpha, 1e-6) if isinstance(settings.alpha, float) else _ALPHA
+
+
+def _prior(size: int, settings: Settings) -> Array:
+    prior = np.full(size, 1 / _alpha(settings))
+    prior[-1] *= settings.fit_intercept
+    return prior
+
+
+def _shares(losses: Array) -> Array:
+    shares = ((losses.min() + 1e-300) / (losses + 1e-300)) ** _SHARPNESS
+    return shares / shares.sum()
+
+
+def _recalibrated(coding: ClassCoding, outputs: Array, code: Any) -> ClassCoding:
+    """Take a small step down the log loss, in the logarithm of the inverse temperature."""
+    if len(coding.classes) < 2:
+        return coding
+    if coding.kind == "binary":  # the usual case, in scalars
+        score = min(max(float(outputs[0]), -3), 3)
+        slope = (1 / (1 + math.exp(-coding.inverse_temperature * score)) - code) * score
+        return _stepped(coding, slope)
+    outputs = outputs.clip(-3, len(coding.classes) + 1 if coding.kind == "single" else 3)[None]
+    scores, excess = coding.scores(outputs)[0], coding.probabilities(outputs)[0]
+    if coding.kind == "multilabel":
+        return _stepped(coding, (excess - code) @ scores / len(scores))
+    return _stepped(coding, excess @ scores - scores[code])
+
+
+def _stepped(coding: ClassCoding, slope: float) -> ClassCoding:
+    steepness = min(max(coding.inverse_temperature * math.exp(-0.02 * slope), 0.1), 20.0)
+    return ClassCoding(coding.classes, coding.kind, coding.indicator_type, steepness)

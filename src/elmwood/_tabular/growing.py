@@ -1,0 +1,120 @@
+"""An encoding for streams: the first rows fix its columns and width, and it goes on learning."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from elmwood._tabular.categories import CODE_WIDTH, CategoryColumn, hash_codes
+from elmwood._tabular.cells import category_keys
+from elmwood._tabular.encoders import CYCLES, DateColumn, NumberColumn
+from elmwood._tabular.encoding import Column, Encoding, days_of, forced_places, named_frame
+from elmwood._tabular.inference import infer_type
+from elmwood._tabular.names import listed
+from elmwood._tabular.schema import ColumnType, Schema
+from elmwood._tabular.source import IN_MEMORY, Piece
+from elmwood._utils.inputs import as_records
+from elmwood._utils.types import Array, Table
+
+_INDICATORS = 12
+_MOST_LEVELS = 1000
+_SETTLED = 1000  # values, after which a column's mean stays
+
+
+@dataclass(frozen=True)
+class RunningColumn(NumberColumn):
+    """A number whose missing values take the mean of the first `count`."""
+
+    count: int = 0
+
+    grows = True
+
+    def after(self, values: Array) -> "RunningColumn":
+        if not len(values):
+            return self
+        count = self.count + len(values)
+        fill = self.fill * (self.count / count) + float((values / count).sum())
+        return RunningColumn(self.name, fill, True, count)
+
+    def describe(self) -> str:
+        return f"number; missing values take the mean, {self.fill:g}"
+
+
+@dataclass(frozen=True, eq=False)
+class GrowingColumn(CategoryColumn):
+    """A category whose first levels get an indicator as they come, and later ones a code."""
+
+    grows = True
+
+    @classmethod
+    def of(cls, name: str, levels: tuple[str, ...]) -> "GrowingColumn":
+        counts, codes = np.ones(len(levels), np.int64), hash_codes(levels[_INDICATORS:])
+        return cls(name, levels, counts, _INDICATORS, codes, True)
+
+    def vectors(self, places: Array) -> Array:
+        table = np.zeros((len(self.levels) + 2, _INDICATORS + CODE_WIDTH + 1))
+        np.fill_diagonal(table[:-2, :_INDICATORS][:_INDICATORS], 1)
+        table[_INDICATORS:-2, _INDICATORS:-1], table[-1, -1] = self.codes, 1
+        return table[places]
+
+    def features(self) -> list[str]:
+        names = [f"{self.name}_level{k}" for k in range(_INDICATORS)]
+        names += [f"{self.name}_code{k}" for k in range(CODE_WIDTH)]
+        return [*names, f"{self.name}_missing"]
+
+    def describe(self) -> str:
+        return f"{len(self.levels):,} categories so far"
+
+
+def start_encoding(table: Table, categorical: Iterable[str | int] | None = ()) -> Encoding:
+    """Return an encoding that has learnt only the columns' kinds. An empty one is a number."""
+    frame, names = named_frame(table)
+    forced = forced_places(categorical, names) | frame.categorical
+    piece, types, columns = Piece({}, np.arange(frame.shape[0]), IN_MEMORY), [], list[Column]()
+    for k, name in enumerate(names):
+        cells, kind = frame.column(k), ColumnType(name, "text" if k in forced else "number")
+        types.append(
+            kind := infer_type(name, cells, piece) if cells.count() and k not in forced else kind
+        )
+        if kind.kind == "text":
+            columns.append(GrowingColumn.of(name, ()))
+        elif kind.kind in NumberColumn.kinds:
+            columns.append(RunningColumn(name, 0.0, True))
+        else:  # a date gives its cycles; following its trend is the stream's own work
+            day = float(np.nanmax(days_of(kind.convert(cells, piece))))
+            span, cycles = ((day, day), tuple(CYCLES)) if kind.kind == "date" else (None, ("day",))
+            columns.append(DateColumn(name, day, True, span, cycles))
+    return Encoding(
+        Schema(tuple(types), names, None, frame.names is not None, None), tuple(columns)
+    )
+
+
+def learn_more(encoding: Encoding, table: Table) -> tuple[Encoding, Array]:
+    """Return the encoding once it has seen these rows, and their features."""
+    strangers = {str(key) for row in as_records(table) for key in row} - set(encoding.schema.names)
+    if strangers:
+        warnings.warn(
+            f"{listed(sorted(strangers))} was not among the first rows' columns, and is ignored. "
+            "Name every column in the first row, with None if it has no value.",
+            stacklevel=4,
+        )
+    unseen: dict[str, list[str]] = {}
+    features, columns = encoding.apply(table, unseen.__setitem__), list(encoding.columns)
+    start, stale = 0, False
+    for k, (column, width) in enumerate(zip(columns, encoding.widths, strict=True)):
+        if isinstance(column, RunningColumn) and column.count < _SETTLED:
+            known = features[:, start + 1] == 0
+            columns[k], stale = column.after(features[known, start]), stale or not known.all()
+        elif (
+            isinstance(column, GrowingColumn)
+            and column.name in unseen
+            and len(column.levels) < _MOST_LEVELS
+        ):
+            levels = dict.fromkeys([*column.levels, *category_keys(pl.Series(unseen[column.name]))])
+            columns[k], stale = GrowingColumn.of(column.name, tuple(levels)[:_MOST_LEVELS]), True
+        start += width
+    if any(new is not old for new, old in zip(columns, encoding.columns, strict=True)):
+        encoding = replace(encoding, columns=tuple(columns))
+    return encoding, encoding.apply(table) if stale else features
