@@ -134,31 +134,33 @@ def report_suite(names, earlier):
 
 
 def draw(business, smooth, path):
-    """Draw each method's error against its time, on the tables that all of them ran on."""
+    """Draw AutoELM's error on each table, against CatBoost's or the best scikit-learn peer's."""
     from matplotlib.figure import Figure
-    from matplotlib.ticker import NullFormatter, ScalarFormatter
+    from matplotlib.ticker import PercentFormatter
 
-    figure = Figure((9.5, 3.8), layout="constrained")
-    smooth = {name: r for name, r in smooth.items() if name not in TOO_LARGE_FOR_SVM}
-    suites = {"business tables": business, "smooth tables": smooth}
-    for ax, (title, results) in zip(figure.subplots(1, 2), suites.items(), strict=True):
-        tables = list(results.values())
-        for way in (way for way in tables[0] if all(way in r for r in tables)):
-            total = sum(r[way]["seconds"] for r in tables)
-            excess = 100 * (
-                np.median([r[way]["error"] / r["AutoELM"]["error"] for r in tables]) - 1
-            )
-            ours = "ELM" in way or way == "additive"
-            ax.plot(total, excess, "o", color="C2" if ours else "C7", markersize=9)
-            left = way in ("boosting", "additive")  # which lie close to others
-            place = {"xytext": (-8 if left else 8, -3), "ha": "right" if left else "left"}
-            ax.annotate(way, (total, excess), textcoords="offset points", **place)
-        ax.set(
-            title=f"{len(tables)} {title}", xscale="log", xlabel="seconds to fit and predict all"
-        )
-        ax.set(ylabel="test error above AutoELM's, % (median)")
-        ax.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
-        ax.margins(x=0.3, y=0.1)
+    figure = Figure((9.5, 4.6), layout="constrained")
+    suites = [
+        (business, ["CatBoost"], "Business tables, against CatBoost"),
+        (
+            smooth,
+            SKLEARN_PEERS,
+            "Smooth tables, against the best of\nSVM, boosting and extra trees",
+        ),
+    ]
+    for ax, (results, peers, title) in zip(figure.subplots(1, 2), suites, strict=True):
+        changes = {
+            name: r["AutoELM"]["error"] / min(r[way]["error"] for way in peers if way in r) - 1
+            for name, r in results.items()
+        }
+        names = sorted(changes, key=changes.get, reverse=True)
+        values = np.array([changes[name] for name in names])
+        bars = ax.barh(names, values, color=np.where(values > 0, "#c8553d", "#2f6690"))
+        ax.bar_label(bars, [f"{each:+.1%}" for each in values], padding=3, fontsize=8)
+        ax.axvline(0, color="0.3", linewidth=1)
+        ax.set(title=title, xlabel="AutoELM's test error; lower is better")
+        ax.xaxis.set_major_formatter(PercentFormatter(1, 0))
+        ax.margins(x=0.2, y=0.02)
+        ax.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)
 
 
@@ -184,7 +186,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=[*parts, "best"], default=parts)
     parser.add_argument("--data", nargs="+", choices=SUITE, default=SUITE)
-    parser.add_argument("--picture", type=Path, help="where to draw error against time")
+    parser.add_argument("--picture", type=Path, help="where to draw each table's errors")
     parser.add_argument("--peers", type=Path, help="a JSON file that keeps the slow peers' results")
     arguments = parser.parse_args()
     print_machine()

@@ -11,7 +11,7 @@ def public_estimators():
     classes = [
         each for each in members if isinstance(each, type) and issubclass(each, BaseEstimator)
     ]
-    return [seeded(each()) for each in classes]
+    return [seeded(each()) for each in classes if each is not elmwood.ELMForecaster]  # it has no y
 
 
 def seeded(estimator):

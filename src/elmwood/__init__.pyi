@@ -22,6 +22,7 @@ from ._models.embedding.spectral_regression import SpectralRegression as Spectra
 from ._models.embedding.unsupervised import UnsupervisedELM as UnsupervisedELM
 from ._models.explanation.explain import Explanation as Explanation
 from ._models.explanation.explain import explain as explain
+from ._models.forecast.estimator import ELMForecaster as ELMForecaster
 from ._models.kernel.estimators import KernelELMClassifier as KernelELMClassifier
 from ._models.kernel.estimators import KernelELMRegressor as KernelELMRegressor
 from ._models.markov.estimators import MarkovELMClassifier as MarkovELMClassifier

@@ -95,7 +95,9 @@ def test_groups_are_held_out_whole(run, rng):
     patient = np.repeat(np.arange(30), 6)
     x = rng.normal(size=(30, 3))[patient] + rng.normal(0, 0.01, (180, 3))
     table = pd.DataFrame(x, columns=list("abc")).assign(who=patient, y=rng.normal(size=30)[patient])
-    table.to_csv("t.csv", index=False)
+    table.to_csv("t.csv", index=False)  # near-copies leave together unasked
+    assert run("fit t.csv -t y --model kernel --drop who --json").json["estimate"]["r2"] < 0.2
+    table.assign(y=table.y + rng.normal(0, 0.05, 180)).to_csv("t.csv", index=False)
     assert run("fit t.csv -t y --model kernel --drop who --json").json["estimate"]["r2"] > 0.9
     report = run("fit t.csv -t y --model kernel --group who --json").json
     assert report["estimate"]["r2"] < 0.2
@@ -106,12 +108,13 @@ def test_sorted_dates_get_a_score_on_the_latest_rows(run, rng):
     days = pd.date_range("2024-01-01", periods=200)
     table = pd.DataFrame({"day": days, "x": rng.normal(size=200), "y": (np.arange(200) / 50) ** 3})
     table.to_csv("t.csv", index=False)
-    result = run(f"fit t.csv -t y {ELM} --json")
-    usual, latest = result.json["estimate"], result.json["latest_estimate"]
+    result = run(f"fit t.csv -t y {ELM} --alpha 0.01 --json")
+    usual, latest = result.json["random_estimate"], result.json["latest_estimate"]
+    assert result.json["estimate"] == latest
     assert "warning: The rows are in order of 'day'" in result.err
     assert latest["rows"] == 50
     assert latest["rmse"] > 2 * usual["rmse"]
-    assert run(f"fit t.csv -t y {ELM} --time day --json").json["estimate"] == latest
+    assert run(f"fit t.csv -t y {ELM} --alpha 0.01 --time day --json").json["estimate"] == latest
 
     table.sample(frac=1, random_state=0).to_csv("t.csv", index=False)
     assert run(f"fit t.csv -t y {ELM} --json").json["latest_estimate"] is None
@@ -221,3 +224,34 @@ def test_large_categories_and_dates_reach_the_additive_model(run, rng, model):
 def test_the_additive_model_can_be_held_to_main_effects(run, homes):
     run("fit train.csv -t price --drop grade --model additive --interactions 0")
     assert elmwood.load("model.elm").model.n_interactions == 0
+
+
+def test_a_stream_needs_no_time_column_and_is_scored_before_it_learns(run, rng):
+    x = rng.normal(size=1200)
+    table = pd.DataFrame({"x": x, "up": np.where((x > 0) ^ (np.arange(1200) > 400), "yes", "no")})
+    table[:1000].to_csv("t.csv", index=False)
+    table[1000:].to_csv("new.csv", index=False)
+    estimate = run("fit t.csv -t up --model elm --forgetting auto --json").json["estimate"]
+    assert (estimate["method"], estimate["rows"]) == ("test_then_train", 500)
+    assert 0.85 < estimate["accuracy"] < 1
+    assert "forgetting auto" in run("fit new.csv --update model.elm").out
+    assert run("evaluate model.elm new.csv --json").json["accuracy"] > 0.9
+
+
+@pytest.mark.parametrize("model", ["auto", "elm"])
+def test_intervals_hold_on_the_later_rows_of_a_wandering_series(run, rng, model):
+    days = pd.date_range("2020-01-01", periods=1500)
+    y = (
+        5 * np.sin(np.arange(1500) / 9)
+        + 3 * np.sin(np.arange(1500) / 23)
+        + rng.normal(0, 0.1, 1500)
+    )
+    table = pd.DataFrame({"day": days, "y": y})
+    table[:1200].to_csv("t.csv", index=False)
+    table[1200:].to_csv("new.csv", index=False)
+    line = "evaluate model.elm new.csv --interval 0.9 --json"
+    unasked = run(f"fit t.csv -t y --model {model} --json").json
+    assert unasked["estimate"]["method"] == "time"
+    assert run(line).json["interval"]["mean_width"] > 2 * unasked["estimate"]["rmse"]
+    run(f"fit t.csv -t y --model {model} --time day")
+    assert run(line).json["interval"]["coverage"] > 0.75

@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 
 import elmwood
@@ -173,6 +174,32 @@ def additive_cases():
     yield "shaped_intervals", elm.fit(X, X[:, 0] + noise), X[:6], X[:6, 0]
 
 
+def dependent_cases():
+    X, y = numbers(60)
+    rows = [{"size": None if k == 3 else X[k, 0], "town": "abc"[y[k]]} for k in range(60)]
+    stream = elmwood.ELMClassifier(4, forgetting="auto", random_state=0).partial_fit(rows, y)
+    yield "filters", stream, pl.DataFrame(rows[:6]), y[:6]
+    elm = elmwood.ELMRegressor(
+        8, activation=("linear", "relu"), cv=TimeSeriesSplit(3), random_state=0
+    )
+    yield "linear_by_folds", elm.fit(X, X[:, 0] + y), X[:6], None
+    days = (np.datetime64("2020-01-01") + np.arange(206)).astype(str)
+    table = pl.DataFrame(
+        {"day": days, "offer": np.resize(y, 206), "y": np.arange(206) / 9 + np.resize(y, 206)}
+    )
+    additive = elmwood.AdditiveELMRegressor(random_state=0).fit(table[:200, :2], table[:200, "y"])
+    yield "date_trend", additive, table[200:, :2], None
+    forecaster = elmwood.ELMForecaster(
+        3, lags=4, time="day", known="offer", n_neurons=6, random_state=0
+    )
+    yield (
+        "ELMForecaster",
+        forecaster.fit(table[:200]),
+        table[170:].with_columns(pl.when(pl.int_range(36) < 33).then("y")),
+        None,
+    )
+
+
 def cases():
     """Yield a name, a fitted model, rows to try it on, and targets for it to learn next."""
     (X, y), (new, new_y), table = numbers(30), numbers(6), raw_table()
@@ -200,6 +227,7 @@ def cases():
     auto = elmwood.AutoELMRegressor(effort="fast", random_state=0).fit(grid, (grid % 2).sum(axis=1))
     yield "steps_and_recall", auto, grid[:6] + np.array([0, 0.25] * 3)[:, None], None
     yield from chain(command_cases(), stream_cases(), option_cases(), additive_cases())
+    yield from dependent_cases()
 
 
 def main():

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from elmwood._core.backends.workers import Workers, backend_for
 from elmwood._core.folds import Folds, folds_for
-from elmwood._core.linalg.penalty import PenaltyPath, check_penalty
+from elmwood._core.linalg.penalty import Penalty, PenaltyPath, check_penalty
 from elmwood._core.near_copies import MOST_COMPARED, near_copy_groups
 from elmwood._core.predictor import Numbers, Predictor
 from elmwood._core.problem import PRECISIONS, Fit, Problem
@@ -34,7 +34,8 @@ def training(method: Method) -> Method:
     def guarded(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
         before = dict(vars(self))
         try:
-            backend_for(getattr(self, "device", None))
+            if (device := getattr(self, "device", None)) is not None:
+                backend_for(device)
             with self._workers().limited():
                 return method(self, *args, **kwargs)
         except BaseException:
@@ -55,15 +56,13 @@ class Estimator(BaseEstimator):
         return check_rows(self, X, reset=True)
 
     def _problem(self, X: Any, Y: Any, weights: Array | None, **changes: Any) -> Problem:
-        return Problem(
-            X,
-            Y,
-            weights,
+        return Problem(X, Y, weights, *self._ridge_settings(), self._workers(), **changes)
+
+    def _ridge_settings(self) -> tuple[Penalty, bool, str]:
+        return (
             check_penalty(getattr(self, "alpha", "auto")),
             check_flag("fit_intercept", getattr(self, "fit_intercept", True)),
             check_choice("precision", getattr(self, "precision", "auto"), PRECISIONS),
-            self._workers(),
-            **changes,
         )
 
     def _validated(self, problem: Problem, y: Array, groups: Table) -> Problem:
@@ -72,7 +71,9 @@ class Estimator(BaseEstimator):
             return problem
         folds = folds_for(self.cv, groups, problem.X, y, problem.classes is not None)
         if folds is None and problem.X.shape[0] <= self._most_compared:
-            copies = near_copy_groups(problem.X, problem.Y, problem.workers)
+            copies = near_copy_groups(
+                problem.X, problem.Y, problem.classes is not None, problem.workers
+            )
             folds = None if copies is None else Folds.of_groups(copies)
         return replace(problem, folds=folds and folds.checked(problem.weights))
 

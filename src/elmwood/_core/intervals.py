@@ -61,7 +61,7 @@ class Conformal:
             errors, floor = truth - predicted, np.where(lowest >= 0, 0, -np.inf)
         sizes = np.where(np.isnan(errors), np.inf, abs(errors))
         sound = ((sizes.max(axis=0) > 1e-290) & (sizes.max(axis=0) < 1e290)).all()
-        if len(errors) < _FEWEST_ROWS or errors.shape[1] > _MOST_OUTPUTS or not sound:
+        if not sound or errors.shape[1] > _MOST_OUTPUTS or _independent(errors) < _FEWEST_ROWS:
             return cls(sizes, weights, (), floor)
         shapes, count = [], int(np.clip(len(errors) // _BAND_ROWS, 1, _MOST_BANDS))
         for own, error in zip(predicted.T, errors.T, strict=True):
@@ -97,6 +97,13 @@ class Conformal:
         if self.floor is not None:
             ends = np.maximum(ends, self.floor[:, None])
         return ends.reshape(*predicted.shape, 2)
+
+
+def _independent(errors: Array) -> float:
+    """Return how many independent rows these are worth, if they are a series whose errors last."""
+    scaled = errors / abs(errors).max(axis=0)
+    lasting = float(((scaled[1:] * scaled[:-1]).sum(axis=0) / np.square(scaled).sum(axis=0)).max())
+    return len(errors) * ((1 - lasting) / (1 + lasting) if lasting > 0.5 else 1)
 
 
 def _rank(count: int, share: float) -> float:

@@ -15,9 +15,10 @@ _MOST_CELLS = 5_000_000
 _PROBES, _NEIGHBOURS = 64, 32
 _NEAR, _APART = 1 / 5, 1 / 2  # shares of the distance to the nearest row that is surely no copy
 _LEAST_SHARE = 0.15
+_FEWEST_GROUPS = 8
 
 
-def near_copy_groups(X: Matrix, Y: Targets, workers: Workers) -> Array | None:
+def near_copy_groups(X: Matrix, Y: Targets, has_classes: bool, workers: Workers) -> Array | None:
     """Return each row's group of near-copies, or None if the table has few.
 
     They have the same target, and lie close with a gap around them. Rows that merely crowd
@@ -59,4 +60,8 @@ def near_copy_groups(X: Matrix, Y: Targets, workers: Workers) -> Array | None:
         if groups[row] < 0:  # each joins one leader, so that groups cannot chain along a series
             members = np.append(row, nearest[shares < _APART])
             groups[members[groups[members] < 0]] = row
-    return np.unique(groups, return_inverse=True)[1][copies]
+    leaders, groups = np.unique(groups, return_inverse=True)
+    kinds = np.unique(labels, return_inverse=True)[1]
+    # Tight classes are no copies, and could not be learnt if they left whole.
+    are_classes = has_classes and np.median(np.bincount(kinds[leaders])[kinds]) < _FEWEST_GROUPS
+    return None if are_classes or len(leaders) < 2 * _FEWEST_GROUPS else groups[copies]

@@ -46,7 +46,7 @@ class DistinctRows:
 
     def sample(self, size: int, rng: np.random.Generator) -> tuple[Array, "DistinctRows"]:
         """Return the positions of up to `size` of the rows that can leave, and those rows."""
-        kept = subsample(len(self), self.folds and self.folds.tested >= 0, size, rng)
+        kept = subsample(len(self), self.folds.tested >= 0 if self.folds else None, size, rng)
         return kept, self.take(kept)
 
     def take(self, kept: Array) -> "DistinctRows":

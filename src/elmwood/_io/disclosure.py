@@ -11,6 +11,7 @@ from elmwood._models.auto.stack import Stack
 from elmwood._models.elm.hidden_layer import HiddenLayer, draws_from_rows, fitted_layer
 from elmwood._models.elm.stream import Stream
 from elmwood._models.elm.warm_up import WarmUp
+from elmwood._models.forecast.forecaster import Forecaster
 
 
 def rows_held(model: Any, resumable: bool = True, in_graph: bool = False) -> str | None:
@@ -37,6 +38,8 @@ def _in_function(stage: Any) -> Iterator[str]:
                 yield f"all {len(each.X):,} distinct ones, for its kernels"
         if function.lookup:
             yield "a fingerprint and the target of each"
+    if isinstance(function, Forecaster):
+        yield f"the last values of each of its {len(function.panel.names):,} series"
     features = getattr(function, "features", function)
     if isinstance(features, KernelMap):
         yield f"{features.n_features:,} of them, as its kernel's centres"

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cached_property
 from numbers import Integral
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
@@ -135,12 +134,12 @@ class Encoding:
         """For each feature, the position of the column that it comes from."""
         return np.repeat(np.arange(len(self.columns)), self.widths)
 
-    @cached_property
+    @property
     def widths(self) -> list[int]:
         """How many features each column gives."""
         return [len(column.features()) for column in self.columns]
 
-    @cached_property
+    @property
     def grows(self) -> bool:
         """Whether it is a stream's, where new categories and absent keys are no surprise."""
         return any(hasattr(column, "grows") for column in self.columns)

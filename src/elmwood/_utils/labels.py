@@ -80,6 +80,8 @@ def factorise_labels(values: Array) -> tuple[Array, Array]:
         classes = np.array(sorted(distinct), dtype=object if texts else None)
         places = {label: k for k, label in enumerate(classes.tolist())}
         return classes, np.fromiter(map(places.get, values), np.intp, len(values))
+    if len(values) == 1:  # as a stream gives
+        return values.copy(), np.zeros(1, np.intp)
     # A sample nearly always shows every class, and saves sorting millions of labels.
     classes = np.unique(values[:: max(1, len(values) // 10_000)])
     codes = np.searchsorted(classes, values)

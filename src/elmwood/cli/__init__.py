@@ -17,6 +17,7 @@ from elmwood.cli.evaluate import evaluate
 from elmwood.cli.explain import explain
 from elmwood.cli.export import export
 from elmwood.cli.fit import fit
+from elmwood.cli.forecast import forecast
 from elmwood.cli.inspect import inspect
 from elmwood.cli.predict import predict
 from elmwood.cli.reproduce import reproduce
@@ -29,7 +30,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (demo, fit, predict, evaluate, explain, embed, sample, inspect, export, reproduce):
+_COMMANDS = demo, fit, predict, evaluate, explain, forecast, embed, sample, inspect, export
+for _command in (*_COMMANDS, reproduce):
     app.command()(_command)
 
 

@@ -38,6 +38,8 @@ def inspect(model: flags.ModelFile, plot: flags.Plot = None, json: flags.Json = 
     if from_table:
         lines += wording.task_lines(report) + wording.column_lines(report, complete=True)
         lines += wording.model_lines(report) + wording.estimate_lines(report)
+    elif hasattr(estimator, "backtest"):
+        lines += [estimator.summary()]
     else:
         lines += ["Saved from Python:", *repr(estimator).splitlines()]
         lines += [

@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression, Ridge, TweedieRegressor
 
 from elmwood._core.backends.workers import Workers
-from elmwood._core.folds import Folds
 from elmwood._models.additive.axes import Knots, Levels
 from elmwood._models.additive.evidence import State, cross_fitted
 from elmwood._models.additive.layer import AdditiveLayer
@@ -73,9 +72,7 @@ def test_cross_fitted_scores_are_those_of_refits(rng, layer):
         full.predict(H)[:, None, None],
     )
     state = State(LINKS["identity"], y[:, None, None], weights, coef, None, 1.0, scores)
-    found = cross_fitted(
-        layer, replace(state, posterior=posterior), Folds.partition(folds), weights
-    )[:, 0]
+    found = cross_fitted(layer, replace(state, posterior=posterior), folds, weights)[:, 0]
     for fold in range(4):
         refit = Ridge(1, fit_intercept=False).fit(H[folds != fold], y[folds != fold])
         assert_allclose(found[folds == fold], refit.predict(H[folds == fold]), atol=5)

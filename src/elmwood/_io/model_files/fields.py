@@ -118,6 +118,19 @@ class Maybe(Field):
         return None if data is None else self.field.read(data, reader, sizes)
 
 
+class Resized(Field):
+    """A field that is checked against other sizes than its holder's."""
+
+    def __init__(self, field: Field, resize: Callable[[Sizes], Sizes]) -> None:
+        self.field, self.resize = field, resize
+
+    def write(self, value: Any, writer: Writer, place: str) -> Any:
+        return self.field.write(value, writer, place)
+
+    def read(self, data: Any, reader: Reader, sizes: Sizes) -> Any:
+        return self.field.read(data, reader, self.resize(sizes))
+
+
 class ListOf(Field):
     """A list, which is read as a tuple."""
 

@@ -27,6 +27,7 @@ from elmwood._io.model_files.fields import (
     require,
     within,
 )
+from elmwood._io.model_files.forecasting import FORECASTER
 from elmwood._io.model_files.records import (
     CLASSES,
     COLUMN_TYPE,
@@ -96,7 +97,12 @@ class _Estimator(Record):
 
 
 _FUNCTION = OneOf(
-    ridge=RIDGE, stack=STACK, effects=EFFECTS, layer=LAYER, estimator=(_ESTIMATOR := _Estimator())
+    ridge=RIDGE,
+    stack=STACK,
+    effects=EFFECTS,
+    layer=LAYER,
+    forecaster=FORECASTER,
+    estimator=(_ESTIMATOR := _Estimator()),
 )
 _PREDICTOR = Record(
     "_core.predictor:Predictor",
@@ -179,7 +185,8 @@ def restore(name: str, parameters: dict[str, Any], attributes: dict[str, Any]) -
 def _read_fitted(model: Any, data: dict[str, Any], reader: _ModelReader) -> None:
     count = model.n_features_in_ = COUNT.read(data["n_inputs"], reader, ChainMap())
     raw = data["predictor"]["encoding"] is not None
-    sizes = ChainMap({"inputs": count} | ({} if raw else {"columns": count}))
+    is_plain = not raw and data["name"] != "ELMForecaster"
+    sizes = ChainMap({"inputs": count} | ({"columns": count} if is_plain else {}))
     with within("input_names"):
         if (names := _NAMES.read(data["input_names"], reader, sizes)) is not None:
             model.feature_names_in_ = np.array(names, dtype=object)
@@ -207,7 +214,7 @@ def _check_predictor(model: Any, name: str, sizes: Sizes) -> None:
     family = next(
         (
             word
-            for word in ("Additive", "Auto", "Markov", "Table", "Hidden")
+            for word in ("Additive", "Auto", "Markov", "Table", "Hidden", "ELMForecaster")
             if name.startswith(word)
         ),
         "",
@@ -218,6 +225,7 @@ def _check_predictor(model: Any, name: str, sizes: Sizes) -> None:
         "Markov": "estimator",
         "Table": "estimator",
         "Hidden": "layer",
+        "ELMForecaster": "forecaster",
         "": "ridge",
     }[family]
     require(
@@ -259,7 +267,7 @@ def _check_predictor(model: Any, name: str, sizes: Sizes) -> None:
         require(
             family != "Markov" or len(inner.classes_) == len(model.classes_), "has other classes"
         )
-    elif hasattr(model, "predict") and family != "Markov":
+    elif hasattr(model, "predict") and family not in ("Markov", "ELMForecaster"):
         require(
             NUMBERS.holds(predictor.output)
             and (family not in ("Additive", "Auto") or predictor.output.intervals),

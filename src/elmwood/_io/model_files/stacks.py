@@ -11,11 +11,11 @@ from elmwood._io.model_files.fields import (
     COUNT,
     POSITIVE,
     ArrayOf,
-    Field,
     ListOf,
     Maybe,
     OneOf,
     Record,
+    Resized,
     Sizes,
     choice,
     number,
@@ -167,26 +167,14 @@ _LOOKUP = Record(
 )
 
 
-class _Widened(ListOf):
-    """Records whose rows have a further column for each output."""
-
-    def read(self, data: Any, reader: Any, sizes: Sizes) -> Any:
-        return super().read(
-            data, reader, sizes.new_child({"columns": sizes["columns"] + sizes["outputs"]})
-        )
+def _widened(sizes: Sizes) -> Sizes:
+    """Give rows a further column for each output."""
+    return sizes.new_child({"columns": sizes["columns"] + sizes["outputs"]})
 
 
-class _Narrowed(Field):
-    """A record whose rows have only the columns that its holder chose."""
-
-    def __init__(self, field: Field) -> None:
-        self.field = field
-
-    def write(self, value: Any, writer: Any, place: str) -> Any:
-        return self.field.write(value, writer, place)
-
-    def read(self, data: Any, reader: Any, sizes: Sizes) -> Any:
-        return self.field.read(data, reader, sizes.new_child({"columns": sizes["chosen"]}))
+def _narrowed(sizes: Sizes) -> Sizes:
+    """Give rows only the columns that their holder chose."""
+    return sizes.new_child({"columns": sizes["chosen"]})
 
 
 _CENTROID_LAYER = Record(
@@ -194,15 +182,19 @@ _CENTROID_LAYER = Record(
     {
         "typical": ArrayOf("columns"),
         "columns": ArrayOf("chosen", below="columns"),
-        "transform": _Narrowed(_TRANSFORM),
-        "model": _Narrowed(ridge_of(OneOf(kernel=KERNEL))),
+        "transform": Resized(_TRANSFORM, _narrowed),
+        "model": Resized(ridge_of(OneOf(kernel=KERNEL)), _narrowed),
     },
     rule=lambda each, _: each.transform.weights.all(),
 )
 _SECOND_STAGE: dict[str, Any] = {"local_kernels": LOCAL_KERNELS, "centroid_layer": _CENTROID_LAYER}
 _TWO_STAGES = Record(
     "_models.auto.stack:TwoStages",
-    {"effects": EFFECTS, "weight": number(), "second": _Widened(OneOf(**_SECOND_STAGE))},
+    {
+        "effects": EFFECTS,
+        "weight": number(),
+        "second": Resized(ListOf(OneOf(**_SECOND_STAGE)), _widened),
+    },
 )
 STACK = Record(
     "_models.auto.stack:Stack",

@@ -66,6 +66,8 @@ def _parts(model: Any) -> Iterator[Any]:
             raise NotExportableError(f"{type(step).__name__} is not one of elmwood's estimators")
         if not (hasattr(step, "predict") or hasattr(step, "transform")):
             raise NotExportableError(f"{type(step).__name__} neither predicts nor transforms")
+        if hasattr(step, "backtest"):
+            raise NotExportableError("a forecaster reads a history, which is not a row")
         predictor = step._fitted()
         function = predictor.function
         middle = _parts(function) if hasattr(function, "fit") else [function]

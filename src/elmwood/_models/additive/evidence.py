@@ -7,8 +7,6 @@ from itertools import chain
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from elmwood._core.backends.workers import split_rows
-from elmwood._core.folds import Folds
 from elmwood._models.additive.layer import AdditiveLayer
 from elmwood._models.additive.links import Expansion, Link
 from elmwood._models.additive.monotone import barrier, wrong_steps
@@ -115,22 +113,14 @@ def _updated(
     return replace(state, noise=state.noise_at(here))
 
 
-def cross_fitted(
-    layer: AdditiveLayer, state: State, folds: Folds, removed: Array, n_steps: int = 1
-) -> Array:
-    """Return each row's scores from its fold's fit: a few Newton steps, at these penalties."""
-    objective, n_folds = _objective(layer, state), folds.trains.shape[1]
-    start, out = objective.posterior.standardised(state.coef), state.scores[:, 0].copy()
+def cross_fitted(layer: AdditiveLayer, state: State, folds: Array, removed: Array) -> Array:
+    """Return each row's scores from a fit without its fold: one Newton step, at these penalties."""
+    objective, n_folds = _objective(layer, state), folds.max() + 1
+    start, out = objective.posterior.standardised(state.coef), np.zeros_like(state.scores[:, 0])
     together = int(np.clip(2e6 // out.size, 1, n_folds))
-    for some in split_rows(n_folds, together):
-        left = ~folds.trains[:, some] * removed[:, None] / state.noise
-        fold, coef, scores = (
-            replace(objective, weights=np.maximum(objective.weights - left, 0)),
-            start,
-            state.scores,
-        )
-        for _ in range(n_steps):
-            coef, scores = fold.step(coef, scores, 1.0, 30)[:2]
-        tested = folds.tested[:, None] == np.arange(n_folds)[some]
-        out[tested.any(axis=1)] = scores[tested]
+    for first in range(0, n_folds, together):
+        left = folds[:, None] == np.arange(first, min(first + together, n_folds))
+        weights = np.maximum(objective.weights - left * removed[:, None] / state.noise, 0)
+        scores = replace(objective, weights=weights).step(start, state.scores, 1.0, 30)[1]
+        out[left.any(axis=1)] = scores[left]
     return out

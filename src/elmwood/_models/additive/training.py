@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from elmwood._core.backends.histograms import grid_sums
-from elmwood._core.folds import Folds
 from elmwood._models.additive.axes import Frequency, Term
 from elmwood._models.additive.effects import Effects
 from elmwood._models.additive.evidence import (
@@ -25,7 +24,7 @@ from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array
 
 _MAIN_ROUNDS, _PAIR_ROUNDS = 4, 3
-_SHARES = (1 / 3, 1 / 10, 1 / 30, 1 / 100)  # of an observation, that a row may count for
+_SHARES = (1 / 4, 1 / 16, 1 / 64)  # of an observation, that a row may count for
 _FEWEST_OBSERVATIONS = 15
 
 
@@ -40,28 +39,41 @@ class AdditiveFit:
 
 def fit_additive(data: Observations, design: Design, rng: np.random.Generator) -> AdditiveFit:
     """Fit the model. Rows that depend on one another count for as much as their folds bear out."""
-    fit = _fit(data, design, rng)
-    for share in _SHARES if data.folds else ():
-        if share * data.weights.sum() < _FEWEST_OBSERVATIONS:
+    if not data.folds:
+        effects, crossed = _fit(data, design, rng)
+        return AdditiveFit(effects, crossed, crossed)
+    error, outputs = _by_folds(best := data, design, rng)
+    for share in (each for each in _SHARES if each * data.weights.sum() >= _FEWEST_OBSERVATIONS):
+        fewer = replace(data, weights=share * data.weights, removed=share * data.removed)
+        if (found := _by_folds(fewer, design, rng))[0] > 0.995 * error:
             break
-        other = _fit(
-            replace(data, weights=share * data.weights, removed=share * data.removed), design, rng
+        (error, outputs), best = found, fewer
+    effects, crossed = _fit(best, design, rng)
+    return AdditiveFit(effects, crossed, np.where(np.isnan(outputs), crossed, outputs))
+
+
+def _by_folds(data: Observations, design: Design, rng: np.random.Generator) -> tuple[float, Array]:
+    """Return the squared error and the outputs of whole refits, which choose their own pairs."""
+    outputs, error = np.full(data.Y.shape, np.nan), 0.0
+    for train, test in data.folds or ():
+        X, Y, weights, removed = (
+            each[train] for each in (data.X, data.Y, data.weights, data.removed)
         )
-        if _fold_error(data, other) > 0.995 * _fold_error(data, fit):
-            break
-        fit = other
-    return replace(fit, effects=with_trends(fit.effects, data, design.roles))
+        own = (
+            replace(design, links=("identity",))
+            if "log" in design.links and not Y.any()
+            else design
+        )
+        effects = _fit(Observations(X, Y, weights, removed, data.workers.quiet()), own, rng)[0]
+        found = outputs[test] = effects.outputs(data.X[test], data.workers)
+        link = LINKS[effects.link]
+        misses = (found if link.has_noise else link.mean(found)) - data.Y[test]
+        sizes = np.maximum(abs(data.Y).max(axis=0), 1e-300)
+        error += data.weights[test] @ np.square(misses / sizes).sum(axis=1)
+    return error, outputs
 
 
-def _fold_error(data: Observations, fit: AdditiveFit) -> float:
-    assert data.folds is not None
-    link = LINKS[fit.effects.link]
-    errors = (fit.held_out if link.has_noise else link.mean(fit.held_out)) - data.Y
-    squares = np.square(errors / np.maximum(abs(data.Y).max(axis=0), 1e-300)).sum(axis=1)
-    return float((data.weights * (data.folds.tested >= 0)) @ squares)
-
-
-def _fit(data: Observations, design: Design, rng: np.random.Generator) -> AdditiveFit:
+def _fit(data: Observations, design: Design, rng: np.random.Generator) -> tuple[Effects, Array]:
     n_rows = len(data.X)
     require_memory(
         n_rows * (24.0 * min(data.X.shape[1], design.n_columns) + 160 * data.Y.shape[1]),
@@ -69,7 +81,7 @@ def _fit(data: Observations, design: Design, rng: np.random.Generator) -> Additi
         "Use ELMClassifier or ELMRegressor, whose memory does not grow with the rows.",
     )
     n_folds = n_rows if n_rows <= 32 else 8 if n_rows < 200_000 else 4
-    folds = Folds.partition(rng.permutation(n_rows) % n_folds)
+    folds = rng.permutation(n_rows) % n_folds
     with limit_blas(1):  # the products are short, and its threads would fight the passes'
         starts = [_start(data, LINKS[name]) for name in design.links]
         axes = choose_axes(data, design, rng)
@@ -94,11 +106,10 @@ def _fit(data: Observations, design: Design, rng: np.random.Generator) -> Additi
                 layer, _widened(state, layer, variances), _PAIR_ROUNDS, design.signs, rng
             )
         effects = _effects(data, layer, state, design.signs)
-        crossed = held_out = cross_fitted(layer, state, folds, data.removed)
-        if data.folds:  # which may take away most of the rows, and so need more steps
-            held_out = cross_fitted(layer, state, data.folds, data.weights, 4)
-    outputs = (effects.finished(data.in_units(state.link, each)) for each in (crossed, held_out))
-    return AdditiveFit(effects, *outputs)
+        scores = cross_fitted(layer, state, folds, data.removed)
+    return with_trends(effects, data, design.roles), effects.finished(
+        data.in_units(state.link, scores)
+    )
 
 
 def _start(data: Observations, link: Link) -> State:
@@ -135,7 +146,7 @@ def _matched(state: State) -> State:
     return replace(state, noise=state.noise_at(link.expand(state.scores, state.Y)))
 
 
-def _error(data: Observations, layer: AdditiveLayer, state: State, folds: Folds) -> float:
+def _error(data: Observations, layer: AdditiveLayer, state: State, folds: Array) -> float:
     """Return the held-out squared error, in units of the largest target."""
     scores = cross_fitted(layer, state, folds, data.removed).clip(
         state.scores.min(), state.scores.max()

@@ -102,11 +102,10 @@ class Settings:
     forgetting: float
 
     @classmethod
-    def of(cls, problem: Problem, forgetting: float) -> Self:
-        """Take the settings from a problem."""
-        penalty = problem.penalty
+    def of(cls, penalty: Penalty, fit_intercept: bool, precision: str, forgetting: float) -> Self:
+        """Take the settings, with any candidates for α in a form that can be compared."""
         alpha = tuple(penalty.tolist()) if isinstance(penalty, np.ndarray) else penalty
-        return cls(alpha, problem.fit_intercept, problem.precision, forgetting)
+        return cls(alpha, fit_intercept, precision, forgetting)
 
     @property
     def penalty(self) -> Penalty:

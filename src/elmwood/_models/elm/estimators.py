@@ -119,7 +119,7 @@ class BaseELM(RidgeEstimator):
                 "Dask table, cv or groups. Leave those out, or give forgetting a number."
             )
         for name in ("n_features_in_", "feature_names_in_", "_predictor", "_accumulator"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         return self.partial_fit(X, y, sample_weight=sample_weight)  # type: ignore[attr-defined]
 
     def _streamed(self, X: Table, y: Table, first: bool) -> tuple[Matrix, Table]:
@@ -218,7 +218,8 @@ class BaseELM(RidgeEstimator):
         if isinstance(state, Filters) and coding is None:  # the first row had nothing to go by
             errors = abs(state.errors[-_INTERVAL_ROWS:][1:])
             output = Numbers(
-                output.flat, Conformal(errors, np.ones(len(errors))) if len(errors) else None
+                predictor.output.flat,
+                Conformal(errors, np.ones(len(errors))) if len(errors) else None,
             )
         return Predictor(fit.model, output, predictor.encoding, fit.alpha, fit.path)
 
@@ -243,7 +244,7 @@ class BaseELM(RidgeEstimator):
             check_choice("forgetting, if a word,", self.forgetting, ["auto"])
         forgetting = 1.0 if is_auto(self.forgetting) else self.forgetting
         forgetting = check_number("forgetting", forgetting, above=0, at_most=1)
-        return Settings.of(self._problem(None, None, None), forgetting)
+        return Settings.of(*self._ridge_settings(), forgetting)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy.linalg.blas import dgemm
 
 from elmwood._core.backends.workers import Workers
 from elmwood._core.coding import USUAL_INVERSE_TEMPERATURE, ClassCoding
@@ -23,9 +24,10 @@ from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array
 
 RATES = np.array([0.9, 0.99, 0.999, 0.9999, 1.0])
+_RATES = RATES.tolist()
 KEPT_ERRORS = 2000
 _NEURONS, _MOST_LINKS = 60, 100
-_ALPHA = 5.0
+_ALPHA = 1.0
 _WIDTH = 1.7  # so few neurons do best when each bends gently
 _LOSS_RATE = 0.99
 _SHARPNESS = 40.0  # the power of the losses' ratios that gives the filters' weights
@@ -79,7 +81,7 @@ class Filters:
 
     def add(self, batch: Batch, _: Workers) -> "Filters":
         """Return the filters after these rows, in order."""
-        covariances, weights = self.covariances.copy(), self.weights.copy()
+        covariances, weights = self.covariances.astype(float, "C"), self.weights.copy()
         layer, scale, losses, coding = self.layer, self.scale, self.losses, self.coding
         size, targets = weights.shape[1], batch.targets(coding)
         bounds = (0, len(coding.classes) - 1) if coding and coding.kind == "single" else (-1, 1)
@@ -91,7 +93,7 @@ class Filters:
                 row, target = dense(batch.X[k : k + 1])[0].astype(float), targets[k : k + 1][0]
                 features[:-1] = layer.of_one(with_means(layer, row))
                 outputs = features @ weights
-                errors[k] = target - (mixed := _shares(losses) @ outputs)
+                errors[k] = target - (mixed := (_shares(losses) if k else self._mixture) @ outputs)
                 misses = abs((outputs.clip(*bounds) if coding else outputs) - target)
                 losses = _LOSS_RATE * losses + weight * (misses * misses if coding else misses).sum(
                     axis=1
@@ -105,10 +107,13 @@ class Filters:
                 roots = np.sqrt(1 / weight + np.maximum(spread @ features, 0))[:, None]
                 spread /= roots
                 weights += spread[:, :, None] * ((target - outputs) / roots)[:, None]
-                covariances -= spread[:, :, None] * spread[:, None]
-                covariances *= RATES[:, None, None]
+                for rate, own, covariance in zip(
+                    _RATES, spread[:, :, None], covariances, strict=True
+                ):
+                    dgemm(-rate, own, own, rate, covariance.T, False, True, True)  # in place
                 diagonals += refill
-        if not np.isfinite(weights.sum() + losses.sum() + diagonals.sum()):
+            is_sound = math.isfinite(weights.sum() + sum(losses.tolist()))
+        if not is_sound:
             raise ValueError(
                 "These rows hold numbers so large that they overflow. Scale them down."
             )
@@ -131,8 +136,12 @@ class Filters:
         return self._fit, self.coding
 
     @cached_property
+    def _mixture(self) -> Array:
+        return _shares(self.losses)
+
+    @cached_property
     def _fit(self) -> Fit:
-        mixed = self.weights.transpose(1, 2, 0) @ _shares(self.losses)
+        mixed = self.weights.transpose(1, 2, 0) @ self._mixture
         model = Model(self.layer, Readout(mixed[:-1], mixed[-1]), "float64")
         return Fit(model, _alpha(self.settings))
 
@@ -169,8 +178,9 @@ def _prior(size: int, settings: Settings) -> Array:
 
 
 def _shares(losses: Array) -> Array:
-    shares = ((losses.min() + 1e-300) / (losses + 1e-300)) ** _SHARPNESS
-    return shares / shares.sum()
+    least = min(each := losses.tolist()) + 1e-300  # so few numbers are quicker outside NumPy
+    shares = [(least / (loss + 1e-300)) ** _SHARPNESS for loss in each]
+    return np.divide(shares, sum(shares))
 
 
 def _recalibrated(coding: ClassCoding, outputs: Array, code: Any) -> ClassCoding:

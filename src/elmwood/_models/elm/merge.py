@@ -11,6 +11,7 @@ import numpy as np
 from elmwood._core.coding import USUAL_INVERSE_TEMPERATURE, ClassCoding
 from elmwood._core.predictor import Numbers
 from elmwood._models.elm.estimators import BaseELM, ELMClassifier
+from elmwood._models.elm.filters import Filters
 from elmwood._models.elm.hidden_layer import copy_columns, require_same_columns
 from elmwood._models.elm.statistics import Statistics
 from elmwood._models.elm.stream import Stream
@@ -72,10 +73,10 @@ def _stream_of(model: BaseELM, first: BaseELM, number: int) -> Stream:
         )
     model._require_fit()
     require_same_columns(first, model, "Model 0", f"model {number}")
+    state = model._state()
     if (
-        model._filters_rows
-        or model._state().settings.forgetting < 1
-        or model._settings().forgetting < 1
+        isinstance(state, Filters)
+        or min(state.settings.forgetting, model._settings().forgetting) < 1
     ):
         raise ValueError(
             f"Model {number} has a forgetting factor, and the rows of separate models have no "
@@ -86,7 +87,7 @@ def _stream_of(model: BaseELM, first: BaseELM, number: int) -> Stream:
             f'Model {number} has class_weight="balanced", which weighted its rows by its own class '
             "counts. Give every model the same dict from class to weight."
         )
-    return model._state().settled(model._workers())
+    return state.settled(model._workers())
 
 
 def _require_alike(first: Stream, other: Stream, number: int) -> None:

@@ -30,6 +30,8 @@ class Explainer:
             )
         if not (stages and hasattr(model, "predict")):
             raise ValueError(f"{type(model).__name__} predicts nothing, so has nothing to explain.")
+        if hasattr(model, "backtest"):
+            raise ValueError("A forecaster has no columns to explain it by.")
         self.first, self.last = stages[0], stages[-1]
         self.encoding, self.output = self.first._fitted().encoding, self.last._fitted().output
         self.stages = [each for each in stages if _is_own(each._fitted().function)]

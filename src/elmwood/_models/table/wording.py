@@ -37,7 +37,7 @@ def column_lines(report: Report, complete: bool = False) -> list[str]:
         shown = [pair for pair in columns if pair[1] != "number"][:_MOST_LINES]
         rest = [f"  and {len(columns) - len(shown):,} more, which elmwood inspect lists"]
         columns = shown
-    return ["", "Columns", *_grid(columns, numbers=False), *rest]
+    return ["", "Columns", *grid(columns, numbers=False), *rest]
 
 
 def model_lines(report: Report) -> list[str]:
@@ -85,7 +85,7 @@ def estimate_lines(report: Report) -> list[str]:
     shares = [pair for pair in report.get("importances", {}).items() if pair[1] >= 0.005][:8]
     if shares:
         lines += ["", "Columns that mattered most"]
-        lines += _grid([(name, f"{share:.0%}") for name, share in shares])
+        lines += grid([(name, f"{share:.0%}") for name, share in shares])
     return lines
 
 
@@ -97,10 +97,10 @@ def estimate_title(scores: Report, verb: str) -> str:
 
 def score_lines(scores: Report, by_class: bool = True) -> list[str]:
     """Give the scores beside the baseline's, then those of each class."""
-    header, *lines = _grid(score_table(scores))
+    header, *lines = grid(score_table(scores))
     lines = [f"{header} ({baseline_words(scores)})", *lines]
     if by_class and "classes" in scores:
-        lines += ["", *_grid(class_table(scores))]
+        lines += ["", *grid(class_table(scores))]
         if len(scores["classes"]) > _MOST_LINES:
             lines.append(f"  and {len(scores['classes']) - _MOST_LINES:,} more, which --json lists")
     return lines
@@ -151,7 +151,7 @@ def confusion_lines(scores: Report) -> list[str]:
         return []
     counts = zip(names, scores["confusion"], strict=True)
     rows = [(name, *(f"{count:,}" for count in row)) for name, row in counts]
-    return ["", *_grid([("actual \\ predicted", *names), *rows])]
+    return ["", *grid([("actual \\ predicted", *names), *rows])]
 
 
 def ability_lines(report: Report) -> list[str]:
@@ -179,7 +179,8 @@ def _score(key: str, value: float | None) -> str:
     return short_number(value) if key in ("rmse", "mae") else f"{value:z.3f}"
 
 
-def _grid(rows: Iterable[Sequence[str]], numbers: bool = True) -> list[str]:
+def grid(rows: Iterable[Sequence[str]], numbers: bool = True) -> list[str]:
+    """Line some rows up in columns."""
     rows = list(rows)
     widths = [min(max(map(len, column)), 40) for column in zip(*rows, strict=True)]
     align = str.rjust if numbers else str.ljust

@@ -43,7 +43,8 @@ class Estimate:
         """Return a regressor's intervals from its errors, evenly thinned if they are many."""
         if self.outcomes.predicted.ndim > 1 or self.rows is None:
             return None
-        rows = self.rows[kept := slice(None, None, -(-len(self.rows) // _MOST_RESIDUALS))]
+        order = np.argsort(self.rows.lines if self.rows.times is None else self.rows.times)
+        rows = self.rows[kept := order[:: -(-len(order) // _MOST_RESIDUALS)]]
         predicted, lowest = self.outcomes.predicted[kept, None], np.nanmin(targets, keepdims=True)
         return Conformal.of(rows.X, predicted, rows.y[:, None], np.ones(len(rows)), lowest)
 
@@ -129,9 +130,12 @@ def check_latest(
     if (dates := splits.sorted_dates(data.chunk.values)) is None:
         return None, False
     times = as_times(dates)
-    dated = replace(data, examples=replace(data.examples, times=times))
     split = splits.by_time(times, dates.name, None)
-    if not (estimate := by_trials(estimator, dated, split, verbose)):
+    # The trial must be tuned as the model was, and so is not told the times.
+    held = split.folds[0](replace(data.examples, times=times))
+    if not (
+        estimate := by_trials(estimator, data, replace(split, folds=(lambda _: held,)), verbose)
+    ):
         return None, False
     report = estimate.report(data.facts, threshold)
     key, name = ("rmse", "RMSE") if "rmse" in report else ("log_loss", "log loss")

@@ -54,6 +54,8 @@ def for_table(model: Any, table: OpenTable, others: Sequence[str]) -> TableModel
     """
     if file_schema(model):
         return model
+    if hasattr(model, "backtest"):
+        raise ValueError("This model is a forecaster. Use it with elmwood forecast --load.")
     first: Any = next(steps_of(model), None)
     if not (
         hasattr(first, "n_features_in_")

@@ -82,7 +82,7 @@ def at_random(
     examples: Examples, classify: bool, fraction: float | None, rng: np.random.Generator
 ) -> Split:
     """Hold out some of these very rows, with each class in proportion and copies together."""
-    groups = _copies(examples)
+    groups = _copies(examples, classify)
     # scikit-learn's StratifiedShuffleSplit refuses a class of one row, which real tables have.
     labelled = np.flatnonzero(examples.labelled)
     order = rng.permutation(np.sort(labelled[np.unique(groups[labelled], return_index=True)[1]]))
@@ -98,9 +98,9 @@ def at_random(
     return Split(method, description, tuple(_in_places(np.isin(groups, groups[p])) for p in parts))
 
 
-def _copies(examples: Examples) -> Array:
+def _copies(examples: Examples, classify: bool) -> Array:
     """Label the rows that must leave together. Repeated measurements, which differ, need not."""
-    if (near := near_copy_groups(examples.X, examples.y[:, None], Workers())) is not None:
+    if (near := near_copy_groups(examples.X, examples.y[:, None], classify, Workers())) is not None:
         return near
     inputs = np.unique(hash_rows(examples.X), return_inverse=True)[1]
     some = examples.y[np.unique(inputs, return_index=True)[1]]

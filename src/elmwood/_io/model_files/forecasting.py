@@ -1,0 +1,117 @@
+"""The schema of a fitted forecaster."""
+
+from collections import ChainMap
+from typing import Any
+
+import numpy as np
+
+from elmwood._core.backends.workers import Workers
+from elmwood._io.model_files.fields import (
+    COUNT,
+    FLAG,
+    TEXT,
+    ArrayOf,
+    Field,
+    ListOf,
+    Maybe,
+    OneOf,
+    Record,
+    Resized,
+    Sizes,
+    choice,
+    number,
+)
+from elmwood._io.model_files.records import COLUMNS, LAYER, ridge_of
+
+_WHOLE = Field("a whole number", lambda each: type(each) is int and abs(each) < 2**62)
+_STEPS = Field("a number of steps", lambda each: type(each) is int and 0 < each <= 10_000)
+_NAME = Field("a series' name", lambda each: each is None or type(each) in (int, str))
+
+
+def _apart(_: Sizes) -> Sizes:
+    """Give a record sizes, such as its columns, of its own."""
+    return ChainMap()
+
+
+_CLOCK = Record(
+    "_models.forecast.clock:Clock",
+    {
+        "kind": choice("number", "moment", "month", "business"),
+        "step": _WHOLE,
+        "offset": _WHOLE,
+        "zone": Maybe(TEXT),
+    },
+    rule=lambda each, _: each.step > 0,
+)
+_LAYOUT = Record(
+    "_models.forecast.layout:Layout",
+    {
+        "container": choice("array", "pandas", "polars"),
+        "target": TEXT,
+        "time": Maybe(TEXT),
+        "series": Maybe(TEXT),
+        "known": Maybe(Resized(OneOf(columns=COLUMNS), _apart)),
+        "clock": _CLOCK,
+        "in_days": FLAG,
+    },
+)
+_DESIGN = Record(
+    "_models.forecast.windows:Design",
+    {
+        "horizon": _STEPS,
+        "lags": _STEPS,
+        "seasons": ListOf(_STEPS, empty=False),
+        "span": COUNT,
+        "known_scale": ArrayOf(2, "known"),
+    },
+    rule=lambda each, _: each.known_scale[1].all(),
+)
+_BLEND = Record(
+    "_models.forecast.blend:Blend",
+    {
+        "design": _DESIGN,
+        "models": ListOf(Resized(ridge_of(OneOf(layer=LAYER)), _apart)),
+        "priors": ArrayOf("experts"),
+        "trust": number(0, 100),
+        "quantiles": Maybe(ArrayOf(199, "steps")),
+    },
+    rule=lambda each, sizes: (
+        sizes.get("steps", each.design.horizon) == each.design.horizon
+        and all(model.n_outputs == each.design.horizon for model in each.models)
+        and len(each.models) in (0, 3)
+    ),
+)
+_PANEL = Record(
+    "_models.forecast.panel:Panel",
+    {
+        "names": ListOf(_NAME, "series", empty=False),
+        **{name: ArrayOf("series", kinds="i") for name in ("starts", "ends", "last")},
+        "values": ArrayOf("slots", finite=False),
+        "known": ArrayOf("slots", "known", finite=False),
+    },
+)
+
+
+def _forecaster_fits(state: Any, _: Sizes) -> bool:
+    panel, design, known = state.panel, state.blend.design, state.layout.known
+    edges = np.append(panel.starts, len(panel.values))
+    if not (
+        edges[0] == 0
+        and (panel.starts < panel.ends).all()
+        and (edges[1:] == panel.ends + design.horizon).all()
+        and np.isfinite(panel.values[panel.starts]).all()
+        and panel.known.shape[1]
+        == design.known_scale.shape[1]
+        == (len(known.sources) if known else 0)
+    ):
+        return False
+    # The layers' widths follow from much else, so the surest check is one forecast.
+    first = state.windows(np.zeros(1, int), panel.ends[:1])
+    return bool(np.isfinite(state.blend.forecast(first, None, Workers())).all())
+
+
+FORECASTER: Record = Record(
+    "_models.forecast.forecaster:Forecaster",
+    {"layout": _LAYOUT, "blend": _BLEND, "panel": _PANEL},
+    rule=_forecaster_fits,
+)

@@ -1,0 +1,1 @@
+"""Forecasting one series or many, from windows of their past."""

@@ -1,0 +1,100 @@
+"""The rolling backtest: learn once from the past, then forecast from each later origin in turn."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from elmwood._core.backends.workers import Workers
+from elmwood._models.forecast.forecaster import COLUMNS, fit_forecaster
+from elmwood._models.forecast.layout import Layout
+from elmwood._models.forecast.panel import LongRows, Panel
+from elmwood._models.forecast.training import Request
+from elmwood._utils.types import Array
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How many windows to forecast, and the coverage of their intervals."""
+
+    n_windows: int
+    coverage: float
+
+
+def backtest(
+    layout: Layout,
+    rows: LongRows,
+    request: Request,
+    plan: Plan,
+    rng: np.random.Generator,
+    workers: Workers,
+) -> dict[str, Any]:
+    """Return the scores, beside the seasonal naive forecast's, and the forecasts."""
+    notes, horizon, step = list[str](), request.horizon, layout.clock.step
+    panel = Panel.of(rows, layout.clock, horizon, notes)
+    # One cut for all, so that no series teaches another its future.
+    cut = int(panel.last.max()) - plan.n_windows * horizon * step
+    earlier = (rows.ticks <= cut + step // 2) & ~np.isnan(rows.values)
+    if earlier.sum() < 3:
+        raise ValueError(
+            f"A backtest of {plan.n_windows:,} windows of {horizon:,} steps leaves nothing to "
+            f"learn from: the longest series has {panel.lengths.max():,} values. Ask for fewer."
+        )
+    learnt = fit_forecaster(layout, rows.take(earlier), request, rng, workers, [])
+    first = panel.ends - np.rint((panel.last - cut) / step).astype(np.int64)
+    origins = first[:, None] + horizon * np.arange(plan.n_windows)
+    series, which = np.nonzero((origins > panel.starts[:, None]) & (origins < panel.ends[:, None]))
+    if unscored := len(panel.names) - len(set(series.tolist())):
+        notes.append(
+            f"{unscored:,} series lie wholly before or within those windows, and got no score."
+        )
+    windows = replace(learnt, panel=panel).windows(series, origins[series, which])
+    coverage = None if learnt.blend.quantiles is None else plan.coverage
+    found, naive = learnt.blend.forecast(windows, coverage, workers), windows.naive()[1]
+    truth, season = panel.values[windows.ahead], learnt.blend.design.seasons[0]
+    scales = np.array(
+        [
+            _naive_error(panel.values[a:b], season)
+            for a, b in zip(panel.starts, np.maximum(first, panel.starts), strict=True)
+        ]
+    )[series, None]
+    inside = (
+        None
+        if coverage is None
+        else _mean(np.where(np.isnan(truth), np.nan, (found[1] <= truth) & (truth <= found[2])))
+    )
+    ticks = panel.ticks(series[:, None], windows.ahead, step)
+    columns = {"actual": truth, **dict(zip(COLUMNS, found, strict=False)), "seasonal_naive": naive}
+    return {
+        "windows": plan.n_windows,
+        "horizon": horizon,
+        "series": len(panel.names) - unscored,
+        "rows": int((~np.isnan(truth)).sum()),
+        "season": season,
+        "lags": learnt.blend.design.lags,
+        **_scores(found[0], truth, scales),
+        "coverage": inside,
+        "nominal_coverage": plan.coverage,
+        "baseline": _scores(naive, truth, scales),
+        "notes": notes,
+        "forecasts": layout.table([panel.names[k] for k in series.tolist()], ticks, columns),
+    }
+
+
+def _scores(forecasts: Array, truth: Array, scales: Array) -> dict[str, float | None]:
+    errors, sizes = abs(forecasts - truth), abs(forecasts) + abs(truth)
+    return {
+        "mae": _mean(errors),
+        "mase": _mean(errors / scales),
+        "smape": _mean(200 * errors / np.where(sizes == 0, 1, sizes)),
+        "mape": _mean(errors / np.where(truth == 0, np.nan, abs(truth))),
+    }
+
+
+def _naive_error(values: Array, season: int) -> float:
+    return _mean(abs(values[season:] - values[:-season])) or np.nan
+
+
+def _mean(values: Array) -> float | None:
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if len(known) else None

@@ -1,0 +1,118 @@
+"""``elmwood forecast``."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from elmwood.cli import options as flags
+from elmwood.cli.console import Console, show, show_json
+from elmwood.cli.files import check_picture, checked_file, checked_output, picture
+
+
+@flags.reads_a_table
+def forecast(
+    table: flags.TableFile,
+    *,
+    target: Annotated[
+        str | None, Option("--target", "-t", metavar="COLUMN", help="The values to forecast.")
+    ] = None,
+    time: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="Dates or whole numbers. [default: the rows' order]"),
+    ] = None,
+    series: Annotated[
+        str | None, Option(metavar="COLUMN", help="Names each row's series, if there are several.")
+    ] = None,
+    horizon: Annotated[
+        int | None, Option(min=1, metavar="N", help="Steps to forecast. [default: 1]")
+    ] = None,
+    known: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="A column that is known in advance; repeatable."),
+    ] = None,
+    lags: Annotated[
+        int | None, Option(min=1, metavar="N", help="Past values to go by. [default: chosen]")
+    ] = None,
+    season: Annotated[
+        int | None, Option(min=1, metavar="N", help="Steps in a season. [default: chosen]")
+    ] = None,
+    interval: Annotated[
+        float | None,
+        Option(
+            metavar="COVERAGE",
+            callback=flags.fraction,
+            help="Add lower and upper, such as for 0.9.",
+        ),
+    ] = None,
+    backtest: Annotated[
+        int | None, Option(min=1, metavar="N", help="Score the last N horizons instead.")
+    ] = None,
+    output: flags.TableOutput = None,
+    plot: flags.Plot = None,
+    save: Annotated[Path | None, Option(metavar="MODEL", help="Write the model here.")] = None,
+    load: Annotated[
+        Path | None, Option(metavar="MODEL", help="Add the rows to this model; do not fit.")
+    ] = None,
+    seed: flags.Seed = 0,
+    json: Annotated[
+        bool, Option("--json", help="Write JSON Lines, or a backtest's scores as JSON.")
+    ] = False,
+    quiet: flags.Quiet = False,
+    reading: dict[str, Any],
+) -> None:
+    """Forecast one series or thousands.
+
+    Give the future of --known columns in further rows, with the target empty. A backtest prints
+    scores beside the seasonal naive forecast's, and writes its forecasts only with -o.
+
+    \b
+    Examples:
+      elmwood forecast load.csv --target mw --time hour --horizon 24 --interval 0.9 --plot load.png
+      elmwood forecast load.csv --target mw --time hour --horizon 24 --backtest 30
+      elmwood forecast sales.csv -t units --time day --series shop --horizon 14 --save sales.elm
+      elmwood forecast today.csv --load sales.elm --save sales.elm -o next.csv
+    """  # noqa: D301
+    path, console = checked_output(output, table, save, load), Console(quiet)
+    check_picture(plot, table, path, save, load)
+    if save:
+        checked_file(save, table)
+    if backtest and (save or load):
+        raise ValueError("--backtest fits a model of its own. Leave out --save and --load.")
+    roles = flags.given(target=target, time=time, series=series, known=known)
+    sizes = flags.given(horizon=horizon, lags=lags, season=season)
+
+    import elmwood
+    from elmwood.cli.steps import forecasting
+    from elmwood.cli.steps.output import write_table
+
+    model = forecasting.loaded(load, roles | sizes) if load else None
+    with console.opened(table, reading) as rows:
+        roles = forecasting.columns_of(model) if model else forecasting.found(rows, roles)
+        frame = forecasting.read(rows, roles, console.notes)
+    if model:
+        model.update(frame)
+    else:
+        model = elmwood.ELMForecaster(
+            **roles, **sizes, verbose=console.shows_progress, random_state=seed
+        )
+    if backtest:
+        scores = model.backtest(frame, backtest, interval or 0.9)
+        forecasts = scores.pop("forecasts")
+    else:
+        model = model if load else model.fit(frame).set_params(verbose=False)
+        console.say(model.summary())
+        forecasts = forecasting.forecasts_of(model, interval)
+    if save:
+        elmwood.save(model, save)
+    if plot:
+        with picture(plot) as axes:
+            forecasting.draw(model if load else None, frame, forecasts, roles, axes)
+    if path or not backtest:
+        count = write_table([forecasting.for_file(forecasts, path)], path, json and not backtest)
+    if path:
+        console.say(f"Wrote {count:,} rows to {path}.")
+    if backtest and json:
+        show_json(scores)
+    elif backtest:
+        show(forecasting.score_lines(scores))
