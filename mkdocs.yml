@@ -32,6 +32,9 @@ nav:
       - Other variants: variants.md
   - Explanations and reports: explaining.md
   - Intervals, constraints and thresholds: decisions.md
+  - Dependent rows: validation.md
+  - Forecasting: forecasting.md
+  - Streams that drift: drift.md
   - Large data: large-data.md
   - Model files and ONNX: model-files.md
   - Pictures: plots.md
