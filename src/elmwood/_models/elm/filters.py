@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -84,17 +84,21 @@ class Filters:
         covariances, weights = self.covariances.astype(float, "C"), self.weights.copy()
         layer, scale, losses, coding = self.layer, self.scale, self.losses, self.coding
         size, targets = weights.shape[1], batch.targets(coding)
-        bounds = (0, len(coding.classes) - 1) if coding and coding.kind == "single" else (-1, 1)
+        low, high = (0, len(coding.classes) - 1) if coding and coding.kind == "single" else (-1, 1)
         diagonals = covariances.reshape(len(RATES), -1)[:, :: size + 1]
-        refill = (1 - RATES)[:, None] * _prior(size, self.settings)
+        refill = _refill(size, self.settings)
         features, errors = np.ones(size), np.empty((len(batch), weights.shape[2]))
         with np.errstate(over="ignore", invalid="ignore"):
-            for k, weight in enumerate(batch.row_weights.tolist()):
+            for k, weight in enumerate(
+                [1.0] * len(batch) if batch.weights is None else batch.weights
+            ):
                 row, target = dense(batch.X[k : k + 1])[0].astype(float), targets[k : k + 1][0]
                 features[:-1] = layer.of_one(with_means(layer, row))
                 outputs = features @ weights
                 errors[k] = target - (mixed := (_shares(losses) if k else self._mixture) @ outputs)
-                misses = abs((outputs.clip(*bounds) if coding else outputs) - target)
+                misses = abs(
+                    (np.minimum(np.maximum(outputs, low), high) if coding else outputs) - target
+                )
                 losses = _LOSS_RATE * losses + weight * (misses * misses if coding else misses).sum(
                     axis=1
                 )
@@ -104,7 +108,7 @@ class Filters:
                     features[:-1] = layer.of_one(with_means(layer, row))
                     outputs = features @ weights
                 spread = covariances @ features
-                roots = np.sqrt(1 / weight + np.maximum(spread @ features, 0))[:, None]
+                roots = np.sqrt(abs(spread @ features) + 1 / weight)[:, None]
                 spread /= roots
                 weights += spread[:, :, None] * ((target - outputs) / roots)[:, None]
                 for rate, own, covariance in zip(
@@ -141,16 +145,16 @@ class Filters:
 
     @cached_property
     def _fit(self) -> Fit:
-        mixed = self.weights.transpose(1, 2, 0) @ self._mixture
+        mixed = (self._mixture @ self.weights.reshape(len(RATES), -1)).reshape(-1, self.n_targets)
         model = Model(self.layer, Readout(mixed[:-1], mixed[-1]), "float64")
         return Fit(model, _alpha(self.settings))
 
 
 def with_means(layer: Layer, rows: Array) -> Array:
     """Return the rows with each missing value at the middle of its column."""
-    if rows.dtype.kind != "f" or not (missing := np.isnan(rows)).any():
+    if not math.isnan(rows.max()):
         return rows
-    return np.where(missing, 0 if layer.scaler.offset is None else layer.scaler.offset, rows)
+    return np.where(np.isnan(rows), 0 if layer.scaler.offset is None else layer.scaler.offset, rows)
 
 
 def _draw(spec: LayerSpec, n_columns: int, rng: np.random.Generator) -> Layer:
@@ -175,6 +179,11 @@ def _prior(size: int, settings: Settings) -> Array:
     prior = np.full(size, 1 / _alpha(settings))
     prior[-1] *= settings.fit_intercept
     return prior
+
+
+@lru_cache(16)
+def _refill(size: int, settings: Settings) -> Array:
+    return (1 - RATES)[:, None] * _prior(size, settings)
 
 
 def _shares(losses: Array) -> Array:

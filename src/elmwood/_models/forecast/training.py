@@ -107,7 +107,7 @@ def _examples(none: Windows, most: int, rng: np.random.Generator) -> Examples | 
 
 
 def _choose_lags(none: Windows, rng: np.random.Generator, workers: Workers) -> int:
-    """Return the fewest lags with which a small layer does about as well as with any."""
+    """Return the most lags with which a small layer does about as well as with any."""
     season, longer = none.design.seasons[0], none.design.seasons[-1]
     options = [k * season for k in (1, 2, 4, 7, 14)] * (season > 3)
     options += [] if 3 < season <= 31 else [16, 32, 64, 128]
@@ -126,9 +126,8 @@ def _choose_lags(none: Windows, rng: np.random.Generator, workers: Workers) -> i
         errors.append(
             min(fit_expert(form, trial, n_neurons, rng, workers)[2] for form in FORMS[::2])
         )
-    return next(
-        lags for lags, error in zip(options, errors, strict=True) if error <= 1.002 * min(errors)
-    )
+    # Rectifiers look back over stretches of every length, so lags to spare cost little.
+    return max(k for k, error in zip(options, errors, strict=True) if error <= 1.03 * min(errors))
 
 
 def _blend(models: tuple[Model, ...], judges: Windows, workers: Workers) -> Blend:
