@@ -26,7 +26,9 @@ def for_trees(task):
             )
             table[name] = (column - pd.Timestamp(0)).dt.days
         elif column.dtype.kind not in "biuf":
-            table[name] = column.astype(object).fillna("missing").astype(str).astype("category")
+            table[name] = (
+                column.astype("string").fillna("missing").astype(object).astype("category")
+            )
     return replace(task, X=table.iloc[:split], X_test=table.iloc[split:])
 
 

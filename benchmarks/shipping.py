@@ -116,7 +116,7 @@ def serving():
 
 def onnx_input(column, kind):
     if kind == "tensor(string)":
-        return column.astype(object).fillna("").astype(str).to_numpy(object)
+        return column.astype("string").fillna("").to_numpy(object)
     if kind == "tensor(int64)":
         return column.to_numpy("datetime64[s]").astype(np.int64)
     return column.to_numpy(float, na_value=np.nan)

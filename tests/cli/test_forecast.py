@@ -72,3 +72,12 @@ def test_months_and_bare_values_are_continued(run):
 )
 def test_misuse_is_named(run, sales, flags, message):
     assert message in run(f"forecast t.csv {flags}", 1).err
+
+
+def test_odd_names_get_a_warning_and_stay_text_on_a_terminal(run, sales, monkeypatch):
+    sales.replace({"007": "\x1b[2Jayr", "=1+1": "\x1b[2JAYR."}).to_csv("t.csv", index=False)
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    result = run(f"forecast t.csv {FLAGS}")
+    assert "count as separate series" in result.err
+    assert "[2Jayr" in result.out
+    assert "\x1b" not in result.out + result.err

@@ -70,16 +70,16 @@ def reasons(
     ax = axes_or_new(ax, (7, 1.5 + 0.32 * len(steps)))
     bars = _bars(ax, names, steps, left=ends - steps)
     sizes = [("+" if each >= 0 else "") + short_number(each, 3) for each in steps]
-    ax.bar_label(bars, sizes, padding=3)
+    ax.bar_label(bars, sizes, padding=3, fontsize="small", bbox={"color": "white", "pad": 0.5})
     ax.axvline(bases[output], color="0.6", linewidth=1, zorder=0)
     ax.axvline(ends[-1], color="0.2", linewidth=1, linestyle="--", zorder=0)
     ax.use_sticky_edges = False
-    ax.margins(x=0.2)
+    ax.margins(x=0.3)
     ax.set_xlabel(unit, **_PLAIN)
     title = f"from a typical {short_number(bases[output])} to {short_number(ends[-1])}"
     if unit.startswith("log-odds"):
-        title += f", a probability of {0.5 + np.tanh(ends[-1] / 2) / 2:.0%}"
-    ax.set_title(title)
+        title += f",\na probability of {0.5 + np.tanh(ends[-1] / 2) / 2:.0%}"
+    ax.set_title(title, loc="right", fontsize="medium")
     plain_numbers(ax.xaxis)
     return ax
 

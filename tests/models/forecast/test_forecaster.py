@@ -220,3 +220,22 @@ def test_bad_tables_are_named_and_change_nothing(shops):
         forecaster(10**9).fit([1, 2, 3])
     with pytest.raises(ValueError, match="forecaster reads a history"):
         elmwood.to_onnx(model)
+
+
+def test_the_only_dates_order_the_rows_unasked(shops):
+    table = shops[shops.shop == "a"].drop(columns="shop")
+    expected, shuffled = forecaster(3, time="day").fit(table).predict(), table[::-1]
+    for given in (shuffled, shuffled.set_index("day")):
+        pd.testing.assert_frame_equal(forecaster(3).fit(given).predict(), expected)
+
+
+def test_empty_rows_at_the_end_are_not_passed_over_silently():
+    with pytest.warns(UserWarning, match="covers empty rows at 2 times"):
+        found = forecaster(3).fit([*range(50), np.nan, np.nan]).predict()
+    assert_allclose(found, [50, 51, 52], atol=0.01)
+
+
+def test_the_thirtieth_of_each_month_becomes_the_last_of_february(rng):
+    days = [pd.Timestamp("2015-01-30") + pd.DateOffset(months=k) for k in range(63)]
+    table = pd.DataFrame({"day": days[:60], "y": rng.normal(size=60)})
+    assert list(forecaster(3).fit(table).predict().day) == days[60:]

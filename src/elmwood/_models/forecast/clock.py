@@ -52,9 +52,13 @@ class Clock:
         days, months = local.astype("M8[D]"), local.astype("M8[M]")
         since, until = (local - months).astype(np.int64), (local - (months + 1)).astype(np.int64)
         if step >= 28 * DAY and min(np.ptp(since), np.ptp(until)) < 4 * DAY:
-            offsets = until if np.ptp(until) < np.ptp(since) or until.min() >= -DAY else since
-            values, counts = np.unique(offsets, return_counts=True)
-            return cls("month", spacing(months.astype(int), 1), int(values[counts.argmax()]), zone)
+            # Months' ends are all alike from the next month, and any other day from its own.
+            modes = (np.unique(each, return_counts=True) for each in (since, until))
+            offset = max(
+                (counts.max(), -k, values[counts.argmax()])
+                for k, (values, counts) in enumerate(modes)
+            )[2]
+            return cls("month", spacing(months.astype(int), 1), int(offset), zone)
         if step == DAY and np.is_busday(days).all() and np.ptp(days).astype(int) > 7:
             return cls("business", 1, int((local - days)[-1].astype(np.int64)), zone)
         return cls("moment", spacing(local.astype(np.int64), DAY), 0, zone)

@@ -39,7 +39,8 @@ class ELMForecaster(ShowsSummary, Estimator):
     season : int or "auto", default="auto"
         The steps in a season, or 1 for none.
     time : str, optional
-        A frame's column of dates or whole numbers. Without one, rows are taken in order.
+        A frame's column of dates or whole numbers. By default it is the only column or index of
+        dates, and without one the rows are taken in order.
     series : str, optional
         The column that names each row's series, if there are several.
     target : str, optional

@@ -84,8 +84,8 @@ def fit_forecaster(
     blend = train(panel, layout.clock, request, rng, workers)
     if not blend.models:
         notes.append(
-            f"With at most {panel.lengths.max():,} values a series, too few windows fit to learn "
-            f"{request.horizon:,} steps from. The forecast is a blend of naive ones."
+            f"Too few values (at most {panel.lengths.max():,} a series) to learn "
+            f"a horizon of {request.horizon:,} from. The forecast is a blend of naive ones."
         )
     elif short := np.flatnonzero(panel.lengths < blend.design.lags).tolist():
         others = f" and {len(short) - 1:,} more" if short[1:] else ""

@@ -41,6 +41,10 @@ class Layout:
                 raise ValueError("series and known name columns, so the data must be a frame.")
             data, target = _as_table(data), "value"
             time = "time" if "time" in data.columns else None
+        data = _with_index(data)
+        schema = nw.from_native(data).schema if nw.dependencies.is_into_dataframe(data) else {}
+        dates = [name for name, kind in schema.items() if kind in (nw.Date, nw.Datetime)]
+        time = dates[0] if time is None and len(dates) == 1 and dates[0] not in known else time
         names = (frame := as_frame(data)).names
         if names is None:
             raise ValueError(
@@ -59,11 +63,7 @@ class Layout:
         layout = cls(container, target, time, series, encoding)
         rows = layout._read(frame)
         if time is not None:
-            kind = (
-                nw.from_native(data).schema[time]
-                if nw.dependencies.is_into_dataframe(data)
-                else None
-            )
+            kind = schema.get(time)
             clock = Clock.of(rows.ticks, rows.codes, getattr(kind, "time_zone", None))
             layout = replace(layout, clock=clock, in_days=kind == nw.Date)
         return layout, replace(rows, ticks=layout.clock.ticks(rows.ticks))
@@ -83,7 +83,7 @@ class Layout:
                 return replace(rows, ticks=rows.ticks * self.clock.step)
             rows = replace(self, target="value", time="time")._read(as_frame(data))
         else:
-            rows = self._read(as_frame(data), with_values)
+            rows = self._read(as_frame(_with_index(data)), with_values)
         if (rows.ticks.dtype.kind == "M") == (self.clock.kind == "number"):
             raise ValueError(f"Column {self.time!r} must hold the kind of times that fit saw.")
         return replace(rows, ticks=self.clock.ticks(rows.ticks))
@@ -163,9 +163,20 @@ def _is_one_series(data: Table) -> bool:
     return len(getattr(data, "shape", "as a dict")) < 2 or np.isscalar(data)
 
 
+def _has_dated_index(data: Table) -> bool:
+    return getattr(getattr(data, "index", None), "inferred_type", "") == "datetime64"
+
+
+def _with_index(frame: Table) -> Table:
+    """Make a column of the dates that index a pandas frame."""
+    if not _has_dated_index(frame) or (name := frame.index.name or "time") in frame.columns:
+        return frame
+    return frame.rename_axis(name).reset_index()
+
+
 def _as_table(values: Table) -> Any:
     """Return one series as a frame, with any dates that index it."""
-    if getattr(getattr(values, "index", None), "inferred_type", "") == "datetime64":
+    if _has_dated_index(values):
         return values.rename("value").rename_axis("time").reset_index()
     cells = np.ma.filled(values.astype(float), np.nan) if np.ma.is_masked(values) else values
     return pl.DataFrame({"value": as_frame(np.reshape(np.asarray(cells), (-1, 1))).column(0)})

@@ -89,6 +89,11 @@ class Panel:
             )
         notes += _note(repeats, names, "Values that share a time were averaged, at")
         notes += _note(absent, names, "Missing values were filled from earlier ones, at")
+        if not known.size:  # with known columns, such rows are how their future is given
+            later = np.bincount(rows.codes, ~given & (slots >= ends[rows.codes]), count).astype(int)
+            notes += _note(
+                later, names, "The forecast follows the last value, and so covers empty rows at"
+            )
         return cls(names, starts[:-1], ends, last, values, known)
 
     @property
@@ -149,7 +154,10 @@ class Panel:
             (old, new.values),
             (self.known, new.known),
         )
-        return LongRows(list(places), *map(np.concatenate, parts))
+        rows = LongRows(list(places), *map(np.concatenate, parts))
+        return (
+            rows if self.known.size else rows.take(np.append(slots < self.ends[series], codes >= 0))
+        )
 
 
 def called(name: Any) -> str:

@@ -110,7 +110,7 @@ class Windows:
         back = np.where(lengths > back[-1], back, counts * lengths // _LONG_SAMPLES)
         sample = self.filled[self.origins[:, None] - 1 - back]
         mean, least = sample.mean(axis=1), np.minimum(sample.min(axis=1), self.past.min(axis=1))
-        deviation = sample.std(axis=1) + 1e-9 * abs(mean) + 1e-100
+        deviation = sample.std(axis=1) + 1e-9 * abs(mean) + 1e-150
         return mean[:, None], deviation[:, None], least[:, None]
 
     @cached_property

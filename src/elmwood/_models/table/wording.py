@@ -116,7 +116,9 @@ def baseline_words(scores: Report) -> str:
 
 def score_table(scores: Report) -> Sequence[Sequence[str]]:
     """Return a header, and a row for each score."""
-    baseline = scores["baseline"]
+    baseline = dict(scores["baseline"])
+    if count := sum(each["rows"] > 0 for each in scores.get("classes", {}).values()):
+        baseline |= {"balanced_accuracy": 1 / count, "auc": scores["auc"] and 0.5}  # as by chance
     return [("", "model", "baseline")] + [
         (name, _score(key, scores[key]), _score(key, baseline[key]) if key in baseline else "")
         for key, name in _SCORES.items()

@@ -9,6 +9,7 @@ import polars as pl
 
 import elmwood
 from elmwood._models.table.wording import grid
+from elmwood._tabular.cells import category_keys
 from elmwood._tabular.names import listed
 from elmwood._tabular.options import Note
 from elmwood._tabular.table import OpenTable
@@ -62,6 +63,7 @@ def read(table: OpenTable, roles: Roles, notes: list[Note]) -> pl.DataFrame:
     frame = chunk.values.with_columns(
         chunk.exact[n].cast(pl.String).str.strip_chars().replace("", None) for n in exact
     ).rename(names)
+    notes += _alike(frame[roles["series"]]) if roles["series"] else []
     if (time := roles["time"]) and frame[time].dtype == pl.Datetime:
         if (frame[time].dt.truncate("1d") == frame[time]).all():
             frame = frame.with_columns(pl.col(time).dt.date())
@@ -122,6 +124,15 @@ def score_lines(scores: dict[str, Any]) -> list[str]:
         share = f"{100 * scores['nominal_coverage']:g}%"
         lines += ["", f"The {share} intervals hold {scores['coverage']:.1%} of the values."]
     return lines + scores["notes"]
+
+
+def _alike(names: pl.Series) -> list[Note]:
+    """Warn of names that may be one series, typed twice. They may as well be two codes."""
+    spellings = names.drop_nulls().unique(maintain_order=True)
+    keys = category_keys(spellings).str.strip_chars_end(".,")
+    alike = spellings.filter(keys.is_duplicated() & keys.is_not_null()).to_list()
+    text = f"{listed(alike)} count as separate series. If they are not, spell them alike."
+    return [Note(text, warning=True)] if alike else []
 
 
 def _named(roles: Roles) -> list[str]:

@@ -12,6 +12,7 @@ from typing import IO, Any
 import polars as pl
 
 from elmwood._utils.files import write_atomically
+from elmwood._utils.text import printable
 
 _FORMATS = {".tsv": "tsv", ".parquet": "parquet", ".pq": "parquet"}
 _FORMATS |= dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl")
@@ -49,6 +50,8 @@ def write_table(
                 text = frame.write_ndjson()
             else:
                 text = _as_csv(frame, "\t" if form == "tsv" else separator, header and not n_rows)
+            if not path and sys.stdout.isatty():  # which would obey a label's escape codes
+                text = "\n".join(map(printable, text.split("\n")))
             file.write(text.encode())  # Polars would turn a closed pipe into an error of its own
             n_rows += frame.height
         file.flush()
