@@ -58,3 +58,10 @@ def test_skewed_errors_get_nearly_their_shortest_interval(rng):
     ends = model.predict_interval(X[4000:], 0.9)
     assert coverage_by_fifth(ends, y[4000:], X[4000:, 0]).min() > 0.86
     assert np.log(10) < np.diff(ends).mean() < 0.93 * np.log(19)  # the shortest, and equal tails
+
+
+def test_a_fixed_penalty_on_many_copies_still_gives_honest_intervals(rng):
+    X = rng.normal(size=(3150, 3))
+    y, copies = X[:, 0] + rng.normal(size=3150), np.arange(150).repeat(40)
+    model = ELMRegressor(120, alpha=1e-3, random_state=0).fit(X[copies], y[copies])
+    assert coverage_by_fifth(model.predict_interval(X[150:]), y[150:], X[150:, 0]).mean() > 0.83

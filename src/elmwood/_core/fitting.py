@@ -8,6 +8,7 @@ import numpy as np
 from elmwood._core.backends.passes import features_of, moments_of
 from elmwood._core.cross_validation import cross_validate, dual_trials, primal_trials
 from elmwood._core.features.maps import FeatureMap
+from elmwood._core.features.samples import subsample
 from elmwood._core.linalg.penalty import PenaltyPath, climbing_path, leave_one_out_path
 from elmwood._core.linalg.ridge import Dual, Primal, Readout
 from elmwood._core.predictor import Model
@@ -33,8 +34,11 @@ def fit_features(features: FeatureMap, problem: Problem, rng: np.random.Generato
     n_rows, size = problem.X.shape[0], features.n_features
     require_memory_to_fit(problem, size)
     choosing = not isinstance(problem.penalty, float)
-    rows = None
-    if choosing or problem.wants_held_out or n_rows <= size:
+    is_long = n_rows > 10 * size and isinstance(problem.Y, np.ndarray) and not problem.folds
+    rows = (
+        _plain_sample(problem, rng) if problem.wants_held_out and is_long and not choosing else None
+    )
+    if rows is None and (choosing or problem.wants_held_out or n_rows <= size):
         rows = problem.validation_rows(max(TUNING_ROWS * choosing, problem.n_held_out, size), rng)
         if rows.complete and len(rows) <= size:
             return _fit_dual(features, problem, rows, rng)
@@ -42,6 +46,18 @@ def fit_features(features: FeatureMap, problem: Problem, rng: np.random.Generato
     if problem.folds and rows is not None:
         return in_least_precision(precisions, partial(_fit_by_folds, features, problem, rng))
     return in_least_precision(precisions, partial(_fit_primal, features, problem, rows, rng))
+
+
+def _plain_sample(problem: Problem, rng: np.random.Generator) -> DistinctRows | None:
+    """Return rows for intervals, without a pass to count their copies, unless they show some."""
+    some = subsample(problem.X.shape[0], problem.weights, problem.n_held_out, rng)
+    weights = None if problem.weights is None else problem.weights[some]
+    rows = replace(problem, X=problem.X[some], Y=problem.Y[some], weights=weights).validation_rows(
+        len(some), rng
+    )
+    if len(rows) < 0.98 * len(some) or len(some) < problem.n_held_out:
+        return None
+    return replace(rows, indices=some[rows.indices], complete=False)
 
 
 def _fit_primal(
