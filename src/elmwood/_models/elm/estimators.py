@@ -1,6 +1,6 @@
 """The regularised extreme learning machine."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from copy import copy
 from dataclasses import KW_ONLY, replace
 from functools import partial
@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from elmwood._core.backends.dask import is_dask, map_partitions
-from elmwood._core.base import RidgeEstimator, training
+from elmwood._core.base import training
 from elmwood._core.coding import ENCODINGS, USUAL_INVERSE_TEMPERATURE, ClassCoding, CodedRows
 from elmwood._core.declaration import estimator
 from elmwood._core.fitting import fit_features
@@ -19,21 +19,15 @@ from elmwood._core.predictor import Numbers, Predictor
 from elmwood._core.problem import Fit, Problem
 from elmwood._core.targets import Classifier, IntervalRegressor, with_intervals
 from elmwood._models.elm.batch import Batch, Settings, fade
-from elmwood._models.elm.filters import Filters, with_means
+from elmwood._models.elm.filters import Filters
 from elmwood._models.elm.hidden_layer import draw_at_once, draw_layer, fitted_layer, layer_source
 from elmwood._models.elm.partitioned import fit_partitions, score_partitions
+from elmwood._models.elm.reader import StreamReader
 from elmwood._models.elm.stream import Stream
 from elmwood._models.elm.warm_up import Accumulator, WarmUp
 from elmwood._models.elm.weights import check_batch_weights, weigh_batch
-from elmwood._models.table.encoder import adopt
-from elmwood._tabular.growing import learn_more, start_encoding
 from elmwood._utils.inputs import (
-    as_records,
     check_numeric_targets,
-    check_rows,
-    require_finite,
-    surely_finite,
-    text_columns,
 )
 from elmwood._utils.labels import check_labels
 from elmwood._utils.options import (
@@ -44,13 +38,13 @@ from elmwood._utils.options import (
     is_auto,
     make_rng,
 )
-from elmwood._utils.types import Array, Matrix, Table
+from elmwood._utils.types import Array, Table
 
 _INTERVAL_ROWS = 500
 
 
 @estimator
-class BaseELM(RidgeEstimator):
+class BaseELM(StreamReader):
     """A hidden layer and one ridge solve, with an accumulator that can take more rows."""
 
     n_neurons: int | str = "auto"
@@ -107,10 +101,6 @@ class BaseELM(RidgeEstimator):
 
     hidden_layer_ = property(fitted_layer)
 
-    @property
-    def _filters_rows(self) -> bool:
-        return is_auto(self.forgetting) or isinstance(getattr(self, "_accumulator", None), Filters)
-
     @training
     def _fit_in_order(self, X: Table, y: Table, sample_weight: Table, groups: Table) -> Self:
         if is_dask(X) or not (self.cv is None and groups is None):
@@ -121,36 +111,6 @@ class BaseELM(RidgeEstimator):
         for name in ("n_features_in_", "feature_names_in_", "_predictor", "_accumulator"):
             self.__dict__.pop(name, None)
         return self.partial_fit(X, y, sample_weight=sample_weight)  # type: ignore[attr-defined]
-
-    def _streamed(self, X: Table, y: Table, first: bool) -> tuple[Matrix, Table]:
-        """Return a batch as numbers. Dicts, and frames with text, get an encoding that learns."""
-        encoding = None if first else self._predictor.encoding
-        y = [y] if isinstance(X, Mapping) and np.ndim(y) == 0 else y
-        if first and not hasattr(self.hidden_layer, "n_features_in_"):
-            is_raw = as_records(X) or (self._filters_rows and text_columns(X))
-            encoding = start_encoding(X) if is_raw else None
-        if encoding is None:
-            return self._numbers(X, first), y
-        learnt, rows = learn_more(encoding, X)
-        if first:
-            adopt(self, Predictor(encoding=learnt))
-        elif learnt is not encoding:
-            self._predictor = replace(self._predictor, encoding=learnt)
-        return rows, y
-
-    def _numbers(self, X: Table, first: bool) -> Matrix:
-        rows = check_rows(self, X, reset=first, finite=not self._filters_rows)
-        if self._filters_rows and not (isinstance(rows, np.ndarray) and surely_finite(rows)):
-            known = np.where(np.isnan(rows), 0, rows) if isinstance(rows, np.ndarray) else rows
-            require_finite(known, "X", "Make it a finite number, or NaN in a dense table.")
-        return rows
-
-    def _rows(self, X: Table) -> Matrix:
-        if encoding := self._predictor.encoding:
-            return encoding.apply(X)
-        if isinstance(rows := self._numbers(X, False), np.ndarray) and self._filters_rows:
-            return with_means(self._fitted().function.features, rows)
-        return rows
 
     def _solve(self, problem: Problem) -> Fit:
         weights = fade(problem.weights, problem.X.shape[0], self._settings().forgetting)

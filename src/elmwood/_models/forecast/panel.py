@@ -26,10 +26,8 @@ class LongRows:
     def take(self, rows: Array) -> "LongRows":
         """Return these rows, and only the series that they give a value."""
         used = np.bincount(self.codes[rows], ~np.isnan(self.values[rows]), len(self.names)) > 0
-        rows, names = (
-            rows & used[self.codes],
-            [self.names[k] for k in np.flatnonzero(used).tolist()],
-        )
+        rows = rows & used[self.codes]
+        names = [self.names[k] for k in np.flatnonzero(used).tolist()]
         parts = (self.ticks[rows], self.values[rows], self.known[rows])
         return LongRows(names, (used.cumsum() - 1)[self.codes[rows]], *parts)
 
@@ -78,10 +76,8 @@ class Panel:
         known = np.full((size, rows.known.shape[1]), np.nan)
         if known.size:
             known[slots[inside]] = rows.known[inside]
-        repeats, absent = (
-            np.add.reduceat(counts > 1, starts[:-1], dtype=int),
-            np.add.reduceat(counts == 0, starts[:-1], dtype=int) - horizon,
-        )
+        repeats = np.add.reduceat(counts > 1, starts[:-1], dtype=int)
+        absent = np.add.reduceat(counts == 0, starts[:-1], dtype=int) - horizon
         if (mixed := (repeats > lengths / 2) & (lengths > 3)).any():
             raise ValueError(
                 f"{called(names[mixed.argmax()])} has several values at most of its times. "
@@ -141,11 +137,8 @@ class Panel:
         slots = np.arange(len(self.values))
         series = np.searchsorted(self.starts, slots, "right") - 1
         own, old = np.flatnonzero(codes < len(self.names)), self.values.copy()
-        at = (
-            self.ends[codes[own]]
-            - 1
-            + np.rint((new.ticks[own] - self.last[codes[own]]) / step).astype(int)
-        )
+        steps = np.rint((new.ticks[own] - self.last[codes[own]]) / step).astype(int)
+        at = self.ends[codes[own]] - 1 + steps
         hit = (series[at.clip(0, len(slots) - 1)] == codes[own]) & (at >= 0) & (at < len(slots))
         old[at[hit & ~np.isnan(new.values[own])]] = np.nan
         parts = (
@@ -155,9 +148,8 @@ class Panel:
             (self.known, new.known),
         )
         rows = LongRows(list(places), *map(np.concatenate, parts))
-        return (
-            rows if self.known.size else rows.take(np.append(slots < self.ends[series], codes >= 0))
-        )
+        held = np.append(slots < self.ends[series], codes >= 0)  # known columns go on past the end
+        return rows if self.known.size else rows.take(held)
 
 
 def called(name: Any) -> str:

@@ -1,20 +1,18 @@
-"""Choosing the seasons, the lags, the penalties and the blend, on the latest windows."""
+"""Choosing the seasons, the lags and the penalties, on the latest windows."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import stdtrit
 
-from elmwood._core.backends.workers import Workers, split_rows
+from elmwood._core.backends.workers import Workers
 from elmwood._core.features.samples import subsample
-from elmwood._core.predictor import Model
-from elmwood._models.forecast.blend import LEVELS, Blend, Opinions, opinions
+from elmwood._models.forecast.blend import Blend
+from elmwood._models.forecast.calibration import fit_blend
 from elmwood._models.forecast.clock import Clock
 from elmwood._models.forecast.experts import Examples, fit_expert
 from elmwood._models.forecast.panel import Panel
 from elmwood._models.forecast.seasons import find_seasons
-from elmwood._models.forecast.windows import FORMS, N_NAIVE, Design, Windows
+from elmwood._models.forecast.windows import FORMS, Design, Windows
 from elmwood._utils.memory import require_memory
 from elmwood._utils.progress import track
 from elmwood._utils.types import Array
@@ -47,10 +45,11 @@ def train(
     design = Design(
         request.horizon, request.lags or 8, tuple(seasons), int(panel.lengths.max()), scale
     )
-    none = Windows(design, clock, panel, panel.filled(seasons[0]), *np.zeros((2, 0), int))
+    # No origins yet: all others are drawn from it.
+    empty = Windows(design, clock, panel, panel.filled(seasons[0]), *np.zeros((2, 0), int))
     if not request.lags:
-        none = _with_lags(none, _choose_lags(none, rng, workers.quiet()))
-    width = none.design.width + (request.horizon + seasons[0]) * (1 + panel.known.shape[1])
+        empty = _with_lags(empty, _choose_lags(empty, rng, workers.quiet()))
+    width = empty.design.width + (request.horizon + seasons[0]) * (1 + panel.known.shape[1])
     size = width + (request.n_neurons or _NEURONS)
     require_memory(
         60.0 * size**2 + 8e5 * width,
@@ -58,7 +57,7 @@ def train(
         "Lower horizon or lags.",
     )
     models, finals = [], []
-    if examples := _examples(none, min(_WINDOWS, _WINDOW_CELLS // width), rng):
+    if examples := _examples(empty, min(_WINDOWS, _WINDOW_CELLS // width), rng):
         n_neurons = request.n_neurons or int(np.clip(len(examples.earlier) // 4, 10, _NEURONS))
         for form in track(FORMS, "Fitting", len(FORMS), workers.verbose):
             first, final, _ = fit_expert(form, examples, n_neurons, rng, workers.quiet())
@@ -66,8 +65,8 @@ def train(
             finals.append(final)
         judges = examples.judges
     else:  # the naive forecasts need no training, so every origin can judge them
-        judges = _between(none, np.maximum(panel.lengths // 3, 2), panel.lengths, _JUDGES, rng)
-    return replace(_blend(tuple(models), judges, workers.quiet()), models=tuple(finals))
+        judges = _between(empty, np.maximum(panel.lengths // 3, 2), panel.lengths, _JUDGES, rng)
+    return replace(fit_blend(tuple(models), judges, workers.quiet()), models=tuple(finals))
 
 
 def _with_lags(windows: Windows, lags: int) -> Windows:
@@ -75,19 +74,19 @@ def _with_lags(windows: Windows, lags: int) -> Windows:
 
 
 def _between(
-    none: Windows, first: Array, stop: Array, most: int, rng: np.random.Generator
+    empty: Windows, first: Array, stop: Array, most: int, rng: np.random.Generator
 ) -> Windows:
     """Draw origins evenly from a range of places in each series."""
     ends = np.cumsum(counts := np.maximum(stop - first, 0))
     drawn = subsample(int(ends[-1]), None, most, rng)
     series = np.searchsorted(ends, drawn, "right")
-    return none.at(series, (none.panel.starts + first + counts - ends)[series] + drawn)
+    return empty.at(series, (empty.panel.starts + first + counts - ends)[series] + drawn)
 
 
-def _examples(none: Windows, most: int, rng: np.random.Generator) -> Examples | None:
+def _examples(empty: Windows, most: int, rng: np.random.Generator) -> Examples | None:
     """Split the origins in time. No earlier window's targets reach a later one's."""
-    horizon, lengths = none.design.horizon, none.panel.lengths
-    first = np.minimum(none.design.width, np.maximum(lengths // 3, 2))
+    horizon, lengths = empty.design.horizon, empty.panel.lengths
+    first = np.minimum(empty.design.width, np.maximum(lengths // 3, 2))
     stop = lengths - horizon + 1
     cut = np.maximum(stop - np.ceil(_LATEST * (stop - first)).astype(int), first)
     total = max(np.maximum(stop - first, 0).sum(), 1)
@@ -95,25 +94,26 @@ def _examples(none: Windows, most: int, rng: np.random.Generator) -> Examples | 
         np.maximum(each, 0).sum() * min(1, most / total)
         for each in (cut - horizon + 1 - first, stop - np.maximum(cut - horizon + 1, first))
     ]
-    earlier = _between(none, first, cut - horizon + 1, round(sizes[0]), rng)
-    later = _between(none, np.maximum(cut - horizon + 1, first), stop, round(sizes[1]), rng)
+    earlier = _between(empty, first, cut - horizon + 1, round(sizes[0]), rng)
+    later = _between(empty, np.maximum(cut - horizon + 1, first), stop, round(sizes[1]), rng)
     # A judge may run past the end of its series, so that short ones have enough of them.
-    judges = _between(none, cut, np.where(stop > first, stop + horizon // 2, 0), _JUDGES, rng)
+    judges = _between(empty, cut, np.where(stop > first, stop + horizon // 2, 0), _JUDGES, rng)
     earlier, later, judges = (
-        each[~np.isnan(none.panel.values[each.origins])] for each in (earlier, later, judges)
+        each[~np.isnan(empty.panel.values[each.origins])] for each in (earlier, later, judges)
     )
     enough = len(earlier) >= _FEWEST_WINDOWS and len(later) and len(judges)
     return Examples(earlier, later, judges, judges.difficulty) if enough else None
 
 
-def _choose_lags(none: Windows, rng: np.random.Generator, workers: Workers) -> int:
+def _choose_lags(empty: Windows, rng: np.random.Generator, workers: Workers) -> int:
     """Return the most lags with which a small layer does about as well as with any."""
-    season, longer = none.design.seasons[0], none.design.seasons[-1]
+    season, longer = empty.design.seasons[0], empty.design.seasons[-1]
     options = [k * season for k in (1, 2, 4, 7, 14)] * (season > 3)
     options += [] if 3 < season <= 31 else [16, 32, 64, 128]
-    most = min(max(400, longer + season), np.median(none.panel.lengths) / 3)
+    reach = longer + season if longer > season else max(400, 2 * season)
+    most = min(reach, np.median(empty.panel.lengths) / 3)
     options = sorted({each for each in (2, 8, *options, longer + season) if 2 <= each <= most})
-    widest = _with_lags(none, max(options, default=2))
+    widest = _with_lags(empty, max(options, default=2))
     if len(options) < 2 or not (examples := _examples(widest, _TRIAL_WINDOWS, rng)):
         return options[-1] if options else int(max(2, min(season + 1, most)))
     errors, n_neurons = [], min(100, len(examples.earlier) // 4)
@@ -128,52 +128,3 @@ def _choose_lags(none: Windows, rng: np.random.Generator, workers: Workers) -> i
         )
     # Rectifiers look back over stretches of every length, so lags to spare cost little.
     return max(k for k, error in zip(options, errors, strict=True) if error <= 1.03 * min(errors))
-
-
-def _blend(models: tuple[Model, ...], judges: Windows, workers: Workers) -> Blend:
-    """Fit the priors and the trust to the judges, and keep the quantiles of their errors."""
-    judges = judges[~np.isnan(judges.panel.values[judges.origins])]
-    priors = np.append(np.zeros(len(models)), np.full(N_NAIVE, -1.5))
-    if len(judges) < 3:
-        return Blend(judges.design, models, priors, 2.0, None)
-    parts = [opinions(models, judges[rows], workers) for rows in split_rows(len(judges), 500)]
-    found = Opinions(
-        np.concatenate([each.forecasts for each in parts], axis=1),
-        np.concatenate([each.errors for each in parts], axis=1),
-        judges.difficulty,
-    )
-    truth = judges.panel.values[judges.ahead]
-    n_free = max(3.0, len(judges) / np.sqrt(judges.design.horizon))  # windows overlap
-    start = np.append(priors, 2.0)
-    misses = np.nan_to_num((found.forecasts - truth) / found.difficulty).clip(-50, 50)
-
-    def loss(parameters: Array) -> float:
-        error = abs(
-            replace(found, forecasts=misses).blended(parameters[:-1], parameters[-1])[0]
-        ).mean()
-        return np.log(error + 1e-6) + 0.05 / n_free * np.square(parameters - start).sum()
-
-    best = minimize(
-        loss, start, bounds=[(-9, 9)] * len(priors) + [(0, 9)], options={"maxiter": 25, "eps": 1e-4}
-    ).x
-    middle, scale = found.blended(best[:-1], best[-1])
-    return Blend(
-        judges.design,
-        models,
-        best[:-1],
-        float(best[-1]),
-        _quantiles((truth - middle) / scale, n_free),
-    )
-
-
-def _quantiles(errors: Array, n_free: float) -> Array:
-    """Return each step's quantiles: the errors' own if they are many, and else Student's."""
-    counts = (~np.isnan(errors)).sum(axis=0)
-    if counts.min() >= 200:
-        return np.nanquantile(errors, LEVELS, axis=0) * (1 + 3 / n_free)
-    sizes = np.sqrt(np.nansum(np.square(errors), axis=0) / np.maximum(counts, 1))
-    # Steps that few windows reach are taken to spread as a random walk's do.
-    reached = max(1, int((counts >= max(3, counts[0] / 2)).sum()))
-    sizes = np.maximum.accumulate(np.maximum(sizes[:reached], 0.8 * sizes[:reached].mean()))
-    sizes = np.append(sizes, sizes[-1] * np.sqrt(np.arange(reached, len(counts)) / reached))
-    return np.outer(stdtrit(n_free, LEVELS), sizes)
