@@ -80,7 +80,7 @@ def _fit(data: Observations, design: Design, rng: np.random.Generator) -> tuple[
         f"The additive model on {n_rows:,} rows and {data.Y.shape[1]:,} outputs",
         "Use ELMClassifier or ELMRegressor, whose memory does not grow with the rows.",
     )
-    n_folds = n_rows if n_rows <= 32 else 8 if n_rows < 200_000 else 4
+    n_folds = n_rows if n_rows <= 64 else 8 if n_rows < 200_000 else 4
     folds = rng.permutation(n_rows) % n_folds
     with limit_blas(1):  # the products are short, and its threads would fight the passes'
         starts = [_start(data, LINKS[name]) for name in design.links]

@@ -31,7 +31,6 @@ _ADDITIVE_COLUMNS = 80
 _GUIDED_COLUMNS = 100
 _CROSSED_CELLS = 100_000  # that a model keeps, if it is to be shipped without rows
 _RIVAL = 1.1  # an untuned kernel whose error is within this of the additive model's may beat it
-_FEWEST_ROWS = 12  # on which a pilot's gain means anything
 _SCORE_NOISE = 2.0
 _RARE = 0.01  # a category's indicator that is set less often is no use in a distance
 
@@ -149,7 +148,7 @@ def _plans(
     workers: Workers,
 ) -> list[Plan]:
     """Return the sets of kernels worth fitting, on rows that end in the additive scores."""
-    if (request.signs.any() and not usable.any()) or len(data.X) < _FEWEST_ROWS:
+    if request.signs.any() and not usable.any():
         return []
     sample, effort = draw_reference(data.X, data.weights, rng), request.effort
     # The scores tell where a class is in doubt. They only blur a regression's kernels, a
