@@ -1,6 +1,8 @@
+import gc
 import os
 import pickle
 import sys
+import weakref
 from importlib.util import find_spec
 
 import numpy as np
@@ -108,7 +110,7 @@ def test_features_never_leave_the_device(torch, wave):
 
     # The "meta" device holds no values, so a trip to the host fails, as does a host operand.
     backend, scaler = TorchBackend(torch.device("meta"), True), Scaler(np.zeros(4), np.ones(4))
-    layer = Layer(scaler, np.ones((8, 6)), tuple(IN_PLACE), (1,) * 8)
+    layer = Layer(scaler, np.ones((len(IN_PLACE), 6)), tuple(IN_PLACE), (1,) * len(IN_PLACE))
     kernels = (KernelMap(scaler, wave[0], Kernel(name)) for name in ("matern", "laplacian"))
     for features in (layer, *kernels):
         assert backend.prepared(features, "float32")(wave[0]).is_meta
@@ -140,6 +142,29 @@ def test_weights_are_sent_once_however_many_blocks(torch, monkeypatch, rng):
     ELMRegressor(20, alpha=1, device=torch.device(DEVICE)).fit(X, X[:, 0])
     assert shapes.count((20, 5)) == 1
     assert shapes.count((7500, 5)) == 4
+
+
+@pytest.mark.parametrize("model", [ELMRegressor(20), KernelELMRegressor()], ids=repr)
+def test_weights_stay_on_the_device_until_their_model_goes(torch, monkeypatch, wave, model):
+    from elmwood._core.backends.pytorch import TorchBackend
+
+    sent, send = [], TorchBackend.send
+
+    def recorded(backend, values, dtype="float64"):
+        sent.append(weakref.ref(tensor := send(backend, values, dtype)))
+        return tensor
+
+    def n_alive():
+        gc.collect()
+        return sum(each() is not None for each in sent)
+
+    monkeypatch.setattr(TorchBackend, "send", recorded)
+    model = clone(model).set_params(device=DEVICE).fit(*wave)
+    for _ in range(3):
+        model.predict(wave[0])
+    assert n_alive() == 1
+    del model
+    assert n_alive() == 0
 
 
 def test_a_device_without_float64_leaves_that_work_to_the_host(calls, monkeypatch, wave):

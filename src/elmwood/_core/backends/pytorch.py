@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -29,6 +30,9 @@ _ACTIVATIONS: dict[Any, Callable[[Tensor], Tensor]] = {
     "linear": lambda block: block,
     "multiquadric": lambda block: block.relu_().sqrt_(),
 }
+
+# A map never changes, so its weights stay on the device for as long as it lives.
+_SENT: WeakKeyDictionary[FeatureMap, dict[tuple[torch.device, str], Tensor]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -90,11 +94,18 @@ class TorchBackend(Backend):
         """Send a map's weights over, and return the function from rows to their features."""
         if isinstance(features, Layer | KernelMap) and features.scaler.offset is not None:
             if isinstance(features, Layer) and not any(map(callable, features.activations)):
-                return partial(self._neurons, features, self.send(features.weights, dtype), dtype)
+                weights = self._send_once(features, features.weights, dtype)
+                return partial(self._neurons, features, weights, dtype)
             if isinstance(features, KernelMap) and features.kernel.name in DISTANCE_KERNELS:
-                return partial(self._kernel, features, self.send(features.centres, dtype), dtype)
+                centres = self._send_once(features, features.centres, dtype)
+                return partial(self._kernel, features, centres, dtype)
         width = features.n_features  # callables, the other kernels and wide sparse rows
         return lambda X: self.send(features.fill(X, np.empty((X.shape[0], width), dtype)), dtype)
+
+    def _send_once(self, features: FeatureMap, values: Array, dtype: str) -> Tensor:
+        if (key := (self.device, dtype)) not in (sent := _SENT.setdefault(features, {})):
+            sent[key] = self.send(values, dtype)
+        return sent[key]
 
     def _neurons(self, layer: Layer, weights: Tensor, dtype: str, rows: Matrix) -> Tensor:
         block = _product(self.send(lift_rows(layer.scaler(rows, dtype)), dtype), weights.T)
