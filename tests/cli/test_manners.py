@@ -1,7 +1,10 @@
 import io
 import json
+import os
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -121,3 +124,32 @@ def test_a_narrow_encoding_stops_no_report_and_changes_no_table(run, monkeypatch
     assert rb"\u0141" in printed("fit t.csv -t town --model elm -o m.elm")
     assert "Łódź" in json.loads(printed("evaluate m.elm t.csv --json"))["classes"]
     assert "Łódź".encode() in printed("predict m.elm t.csv")
+
+
+@pytest.mark.parametrize("command", ["predict price.elm", "explain price.elm", "embed", "sample"])
+def test_a_file_of_an_input_folder_is_not_overwritten(refusal, pricer, command):
+    Path("days/monday").mkdir(parents=True)
+    old = Path("test.csv").rename("days/monday/a.csv").read_bytes()
+    assert "read with the folder days" in refusal(f"{command} days -o days/monday/a.csv")
+    assert Path("days/monday/a.csv").read_bytes() == old
+
+
+def test_other_files_of_an_input_folder_may_be_written_again(run, homes):
+    Path("days").mkdir()
+    Path("train.csv").rename("days/a.csv")
+    Path("days/model.elm").write_text("old")
+    run("fit days -t price --model elm -o days/model.elm")
+    assert len(run("predict days/model.elm test.csv").table) == len(homes[1])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows ends a process without asking it")
+def test_sigterm_leaves_no_temporary_file(tmp_path):
+    line, environment = [*COMMAND, "fit", "-", "-t", "y"], {**os.environ, "TMPDIR": str(tmp_path)}
+    with subprocess.Popen(line, stdin=subprocess.PIPE, cwd=tmp_path, env=environment) as process:
+        while not list(tmp_path.glob("*/table")):  # the copy of standard input, which stays open
+            assert process.poll() is None
+            time.sleep(0.05)
+        process.terminate()
+        process.stdin.close()  # or a signal that came just before the read would wait for it
+        assert process.wait(60) == 128 + signal.SIGTERM
+    assert not list(tmp_path.iterdir())

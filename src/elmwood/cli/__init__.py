@@ -2,8 +2,12 @@
 
 import io
 import os
+import signal
 import sys
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Annotated, Any
 
 import typer
@@ -64,13 +68,25 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     complain("warning", message)
 
 
+@contextmanager
+def _tidy_when_ended() -> Iterator[None]:
+    """Turn a request to stop into an exit that unwinds, and so removes unfinished files."""
+    with ExitStack() as stack:
+        for each in signal.Signals if threading.current_thread() is threading.main_thread() else ():
+            # A signal that the caller handles, or ignores as nohup does, is left to them.
+            if each.name in ("SIGTERM", "SIGHUP") and signal.getsignal(each) is signal.SIG_DFL:
+                signal.signal(each, lambda number, _: sys.exit(128 + number))
+                stack.callback(signal.signal, each, signal.SIG_DFL)
+        yield
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run the command, ending with one line and no traceback if the input is at fault."""
     words = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper):  # a report must not fail on a narrow encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _tidy_when_ended():
             warnings.showwarning = _show_warning
             status = app(words or ["--help"], prog_name="elmwood", standalone_mode=False)
     except BrokenPipeError:

@@ -38,6 +38,14 @@ def checked_output(path: Path | None, *others: str | Path | None) -> Path | None
         raise ValueError(f"Cannot write {path}: permission denied.")
     if any(other and Path(other).resolve() == path.resolve() for other in others):
         raise ValueError(f"{path} is named twice, and would be overwritten. Choose another name.")
+    for folder in (Path(other) for other in others if other and Path(other).is_dir()):
+        from elmwood._io.tables.formats import tables_in
+
+        if path.exists() and any(path.samefile(folder / file) for file in tables_in(folder)):
+            raise ValueError(
+                f"{path} is read with the folder {folder}, and would be overwritten. "
+                "Choose a name outside it."
+            )
     return path
 
 

@@ -36,17 +36,21 @@ def open_source(path: Path, options: ReadOptions, like: Schema | None, notes: li
     return open_delimited(path, options, like, notes)
 
 
-def _open_folder(
-    folder: Path, options: ReadOptions, like: Schema | None, notes: list[Note]
-) -> Source:
-    # Polars' own scan of a folder needs every CSV file to have its columns in one order.
+def tables_in(folder: Path) -> list[Path]:
+    """Return the files that are read from a folder, relative to it."""
     files = [
         path.relative_to(folder)
         for path in sorted(folder.rglob("*"))
         if path.suffix.lower() in _SUFFIXES and path.is_file()
     ]
-    files = [file for file in files if not any(part[0] in "._" for part in file.parts)]
-    if not files:
+    return [file for file in files if not any(part[0] in "._" for part in file.parts)]
+
+
+def _open_folder(
+    folder: Path, options: ReadOptions, like: Schema | None, notes: list[Note]
+) -> Source:
+    # Polars' own scan of a folder needs every CSV file to have its columns in one order.
+    if not (files := tables_in(folder)):
         raise TableError("The folder holds no CSV, Parquet or JSON Lines files.")
     notes.append(Note(f"Read {len(files):,} files from the folder."))
     members = []
