@@ -15,6 +15,7 @@ from ._models.elm.estimators import ELMClassifier as ELMClassifier
 from ._models.elm.estimators import ELMRegressor as ELMRegressor
 from ._models.elm.hidden_layer import HiddenLayer as HiddenLayer
 from ._models.elm.merge import merge as merge
+from ._models.embedding.neighbor_embedding import NeighborEmbedding as NeighborEmbedding
 from ._models.embedding.semi_supervised import (
     SemiSupervisedELMClassifier as SemiSupervisedELMClassifier,
 )

@@ -11,6 +11,7 @@ from elmwood._models.auto.stack import Stack
 from elmwood._models.elm.hidden_layer import HiddenLayer, draws_from_rows, fitted_layer
 from elmwood._models.elm.stream import Stream
 from elmwood._models.elm.warm_up import WarmUp
+from elmwood._models.embedding.placement import Placement
 from elmwood._models.forecast.forecaster import Forecaster
 
 
@@ -40,6 +41,8 @@ def _in_function(stage: Any) -> Iterator[str]:
             yield "a fingerprint and the target of each"
     if isinstance(function, Forecaster):
         yield f"the last values of each of its {len(function.panel.names):,} series"
+    if isinstance(function, Placement):
+        yield f"up to {function.model.features.n_features:,} of them, in its neurons"
     features = getattr(function, "features", function)
     if isinstance(features, KernelMap):
         yield f"{features.n_features:,} of them, as its kernel's centres"

@@ -11,7 +11,7 @@ from elmwood.cli import options as flags
 from elmwood.cli.console import Console
 from elmwood.cli.files import check_picture, checked_file, checked_output, load_table_model, picture
 
-Method = StrEnum("Method", {"spectral": "spectral", "us_elm": "us-elm"})
+Method = StrEnum("Method", {"neighbors": "neighbors", "spectral": "spectral", "us_elm": "us-elm"})
 Mapping = StrEnum("Mapping", "elm kernel linear")
 
 
@@ -41,8 +41,11 @@ def embed(
     drop: flags.Drop = None,
     categorical: flags.Categorical = None,
     case_sensitive: flags.CaseSensitive = False,
-    method: Annotated[Method | None, Option(help="[default: spectral]")] = None,
-    mapping: Annotated[Mapping | None, Option(help="For spectral. [default: elm]")] = None,
+    method: Annotated[
+        Method | None,
+        Option(help="[default: neighbors for 2 or 3 coordinates and no --target, else spectral]"),
+    ] = None,
+    mapping: Annotated[Mapping | None, Option(help="Implies spectral. [default: elm]")] = None,
     neurons: flags.Neurons = None,
     neighbors: flags.Neighbors = None,
     seed: flags.Seed = 0,
@@ -84,7 +87,9 @@ def embed(
         if fitted is None:
             unused = [*(drop or ()), *filter(None, [None if color == target else color])]
             tuning |= {"random_state": seed, "verbose": console.shows_progress}
-            roles, name = Roles(drop=unused, **columns), str(method or "spectral")
+            is_picture = components in (None, 2, 3) and not (target or mapping)
+            name = str(method or ("neighbors" if is_picture else "spectral"))
+            roles = Roles(drop=unused, **columns)
             fitted = embedding.learn_map(rows, roles, name, tuning, console.notes)
             report = fitted.report
             lines = wording.task_lines(report) + wording.column_lines(report)

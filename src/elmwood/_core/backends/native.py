@@ -21,6 +21,7 @@ from elmwood._utils.matrices import as_floats
 from elmwood._utils.types import Array, Matrix
 
 _LARGEST_WEIGHT = 1e15  # so that no product with a row that the kernels accept overflows float32
+_MOST_FUSED_OUTPUTS = 48  # with more, BLAS reads the features out sooner than the kernel
 _WIDEST_L2 = 64  # with more columns, BLAS finds Euclidean distances sooner by a matrix product
 
 
@@ -74,10 +75,13 @@ class NativeBackend(Backend):
     def outputs(
         self, features: FeatureMap, readout: Readout, precision: str
     ) -> Callable[[Matrix], Array]:
-        if isinstance(features, KernelMap) and precision == "float64":
+        packed = self.packed(features) if precision == "float32" else None
+        is_kernel = isinstance(features, KernelMap) and precision == "float64"
+        if is_kernel or (packed and len(readout.intercept) > _MOST_FUSED_OUTPUTS):
             fill, width = self.features(features, precision), features.n_features
-            return lambda rows: fill(rows, np.empty((rows.shape[0], width))) @ readout.coef
-        if precision != "float32" or not (packed := self.packed(features)):
+            weights = readout.in_precision(precision)[0]
+            return lambda rows: fill(rows, np.empty((rows.shape[0], width), precision)) @ weights
+        if not packed:
             return super().outputs(features, readout, precision)
         if (coef := packed.readouts.get(readout)) is None:
             coef = packed.readouts[readout] = packed.spread(readout.in_precision(precision)[0].T)

@@ -28,6 +28,7 @@ from elmwood._io.model_files.fields import (
     within,
 )
 from elmwood._io.model_files.forecasting import FORECASTER
+from elmwood._io.model_files.placements import PLACEMENT
 from elmwood._io.model_files.records import (
     CLASSES,
     COLUMN_TYPE,
@@ -102,8 +103,19 @@ _FUNCTION = OneOf(
     effects=EFFECTS,
     layer=LAYER,
     forecaster=FORECASTER,
+    placement=PLACEMENT,
     estimator=(_ESTIMATOR := _Estimator()),
 )
+_FUNCTION_OF = {  # by the start of an estimator's name
+    "Additive": "effects",
+    "Auto": "stack",
+    "Markov": "estimator",
+    "Table": "estimator",
+    "Hidden": "layer",
+    "ELMForecaster": "forecaster",
+    "Neighbor": "placement",
+    "": "ridge",
+}
 _PREDICTOR = Record(
     "_core.predictor:Predictor",
     {
@@ -211,30 +223,16 @@ def _read_fitted(model: Any, data: dict[str, Any], reader: _ModelReader) -> None
 def _check_predictor(model: Any, name: str, sizes: Sizes) -> None:
     """Refuse a predictor that is sound in itself, but not one that this estimator can use."""
     predictor, inner = model._predictor, model._predictor.function
-    family = next(
-        (
-            word
-            for word in ("Additive", "Auto", "Markov", "Table", "Hidden", "ELMForecaster")
-            if name.startswith(word)
-        ),
-        "",
-    )
-    function = {
-        "Additive": "effects",
-        "Auto": "stack",
-        "Markov": "estimator",
-        "Table": "estimator",
-        "Hidden": "layer",
-        "ELMForecaster": "forecaster",
-        "": "ridge",
-    }[family]
+    family = next(word for word in _FUNCTION_OF if name.startswith(word))
+    function = _FUNCTION_OF[family]
     require(
         _FUNCTION.tag_of(inner) == (None if name == "TableEncoder" else function),
         f"is not a {name}'s",
     )
-    streams = name in ("ELMClassifier", "ELMRegressor")  # which may have learnt from dicts
+    # A stream may have learnt from dicts, and a picture from sparse rows.
+    either = name in ("ELMClassifier", "ELMRegressor", "NeighborEmbedding")
     require(
-        streams or (predictor.encoding is not None) == (family in ("Additive", "Auto", "Table")),
+        either or (predictor.encoding is not None) == (family in ("Additive", "Auto", "Table")),
         f"is not a {name}'s",
     )
     if function == "estimator" and inner is not None:

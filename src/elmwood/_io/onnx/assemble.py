@@ -16,6 +16,7 @@ from elmwood._io.onnx.features import map_features
 from elmwood._io.onnx.graph import ROWS, Graph
 from elmwood._io.onnx.plan import takes_a_matrix
 from elmwood._io.onnx.stack import function_outputs
+from elmwood._models.embedding.placement import Placement
 from elmwood._tabular.encoding import Encoding
 from elmwood._utils.types import Array
 
@@ -61,6 +62,8 @@ def assemble(parts: list[Any], name: str, dtype: str, names: Array | None) -> on
 def _n_inputs(first: Any) -> int | None:
     if isinstance(first, Encoding):
         return len(first.columns)
+    if isinstance(first, Placement):
+        return len(first.space.axes)
     features: Any = first.features if isinstance(first, Model) else first
     return None if isinstance(features, PrecomputedMap) else len(features.scaler.factor)
 

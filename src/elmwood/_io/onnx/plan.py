@@ -10,15 +10,16 @@ from elmwood._core.predictor import Model
 from elmwood._models.additive.effects import Effects
 from elmwood._models.auto.local_kernels import LocalKernels
 from elmwood._models.auto.stack import Stack, TwoStages
+from elmwood._models.embedding.placement import Placement
 from elmwood._tabular.encoders import DateColumn, DroppedColumn, NumberColumn
 from elmwood._tabular.encoding import Encoding
 from elmwood._tabular.names import listed
 from elmwood._tabular.text import TextColumn
 
 EXPORTABLE = (
-    "AutoELM, additive, ELM, kernel ELM, Markov, spectral, semi-supervised, pruned, growing, "
-    "robust, sparse and ranking models can be, on numbers, categories and dates, and so can "
-    "pipelines of them"
+    "AutoELM, additive, ELM, kernel ELM, Markov, spectral, neighbour, semi-supervised, pruned, "
+    "growing, robust, sparse and ranking models can be, on numbers, categories and dates, and so "
+    "can pipelines of them"
 )
 
 _MAX_WEIGHTS = 2**31 // 8 - 2**20  # an ONNX file is one protocol buffer, of less than 2 GiB
@@ -54,7 +55,7 @@ def plan(model: Any) -> list[Any]:
 
 def takes_a_matrix(encoding: Encoding, later: list[Any], inner: bool = False) -> bool:
     """Tell whether an encoding is a raw estimator's own, of numbers that have no names."""
-    own = bool(later) and isinstance(later[0], Effects | Stack)
+    own = bool(later) and isinstance(later[0], Effects | Stack | Placement)
     numbers = all(isinstance(each, NumberColumn | DroppedColumn) for each in encoding.columns)
     from_array = not encoding.schema.has_header and encoding.schema.separator is None
     return own and numbers and (inner or from_array)
@@ -93,6 +94,8 @@ def _check(part: Any) -> int:
             return sum(map(_check, part.terms)) + (3 * part.lookup.means.size if part.lookup else 0)
         case TwoStages():
             return sum(map(_check, (part.effects, *part.second)))
+        case Placement():
+            return part.space.axes.size + _check(part.model) + part.anchors.nearness.size
         case Effects():
             return 3 * part.values.size
         case LocalKernels():

@@ -10,11 +10,13 @@ from elmwood._io.onnx.features import read_out
 from elmwood._io.onnx.graph import Graph
 from elmwood._io.onnx.local_kernels import kernel_outputs, transform_rows
 from elmwood._io.onnx.numerics import row_hashes
+from elmwood._io.onnx.placement import place_rows
 from elmwood._models.additive.effects import Effects
 from elmwood._models.auto.centroid_layer import CentroidLayer
 from elmwood._models.auto.local_kernels import LocalKernels
 from elmwood._models.auto.lookup import ExactMatchLookup
 from elmwood._models.auto.stack import Stack, TwoStages
+from elmwood._models.embedding.placement import Placement
 
 
 def function_outputs(g: Graph, function: Any, rows: str) -> str:
@@ -28,6 +30,8 @@ def function_outputs(g: Graph, function: Any, rows: str) -> str:
             return _two_stages(g, TwoStages(function, 1.0, ()), rows)
         case LocalKernels():
             return kernel_outputs(g, function, rows)
+        case Placement():
+            return place_rows(g, function, rows)
         case CentroidLayer():
             chosen = g("Gather", rows, function.columns, axis=1)
             return read_out(g, function.model, transform_rows(g, function.transform, chosen))

@@ -1,16 +1,14 @@
-"""What the two embeddings share."""
+"""What the embeddings share."""
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from elmwood._core.base import RidgeEstimator
+from elmwood._core.base import Estimator, RidgeEstimator
 from elmwood._models.elm.hidden_layer import fitted_layer
 from elmwood._utils.types import Array, Table
 
 
-class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RidgeEstimator):
-    """A transformer whose outputs are those of a fitted readout."""
-
-    hidden_layer_ = property(fitted_layer)
+class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    """A transformer whose outputs are those of a fitted function."""
 
     def transform(self, X: Table) -> Array:
         """Place rows, seen or new, in the embedding.
@@ -34,3 +32,9 @@ class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RidgeEstimato
     @property
     def _n_features_out(self) -> int:
         return self.n_components_
+
+
+class RidgeEmbedding(Embedding, RidgeEstimator):
+    """An embedding whose coordinates are a readout itself."""
+
+    hidden_layer_ = property(fitted_layer)

@@ -17,6 +17,10 @@ AFFINITIES = ("heat", "binary")
 
 _NEIGHBOURS = 5
 
+_GROUP_ROWS = 30  # for each component, among which a row's far links are chosen
+_FAR_LINKS = 2
+_FAR_SHARE = 0.1  # of the weight of the near ones
+
 _CLASS_LINKS = 4_000_000  # the most links that joining labelled rows may add
 
 
@@ -83,6 +87,24 @@ def link_neighbours(X: Matrix, n_neighbors: Any, affinity: Any, workers: Workers
     values = np.append(weights[group], np.ones(len(copies)))
     directed = sparse.csr_array((values, (starts, ends)), shape=(n_rows, n_rows))
     return _compact(directed.maximum(directed.T))
+
+
+def link_afar(graph: Matrix, X: Matrix, n_components: int, workers: Workers) -> Matrix:
+    """Also link each row, weakly, to its nearest among a few random rows.
+
+    Those lie outside any clump of much less than a component's share of the table, so the clump is
+    tied to its surroundings, and gets no response of its own. Large clusters stay apart.
+    """
+    n_rows = X.shape[0]
+    if (n_groups := n_rows // (_GROUP_ROWS * max(n_components, 2))) < 2:
+        return graph
+    groups = np.array_split(np.random.default_rng(0).permutation(n_rows), n_groups)
+    quiet = workers.quiet()
+    ends = np.concatenate([rows[nearest_rows(X[rows], _FAR_LINKS, quiet)[1]] for rows in groups])
+    starts = np.repeat(np.concatenate(groups), _FAR_LINKS)
+    weights = np.full(ends.size, _FAR_SHARE * graph.sum() / (2 * ends.size))
+    far = sparse.csr_array((weights, (starts, ends.ravel())), shape=graph.shape)
+    return _compact(graph + (far + far.T))
 
 
 def link_classes(graph: Matrix, y: Table, *, unlabeled: Any = None) -> Matrix:

@@ -11,12 +11,13 @@ from elmwood._core.coding import CodedRows
 from elmwood._core.declaration import estimator
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.maps import LinearMap
-from elmwood._core.features.samples import draw_reference
+from elmwood._core.features.samples import draw_reference, subsample
 from elmwood._core.features.scaler import Scaler
 from elmwood._core.fitting import fit_features, require_memory_to_fit
 from elmwood._core.problem import Fit, Problem
 from elmwood._models.elm.hidden_layer import draw_layer, layer_source
-from elmwood._models.embedding.base import Embedding
+from elmwood._models.embedding.base import RidgeEmbedding
+from elmwood._models.embedding.collapse import warn_if_collapsed
 from elmwood._models.embedding.graph import AFFINITIES, link_codes
 from elmwood._models.embedding.landmarks import MAX_GRAPH_ROWS, graph_of
 from elmwood._models.embedding.regression import hard_rows, regress_on_classes
@@ -27,14 +28,15 @@ from elmwood._utils.inputs import check_rows
 from elmwood._utils.labels import Labels, check_partial_labels, looks_continuous
 from elmwood._utils.matrices import column_ranges
 from elmwood._utils.options import check_choice, check_size, make_rng
-from elmwood._utils.types import Matrix, Table
+from elmwood._utils.types import Array, Matrix, Table
 
 _MAPPINGS = ("elm", "kernel", "linear")
 _SUPERVISED_NEURONS = 3000
+_SHOWN_ROWS = 1000
 
 
 @estimator
-class SpectralRegression(Embedding):
+class SpectralRegression(RidgeEmbedding):
     """An embedding learnt in two stages: responses from a graph, then a ridge regression.
 
     ``fit(X, y)`` is supervised, ``fit(X)`` unsupervised, and ``fit(X, y)`` with labels missing from
@@ -48,7 +50,11 @@ class SpectralRegression(Embedding):
         Regress on a hidden layer (extreme spectral regression), a kernel, or the columns. With
         labels for all of 4,000 rows or more, the default layer has up to 3,000 neurons, centred
         on rows that a small first fit finds hard.
-    {n_neurons, hidden_layer, kernel, gamma, scaling, alpha, n_neighbors, affinity}
+    {n_neurons, hidden_layer, kernel, gamma, scaling, alpha, fit_intercept}
+    n_neighbors : int or "auto", default="auto"
+        Rows that each row is linked to in the graph. "auto" is 5, with a few weak links to farther
+        rows, so that no component is spent on a stray clump. A number gives the plain graph.
+    {affinity}
     supervision : {"auto", "none"}, default="auto"
         "none" ignores `y`, for use in a pipeline. "auto" uses it, and refuses a continuous one.
     unlabeled : object, optional
@@ -84,6 +90,7 @@ class SpectralRegression(Embedding):
     gamma: float | str = "auto"
     scaling: str | None = "auto"
     alpha: Any = "auto"
+    fit_intercept: bool = True
     n_neighbors: int | str = "auto"
     affinity: Any = "heat"
     supervision: str = "auto"
@@ -111,36 +118,41 @@ class SpectralRegression(Embedding):
         self
         """
         wanted = check_size("n_components", self.n_components)
-        kernel = self._check_options()
+        self._check_options()
         X = check_rows(self, X, reset=True)
         n_rows, labels = X.shape[0], self._labels(y, X.shape[0])
         problem = self._problem(X, None, None)
         if labels is not None and labels.codes.min() >= 0:
             most = _check_classes(X, labels, wanted)
             fit, table = regress_on_classes(self._solve, problem, labels.codes, wanted or most)
-            self.graph_, self.graph_rows_, self.responses_ = None, None, table[labels.codes]
+            self.graph_: Matrix | None = None
+            self.graph_rows_: Array | None = None
+            self.responses_ = table[labels.codes]
         else:
-            if self.mapping == "kernel":
-                if kernel.kernel.name == "precomputed" and isinstance(self.affinity, str):
-                    raise ValueError(
-                        "A precomputed kernel gives no distances: pass affinity=graph."
-                    )
-                kernel.require_memory(min(n_rows, MAX_GRAPH_ROWS))
-            labelled = None if labels is None else labels.codes >= 0
-            rng = make_rng(self.random_state)
-            graph = graph_of(
-                X, self.n_neighbors, self.affinity, self.scaling, rng, problem.workers, labelled
-            )
-            links, default = graph.links, min(2, len(graph.rows) - 1)
-            if labels is not None:
-                links = link_codes(links, labels.codes[graph.rows])
-                default = len(labels.classes) - 1
-            self.graph_, self.graph_rows_ = links, graph.rows
-            self.responses_ = graph_responses(links, wanted or default)
-            nodes = X if len(graph.rows) == n_rows else X[graph.rows]
-            fit = self._solve(replace(problem, X=nodes, Y=self.responses_))
+            default = min(2, n_rows - 1) if labels is None else len(labels.classes) - 1
+            fit = self._regress_on_graph(problem, labels, wanted or default)
         self._keep(problem, fit)
         return self
+
+    def _regress_on_graph(self, problem: Problem, labels: Labels | None, count: int) -> Fit:
+        X, workers, rng = problem.X, problem.workers, make_rng(self.random_state)
+        if self.mapping == "kernel":
+            if self.kernel == "precomputed" and isinstance(self.affinity, str):
+                raise ValueError("A precomputed kernel gives no distances: pass affinity=graph.")
+            self._check_options().require_memory(min(X.shape[0], MAX_GRAPH_ROWS))
+        labelled = None if labels is None else labels.codes >= 0
+        graph = graph_of(
+            X, self.n_neighbors, self.affinity, self.scaling, rng, workers, labelled, count
+        )
+        links = graph.links if labels is None else link_codes(graph.links, labels.codes[graph.rows])
+        self.graph_, self.graph_rows_ = links, graph.rows
+        self.responses_ = graph_responses(links, count)
+        nodes = X if len(graph.rows) == X.shape[0] else X[graph.rows]
+        fit = self._solve(replace(problem, X=nodes, Y=self.responses_))
+        if labels is None and count in (2, 3):  # more are for clustering, which likes specks
+            shown = subsample(X.shape[0], None, _SHOWN_ROWS, rng)
+            warn_if_collapsed(fit.model.outputs(X[shown], workers.quiet()))
+        return fit
 
     def _check_options(self) -> KernelSpec:
         """Check every option, even those that this fit will not use."""

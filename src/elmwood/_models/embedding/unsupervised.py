@@ -8,7 +8,7 @@ from elmwood._core.declaration import estimator
 from elmwood._core.features.scaler import SCALINGS
 from elmwood._core.predictor import Predictor
 from elmwood._models.elm.hidden_layer import draw_layer
-from elmwood._models.embedding.base import Embedding
+from elmwood._models.embedding.base import RidgeEmbedding
 from elmwood._models.embedding.landmarks import graph_of
 from elmwood._models.embedding.smoothness import unsupervised_readout
 from elmwood._utils.inputs import check_rows
@@ -17,7 +17,7 @@ from elmwood._utils.types import Table
 
 
 @estimator
-class UnsupervisedELM(Embedding):
+class UnsupervisedELM(RidgeEmbedding):
     """The US-ELM embedding: readouts of a hidden layer that vary most, yet little along a graph.
 
     With centred hidden outputs H and the graph Laplacian L, it takes the largest solutions of

@@ -8,9 +8,11 @@ import numpy as np
 import polars as pl
 
 from elmwood import __version__
+from elmwood._models.embedding.neighbor_embedding import NeighborEmbedding
 from elmwood._models.embedding.spectral_regression import SpectralRegression
 from elmwood._models.embedding.unsupervised import UnsupervisedELM
 from elmwood._models.table.model import TableModel
+from elmwood._models.table.raw import input_for
 from elmwood._tabular.labels import learn_classes, positions, tally
 from elmwood._tabular.options import Note
 from elmwood._tabular.schema import Schema
@@ -21,6 +23,11 @@ from elmwood.cli.steps.models import as_parameters, settings_of, silenced, targe
 from elmwood.cli.steps.prediction import Wanted, predict, require_task
 from elmwood.cli.steps.task import FEW_NUMBERS
 
+_METHODS: dict[str, Any] = {
+    "neighbors": NeighborEmbedding,
+    "spectral": SpectralRegression,
+    "us-elm": UnsupervisedELM,
+}
 _FRACTION = r"^-?\d*[.,]\d*[1-9]\d*$"
 
 
@@ -28,20 +35,19 @@ def learn_map(
     table: OpenTable, roles: Roles, method: str, options: dict[str, Any], notes: list[Note]
 ) -> TableModel:
     """Learn an embedding, from as many labels as the target has: all, some or none."""
-    if method == "us-elm" and (roles.target or "mapping" in options):
+    if method != "spectral" and (roles.target or "mapping" in options):
         raise ValueError(
-            "--method us-elm takes no --target or --mapping. For colours, use --color."
+            f"--method {method} takes no --target or --mapping. For colours, use --color."
         )
     roles = replace(roles, task="classification").found_in(table)
     schema = infer_schema(table, roles)
     if roles.target:
         _refuse_amounts(table, schema, roles.target)
     data = load(table, schema, roles, notes, unlabelled=True)
-    kind = UnsupervisedELM if method == "us-elm" else SpectralRegression
-    estimator = kind(**as_parameters(options))
+    estimator = _METHODS[method](**as_parameters(options))
     setting = "unsupervised"
     if data.labels is None:
-        estimator.fit(data.examples.X)
+        estimator.fit(input_for(estimator, data.examples.X, data.converter.encoding))
     else:
         estimator.fit(data.examples.X, targets_of(data.examples, data.labels))
         setting = "supervised" if data.examples.labelled.all() else "semi-supervised"

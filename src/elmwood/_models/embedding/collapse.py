@@ -1,0 +1,30 @@
+"""Telling when a picture shows only a few specks."""
+
+import warnings
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from elmwood._utils.types import Array
+
+_SPECKS = 5
+_RADIUS = 0.02  # of a speck, as a share of the picture's width
+_MOST = 2 / 3
+_LEAST_POINTS = 200  # fewer can be told apart by eye, or crowd by chance
+
+
+def warn_if_collapsed(points: Array) -> None:
+    """Warn if most of these points, a sample of a picture, lie within a few specks."""
+    points = np.unique(points, axis=0)  # copies of a row belong together
+    if len(points) < _LEAST_POINTS:
+        return
+    near = cdist(points, points) <= _RADIUS * np.ptp(points, axis=0).max()
+    left = np.ones(len(points), bool)
+    for _ in range(_SPECKS):
+        left &= ~near[near[:, left].sum(axis=1).argmax()]
+    if (share := 1 - left.mean()) > _MOST:
+        warnings.warn(
+            f"{share:.0%} of the rows collapse to {_SPECKS} points or fewer, since the graph falls "
+            "into groups that are hardly linked. To see within them, use NeighborEmbedding.",
+            stacklevel=5,
+        )

@@ -1,0 +1,49 @@
+"""Taking a table's raw columns, as an estimator's input."""
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import Tags
+
+from elmwood._core.base import Estimator
+from elmwood._core.predictor import Predictor
+from elmwood._models.table.encoder import adopt
+from elmwood._tabular.encoding import learn_encoding
+from elmwood._utils.inputs import surely_finite
+from elmwood._utils.memory import require_memory
+from elmwood._utils.types import Array, Matrix, Table
+
+
+class ReadsRawColumns(Estimator):
+    """An estimator that learns its own encoding of text, dates and missing values."""
+
+    _detailed = True  # as `learn_encoding` takes it
+
+    def _learn_rows(self, X: Table) -> Matrix:
+        X = _densified(X)
+        adopt(self, Predictor(encoding=learn_encoding(X, detailed=self._detailed)))
+        return self._encoded(X)
+
+    def _encoded(self, X: Table) -> Array:
+        # Pixels and float32 would grow up to eightfold as float64, so they are left as they are.
+        encoding = self._predictor.encoding
+        if isinstance(X, np.ndarray) and X.dtype in (np.float32, np.uint8):
+            encoding.apply(X[:1])  # checks the shape
+            if encoding.feature_names == encoding.names and surely_finite(X):
+                return np.asarray(X)
+        return encoding.apply(X)
+
+    def _rows(self, X: Table) -> Matrix:
+        return self._encoded(_densified(X))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+
+def _densified(X: Table) -> Table:
+    if not sparse.issparse(X):
+        return X
+    remedy = "Use ELMClassifier or ELMRegressor, which keep sparse input sparse."
+    require_memory(24.0 * X.shape[0] * X.shape[1], "Making this sparse matrix dense", remedy)
+    return X.toarray()
