@@ -1,6 +1,7 @@
-"""Spectral regression and semi-supervised learning, beside their peers.
+"""Embeddings and semi-supervised learning, beside their peers.
 
-Needs ELMWOOD_DATA. `--only umap` runs UMAP, which can take many minutes to compile.
+Needs ELMWOOD_DATA. UMAP compiles for some minutes, which are not counted. `--only pictures` draws
+the manual's pictures.
 """
 
 import argparse
@@ -12,28 +13,53 @@ import numpy as np
 from harness import in_own_process, peak_memory, print_machine, print_table, timed
 from scipy.linalg import orthogonal_procrustes
 from sklearn.cluster import KMeans
+from sklearn.datasets import load_digits
 from sklearn.decomposition import KernelPCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.manifold import SpectralEmbedding
+from sklearn.manifold import SpectralEmbedding, trustworthiness
 from sklearn.metrics import normalized_mutual_info_score
-from sklearn.neighbors import NearestCentroid, kneighbors_graph
+from sklearn.neighbors import KNeighborsClassifier, NearestCentroid, kneighbors_graph
 from sklearn.semi_supervised import LabelSpreading
-from suite import load
+from suite import Task, load
 
 import elmwood
 from elmwood import SpectralRegression
 
 SMALL = ["usps", "isolet", "coil20", "orl"]
+GARMENTS = [
+    "T-shirt",
+    "trousers",
+    "pullover",
+    "dress",
+    "coat",
+    "sandal",
+    "shirt",
+    "sneaker",
+    "bag",
+    "boot",
+]
 COSTS = ["fit (s)", "transform (s)", "peak MB"]
 
 
-def make_umap(count):
+def umap():
     from umap import UMAP
 
-    UMAP().fit(np.random.default_rng(0).normal(size=(50, 3)))  # compiles most of its code
-    return UMAP(n_components=count)
+    return UMAP()  # a seed would hold it to one thread
 
 
+def open_tsne():
+    from openTSNE.sklearn import TSNE
+
+    return TSNE(n_jobs=-1, random_state=0)
+
+
+MAPS = {
+    "UMAP": umap,
+    "openTSNE": open_tsne,
+    "NeighborEmbedding": lambda: elmwood.NeighborEmbedding(random_state=0),
+    "SpectralRegression": lambda: SpectralRegression(random_state=0),
+}
+MAP_ROWS = {"digits": 1300, "usps": None, "mnist": 10_000, "fashion_mnist": 10_000}
 SUPERVISED = {
     "LDA": LinearDiscriminantAnalysis,
     "SR": lambda: SpectralRegression(mapping="linear"),
@@ -45,14 +71,17 @@ UNSUPERVISED = {
     "SpectralEmbedding, 6": lambda c: SpectralEmbedding(c, n_neighbors=6, random_state=0),
     "SpectralEmbedding, 10": lambda c: SpectralEmbedding(c, n_neighbors=10, random_state=0),
     "kernel PCA": lambda c: KernelPCA(c, kernel="rbf", eigen_solver="randomized", random_state=0),
-    "UMAP": make_umap,
     "ESR": lambda c: SpectralRegression(c, random_state=0),
     "US-ELM": lambda c: elmwood.UnsupervisedELM(c, random_state=0),
 }
 
 
 def training_rows(name, n_rows):
-    task = load(name)
+    if name == "digits":
+        X, y = load_digits(return_X_y=True)
+        task = Task(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:], True)
+    else:
+        task = load(name)
     scale = np.float32(255 if task.X.dtype == np.uint8 else 1)  # the peers do not scale
     return task, task.X[:n_rows] / scale, task.y[:n_rows], task.X_test / scale
 
@@ -110,17 +139,42 @@ def report_unsupervised():
     compare(unsupervised, ["NMI, fitted rows", "NMI, new rows"], cases)
 
 
-def report_umap():
-    compare(unsupervised, ["NMI, fitted rows", "NMI, new rows"], product(SMALL, [None], ["UMAP"]))
+def maps_of(method):
+    """Measure each data set twice, and keep the second, so that no compiling is counted."""
+    warnings.simplefilter("ignore")
+    rows = {}
+    for name, n_rows in 2 * list(MAP_ROWS.items()):
+        task, X, y, X_test = training_rows(name, n_rows)
+        model = MAPS[method]()
+        points, fit = timed(model.fit_transform, X)
+        placed, transform = timed(model.transform, X_test)
+        accuracy = KNeighborsClassifier(10).fit(points, y).score(placed, task.y_test)
+        trust = trustworthiness(X, points, n_neighbors=10)
+        rows[name] = method, f"{accuracy:.3f}", f"{trust:.3f}", f"{fit:.1f}", f"{transform:.3f}"
+    return rows
+
+
+def report_maps():
+    found = [in_own_process(maps_of, method) for method in MAPS]
+    header = ["data", "method", "accuracy, new rows", "trustworthiness", *COSTS[:2]]
+    print_table(header, ((name, *each[name]) for name in MAP_ROWS for each in found))
+
+
+def growth(method, n_rows):
+    warnings.simplefilter("ignore")
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n_rows, 50))
+    X += rng.standard_normal((20, 50))[rng.integers(20, size=n_rows)]
+    with peak_memory() as peak:
+        model, fit = timed(MAPS[method]().fit, X)
+        transform = timed(model.transform, X)[1]
+    return f"{n_rows:,}", method, f"{fit:.1f}", f"{transform:.1f}", f"{peak['MB']:,.0f}"
 
 
 def report_growth():
-    def row(n_rows):
-        X = np.random.default_rng(0).standard_normal((n_rows, 20), dtype=np.float32)
-        model, fit = timed(SpectralRegression(random_state=0).fit, X)
-        return f"{n_rows:,}", f"{fit:.1f}", f"{timed(model.transform, X)[1]:.1f}"
-
-    print_table(["rows of 20 columns", *COSTS[:2]], map(row, (100_000, 1_000_000)))
+    cases = product(list(MAPS)[2:], (100_000, 1_000_000))
+    rows = (in_own_process(growth, *case) for case in cases)
+    print_table(["rows of 50 columns", "method", *COSTS], rows)
 
 
 def few_labels(name):
@@ -168,10 +222,24 @@ def report_semi():
     print_table(header, map(few_labels, SMALL[:3]))
 
 
+def draw_neighbours(folder):
+    from matplotlib.figure import Figure
+
+    figure = Figure((12, 5.2), layout="constrained")
+    names = {"mnist": np.array(list("0123456789")), "fashion_mnist": np.array(GARMENTS)}
+    for ax, (name, labels) in zip(figure.subplots(1, 2), names.items(), strict=True):
+        task = load(name)
+        points = elmwood.NeighborEmbedding(random_state=0).fit(task.X).transform(task.X_test)
+        elmwood.plot.embedding(points, labels[task.y_test], ax=ax)
+        ax.set(xticks=[], yticks=[], xlabel="", ylabel="")
+    figure.savefig(folder / "neighbors.png", dpi=80)
+
+
 def draw_pictures():
     from matplotlib.figure import Figure
 
     folder, task = Path(__file__).parents[1] / "docs" / "images", load("usps")
+    draw_neighbours(folder)
     X, y = task.X[:3000], task.y[:3000]
     figure = Figure((12, 4), layout="constrained")
     labels = {
@@ -212,17 +280,17 @@ def draw_pictures():
 
 
 PARTS = {
+    "maps": report_maps,
     "supervised": report_supervised,
     "unsupervised": report_unsupervised,
     "growth": report_growth,
     "semi": report_semi,
-    "umap": report_umap,
     "pictures": draw_pictures,
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS)[:-2])
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS)[:-1])
     print_machine()
     for part in parser.parse_args().only:
         PARTS[part]()

@@ -22,6 +22,7 @@ def plants(run, blobs):
     ("line", "setting"),
     [
         ("t.csv --color kind", "unsupervised"),
+        ("t.csv --color kind --method spectral", "unsupervised"),
         ("t.csv --color kind --method us-elm", "unsupervised"),
         ("t.csv --target kind --mapping kernel", "supervised"),
         ("few.csv --target kind", "semi-supervised"),
@@ -33,6 +34,22 @@ def test_each_setting_sets_the_classes_apart(run, plants, line, setting):
     assert list(result.table) == ["component_1", "component_2"]
     assert NearestCentroid().fit(result.table, plants.kind).score(result.table, plants.kind) > 0.85
     assert "moss" in Path("p.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("flags", "method"),
+    [
+        ("", "neighbors"),
+        ("--components 3", "neighbors"),
+        ("--components 1", "spectral"),
+        ("--components 4", "spectral"),
+        ("--mapping linear", "spectral"),
+        ("--target kind", "spectral"),
+        ("--components 4 --method neighbors", "neighbors"),
+    ],
+)
+def test_a_picture_without_labels_is_a_neighbour_layout(run, plants, flags, method):
+    assert f"Model: {method}" in run(f"embed t.csv {flags}").err
 
 
 def test_a_saved_map_places_rows_where_they_were(run, refusal, plants):
@@ -49,6 +66,9 @@ def test_a_saved_map_places_rows_where_they_were(run, refusal, plants):
 def test_embed_names_flags_in_its_refusals(refusal, plants):
     assert "leave out --target" in refusal("embed t.csv --target kind --components 3")
     assert "--color" in refusal("embed t.csv --target a")
+    assert "--color" in refusal("embed t.csv --method neighbors --target kind")
+    assert "--mapping" in refusal("embed t.csv --method neighbors --mapping elm")
+    assert "--neighbors=90 is too many" in refusal("embed t.csv --neighbors 90")
 
 
 def test_sample_writes_the_rows_that_the_library_picks(run, plants):

@@ -7,6 +7,7 @@ from scipy.sparse.csgraph import laplacian
 from sklearn.datasets import load_wine, make_blobs, make_moons
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Ridge
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import NearestCentroid
 from sklearn.pipeline import make_pipeline
@@ -106,6 +107,35 @@ def test_distant_clusters_each_get_a_place(rng):
     X = rng.normal(size=(160, 8)) + 100 * np.eye(8)[groups]
     points = embedding(2, n_neighbors=5).fit_transform(X)
     assert NearestCentroid().fit(points, groups).score(points, groups) > 0.99
+
+
+def test_no_component_is_spent_on_a_stray_clump(rng):
+    slab = rng.normal(size=(1000, 3)) * [4, 2, 0.5]
+    X = np.vstack([slab, *(rng.normal(centre, 0.1, (8, 3)) for centre in 25 * np.eye(3))])
+
+    def spread_on_the_slab(**options):
+        responses = embedding(scaling=None, n_neurons=50, **options).fit(X).responses_
+        return responses[:1000].var(axis=0) / responses.var(axis=0)
+
+    assert spread_on_the_slab().min() > 0.7
+    with pytest.warns(UserWarning, match="9.% of the rows collapse.*NeighborEmbedding") as caught:
+        assert spread_on_the_slab(n_neighbors=5).max() < 1e-9  # the plain graph, in four pieces
+    assert caught[0].filename == __file__
+
+
+def test_a_number_of_neighbours_gives_the_plain_graph(rng):
+    X = rng.normal(size=(400, 3))
+    model = embedding(n_neighbors=5, scaling=None, n_neurons=50).fit(X)
+    assert_allclose(model.graph_.toarray(), neighbor_graph(X, 5).toarray(), atol=1e-12)
+
+
+@pytest.mark.parametrize("supervised", [True, False])
+def test_without_an_intercept_it_is_cai_he_and_hans_kernel_formula(blobs, rng, supervised):
+    X, new = blobs[0], rng.normal(size=(20, blobs[0].shape[1]))
+    model = embedding(mapping="kernel", gamma=0.2, alpha=0.3, scaling=None, fit_intercept=False)
+    model.fit(X, blobs[1] if supervised else None)
+    coef = np.linalg.solve(rbf_kernel(X, gamma=0.2) + 0.3 * np.eye(len(X)), model.responses_)
+    assert_allclose(model.transform(new), rbf_kernel(new, X, gamma=0.2) @ coef, atol=1e-10)
 
 
 def test_ties_and_copies_give_repeatable_fits(rng):

@@ -15,6 +15,7 @@ from elmwood._utils.types import Array, Matrix
 _STEPS = 400
 _GROUP = 128
 _MOMENTUM = 0.9
+_START = 0.01  # the first positions' deviation
 # Strong attraction at first lets clusters pass through each other. Twice t-SNE's own, at the end,
 # leaves the gaps that let a regression tell them apart.
 _EXAGGERATION = ((50, 100), (12.0, 2.0))
@@ -51,7 +52,12 @@ def lay_out(
         force = attraction(positions, links) + repulsion(positions, rng) / exaggeration
         velocity = _MOMENTUM * velocity + rate * force
         positions += velocity
-    return (positions - positions.mean(axis=0)).astype(float)
+        if step % 10 == 0:  # where attraction wins, as among a few rows, rounding would take over
+            positions -= positions.mean(axis=0)
+            gain = max(1, _START / positions.std())
+            positions, velocity = gain * positions, gain * velocity
+    positions = (positions - positions.mean(axis=0)).astype(float)
+    return positions / min(1, positions.std())
 
 
 def attraction(positions: Array, links: Matrix) -> Array:
@@ -86,8 +92,8 @@ def repulsion(positions: Array, rng: np.random.Generator) -> Array:
 
 
 def _start(points: Array, n_components: int, rng: np.random.Generator) -> Array:
-    """Start from the first principal components, which set how the clusters lie among each other."""
+    """Start from the first principal components, which set how the clusters will lie."""
     leading = points[:, :n_components] - points[:, :n_components].mean(axis=0)
-    start = rng.normal(0, 1e-4, (len(points), n_components))
-    start[:, : leading.shape[1]] += 0.01 * leading / leading.std(axis=0).max()
+    start = rng.normal(0, _START / 100, (len(points), n_components))
+    start[:, : leading.shape[1]] += _START * leading / leading.std(axis=0).max()
     return start.astype(np.float32)

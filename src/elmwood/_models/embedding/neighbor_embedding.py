@@ -52,8 +52,8 @@ class NeighborEmbedding(Embedding, ReadsRawColumns):
         More place rows more finely, and more slowly.
     scaling : {"auto", "standard", "minmax", "common", None}, default="auto"
         How columns are scaled. "auto" keeps many columns of similar range, such as pixels, in one
-        unit. In other tables it gives each column an equal say: long tails are drawn in, and
-        columns that repeat each other count once.
+        unit. In other tables it lets no column take over: long tails are drawn in, and another
+        category is about as far away as a neighbour.
     {n_jobs, verbose, random_state}
 
     Attributes

@@ -41,7 +41,8 @@ class Anchors:
     @classmethod
     def on(cls, layout: Array, rng: np.random.Generator) -> Self:
         """Spread them by k-means."""
-        count = min(int(np.clip(len(layout) // _ROWS_AN_ANCHOR, *_ANCHORS)), len(layout))
+        count = int(np.clip(len(layout) // _ROWS_AN_ANCHOR, *_ANCHORS))
+        count = min(count, len(np.unique(layout.round(4), axis=0)))
         with threadpool_limits(1, "openmp"), limit_blas(1):  # more threads would add in any order
             means = KMeans(count, n_init=1, max_iter=20, random_state=draw_seed(rng)).fit(layout)
         distances = np.sort(cdist(means.cluster_centers_, means.cluster_centers_))

@@ -8,9 +8,11 @@ from numpy.typing import DTypeLike
 from scipy import linalg, sparse
 from sklearn.utils.extmath import randomized_svd
 
+from elmwood._core.features.distances import squared_distances
 from elmwood._core.features.samples import ReferenceSample
-from elmwood._core.features.scaler import Scaler
+from elmwood._core.features.scaler import Scaler, flag_columns
 from elmwood._models.embedding.responses import signs_of
+from elmwood._utils.matrices import column_ranges
 from elmwood._utils.types import Array, Matrix
 
 N_AXES = 50  # later principal components hold more noise than neighbourhood
@@ -18,7 +20,8 @@ FARTHEST = 1e6  # in deviations, so that no square overflows float32
 BEND = 2.0  # deviations from the mean, beyond which a column counts by its logarithm
 
 _EXACT_COLUMNS = 1000  # with more, a randomised SVD is quicker than the covariance's eigenvectors
-_ALIKE = 16  # the power of two columns' correlation, that says how far they are one column
+_LEAST_WEIGHT = 0.25  # of a category, beside a number
+_ALIKE = 16  # the power of two flags' correlation, that says how far they are one flag
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +36,14 @@ class Space:
     def of(cls, sample: ReferenceSample, scaling: str | None, sources: Array | None) -> Self:
         """Learn the leading principal axes. `sources` names each feature's column in a table."""
         scaler = Scaler.of(sample, scaling or "common")  # which changes no row's neighbours
-        is_mixed = np.ptp(scaler.factor) > 0 and not sparse.issparse(sample.rows)
+        flags = flag_columns(sample.rows, *column_ranges(sample.rows))
+        is_mixed = (np.ptp(scaler.factor) > 0 or flags.all()) and not sparse.issparse(sample.rows)
         space = cls(scaler, bool(scaling == "auto" and is_mixed), np.empty(0))
         rows = space.scaled(sample.rows, np.float64)
         if sparse.issparse(rows):
             return replace(space, axes=_principal_axes(rows))
         rows = rows - rows.mean(axis=0)
-        weights = _fair_weights(rows, sources) if space.bent else np.ones(rows.shape[1])
+        weights = _fair_weights(rows, flags, sources) if space.bent else np.ones(rows.shape[1])
         return replace(space, axes=weights[:, None] * _principal_axes(rows * weights))
 
     def __call__(self, rows: Matrix, dtype: DTypeLike) -> Array:
@@ -52,16 +56,26 @@ class Space:
         return BEND * np.arcsinh(rows / BEND) if self.bent else rows
 
 
-def _fair_weights(rows: Array, sources: Array | None) -> Array:
-    """Give no column of the table more than one column's say, however many features repeat it."""
-    covariance = rows.T @ rows / len(rows)
-    variances = np.diag(covariance)
-    deviations = np.sqrt(np.where(variances > 0, variances, 1))
-    copies = ((covariance / deviations / deviations[:, None]) ** _ALIKE).sum(axis=0)
-    shares = 1 / np.maximum(copies, 1)
+def _fair_weights(rows: Array, flags: Array, sources: Array | None) -> Array:
+    """Give no column of the table more than one column's say, however many features it has."""
+    variances, shares = np.mean(rows**2, axis=0), np.ones(rows.shape[1])
+    marks = rows[:, flags] / np.sqrt(np.where(variances > 0, variances, 1))[flags]
+    # "No phone" may be a category of six columns, and is still one fact.
+    shares[flags] = 1 / np.maximum(((marks.T @ marks / len(rows)) ** _ALIKE).sum(axis=0), 1)
+    categories = flags
     if sources is not None:
         shares /= np.maximum(np.bincount(sources, shares * variances), 1)[sources]
-    return np.sqrt(shares)
+        categories = flags | (np.bincount(sources, ~flags) > 1)[sources]
+    weights = np.sqrt(shares)
+    if categories.any() and not categories.all():
+        weights[categories] *= _category_weight(rows[:: 1 + len(rows) // 1000, ~categories])
+    return weights
+
+
+def _category_weight(numbers: Array) -> float:
+    """Make another category about as far as a neighbour is, lest each be an island of its own."""
+    distances = np.sort(squared_distances(numbers, numbers))[:, len(numbers) // 100]
+    return float(np.clip(np.sqrt(np.median(distances) / 2), _LEAST_WEIGHT, 1))
 
 
 def _principal_axes(rows: Matrix) -> Array:
