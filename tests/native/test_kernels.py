@@ -67,10 +67,11 @@ def test_features_and_outputs_have_the_accuracy_of_float32(
     inputs, H = inputs_of(layer, X), features_of(native, layer, X)
     near = np.array([FORMULAS[activation](inputs + each) for each in (-5e-6, 0, 5e-6)], float)
     assert ((near.min(axis=0) - 1e-6 <= H) & (near.max(axis=0) + 1e-6 >= H)).all()
-    readout = Readout(rng.normal(size=(size, 3)), np.zeros(3))
-    coef = readout.in_precision("float32")[0].astype(float)
-    outputs = native.outputs(layer, readout, "float32")(X)
-    assert (abs(outputs - H @ coef) <= 1e-6 * (abs(H) @ abs(coef))).all()
+    for n_outputs in (3, 60):  # so many are left to BLAS
+        readout = Readout(rng.normal(size=(size, n_outputs)), np.zeros(n_outputs))
+        coef = readout.in_precision("float32")[0].astype(float)
+        outputs = native.outputs(layer, readout, "float32")(X)
+        assert (abs(outputs - H @ coef) <= 1e-6 * (abs(H) @ abs(coef))).all()
 
 
 @pytest.mark.parametrize(("n_rows", "n_columns", "size"), SHAPES)

@@ -27,6 +27,7 @@ from elmwood._utils.types import Array, Matrix, Table
 
 MAX_LAYOUT_ROWS = 10_000  # the layout's cost stops growing here; the regression places the rest
 _NEIGHBOURS, _MOST_NEIGHBOURS = 30, 1000
+_DIGITS = 5  # of a deviation, beyond which no neuron could tell two rows apart
 _NEURONS = 2000
 _WIDTH = 0.8
 # A layout has no noise to smooth away, and on a few rows leave-one-out error would shrink it.
@@ -133,7 +134,7 @@ class NeighborEmbedding(Embedding, ReadsRawColumns):
 
 def _distinct(points: Array, n_rows: int) -> Array:
     """Keep one of each point, since copies would fill each other's neighbourhoods."""
-    first = np.sort(np.unique(hash_rows(points), return_index=True)[1])
+    first = np.sort(np.unique(hash_rows(points.round(_DIGITS)), return_index=True)[1])
     if len(first) == 1:
         raise ValueError(
             f"All rows are identical (n_samples={n_rows}), so none is nearer than another. A "
