@@ -1,4 +1,4 @@
-"""Telling when a picture shows only a few specks."""
+"""Telling when an embedding sets a few rows apart, and shows nothing of the others."""
 
 import warnings
 
@@ -11,6 +11,13 @@ _SPECKS = 5
 _RADIUS = 0.02  # of a speck, as a share of the picture's width
 _MOST = 2 / 3
 _LEAST_POINTS = 200  # fewer can be told apart by eye, or crowd by chance
+
+
+def spent_on_a_clump(responses: Array) -> bool:
+    """Tell whether some response moves less than a quarter of one component's share of the rows."""
+    squares = np.square(responses - responses.mean(axis=0))
+    moved = squares.mean(axis=0) ** 2 / np.square(squares).mean(axis=0)  # the participation ratio
+    return bool(moved.min() < 1 / (4 * responses.shape[1]))
 
 
 def warn_if_collapsed(points: Array) -> None:

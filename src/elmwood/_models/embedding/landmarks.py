@@ -8,8 +8,7 @@ import numpy as np
 from elmwood._core.backends.workers import Workers
 from elmwood._core.features.samples import draw_reference, subsample
 from elmwood._core.features.scaler import Scaler
-from elmwood._models.embedding.graph import check_graph, link_afar, link_neighbours
-from elmwood._utils.options import check_size
+from elmwood._models.embedding.graph import check_graph, link_neighbours
 from elmwood._utils.types import Array, Matrix
 
 # The graph's cost stops growing here. The learnt map places the other rows as it does new ones.
@@ -22,6 +21,7 @@ class RowGraph:
 
     rows: Array
     links: Matrix
+    nodes: Matrix | None = None  # those rows, scaled, unless the graph was given
 
 
 def graph_of(
@@ -32,12 +32,8 @@ def graph_of(
     rng: np.random.Generator,
     workers: Workers,
     labelled: Array | None = None,
-    n_responses: int | None = None,
 ) -> RowGraph:
-    """Build the graph, or check the one given as `affinity`. Labelled rows are preferred.
-
-    Told the number of responses to come, the default graph keeps them from stray clumps.
-    """
+    """Build the graph, or check the one given as `affinity`. Labelled rows are preferred."""
     n_rows = X.shape[0]
     if isinstance(affinity, str) and affinity == "precomputed":
         raise ValueError("Give the precomputed graph itself: affinity=graph.")
@@ -51,7 +47,4 @@ def graph_of(
         return RowGraph(rows, check_graph(affinity(nodes), len(rows)))
     scaler = Scaler.of(draw_reference(X, None, rng), scaling)
     scaled = scaler(nodes, np.float32 if nodes.size > 5_000_000 else np.float64)
-    links = link_neighbours(scaled, n_neighbors, affinity, workers)
-    if n_responses and check_size("n_neighbors", n_neighbors) is None:
-        links = link_afar(links, scaled, n_responses, workers)
-    return RowGraph(rows, links)
+    return RowGraph(rows, link_neighbours(scaled, n_neighbors, affinity, workers), scaled)

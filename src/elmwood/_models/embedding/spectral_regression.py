@@ -17,8 +17,8 @@ from elmwood._core.fitting import fit_features, require_memory_to_fit
 from elmwood._core.problem import Fit, Problem
 from elmwood._models.elm.hidden_layer import draw_layer, layer_source
 from elmwood._models.embedding.base import RidgeEmbedding
-from elmwood._models.embedding.collapse import warn_if_collapsed
-from elmwood._models.embedding.graph import AFFINITIES, link_codes
+from elmwood._models.embedding.collapse import spent_on_a_clump, warn_if_collapsed
+from elmwood._models.embedding.graph import AFFINITIES, link_afar, link_codes
 from elmwood._models.embedding.landmarks import MAX_GRAPH_ROWS, graph_of
 from elmwood._models.embedding.regression import hard_rows, regress_on_classes
 from elmwood._models.embedding.responses import graph_responses
@@ -52,8 +52,8 @@ class SpectralRegression(RidgeEmbedding):
         on rows that a small first fit finds hard.
     {n_neurons, hidden_layer, kernel, gamma, scaling, alpha, fit_intercept}
     n_neighbors : int or "auto", default="auto"
-        Rows that each row is linked to in the graph. "auto" is 5, with a few weak links to farther
-        rows, so that no component is spent on a stray clump. A number gives the plain graph.
+        Rows that each row is linked to in the graph. "auto" is 5, and adds weak links to farther
+        rows if a component would be spent on a stray clump. A number gives the plain graph.
     {affinity}
     supervision : {"auto", "none"}, default="auto"
         "none" ignores `y`, for use in a pipeline. "auto" uses it, and refuses a continuous one.
@@ -141,12 +141,16 @@ class SpectralRegression(RidgeEmbedding):
                 raise ValueError("A precomputed kernel gives no distances: pass affinity=graph.")
             self._check_options().require_memory(min(X.shape[0], MAX_GRAPH_ROWS))
         labelled = None if labels is None else labels.codes >= 0
-        graph = graph_of(
-            X, self.n_neighbors, self.affinity, self.scaling, rng, workers, labelled, count
-        )
-        links = graph.links if labels is None else link_codes(graph.links, labels.codes[graph.rows])
-        self.graph_, self.graph_rows_ = links, graph.rows
-        self.responses_ = graph_responses(links, count)
+        graph = graph_of(X, self.n_neighbors, self.affinity, self.scaling, rng, workers, labelled)
+
+        def respond(links: Matrix) -> None:
+            self.graph_ = links if labels is None else link_codes(links, labels.codes[graph.rows])
+            self.graph_rows_, self.responses_ = graph.rows, graph_responses(self.graph_, count)
+
+        respond(graph.links)
+        is_default = graph.nodes is not None and check_size("n_neighbors", self.n_neighbors) is None
+        if is_default and spent_on_a_clump(self.responses_):
+            respond(link_afar(graph.links, graph.nodes, count, workers))
         nodes = X if len(graph.rows) == X.shape[0] else X[graph.rows]
         fit = self._solve(replace(problem, X=nodes, Y=self.responses_))
         if labels is None and count in (2, 3):  # more are for clustering, which likes specks
