@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import expit, softmax
+from scipy.optimize import brentq, minimize
+from scipy.special import expit, log_softmax, softmax
 
 from elmwood._core.validation import HeldOut
 from elmwood._utils.labels import Labels
@@ -144,16 +144,8 @@ class ClassCoding:
         """Return this coding with the temperature of least log loss on the held-out rows."""
         if held_out is None:
             return self
-        low, high = self.targets(codes).bounds
-        # Clipped, so that a few wild outputs do not flatten every probability.
-        limits = (-30, 30) if held_out.are_logits else (low - 2, high + 2)
-        scores, weights = self.scores(held_out.outputs.clip(*limits)), held_out.weights
-        codes = codes[held_out.indices]
-        paired = self.kind in ("binary", "multilabel")
-        truth = codes.astype(float) if paired else np.eye(len(self.classes))[codes]
-        # Platt's smoothing: a few rows that are all right do not justify certainty.
-        doubt = 1 / (held_out.count + 2)
-        truth = (1 - 2 * doubt) * truth + 2 * doubt / (2 if paired else len(self.classes))
+        scores, truth = self._scores_and_truth(held_out, codes)
+        paired, weights = self.kind in ("binary", "multilabel"), held_out.weights
 
         def slope(logarithm: float) -> float:
             logits = np.exp(logarithm) * scores
@@ -163,6 +155,45 @@ class ClassCoding:
         low, high = np.log(_INVERSE_TEMPERATURES)
         best = low if slope(low) >= 0 else high if slope(high) <= 0 else brentq(slope, low, high)
         return replace(self, inverse_temperature=float(np.exp(best)))
+
+    def calibrated_with_shift(self, held_out: HeldOut, codes: Array) -> tuple["ClassCoding", Array]:
+        """Do as `calibrated`, along with a constant to add to each score, which is returned too.
+
+        This is bias-corrected temperature scaling, or Platt scaling for two classes. Each bias
+        has a standard normal prior, so that a few rows cannot move it far.
+        """
+        scores, truth = self._scores_and_truth(held_out, codes)
+        weights = held_out.weights * held_out.count / held_out.weights.sum()
+        n_scores = 1 if self.kind == "binary" else len(self.classes)
+        if self.kind == "binary":  # the logistic function of s is the softmax of 0 and s
+            scores, truth = np.outer(scores, [0, 1]), np.column_stack([1 - truth, truth])
+
+        def loss_and_gradient(point: Array) -> tuple[float, Array]:
+            logits, biases = np.exp(point[0]) * scores, point[1:]
+            logs = log_softmax(logits + np.pad(biases, (truth.shape[1] - n_scores, 0)), axis=1)
+            excess = weights[:, None] * (np.exp(logs) - truth)
+            loss = biases @ biases / 2 - weights @ (truth * logs).sum(axis=1)
+            return loss, np.append(np.vdot(excess, logits), excess.sum(axis=0)[-n_scores:] + biases)
+
+        bounds = [np.log(_INVERSE_TEMPERATURES), *[(None, None)] * n_scores]
+        start, options = np.zeros(1 + n_scores), {"ftol": 1e-12}
+        best = minimize(loss_and_gradient, start, jac=True, bounds=bounds, options=options).x
+        inverse_temperature = float(np.exp(best[0]))
+        shift = best[1:] / inverse_temperature
+        return replace(self, inverse_temperature=inverse_temperature), shift
+
+    def _scores_and_truth(self, held_out: HeldOut, codes: Array) -> tuple[Array, Array]:
+        """Return the held-out rows' scores, and the probabilities that those should give."""
+        low, high = self.targets(codes).bounds
+        # Clipped, so that a few wild outputs do not flatten every probability.
+        limits = (-30, 30) if held_out.are_logits else (low - 2, high + 2)
+        codes = codes[held_out.indices]
+        paired = self.kind in ("binary", "multilabel")
+        truth = codes.astype(float) if paired else np.eye(len(self.classes))[codes]
+        # Platt's smoothing: a few rows that are all right do not justify certainty.
+        doubt = 1 / (held_out.count + 2)
+        truth = (1 - 2 * doubt) * truth + 2 * doubt / (2 if paired else len(self.classes))
+        return self.scores(held_out.outputs.clip(*limits)), truth
 
     def least_log_loss(self, held_out: HeldOut, codes: Array) -> float:
         """Return the log loss of held-out rows, each of one class, at the best temperature."""

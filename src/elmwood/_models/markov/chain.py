@@ -130,11 +130,6 @@ def _proposals(
                 yield row, known[row], log_uniform
 
 
-def class_quotas(n_samples: int, n_classes: int) -> Array:
-    """Share `n_samples` among the classes as evenly as whole numbers allow."""
-    return n_samples // n_classes + (np.arange(n_classes) < n_samples % n_classes)
-
-
 def effective_sample_size(walk: Walk) -> float:
     """Return the number of independent draws that would pin the mean energy down as well.
 

@@ -11,11 +11,17 @@ from elmwood._core.coding import ClassCoding
 from elmwood._core.declaration import estimator
 from elmwood._core.predictor import Predictor
 from elmwood._core.targets import Classifier, Regressor
-from elmwood._core.validation import HeldOut
 from elmwood._models.elm.estimators import ELMClassifier, ELMRegressor
+from elmwood._models.markov.correction import (
+    can_shift,
+    fold_into_intercepts,
+    like_the_table,
+    matched_rows,
+)
 from elmwood._models.markov.energies import class_scores
+from elmwood._models.markov.quotas import check_balance
 from elmwood._models.markov.sampler import MarkovSampler
-from elmwood._models.markov.subsets import fit_on_rows, use_rows
+from elmwood._models.markov.subsets import fit_on_rows, use_rows, with_every_class
 from elmwood._utils.inputs import check_numeric_targets, check_rows
 from elmwood._utils.labels import Labels, check_labels
 from elmwood._utils.options import make_rng
@@ -31,14 +37,14 @@ class MarkovEstimator(Estimator):
     n_samples: int | str = "auto"
     _: KW_ONLY
     estimator: Any = None
-    balance: bool = False
+    balance: bool | str = False
     sampler: MarkovSampler | None = None
     random_state: Any = None
 
     estimator_ = property(inner_estimator)
 
-    def _fit_chain(self, X: Matrix, targets: Labels | Array, default: Any) -> Array:
-        """Fit the final model, and return uniformly drawn rows that it has not seen."""
+    def _fit_chain(self, X: Matrix, targets: Labels | Array, default: Any) -> tuple[Array, Array]:
+        """Fit the final model, and return uniformly drawn rows and some that it has not seen."""
         model = default if self.estimator is None else self.estimator
         sampler = MarkovSampler() if self.sampler is None else self.sampler
         if not isinstance(sampler, MarkovSampler):
@@ -66,7 +72,8 @@ class MarkovEstimator(Estimator):
         # The chain keeps easy rows, so an error measured on them would flatter the model.
         n_rows = X.shape[0]
         drawn = rng.choice(n_rows, min(n_rows, _HOLDOUT_ROWS + self.sampler_.n_distinct_), False)
-        return np.sort(drawn[~np.isin(drawn, self.sample_indices_)][:_HOLDOUT_ROWS])
+        unseen = drawn[~np.isin(drawn, self.sample_indices_)][:_HOLDOUT_ROWS]
+        return np.sort(drawn), np.sort(unseen)
 
     def _checked(self, X: Table) -> Matrix:
         self._require_fit()
@@ -78,8 +85,13 @@ class MarkovELMClassifier(MarkovEstimator, Classifier):
     """An ELM classifier trained on a small sample that a Markov chain picks.
 
     A pilot is fitted on uniformly drawn rows, the chain then favours rows that the pilot gets
-    right, and the final model learns from those. This helps where labels are noisy, and its cost
-    barely depends on the number of rows.
+    right, and the final model learns from those. This can help where labels are noisy, and its
+    cost barely depends on the number of rows.
+
+    The chain thins out rare classes, so the final model's scores are shifted until its
+    probabilities have the classes' shares of `y`. They are not shifted if `balance=True` or the
+    estimator's `class_weight` asks for other shares, nor if it is an AutoELM or has
+    ``encoding="single"``.
 
     Parameters
     ----------
@@ -87,9 +99,9 @@ class MarkovELMClassifier(MarkovEstimator, Classifier):
         Rows to record, counting repeats. "auto" is 2,000, or the number of rows if that is less.
     estimator : classifier, default=ELMClassifier()
         The final model and, unless `sampler` has its own, the pilot.
-    balance : bool, default=False
-        Whether every class gets the same number of rows. True is the paper's method, but costs
-        accuracy where classes are unbalanced.
+    balance : bool or "proportional", default=False
+        Quotas for the classes. "proportional" keeps their shares of `y`. True gives each the same
+        number of rows, which is the paper's method, but costs accuracy where they are unbalanced.
     sampler : MarkovSampler, optional
         Sets the chain's other options. `n_samples`, `balance` and `random_state` override its
         own, unless left at their defaults.
@@ -102,7 +114,7 @@ class MarkovELMClassifier(MarkovEstimator, Classifier):
     sampler_ : MarkovSampler
         The fitted sampler, with the pilot and the chain's diagnostics.
     estimator_ : classifier
-        The final model.
+        The final model. If it is one of elmwood's, its intercepts hold the shift.
     holdout_error_ : float
         The error rate on up to 2,000 uniformly drawn rows outside the sample, or NaN if there are
         none. It errs high when the sample takes a large share of the rows.
@@ -118,6 +130,7 @@ class MarkovELMClassifier(MarkovEstimator, Classifier):
     """
 
     _multilabel = False
+    _shift = None  # of another library's estimator, whose intercepts are out of reach
 
     @training
     def fit(self, X: Table, y: Table) -> Self:  # type: ignore[override]
@@ -136,19 +149,33 @@ class MarkovELMClassifier(MarkovEstimator, Classifier):
         """
         X = check_rows(self, X, reset=True, finite=False)
         labels = check_labels(y, X.shape[0])
-        unseen = self._fit_chain(X, labels, ELMClassifier())
-        coding, self.holdout_error_ = ClassCoding.of(labels), np.nan
+        drawn, unseen = self._fit_chain(X, labels, ELMClassifier())
+        coding = self._calibrate(X, labels, with_every_class(drawn, labels))
+        self._predictor, self.holdout_error_ = replace(self._predictor, output=coding), np.nan
         if len(unseen):
-            outputs = use_rows(self._scores, X, unseen)
-            held_out = HeldOut(unseen, np.ones(len(unseen)), outputs, len(unseen))
-            coding = coding.calibrated(held_out, labels.codes)
-            predicted = coding.labels(outputs)
+            predicted = coding.labels(use_rows(self._scores, X, unseen))
             self.holdout_error_ = float(np.mean(predicted != labels.classes[labels.codes[unseen]]))
-        self._predictor = replace(self._predictor, output=coding)
         return self
 
+    def _calibrate(self, X: Matrix, labels: Labels, rows: Array) -> ClassCoding:
+        """Shift the final model to the table's shares, and return the coding of its scores."""
+        self.__dict__.pop("_shift", None)  # an earlier fit's
+        energies = self.sampler_._energy_of(X, labels)(rows)
+        matches = matched_rows(labels.codes[rows], energies, np.isin(rows, self.sample_indices_))
+        scores = use_rows(self._scores, X, rows)
+        held_out = like_the_table(self.estimator_, scores, rows, matches, labels.codes)
+        coding = ClassCoding.of(labels)
+        equal_shares = check_balance(self.sampler_.balance) is True
+        if equal_shares or not can_shift(self.estimator_, self.estimator):
+            return coding.calibrated(held_out, labels.codes)
+        coding, shift = coding.calibrated_with_shift(held_out, labels.codes)
+        if not fold_into_intercepts(self.estimator_, shift):
+            self._shift = shift
+        return coding
+
     def _scores(self, X: Matrix) -> Array:
-        return class_scores(self.estimator_, X).reshape(X.shape[0], -1)
+        scores = class_scores(self.estimator_, X).reshape(X.shape[0], -1)
+        return scores if self._shift is None else scores + self._shift
 
     def _outputs(self, X: Table) -> Array:
         return self._scores(self._checked(X))
@@ -212,7 +239,7 @@ class MarkovELMRegressor(MarkovEstimator, Regressor):
         """
         X = check_rows(self, X, reset=True, finite=False)
         y = check_numeric_targets(y, X.shape[0])
-        unseen = self._fit_chain(X, y, ELMRegressor())
+        _, unseen = self._fit_chain(X, y, ELMRegressor())
         self.holdout_error_ = np.nan
         if len(unseen):
             predicted = np.reshape(use_rows(self.estimator_.predict, X, unseen), y[unseen].shape)

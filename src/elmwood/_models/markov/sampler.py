@@ -15,14 +15,9 @@ from elmwood._core.base import Estimator, inner_estimator, training
 from elmwood._core.declaration import estimator
 from elmwood._core.predictor import Predictor
 from elmwood._models.elm.estimators import ELMClassifier, ELMRegressor
-from elmwood._models.markov.chain import (
-    REFUSALS,
-    Rule,
-    class_quotas,
-    effective_sample_size,
-    run_chain,
-)
+from elmwood._models.markov.chain import REFUSALS, Rule, effective_sample_size, run_chain
 from elmwood._models.markov.energies import ENERGIES, class_energies, regression_energies
+from elmwood._models.markov.quotas import check_balance, class_quotas
 from elmwood._models.markov.subsets import fit_on_rows, take_rows, use_rows
 from elmwood._utils.inputs import as_targets, check_numeric_targets, check_rows
 from elmwood._utils.labels import Labels, check_labels, looks_continuous
@@ -57,8 +52,10 @@ class MarkovSampler(Estimator):
         `ELMClassifier`. A `FrozenEstimator` is used as it is.
     n_pilot : int or "auto", default="auto"
         Uniformly drawn rows to fit the pilot on. "auto" is `n_samples`.
-    balance : bool, default=False
-        Whether every class gets the same number of rows, as in the paper.
+    balance : bool or "proportional", default=False
+        Quotas for the classes. True gives each the same number of rows, as in the paper.
+        "proportional" keeps their shares of `y`, with at least one row each. Without quotas, rare
+        classes become rarer, since the pilot finds them hard.
     energy : {"squared", "hinge", "margin"}, default="squared"
         "squared" is the paper's loss: the squared distance from the scores to the class's ±1
         code, or the squared error in standard units. "margin" is the distance to the decision
@@ -106,13 +103,17 @@ class MarkovSampler(Estimator):
     >>> X_few, y_few = MarkovSampler(300, balance=True, random_state=0).fit_resample(X, y)
     >>> X_few.shape, [int((y_few == label).sum()) for label in range(3)]
     ((300, 21), [100, 100, 100])
+    >>> sampler = MarkovSampler(300, balance="proportional", random_state=0)
+    >>> _, few = sampler.fit_resample(X, y == 0)
+    >>> round(float(few.mean()), 2) == round(float((y == 0).mean()), 2)
+    True
     """
 
     n_samples: int | str = "auto"
     _: KW_ONLY
     estimator: Any = None
     n_pilot: int | str = "auto"
-    balance: bool = False
+    balance: bool | str = False
     energy: str = "squared"
     temperature: float = 1.0
     patience: int = 5
@@ -205,7 +206,8 @@ class MarkovSampler(Estimator):
         n_pilot = _within_rows("n_pilot", self.n_pilot, n_samples, n_rows)
         groups, quotas = np.broadcast_to(0, n_rows), np.array([n_samples])
         if isinstance(targets, Labels) and self.balance:
-            groups, quotas = targets.codes, self._quotas(targets, n_samples)
+            groups = targets.codes
+            quotas = class_quotas(targets, n_samples, self.balance, rule.replace)
         if not isinstance(targets, Labels):
             self.target_scale_ = np.where(np.ptp(targets * 1.0, axis=0) > 0, targets.std(axis=0), 1)
 
@@ -222,10 +224,11 @@ class MarkovSampler(Estimator):
 
     def _rule(self, classes: bool) -> Rule:
         check_choice("energy", self.energy, ENERGIES)
-        if (check_flag("balance", self.balance) or self.energy != "squared") and not classes:
+        if ((balance := check_balance(self.balance)) or self.energy != "squared") and not classes:
             raise ValueError(
-                'balance=True and energies other than "squared" need classes, but the pilot is a '
-                "regressor. Leave them at their defaults, or give a classifier as estimator."
+                f'balance={balance or True!r} and energies other than "squared" need classes, but '
+                "the pilot is a regressor. Leave them at their defaults, or give a classifier as "
+                "estimator."
             )
         rule = Rule(
             check_number("temperature", self.temperature, above=0),
@@ -237,24 +240,6 @@ class MarkovSampler(Estimator):
         if rule.on_refusal == "repeat" and not rule.replace:
             raise ValueError('on_refusal="repeat" records rows again, so it needs replace=True.')
         return rule
-
-    def _quotas(self, labels: Labels, n_samples: int) -> Array:
-        quotas, sizes = class_quotas(n_samples, len(labels.classes)), np.bincount(labels.codes)
-        if not quotas.all():
-            raise ValueError(
-                f"n_samples={n_samples} is too few for a row from each of {len(quotas)} classes."
-            )
-        if sizes[short := (sizes - quotas).argmin()] < quotas[short]:
-            problem = (
-                f"The class {labels.classes.tolist()[short]!r} has {sizes[short]:,} rows for a "
-                f"quota of {quotas[short]:,}"
-            )
-            if not self.replace:
-                raise ValueError(
-                    f"{problem}. Lower n_samples, or use replace=True or balance=False."
-                )
-            warnings.warn(f"{problem}, so they recur. Consider balance=False.", stacklevel=2)
-        return quotas
 
     def _energy_of(self, X: Table, targets: Labels | Array) -> Callable[[Array], Array]:
         pilot = self.estimator_

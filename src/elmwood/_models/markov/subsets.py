@@ -29,13 +29,18 @@ def fit_on_rows(
     ]
     estimator.set_params(**dict.fromkeys(unseeded, seed))
     if isinstance(targets, Labels):
-        absent = np.delete(np.arange(len(targets.classes)), targets.codes[indices])
-        extra = [np.argmax(targets.codes == code) for code in absent]
-        indices = np.append(indices, np.array(extra, np.intp))
+        indices = with_every_class(indices, targets)
         y = targets.classes[targets.codes[indices]]
     else:
         y = targets[indices]
     return use_rows(lambda rows: estimator.fit(rows, y), X, indices)
+
+
+def with_every_class(indices: Array, labels: Labels) -> Array:
+    """Return these rows, and the first row of each class that they lack."""
+    absent = np.delete(np.arange(len(labels.classes)), labels.codes[indices])
+    extra = [np.argmax(labels.codes == code) for code in absent]
+    return np.append(indices, np.array(extra, np.intp))
 
 
 def use_rows(function: Callable[[Table], Any], X: Table, indices: Array) -> Any:

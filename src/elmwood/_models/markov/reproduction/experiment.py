@@ -10,7 +10,7 @@ from sklearn.frozen import FrozenEstimator
 
 from elmwood._models.elm.estimators import ELMClassifier
 from elmwood._models.elm.hidden_layer import HiddenLayer
-from elmwood._models.markov.chain import class_quotas
+from elmwood._models.markov.quotas import equal_quotas
 from elmwood._models.markov.sampler import MarkovSampler
 from elmwood._utils.options import draw_seed
 from elmwood._utils.progress import track
@@ -132,7 +132,7 @@ def _fit_each(
     for sampling in samplings[1:]:
         if sampling == "balanced":
             members = [rng.permutation(np.flatnonzero(y == label)) for label in (-1, 1)]
-            rows = np.concatenate(list(map(np.resize, members, class_quotas(m, 2))))
+            rows = np.concatenate(list(map(np.resize, members, equal_quotas(m, 2))))
         else:
             pilot, quota = FrozenEstimator(models["iid"]), sampling == "markov"
             sampler = MarkovSampler(m, estimator=pilot, balance=quota, random_state=draw_seed(rng))
