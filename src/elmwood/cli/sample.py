@@ -11,6 +11,9 @@ from elmwood.cli.console import Console
 from elmwood.cli.files import check_picture, checked_output, picture
 
 Energy = StrEnum("Energy", "squared hinge margin")
+KeepShares = Annotated[
+    bool, Option("--keep-shares", help="The chain keeps each class's share of the rows.")
+]
 
 
 @flags.reads_a_table
@@ -22,6 +25,7 @@ def sample(
     samples: flags.Samples = None,
     task: flags.TaskOption = None,
     balance: flags.Balance = False,
+    keep_shares: KeepShares = False,
     distinct: Annotated[bool, Option("--distinct", help="Record no row twice.")] = False,
     energy: Annotated[
         Energy | None,
@@ -42,17 +46,19 @@ def sample(
     """Write the rows that a Markov chain picks.
 
     The chain prefers rows that a pilot model gets right. Rows come in the chain's order, with all
-    their columns, and may recur. The picture is the chain's trace.
+    their columns, and may recur. Rare classes become rarer, unless --keep-shares or --balance
+    is given. The picture is the chain's trace.
 
     \b
     Examples:
-      elmwood sample big.csv --target label --samples 1000 -o small.csv
+      elmwood sample big.csv --target label --samples 1000 --keep-shares -o small.csv
       elmwood sample big.csv --target label --balance --distinct --plot chain.png
     """  # noqa: D301
     import elmwood
     from elmwood.cli.steps.dataset import Roles
+    from elmwood.cli.steps.models import check_shares
     from elmwood.cli.steps.output import format_of, write_table
-    from elmwood.cli.steps.sampling import pick_rows
+    from elmwood.cli.steps.sampling import pick_rows, share_lines
 
     path, console = checked_output(output, table), Console(quiet)
     typed = format_of(path, json) in ("parquet", "jsonl")
@@ -61,7 +67,8 @@ def sample(
         task=task, drop=drop, categorical=categorical, case_sensitive=case_sensitive
     )
     tuning = flags.given(samples=samples, balance=balance, energy=energy, temperature=temperature)
-    tuning |= {"replace": not distinct, "random_state": seed}
+    tuning |= {"keep_shares": keep_shares, "replace": not distinct, "random_state": seed}
+    check_shares(tuning)
     with console.opened(table, reading) as rows:
         roles = Roles(flags.required_target(target, rows.names), **columns)
         picked = pick_rows(rows, roles, tuning, console.notes)
@@ -80,3 +87,5 @@ def sample(
         f"Picked {frame.height:,} rows of {facts['rows']:,}; {chain.n_distinct_:,} are distinct. "
         f"The chain accepted {chain.acceptance_rate_:.0%} of its proposals."
     )
+    for line in share_lines(picked):
+        console.say(line)

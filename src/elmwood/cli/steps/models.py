@@ -16,6 +16,7 @@ from elmwood.cli.steps.splits import Forward
 
 _LAYER = ("neurons", "activation", "alpha")
 _KERNEL = ("kernel", "gamma", "alpha")
+_CHAIN = ("samples", "balance", "keep_shares")
 
 # Each model's classifier, its regressor, and the options that it takes.
 MODELS: dict[str, tuple[str | None, str | None, tuple[str, ...]]] = {
@@ -27,7 +28,7 @@ MODELS: dict[str, tuple[str | None, str | None, tuple[str, ...]]] = {
     ),
     "elm": ("ELMClassifier", "ELMRegressor", (*_LAYER, "forgetting", "no_store_rows")),
     "kernel": ("KernelELMClassifier", "KernelELMRegressor", _KERNEL),
-    "markov": ("MarkovELMClassifier", "MarkovELMRegressor", (*_LAYER, "samples", "balance")),
+    "markov": ("MarkovELMClassifier", "MarkovELMRegressor", (*_LAYER, *_CHAIN)),
     "semi": ("SemiSupervisedELMClassifier", None, ("neurons", "alpha", "neighbors")),
     "pruned": ("PrunedELMClassifier", "PrunedELMRegressor", (*_LAYER, "max_neurons")),
     "growing": ("GrowingELMClassifier", "GrowingELMRegressor", (*_LAYER[1:], "max_neurons")),
@@ -40,7 +41,21 @@ _COUNTS = ("neurons", "samples", "neighbors", "components", "interactions")
 
 def as_parameters(options: Mapping[str, Any]) -> dict[str, Any]:
     """Name the command's options as the estimators do."""
-    return {f"n_{name}" if name in _COUNTS else name: value for name, value in options.items()}
+    named = {f"n_{name}" if name in _COUNTS else name: value for name, value in options.items()}
+    if named.pop("keep_shares", False):
+        named["balance"] = "proportional"
+    return named
+
+
+def check_shares(options: Mapping[str, Any], has_classes: bool = True) -> None:
+    """Refuse --keep-shares where it cannot be obeyed."""
+    if options.get("keep_shares") and options.get("balance"):
+        raise ValueError(
+            "--balance makes the classes equally common, and --keep-shares keeps their shares. "
+            "Give only one."
+        )
+    if options.get("keep_shares") and not has_classes:
+        raise ValueError("--keep-shares needs classes. Leave it out, or use --task classification.")
 
 
 @dataclass(frozen=True)
@@ -61,6 +76,7 @@ class ModelChoice:
                 f"--{option.replace('_', '-')} is not an option of --model {self.name}. "
                 f"Leave it out, or choose --model {takers}."
             )
+        check_shares(self.options)
 
     @property
     def forgets(self) -> bool:
@@ -87,6 +103,7 @@ class ModelChoice:
 
     def build(self, labels: Array | None, class_rows: Mapping[str, int] | None) -> Any:
         """Return the estimator: a classifier of `labels`, or a regressor if there are none."""
+        check_shares(self.options, labels is not None)
         options = as_parameters(self.options)
         if options.pop("no_store_rows", False) and self.name != "additive":  # which stores none
             options["store_rows"] = False
