@@ -1,4 +1,4 @@
-"""The default Markov classifier beside uniform sampling, and beside the full fit.
+"""The Markov classifier beside a uniform sample of the same size, and beside the full fit.
 
 The paper's own experiments are ``elmwood reproduce``.
 """
@@ -9,27 +9,73 @@ import warnings
 import numpy as np
 from harness import print_machine, print_table, timed
 from joblib import Parallel, delayed
+from sklearn.metrics import log_loss, roc_auc_score
 from speed import make_rows
+from suite import Task, business_tables
 
-from elmwood import ELMClassifier, MarkovELMClassifier
+from elmwood import ELMClassifier, MarkovELMClassifier, TableEncoder
 from elmwood.datasets import MARKOV_TASKS, load_markov_task
 
+BALANCES = {"chain": False, "kept shares": "proportional", "balanced": True}
+SAMPLINGS = ["uniform", *BALANCES]
+NOISE = 0.2
+DIGITS = (2, 3, 3)  # of the error, the AUC and the log loss
 
-def noisy_errors(task, seed):
-    """Return the test errors of a uniform sample, the default chain and the paper's."""
+
+def business_tasks():
+    for name, task in business_tables():
+        if task.classification:
+            encoder = TableEncoder().fit(task.X)
+            X, X_test = (np.asarray(encoder.transform(each)) for each in (task.X, task.X_test))
+            yield name, Task(X, task.y, X_test, task.y_test, True)
+
+
+def paper_tasks():
+    for name in MARKOV_TASKS:
+        task = load_markov_task(name)
+        y, y_test = ((each > 0).astype(int) for each in (task.y_train, task.y_test))
+        yield name, Task(task.X_train, y, task.X_test, y_test, True)
+
+
+def scores_of(model, task):
+    """Return the test error in per cent, the AUC (each class against the rest) and the log loss."""
+    probabilities = model.predict_proba(task.X_test)
+    auc = roc_auc_score(task.y_test[:, None] == model.classes_, probabilities)
+    return task.error(model.predict(task.X_test)), auc, log_loss(task.y_test, probabilities)
+
+
+def one_repeat(task, noise, seed):
+    """Score each sampling, after giving a share of the training rows another class at random."""
     warnings.simplefilter("ignore")  # of quotas that make rows recur
-    rng = np.random.default_rng(seed)
-    X, y = task.X_train, np.where(rng.random(len(task.y_train)) < 0.2, -1, 1) * task.y_train
-    chains = [MarkovELMClassifier(balance=b, random_state=seed).fit(X, y) for b in (False, True)]
+    # Not the models' own stream, or the rows that they draw could follow those that were flipped.
+    rng, count = np.random.default_rng([seed, 1]), task.y.max() + 1
+    wrong = (task.y + rng.integers(1, count, len(task.y))) % count
+    X, y = task.X, np.where(rng.random(len(task.y)) < noise, wrong, task.y)
+    chains = [
+        MarkovELMClassifier(balance=balance, random_state=seed).fit(X, y)
+        for balance in BALANCES.values()
+    ]
     rows = rng.choice(len(y), len(chains[0].sample_indices_), replace=False)
     uniform = ELMClassifier(random_state=seed).fit(X[rows], y[rows])
-    return [100 * (1 - model.score(task.X_test, task.y_test)) for model in (uniform, *chains)]
+    return [scores_of(model, task) for model in (uniform, *chains)]
 
 
-def noise_row(name, repeats):
-    task = load_markov_task(name)
-    errors = Parallel(-1)(delayed(noisy_errors)(task, seed) for seed in range(repeats))
-    return name, *(f"{mean:.2f}" for mean in np.mean(errors, axis=0))
+def accuracy_rows(tasks, noise, repeats):
+    """Yield each task's mean scores, their mean, and the standard error of its gap to uniform."""
+
+    def cells(scores):
+        return (" / ".join(map("{:.{}f}".format, each, DIGITS)) for each in scores)
+
+    results = []  # tasks × repeats × samplings × scores
+    for name, task in tasks:
+        jobs = (delayed(one_repeat)(task, noise, seed) for seed in range(repeats))
+        results.append(Parallel(-1)(jobs))
+        yield name, *cells(np.mean(results[-1], axis=0))
+    means = np.mean(results, axis=0)
+    yield "**mean**", *cells(means.mean(axis=0))
+    if repeats > 1:
+        gaps = means[:, 1:] - means[:, :1]
+        yield "standard error of its gap", "", *cells(gaps.std(axis=0, ddof=1) / np.sqrt(repeats))
 
 
 def speed_rows():
@@ -49,8 +95,14 @@ def speed_rows():
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=10)
-    repeats = parser.parse_args().repeats
+    parts = ["business", "paper", "speed"]
+    parser.add_argument("--only", choices=parts, nargs="+", default=parts)
+    options = parser.parse_args()
     print_machine()
-    print_table(["5,000,000 × 20, 500 neurons", "fit (s)", "test error %"], speed_rows())
-    header = ["20% of labels flipped, test error %", "uniform", "default chain", "balance=True"]
-    print_table(header, (noise_row(name, repeats) for name in MARKOV_TASKS))
+    for part, tasks in {"business": business_tasks, "paper": paper_tasks}.items():
+        for noise in (0, NOISE) if part in options.only else ():
+            labels = f"{noise:.0%} flipped" if noise else "clean"
+            header = [f"{labels}: error % / AUC / log loss", *SAMPLINGS]
+            print_table(header, accuracy_rows(tasks(), noise, options.repeats))
+    if "speed" in options.only:
+        print_table(["5,000,000 × 20, 500 neurons", "fit (s)", "test error %"], speed_rows())
