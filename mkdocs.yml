@@ -21,6 +21,7 @@ plugins:
 nav:
   - Getting started: index.md
   - Which model?: which-model.md
+  - Worked examples: examples.md
   - The command: command.md
   - Tables: tables.md
   - Methods:
@@ -28,6 +29,7 @@ nav:
       - AutoELM: auto.md
       - The additive model: additive.md
       - Markov sampling: markov.md
+      - Neighbour embedding: neighbors.md
       - Spectral regression: spectral.md
       - Other variants: variants.md
   - Explanations and reports: explaining.md
