@@ -290,3 +290,23 @@ elmwood.to_onnx(model)
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.strip() == "None"
     assert done.stderr.strip().endswith("pip install onnx")
+
+
+def test_any_white_space_in_a_category_is_a_space():
+    table = pl.DataFrame({"town": ["New York", "Rye", None], "size": ["a b c", "d", "e"]})
+    encoder = TableEncoder().fit(table)
+    spaces = [
+        each
+        for each in map(chr, range(0x3001))
+        if each.isspace() and each not in "\x1c\x1d\x1e\x1f"
+    ]
+    towns = [form.format(each) for each in spaces for form in ("New{}York", "{0}rye {0}", "{}")]
+    later = pl.DataFrame({"town": towns, "size": "a\tb\xa0 c\r\n"})
+    assert_array_equal(run(to_onnx(encoder), later)["features"], encoder.transform(later))
+
+
+def test_a_batch_of_no_rows_gives_no_rows():
+    table = pl.DataFrame({"town": ["New York", "Rye"] * 10, "x": np.arange(20.0)})
+    model = elmwood.AdditiveELMClassifier().fit(table, [0, 1] * 10)
+    found = run(to_onnx(model), table[:0])
+    assert (found["label"].shape, found["probabilities"].shape) == ((0,), (0, 2))

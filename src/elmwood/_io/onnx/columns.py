@@ -6,6 +6,7 @@ from numpy.typing import DTypeLike
 
 from elmwood._io.onnx.dates import MISSING_DATE, encode_dates
 from elmwood._io.onnx.graph import ROWS, Graph
+from elmwood._io.onnx.words import key_of, keys, words_of
 from elmwood._tabular.categories import CategoryColumn
 from elmwood._tabular.cells import MISSING_MARKERS
 from elmwood._tabular.encoders import DateColumn, NumberColumn
@@ -17,7 +18,8 @@ from elmwood._tabular.schema import ColumnType
 def encode_columns(g: Graph, encoding: Encoding, dtype: DTypeLike) -> str:
     """Add an input for each column that gives features, and the nodes that encode them."""
     types = {column_type.name: column_type for column_type in encoding.schema.columns}
-    blocks = []
+    blocks: list[str] = []
+    waiting = {}  # the categories are tidied together, by their places among the blocks
     for k, column in enumerate(encoding.columns):
         name = column.name or f"unnamed column {k}"
         column_type = types.get(column.name, ColumnType(name, "text"))
@@ -31,10 +33,18 @@ def encode_columns(g: Graph, encoding: Encoding, dtype: DTypeLike) -> str:
             cells = g.input(
                 name, object, [ROWS, 1], "A category, or empty text for a missing value."
             )
-            blocks.append(_categories(g, column, column_type, cells))
+            waiting[len(blocks)] = column, column_type
+            blocks.append(cells)
         elif isinstance(column, DateColumn):
             about = f"Seconds since 1970, or {MISSING_DATE} for a missing value."
             blocks += encode_dates(g, column, g.input(name, np.int64, [ROWS, 1], about))
+    spellings = [_spellings(*each) for each in waiting.values()]
+    n_words = [max(len(words_of(text)) for text in each) + 1 for each in spellings]
+    found = keys(g, [blocks[k] for k in waiting], n_words) if waiting else []
+    for (k, each), texts, count, key in zip(
+        waiting.items(), spellings, n_words, found, strict=True
+    ):
+        blocks[k] = _categories(g, *each, texts, count, key)
     return g.join(blocks)
 
 
@@ -55,15 +65,20 @@ def _numbers(g: Graph, column: NumberColumn, markers: list[float], cells: str) -
     return [filled, g.cast(missing, np.float64)] if column.has_missing else [filled]
 
 
-def _categories(g: Graph, column: CategoryColumn, column_type: ColumnType, cells: str) -> str:
-    spellings = _spellings(column, column_type)
+def _categories(
+    g: Graph,
+    column: CategoryColumn,
+    column_type: ColumnType,
+    spellings: list[str],
+    n_words: int,
+    key: str,
+) -> str:
     # The library's own reading of each spelling decides what the graph makes of it.
     places = column.places(column_type.parse(column_type.text(pl.Series(spellings))))
-    n_words = max(len(each.split()) for each in spellings) + 1
-    lookup = {_key(each, n_words): int(at) for each, at in zip(spellings, places, strict=True)}
+    lookup = {key_of(each, n_words): int(at) for each, at in zip(spellings, places, strict=True)}
     found = g(
         "LabelEncoder",
-        _keys(g, cells, n_words),
+        key,
         keys_strings=list(lookup),
         values_int64s=list(lookup.values()),
         default_int64=len(column.levels),
@@ -80,24 +95,3 @@ def _spellings(column: CategoryColumn, column_type: ColumnType) -> list[str]:
     accented = [each for each in spellings if not each.isascii()]
     cased = [case(each) for each in accented for case in (str.upper, str.title, str.capitalize)]
     return [*cased, *whole, *(f"{each}.0" for each in whole), *spellings]  # the later one wins
-
-
-def _key(text: str, n_words: int) -> bytes:
-    """Return text as `_keys` makes it: exactly `n_words` words, with A to Z in lower case."""
-    words = text.encode().lower().split()
-    return b" ".join(words + [b""] * (n_words - len(words)))
-
-
-def _keys(g: Graph, cells: str, n_words: int) -> str:
-    # Only the C locale is on every machine. ONNX cannot strip spaces, but it can split at them.
-    text = g("Reshape", cells, [-1])
-    text = g("StringNormalizer", text, case_change_action="LOWER", is_case_sensitive=1, locale="C")
-    words = g("StringSplit", text, n_outputs=2, maxsplit=n_words)
-    blanks = g("Expand", np.array([""] * n_words), g("Shape", cells))
-    words = g.join([words, blanks])
-    key = g("Gather", words, 0, axis=1)
-    for k in range(1, n_words):
-        key = g(
-            "StringConcat", g("StringConcat", key, np.array(" ")), g("Gather", words, k, axis=1)
-        )
-    return key
