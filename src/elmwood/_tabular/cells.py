@@ -1,6 +1,6 @@
 """Tidying the text of cells, and knowing a missing value by its spelling."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
@@ -30,6 +30,11 @@ def without_markers(text: pl.Series, markers: Iterable[str]) -> pl.Series:
 def blank_out(values: pl.Series, unwanted: pl.Series) -> pl.Series:
     """Return the values with null where `unwanted` is true."""
     return values.clone().scatter(unwanted.arg_true(), None) if unwanted.any() else values
+
+
+def stacked(columns: Sequence[pl.Series]) -> pl.Series:
+    """Set columns of one type end to end, so that one call serves them all."""
+    return pl.concat(columns, rechunk=True)
 
 
 def category_keys(values: pl.Series) -> pl.Series:

@@ -54,9 +54,10 @@ class NumberColumn:
         known = (
             values[~np.isnan(values)] if has_missing else values[:: len(values) // _MEDIAN_ROWS | 1]
         )
-        return cls(
-            name, 2 * float(np.median(known / np.float64(2))), has_missing
-        )  # cannot overflow
+        # As np.median, which takes ten times as long on a short column, and may overflow.
+        middle = [(len(known) - 1) // 2, len(known) // 2]
+        low, high = map(float, np.partition(known, middle)[middle])
+        return cls(name, low / 2 + high / 2, has_missing)
 
     def encode(self, values: Array) -> Array:
         missing = np.isnan(values)

@@ -13,16 +13,16 @@ import numpy as np
 import polars as pl
 
 from elmwood._core.shapley import as_shares
-from elmwood._tabular.categories import CategoryColumn
+from elmwood._tabular.categories import FEW_LEVELS, CategoryColumn
 from elmwood._tabular.cells import category_keys
 from elmwood._tabular.encoders import BooleanColumn, DateColumn, DroppedColumn, NumberColumn
-from elmwood._tabular.frames import Frame, as_frame
-from elmwood._tabular.inference import infer_type
+from elmwood._tabular.frames import Frame, as_frame, collected
+from elmwood._tabular.inference import infer_types
 from elmwood._tabular.names import TableError, listed, locate, require_distinct
 from elmwood._tabular.numbers import all_finite
-from elmwood._tabular.schema import ColumnType, Schema
+from elmwood._tabular.schema import ColumnType, Schema, converted
 from elmwood._tabular.serving import RowEncoder
-from elmwood._tabular.source import IN_MEMORY, Piece
+from elmwood._tabular.source import column_groups
 from elmwood._tabular.table import read_frame
 from elmwood._tabular.text import TextColumn
 from elmwood._utils.inputs import as_records, require_finite, surely_finite
@@ -38,6 +38,9 @@ _ROW_NUMBER_NAME = re.compile(
     r"(?i:|id|idx|index|#|no\.?|nr\.?|row[ _]?(id|no|nr|num|number|names)?|unnamed: 0|.*[ _.]id)"
     r"|.*[a-z](Id|ID)"
 )
+_ITEMS = r"""(?:\s*(?:["'\[{(]|[-+]?\d+\.\d|[-+.\de]+[,: ]|true|false|none|null|nan).*)?"""
+_NESTED = rf"(?is)^(?:\[{_ITEMS}\]|\[-?\d+\]|\({_ITEMS}\)|\{{{_ITEMS}\}})$"
+_INTERVAL = r"^.[-\d.inf]+, ?[-\d.inf]+.$"  # a bin's name, such as [0, 10]
 
 
 class Role(IntEnum):
@@ -95,7 +98,9 @@ class Encoding:
         detailed: bool = False,
     ) -> "Encoding":
         """Learn from the typed values of a schema's columns."""
-        return cls.of(schema, [_learn(each, each.name in categorical, detailed) for each in values])
+        forced, flags = set(categorical), {c.name for c in schema.columns if c.kind == "boolean"}
+        columns = [_learn(v, v.name in forced, detailed, v.name in flags) for v in values]
+        return cls.of(schema, columns)
 
     @classmethod
     def of(cls, schema: Schema, columns: list[Column]) -> "Encoding":
@@ -174,7 +179,7 @@ class Encoding:
         A float64 array that needs no change is returned itself.
         """
         on_unseen = on_unseen or ((lambda *_: None) if self.grows else _warn_of_unseen)
-        table = self._completed(table)
+        table = self._completed(collected(table))
         if (quick := _ROW_ENCODERS.get(self)) is None:
             quick = _ROW_ENCODERS[self] = RowEncoder(self.schema, self.columns)
         if (features := quick(table, on_unseen)) is not None:
@@ -194,17 +199,26 @@ class Encoding:
         _require_rows(frame)
         if self.schema.separator is not None:  # text may be spelled unlike the file learnt from
             return read_frame(frame, self.schema).get_columns()
-        if self.schema.has_header and frame.names is not None:
-            places = locate([each.name for each in types], frame.names)
-        elif frame.shape[1] == len(self.columns):
-            places = [k for k, column in enumerate(self.columns) if column.features()]
-        else:
+        by_place = dict(zip(self._places(frame), types, strict=True))
+        return (
+            values
+            for piece in column_groups(frame, list(by_place))
+            for values in converted({k: by_place[k] for k in piece.cells}, piece)
+        )
+
+    def _places(self, frame: Frame) -> list[int]:
+        wanted = [each.name for each in self.schema.columns]
+        if self.schema.has_header and (names := frame.names_for(wanted)):
+            return locate(wanted, names)
+        places = [k for k, column in enumerate(self.columns) if column.features()]
+        if self.schema.numbered and frame.names and any(map(str.isdecimal, frame.names)):
+            return locate(list(map(str, places)), frame.names)
+        if frame.shape[1] != len(self.columns):
             raise TableError(
                 f"X has {frame.shape[1]} features, but TableEncoder is expecting "
                 f"{len(self.columns)} features as input. Columns without names go by position."
             )
-        piece = Piece({}, np.arange(frame.shape[0]), IN_MEMORY)
-        return (t.convert(frame.column(k), piece) for t, k in zip(types, places, strict=True))
+        return places
 
     def encode(
         self,
@@ -249,23 +263,25 @@ def learn_encoding(
     """
     frame, names = named_frame(table)
     forced = forced_places(categorical, names) | frame.categorical
-    types, piece = [], Piece({}, np.arange(frame.shape[0]), IN_MEMORY)
-    columns: list[Column] = []
-    matrix = frame.matrix if frame.matrix is not None and surely_finite(frame.matrix) else None
-    for k, name in enumerate(names):
-        if matrix is not None and k not in forced:
-            types.append(ColumnType(name, "number"))
-            columns.append(NumberColumn.learn(name, matrix[:, k], False))
-            continue
-        cells = frame.column(k)
-        types.append(ColumnType(name, "text") if k in forced else infer_type(name, cells, piece))
-        columns.append(
-            _learn(
-                types[-1].convert(cells, piece), k in forced, detailed, cells.dtype == pl.Boolean
-            )
-        )
-    schema = Schema(tuple(types), names, None, frame.names is not None, None)
-    return replace(Encoding.of(schema, columns), given_roles=frame.roles)
+    types, columns = dict[int, ColumnType](), dict[int, Column]()
+    if frame.matrix is not None and surely_finite(frame.matrix):
+        for k in set(range(len(names))) - forced:
+            types[k] = ColumnType(names[k], "number")
+            columns[k] = NumberColumn.learn(names[k], frame.matrix[:, k], False)
+    for piece in column_groups(frame, [k for k in range(len(names)) if k not in types]):
+        found = {k: ColumnType(names[k], "text") for k in piece.cells}
+        found |= infer_types({k: names[k] for k in piece.cells if k not in forced}, piece)
+        for k, values in zip(found, converted(found, piece), strict=True):
+            columns[k] = _learn(values, k in forced, detailed, found[k].kind == "boolean")
+        types |= found
+    schema = schema_of(frame, names, [types[k] for k in sorted(types)])
+    encoding = Encoding.of(schema, [columns[k] for k in sorted(columns)])
+    return replace(encoding, given_roles=frame.roles)
+
+
+def schema_of(frame: Frame, names: tuple[str, ...], types: list[ColumnType]) -> Schema:
+    """Return the schema of a table in memory."""
+    return Schema(tuple(types), names, None, frame.names is not None, None, numbered=frame.numbered)
 
 
 def named_frame(table: Table) -> tuple[Frame, tuple[str, ...]]:
@@ -296,6 +312,7 @@ def _learn(values: pl.Series, forced: bool, detailed: bool, boolean: bool = Fals
 
 def _learn_text(name: str, keys: pl.Series) -> Column:
     known = keys.drop_nulls()
+    refuse_lists(name, known)
     variety = known.n_unique() / len(known) if len(known) >= _ENOUGH_ROWS else 0
     n_words = known.head(10_000).str.count_matches(r" |\p{Han}").to_numpy().mean() + 1
     if variety > 0.5 and n_words >= 3:
@@ -303,6 +320,19 @@ def _learn_text(name: str, keys: pl.Series) -> Column:
     if variety > 0.9:
         return DroppedColumn(name, "it is an identifier, different in nearly every row")
     return CategoryColumn.learn(name, keys)
+
+
+def refuse_lists(name: str, text: pl.Series) -> None:
+    """Refuse cells that each hold several values, whether they were nested or spelled so."""
+    sample = text.gather_every(len(text) // 1000 + 1)
+    if sample.str.contains(_NESTED).sum() <= len(sample) / 2:
+        return
+    most_bins = min(FEW_LEVELS, max(len(sample), _ENOUGH_ROWS) / 2)
+    if sample.n_unique() > most_bins or not sample.str.contains(_INTERVAL).all():
+        raise TableError(
+            f"Column {name!r} holds lists or records, such as {listed(sample[:1])}. Give each of "
+            "their items a column, drop it, or declare it categorical."
+        )
 
 
 def is_row_number(name: str, values: pl.Series) -> bool:

@@ -1,8 +1,8 @@
 """One view of frames, arrays and lists of rows: columns as Polars series of a few types."""
 
 import datetime as dt
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from elmwood._core.backends.dask import is_dask
 from elmwood._tabular.names import TableError
-from elmwood._tabular.numbers import all_finite
+from elmwood._tabular.numbers import EXACT_BELOW, all_finite
+from elmwood._tabular.zones import UNNAMED_ZONE, zone_name
 from elmwood._utils.inputs import as_records
 from elmwood._utils.types import Array, Table
 
@@ -25,7 +27,7 @@ class Frame:
     `names` is None where columns have only positions. `matrix` is the table itself if it is a
     numeric array, which then needs no work column by column. `categorical` holds the positions of
     columns whose own type says that they are categories. A matrix that is another table's features
-    may come with their `Encoding.roles`.
+    may come with their `Encoding.roles`. A `numbered` frame has pandas' default labels, 0, 1, 2...
     """
 
     names: tuple[str, ...] | None
@@ -34,32 +36,29 @@ class Frame:
     matrix: Array | None = None
     categorical: frozenset[int] = frozenset()
     roles: Array | None = None
+    numbered: bool = False
+
+    def names_for(self, wanted: Sequence[str]) -> tuple[str, ...] | None:
+        """Return the names, for which default labels count if the wanted ones are numbers too."""
+        if self.numbered and all(name.isdecimal() for name in wanted):
+            return tuple(map(str, range(self.shape[1])))
+        return self.names
 
 
 def as_frame(table: Table) -> Frame:
     """View a data frame, an array, a dict or a list of rows as a `Frame`."""
     if isinstance(table, Frame):
         return table
-    if isinstance(table, pl.LazyFrame):
-        table = table.collect()
+    table = collected(table)
     if isinstance(table, pl.DataFrame):
-        declared = frozenset(
-            k for k, t in enumerate(table.dtypes) if t in (pl.Categorical, pl.Enum)
-        )
-        return Frame(
-            tuple(table.columns),
-            table.shape,
-            lambda k: simplify(table.to_series(k)),
-            None,
-            declared,
-        )
+        names, declared = tuple(table.columns), declared_categories(table.dtypes)
+        return Frame(names, table.shape, lambda k: simplify(table.to_series(k)), None, declared)
     if hasattr(table, "iloc") and table.ndim == 2:  # Polars would need pyarrow to convert pandas
-        labels = list(table.columns)
-        names = None if labels == list(range(len(labels))) else tuple(map(str, labels))
-        declared = frozenset(k for k, t in enumerate(table.dtypes) if t.name == "category")
-        return Frame(names, table.shape, lambda k: _from_pandas(table.iloc[:, k]), None, declared)
+        return _pandas_frame(table)
     if hasattr(table, "__arrow_c_stream__") and hasattr(table, "column_names"):
-        return as_frame(pl.DataFrame(table))
+        frame = as_frame(pl.DataFrame(table))  # which takes a dictionary of numbers for numbers
+        kinds = getattr(getattr(table, "schema", None), "types", ())
+        return replace(frame, categorical=frame.categorical | _coded(map(str, kinds)))
     if hasattr(table, "toarray"):
         raise TableError("A sparse matrix is already numeric. Give it to the model as it is.")
     if records := as_records(table):
@@ -72,6 +71,37 @@ def as_frame(table: Table) -> Frame:
     array = _as_array(table)
     matrix = array if array.dtype.kind in "biuf" else None
     return Frame(None, array.shape, lambda k: _from_numpy(array[:, k]), matrix)
+
+
+def collected(table: Table) -> Table:
+    """Compute a lazy table. Its rows may come in another order each time, so do it once."""
+    if isinstance(table, pl.LazyFrame):
+        return table.collect()
+    return table.compute() if is_dask(table) else table
+
+
+def declared_categories(kinds: Sequence[pl.DataType]) -> frozenset[int]:
+    """Return the positions of Polars' categorical types."""
+    return frozenset(k for k, kind in enumerate(kinds) if kind in (pl.Categorical, pl.Enum))
+
+
+def _coded(kinds: Iterable[str]) -> frozenset[int]:
+    """Return the positions of pandas' and Arrow's categorical types, given their names."""
+    return frozenset(
+        k for k, kind in enumerate(kinds) if kind.startswith(("category", "dictionary<"))
+    )
+
+
+def _pandas_frame(table: Any) -> Frame:
+    labels = list(table.columns)
+    numbered = labels == list(range(len(labels)))
+    return Frame(
+        None if numbered else tuple(map(str, labels)),
+        table.shape,
+        lambda k: from_pandas(table.iloc[:, k]),
+        categorical=_coded(each.name for each in table.dtypes),
+        numbered=numbered,
+    )
 
 
 def few_rows(table: Table) -> tuple[Sequence[Any] | None, Sequence[Sequence[Any]]] | None:
@@ -91,17 +121,17 @@ def few_rows(table: Table) -> tuple[Sequence[Any] | None, Sequence[Sequence[Any]
 
 
 def simplify(values: pl.Series) -> pl.Series:
-    """Return a column as integers, floats, booleans, naive datetimes, times or text."""
+    """Return a column as integers, floats, booleans, datetimes, times or text."""
     kind = values.dtype
     if kind.is_integer() or kind in (pl.Boolean, pl.String, pl.Time):
         return values
+    if isinstance(kind, pl.Decimal) and not kind.scale and (values.abs() >= EXACT_BELOW).any():
+        return values.cast(pl.String)  # perhaps identifiers, which need every digit
     if kind.is_numeric() or kind == pl.Null:
         floats = values if kind in (pl.Float32, pl.Float64) else values.cast(pl.Float64)
         return floats if all_finite(floats) else floats.fill_nan(None)
-    if isinstance(kind, pl.Datetime) and kind.time_zone:
-        values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     if kind in (pl.Date, pl.Datetime):
-        return values.cast(pl.Datetime("us"))
+        return values.cast(pl.Datetime("us", getattr(kind, "time_zone", None)))
     if kind == pl.Duration:
         return values.dt.total_microseconds() / 1e6
     if kind in (pl.Categorical, pl.Enum):
@@ -126,11 +156,14 @@ def _as_array(table: Table) -> Array:
     return array
 
 
-def _from_pandas(column: Any) -> pl.Series:
-    if getattr(column.dtype, "tz", None) is not None:
-        column = column.dt.tz_convert(None)
+def from_pandas(column: Any) -> pl.Series:
+    """Return a pandas series as `simplify` would."""
+    if (zone := getattr(column.dtype, "tz", None)) is not None:
+        return from_pandas(column.dt.tz_convert(None)).dt.convert_time_zone(zone_name(zone))
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
         return _from_numpy(column.to_numpy())
+    if column.dtype.name in ("str", "string"):
+        return _from_objects(column.to_numpy(object, na_value=None).tolist())
     if column.dtype.kind == "f":
         return _from_numpy(column.to_numpy(float, na_value=np.nan))
     return _from_objects(column.astype(object).where(column.notna(), None).tolist())
@@ -153,9 +186,15 @@ def _from_objects(cells: list[Any]) -> pl.Series:
     if set(map(type, cells)) - {str, type(None)}:
         cells = list(map(plain_cell, cells))
     kinds = set(map(type, cells)) - {type(None)}
-    if kinds <= {int, float} and (kinds != {int} or any(abs(c or 0) >= 2**63 for c in cells)):
+    if kinds <= {int, float} and kinds != {int}:
         return simplify(pl.Series(np.array(cells, dtype=float)))
-    if len(kinds) == 1:
+    zones = {cell.tzinfo for cell in cells if cell} if kinds == {dt.datetime} else {None}
+    if None not in zones:
+        names = set(map(zone_name, filter(None, zones)))
+        moments = pl.Series([cell and cell.astimezone(dt.UTC) for cell in cells])
+        return moments.dt.convert_time_zone(names.pop() if len(names) == 1 else UNNAMED_ZONE)
+    too_long = kinds == {int} and any(abs(cell or 0) >= 2**63 for cell in cells)
+    if len(kinds) == len(zones) == 1 and not too_long:
         return simplify(pl.Series(cells))
     return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
 
@@ -172,11 +211,12 @@ def plain_cell(cell: Any) -> Any:
         return None
     if type(cell) in (bool, int, str, dt.time):
         return cell
+    if isinstance(cell, Decimal) and cell.is_finite() and abs(cell) >= EXACT_BELOW:
+        return int(cell) if cell.as_tuple().exponent == 0 else float(cell)
     if isinstance(cell, Real | Decimal):
         return None if cell != cell else float(cell)
     if isinstance(cell, dt.datetime):
-        moment = cell.astimezone(dt.UTC) if cell.tzinfo else cell
-        return dt.datetime.combine(moment.date(), moment.time())
+        return dt.datetime.combine(cell.date(), cell.timetz())
     if isinstance(cell, dt.date):
         return dt.datetime.combine(cell, dt.time())
     if isinstance(cell, dt.timedelta):

@@ -10,10 +10,18 @@ import polars as pl
 from elmwood._tabular.categories import CODE_WIDTH, CategoryColumn, hash_codes
 from elmwood._tabular.cells import category_keys
 from elmwood._tabular.encoders import CYCLES, DateColumn, NumberColumn
-from elmwood._tabular.encoding import Column, Encoding, days_of, forced_places, named_frame
+from elmwood._tabular.encoding import (
+    Column,
+    Encoding,
+    days_of,
+    forced_places,
+    named_frame,
+    refuse_lists,
+    schema_of,
+)
 from elmwood._tabular.inference import infer_type
 from elmwood._tabular.names import listed
-from elmwood._tabular.schema import ColumnType, Schema
+from elmwood._tabular.schema import ColumnType
 from elmwood._tabular.source import IN_MEMORY, Piece
 from elmwood._utils.inputs import as_records
 from elmwood._utils.types import Array, Table
@@ -79,6 +87,8 @@ def start_encoding(table: Table, categorical: Iterable[str | int] | None = ()) -
             kind := infer_type(name, cells, piece) if cells.count() and k not in forced else kind
         )
         if kind.kind == "text":
+            if k not in forced:
+                refuse_lists(name, kind.text(cells).drop_nulls())
             columns.append(GrowingColumn.of(name, ()))
         elif kind.kind in NumberColumn.kinds:
             columns.append(RunningColumn(name, 0.0, True))
@@ -86,9 +96,7 @@ def start_encoding(table: Table, categorical: Iterable[str | int] | None = ()) -
             day = float(np.nanmax(days_of(kind.convert(cells, piece))))
             span, cycles = ((day, day), tuple(CYCLES)) if kind.kind == "date" else (None, ("day",))
             columns.append(DateColumn(name, day, True, span, cycles))
-    return Encoding(
-        Schema(tuple(types), names, None, frame.names is not None, None), tuple(columns)
-    )
+    return Encoding(schema_of(frame, names, types), tuple(columns))
 
 
 def learn_more(encoding: Encoding, table: Table) -> tuple[Encoding, Array]:

@@ -4,21 +4,26 @@ A column starts with every type that might fit it. Each piece rules out those th
 than a rival; if several are left and they give different values, the column is ambiguous.
 """
 
-import re
-from dataclasses import dataclass, field
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from elmwood._tabular.dates import ISO, TIME, likely_formats
+from elmwood._tabular.dates import ISO, TIME, is_compact, likely_formats
 from elmwood._tabular.names import TableError, listed
-from elmwood._tabular.numbers import looks_like_codes
+from elmwood._tabular.numbers import looks_like_codes, too_long_for_floats
 from elmwood._tabular.options import Note, ReadOptions
+from elmwood._tabular.plain import PlainNumbers, plain_numbers
 from elmwood._tabular.schema import ColumnType, kind_of
 from elmwood._tabular.source import Piece
+from elmwood._tabular.units import find_unit, mixed_units, symbols_in
+from elmwood._tabular.zones import zone_of
+from elmwood._utils.types import Array
 
 _FEW_VALUES = 10  # so few numbers among words are categories, as in 1, 2, "3 or more"
-_UNIT = r"^[-+]?[\d.,]*\d ?([\pL°][\pL°/²³]{0,9})$"
 
 _OWN_FORMATS = {"date": ISO, "time": TIME}  # of columns that come typed
 
@@ -41,6 +46,14 @@ class TypeInference:
     distinct: set[object] = field(default_factory=set)
     codes: bool = False
     lengths: set[int] = field(default_factory=set)
+    symbols: set[str] = field(default_factory=set)
+    mixed: list[str] = field(default_factory=list)  # a cell of each unit, if they differ
+    zone: str = ""
+
+    @property
+    def missing(self) -> tuple[str, ...]:
+        """The column's own markers of a missing value."""
+        return (self.known or self.options).missing
 
     @property
     def plain(self) -> bool:
@@ -58,10 +71,8 @@ class TypeInference:
         """Take in one more piece of the column."""
         if self.n_cells and not self.misfits:
             return
-        if (kind := kind_of(cells)) != "text":
+        if (kind := _own_kind(cells)) != "text":
             self._add_typed(cells, kind)
-            return
-        if not self.n_cells and self._start_plain(cells):
             return
         text = self._typed("number").text(cells)
         if not text.count():
@@ -69,7 +80,31 @@ class TypeInference:
         if not self.n_cells:
             self.misfits = dict.fromkeys(self._candidates(text.drop_nulls()), 0)
         self._compare(text, piece)
+        if not self.known:
+            self._note_spelling(text)
         self.n_cells += text.count()
+
+    @property
+    def expects_plain(self) -> bool:
+        """Whether `add_plain` may take the next piece, if that is of plain numbers."""
+        types = list(self.misfits) if self.n_cells else [self.known or self._typed("number")]
+        undated = self.n_cells or self.known or not is_compact(self.options.date_format)
+        bare = all(each.kind == "number" and not each.unit for each in types)
+        return bool(types and undated and bare and not self.codes and not self.symbols)
+
+    def add_plain(self, numbers: PlainNumbers, cells: pl.Series, piece: Piece) -> None:
+        """Do as `add` would for cells that are already read."""
+        if not len(known := numbers.values[~np.isnan(numbers.values)]):
+            return
+        fitting = numbers.marks if numbers.doubt is None else ".,"
+        rivals = self.misfits or dict.fromkeys(self._numbers(), 0)
+        if not (left := {each: n for each, n in rivals.items() if each.decimal in fitting}):
+            self.add(cells, piece)
+            return
+        if numbers.doubt is not None and len(left) > 1 and self.disagreement is None:
+            self.disagreement = cells[numbers.doubt].strip(), piece.place(numbers.doubt)
+        self.misfits, self.n_cells = left, self.n_cells + len(known)
+        self._remember(known)
 
     def proven(self) -> ColumnType | None:
         """Return the one type that fits every cell, if there is just one."""
@@ -77,11 +112,25 @@ class TypeInference:
 
     def decide(self, proven: set[ColumnType], notes: list[Note]) -> ColumnType:
         """Choose a type. The table's `proven` types settle an ambiguous column."""
-        if not self.misfits:
-            return self.known or self._typed("text")
-        candidate = self._choose(proven)
         if self.known:
-            return candidate
+            chosen = self._choose(proven) if self.misfits else self.known
+            return replace(self.known, decimal=chosen.decimal, date_format=chosen.date_format)
+        chosen = self._decide_new(proven, notes)
+        if self.mixed and not (chosen.converts and len(self.symbols - {"%"}) < 2):
+            fate = "as categories" if chosen.kind == "text" else "without them, and 5% as 5"
+            text = (
+                f"Column {self.name!r} mixes units, as in {listed(self.mixed, 3)}, and was read "
+                f"{fate}. Convert it to one unit."
+            )
+            notes.append(Note(text, warning=True))
+        if chosen.kind == "number":
+            return replace(chosen, symbols="".join(sorted(self.symbols)))
+        return replace(chosen, zone=self.zone) if chosen.kind == "date" else chosen
+
+    def _decide_new(self, proven: set[ColumnType], notes: list[Note]) -> ColumnType:
+        if not self.misfits:
+            return self._typed("text")
+        candidate = self._choose(proven)
         if self.codes:
             digits = min(self.lengths) if len(self.lengths) == 1 else 0
             return self._typed("text", digits=digits)
@@ -91,7 +140,7 @@ class TypeInference:
         if self.separator is not None and share <= 0.1 and len(self.distinct) > _FEW_VALUES:
             advice = f" If it holds categories, use --categorical {self.name!r}."
             raise TableError(candidate.complaint(value, place) + advice)
-        if share < 0.9:
+        if share < 0.9 and not self.mixed:
             text = (
                 f"Column {self.name!r} mixes {candidate.kind}s with text, such as "
                 f"{listed([value])} at {place}, so it was read as text. If that means a missing "
@@ -101,43 +150,40 @@ class TypeInference:
         return self._typed("text")
 
     def _typed(self, kind: str, **details: Any) -> ColumnType:
-        missing = (self.known or self.options).missing
-        return ColumnType(self.name, kind, missing=missing, **details)
+        return ColumnType(self.name, kind, missing=self.missing, **details)
 
-    def _start_plain(self, cells: pl.Series) -> bool:
-        """Take a short cut for text that is plainly numbers, which matters in wide tables."""
-        expected = self.known is None or (self.known.kind == "number" and not self.known.unit)
-        if not expected or self.options.decimal or self.options.missing or cells.dtype != pl.String:
-            return False
-        numbers = cells.cast(pl.Float64, strict=False)
-        if not 0 < numbers.count() == cells.count() or cells.str.contains(r"^0\d|[nN]").any():
-            return False
-        if cells.str.contains(r"\.(\d\d?$|\d{4})").any():  # not a group of thousands
-            marks = "."
-        elif cells.str.contains(".", literal=True).any():
-            return False
-        else:
-            marks = ".,"
-        self.misfits = {self._typed("number", decimal=mark): 0 for mark in marks}
-        self.n_cells = numbers.count()
-        self._remember(numbers)
-        return True
+    def _numbers(self, unit: str = "", converts: bool = False) -> list[ColumnType]:
+        if self.known:
+            unit, converts = self.known.unit, self.known.converts
+        marks = self.options.decimal or ".,"
+        return [self._typed("number", decimal=m, unit=unit, converts=converts) for m in marks]
+
+    def _note_spelling(self, text: pl.Series) -> None:
+        kinds = {each.kind for each in self.misfits}
+        if "date" in kinds:
+            self.zone = self.zone or zone_of(text)
+        elif "time" not in kinds:
+            self.symbols |= symbols_in(text)
+            self.mixed = self.mixed or mixed_units(text)
+            if len(self.symbols) > 1 and not self.mixed:  # which lay in different pieces
+                self.mixed = sorted(self.symbols)
 
     def _add_typed(self, cells: pl.Series, kind: str) -> None:
         if not cells.count():
             return
         if not self.n_cells and (self.known is None or self.known.kind == kind):
             self.misfits = {self._typed(kind, date_format=_OWN_FORMATS.get(kind)): 0}
-        if len(self.misfits) > 1 and kind == "number" and (cells % 1 != 0).any():
+            self.zone, self.codes = zone_of(cells), _are_long_codes(cells)
+        values = cells.to_physical().to_numpy()
+        values = values[values == values] if cells.has_nulls() else values
+        if len(self.misfits) > 1 and kind == "number" and (values != np.floor(values)).any():
             self.misfits = {r: n for r, n in self.misfits.items() if r.decimal == "."}
-        self.n_cells += cells.count()
-        self._remember(cells)
+        self.n_cells += len(values)
+        self._remember(values)
 
     def _candidates(self, text: pl.Series) -> list[ColumnType]:
         sample = text.gather_every(len(text) // 100 + 1)
-        marks = self.options.decimal or ".,"
-        unit = self.known.unit if self.known else _common_unit(sample)
-        numbers = [self._typed("number", decimal=mark, unit=unit) for mark in marks]
+        numbers = self._numbers() if self.known else self._numbers(*find_unit(text, sample))
         wanted = self.known.kind if self.known else None
         if wanted == "number":
             return numbers
@@ -170,15 +216,15 @@ class TypeInference:
         for rival in rivals:
             if self.disagreement is None and len(rows := (first != rival).arg_true()):
                 self.disagreement = text[rows[0]], piece.place(rows[0])
-        self._remember(first)
+        self._remember(first.drop_nulls().to_physical().to_numpy())
         if not self.known and first.dtype.is_float() and (self.codes or not self.n_cells):
-            self.codes = self.codes or looks_like_codes(text)
+            self.codes = self.codes or looks_like_codes(text) or too_long_for_floats(text)
             self.lengths.update(text.str.len_chars().drop_nulls().unique() if self.codes else ())
 
-    def _remember(self, values: pl.Series) -> None:
-        if len(self.distinct) <= _FEW_VALUES:
-            known = values.to_physical().drop_nulls()
-            self.distinct.update(known.unique().head(_FEW_VALUES + 1))
+    def _remember(self, values: Array) -> None:
+        for some in (values[:50], values[50:]):  # the first few are usually enough
+            if len(some) and len(self.distinct) <= _FEW_VALUES:
+                self.distinct.update(np.unique(some)[: _FEW_VALUES + 1].tolist())
 
     def _choose(self, proven: set[ColumnType]) -> ColumnType:
         rivals = list(self.misfits)
@@ -211,23 +257,39 @@ class TypeInference:
         )
 
 
+def infer_types(names: Mapping[int, str], piece: Piece) -> dict[int, ColumnType]:
+    """Do as `infer_type` for some of a piece's columns, the plain ones all at once."""
+    plain = plain_numbers(piece.cells, dict.fromkeys(names, ()))
+    return {
+        k: ColumnType(name, "number", symbols="")
+        if k in plain and "." in plain[k].marks and not np.isnan(plain[k].values).all()
+        else infer_type(name, piece.cells[k], piece)
+        for k, name in names.items()
+    }
+
+
 def infer_type(name: str, cells: pl.Series, piece: Piece) -> ColumnType:
     """Return the type of a frame's column, by the rules for a file that has decimal points."""
     if cells.dtype != pl.String:
-        kind = "boolean" if cells.dtype == pl.Boolean else kind_of(cells)
-        return ColumnType(name, kind, date_format=_OWN_FORMATS.get(kind))
+        if (kind := "text" if _are_long_codes(cells) else _own_kind(cells)) == "number":
+            return ColumnType(name, kind, symbols="")
+        zone = zone_of(cells) if kind == "date" else None
+        return ColumnType(name, kind, date_format=_OWN_FORMATS.get(kind), zone=zone)
     inference = TypeInference(name, ReadOptions(decimal="."), None)
     inference.add(cells, piece)
-    return inference.decide(set(), [])
+    chosen = inference.decide(set(), notes := list[Note]())
+    for note in notes if inference.mixed else ():  # any other names a flag of the command
+        warnings.warn(note.text, stacklevel=2)
+    return chosen
+
+
+def _own_kind(cells: pl.Series) -> str:
+    return "boolean" if cells.dtype == pl.Boolean else kind_of(cells)
+
+
+def _are_long_codes(cells: pl.Series) -> bool:
+    return cells.dtype.is_integer() and too_long_for_floats(cells)
 
 
 def _style(candidate: ColumnType) -> str:
     return candidate.date_format or candidate.decimal
-
-
-def _common_unit(sample: pl.Series) -> str:
-    if not re.search(r"\d ?[^\d\s.,]+$", sample[0]):
-        return ""
-    units = sample.str.extract(_UNIT).unique()
-    spaced = sample.str.contains(" ").all()  # 4G and 12A are names
-    return units[0] if len(units) == 1 and units[0] and (spaced or len(units[0]) > 1) else ""

@@ -45,15 +45,15 @@ def learn_classes(
     groups: dict[str, list[str]] = defaultdict(list)
     for spelling, key in zip(spellings, _keys(spellings), strict=True):
         if key not in markers:
-            groups[spelling if case_sensitive and not _are_numbers([key]) else key].append(spelling)
+            groups[spelling if case_sensitive and not are_numbers([key]) else key].append(spelling)
     # NA may be North America among words, but it is no class among numbers.
     real = [key for key in groups if key.lower() not in MISSING_NUMBER_MARKERS]
-    if len(real) > 1 and _are_numbers(real):
+    if len(real) > 1 and are_numbers(real):
         groups = {key: groups[key] for key in real}
     if doubtful := [group[0] for key, group in groups.items() if key.lower() in MISSING_MARKERS]:
         text = f"{listed(doubtful)} counts as a class. If it is none, use --missing {doubtful[0]}."
         notes.append(Note(text))
-    if mixed := [g for key, g in groups.items() if len(g) > 1 and not _are_numbers([key])]:
+    if mixed := [g for key, g in groups.items() if len(g) > 1 and not are_numbers([key])]:
         text = f"{listed(mixed[0])} count as one class. If they are not, use --case-sensitive."
         notes.append(Note(text, warning=True))
     sizes = {group[0]: sum(counts[each] for each in group) for group in groups.values()}
@@ -97,7 +97,7 @@ def positions_of(
 ) -> list[int]:
     """Return each spelling's position among `classes`, or else MISSING or UNKNOWN."""
     keys = _keys(classes)
-    usual = MISSING_NUMBER_MARKERS if _are_numbers(keys) else MISSING_MARKERS
+    usual = MISSING_NUMBER_MARKERS if are_numbers(keys) else MISSING_MARKERS
     loose = dict.fromkeys(usual, MISSING) | {key: k for k, key in enumerate(keys)}
     loose |= dict.fromkeys(_keys(missing), MISSING)
     exact = {name: k for k, name in enumerate(classes) if loose[keys[k]] != MISSING}
@@ -141,6 +141,7 @@ def _keys(spellings: Sequence[str]) -> list[str]:
     return text.str.replace(r"^\+?(-?\d+)(?:[.,]0{1,2})?$", "${1}").to_list()
 
 
-def _are_numbers(keys: Sequence[str]) -> bool:
+def are_numbers(keys: Sequence[str]) -> bool:
+    """Tell whether every label is a finite number."""
     numbers = pl.Series(keys, dtype=pl.String).cast(pl.Float64, strict=False)
     return bool(numbers.is_finite().fill_null(False).all())

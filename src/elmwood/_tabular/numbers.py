@@ -1,13 +1,14 @@
 """Numbers as people write them: decimal commas, thousands separators, currencies, percentages."""
 
 import math
-from collections.abc import Sequence
+from functools import lru_cache
 
 import polars as pl
 
 from elmwood._tabular.cells import blank_out
 
-_CURRENCY = r"[$€£¥₹]"
+CURRENCY = r"\p{Sc}"
+EXACT_BELOW = 2**53  # from here up, floats skip whole numbers
 
 
 def parse_numbers(text: pl.Series, decimal: str = ".") -> pl.Series:
@@ -21,7 +22,8 @@ def parse_numbers(text: pl.Series, decimal: str = ".") -> pl.Series:
     return values.fill_nan(None)
 
 
-def marker_numbers(markers: Sequence[str]) -> list[float]:
+@lru_cache
+def marker_numbers(markers: tuple[str, ...]) -> list[float]:
     """Return the numbers among the missing markers: -200 also stands for -200.0 and -200,0."""
     text = pl.Series(markers, dtype=pl.String)
     return parse_numbers(text).fill_null(parse_numbers(text, ",")).drop_nulls().to_list()
@@ -37,6 +39,21 @@ def looks_like_codes(text: pl.Series) -> bool:
     return bool(text.str.contains(r"^0\d\d+$").any() and text.str.contains(r"^\d+$").all())
 
 
+def too_long_for_floats(cells: pl.Series) -> bool:
+    """Tell whether whole numbers are identifiers, by digits that floats would drop, and repeats.
+
+    Times in nanoseconds are as long, but they end in zeros or else all differ.
+    """
+    known = cells.drop_nulls()
+    floats = known.cast(pl.Float64, strict=False)
+    if not (is_long := abs(floats.to_numpy()) >= EXACT_BELOW).any():
+        return False
+    text = known.cast(pl.String)
+    if not text.str.contains(r"^-?\d+$").all() or text.filter(is_long).str.ends_with("000").all():
+        return False
+    return floats.n_unique() <= 0.9 * len(floats)
+
+
 def _comma_to_point(text: pl.Series) -> pl.Series:
     no_points = blank_out(text, text.str.contains(".", literal=True))
     return no_points.str.replace(",", ".", literal=True)
@@ -50,7 +67,7 @@ def _parse_decorated(text: pl.Series, decimal: str) -> pl.Series:
         .str.replace_all("[²³]", "^")  # a power must not be normalised to a digit
         .str.normalize("NFKC")
         .str.replace_all("[−–]", "-")
-        .str.replace(rf"\s*{_CURRENCY}\s*", "")
+        .str.replace(rf"\s*{CURRENCY}\s*", "")
         .str.replace(r"^\((.*)\)$|^([^-]+)-$", "-${1}${2}")  # as accountants write a loss
         .str.replace(r"\s*%$", "")
     )

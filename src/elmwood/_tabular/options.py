@@ -69,10 +69,14 @@ class ReadOptions:
 
 @dataclass(frozen=True)
 class Note:
-    """Something to tell the user. A `warning` means that the table may not be what they meant."""
+    """Something to tell the user. A `warning` means that the table may not be what they meant.
+
+    A `guess` says where the table was taken to be, which may be the cause of a later error.
+    """
 
     text: str
     warning: bool = False
+    guess: bool = False
 
 
 def require_columns(count: int) -> None:

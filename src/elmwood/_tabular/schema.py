@@ -1,5 +1,7 @@
 """The type of each column: plain data, kept with a model to read later tables alike."""
 
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import polars as pl
@@ -13,7 +15,10 @@ from elmwood._tabular.cells import (
 from elmwood._tabular.dates import TIME, parse_dates
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.numbers import all_finite, marker_numbers, parse_numbers
+from elmwood._tabular.plain import plain_numbers
 from elmwood._tabular.source import IN_MEMORY, Piece
+from elmwood._tabular.units import parse_amounts, symbols_in
+from elmwood._tabular.zones import UNNAMED_ZONE, from_wall_clock, has_zone, in_utc, zone_of
 
 _TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
@@ -34,6 +39,12 @@ class ColumnType:
         What follows every number, such as "kg".
     digits : int
         The length of a code with leading zeros, which other programs may have dropped; else 0.
+    converts : bool
+        Whether other suffixes are converted to the unit, as "kg" to "g", or "5%" and "5k" to none.
+    symbols : str or None
+        The currency and per cent signs of training, or None if they were not recorded.
+    zone : str or None
+        The time zone of training: empty if there was none, and None if it was not recorded.
     """
 
     name: str
@@ -43,25 +54,28 @@ class ColumnType:
     missing: tuple[str, ...] = ()
     unit: str = ""
     digits: int = 0
+    converts: bool = False
+    symbols: str | None = None
+    zone: str | None = None
 
     def describe(self) -> str:
         """Say in a few words how the column is read."""
         comma = "decimal comma" if self.decimal == "," else ""
         form = self.date_format if self.kind == "date" else ""
-        return ", ".join(filter(None, [self.kind, comma, self.unit and f"in {self.unit}", form]))
+        unit = [self.unit and f"in {self.unit}", "suffixes converted" if self.converts else ""]
+        return ", ".join(filter(None, [self.kind, comma, *unit, form]))
 
     def text(self, cells: pl.Series) -> pl.Series:
         """Return the cells as stripped text, with null for missing values."""
         usual = MISSING_MARKERS if self.kind == "text" else MISSING_NUMBER_MARKERS
-        return without_markers(cells.cast(pl.String), usual + self.missing)
+        return without_markers(in_utc(cells).cast(pl.String), usual + self.missing)
 
     def parse(self, text: pl.Series) -> pl.Series:
         """Return the values of such text, with null where it cannot be read."""
         if self.kind == "boolean":
             return parse_numbers(text.str.to_lowercase().replace(_TRUTH))
         if self.kind == "number":
-            bare = text.str.strip_suffix(self.unit).str.strip_chars() if self.unit else text
-            return parse_numbers(bare, self.decimal)
+            return parse_amounts(text, self.decimal, self.unit, self.converts)
         if self.kind != "text":
             return parse_dates(text, self.date_format or TIME)
         if self.digits:
@@ -74,7 +88,7 @@ class ColumnType:
         numeric = self.kind in ("number", "boolean")
         kind = "number" if cells.dtype == pl.Boolean else kind_of(cells)
         if kind == ("number" if numeric else self.kind) != "text":
-            values = cells
+            values = in_utc(cells)
         elif (values := self.parse(text := self.text(cells))).null_count() > text.null_count():
             row = (values.is_null() & text.is_not_null()).arg_true()[0]
             if piece.wording != IN_MEMORY:
@@ -85,8 +99,12 @@ class ColumnType:
                 f"{listed([text[row]])}. Correct it, or make it a missing value."
             )
         if numeric:
-            values = self._finite(values.cast(pl.Float64), piece)
-        return values.rename(self.name)
+            values = values if values.dtype == pl.Float64 else values.cast(pl.Float64)
+            values = self._finite(values, piece)
+            self._check_symbols(cells, values)
+        elif self.kind == "date":
+            values = self._in_training_zone(cells, values)
+        return values.alias(self.name)
 
     def complaint(self, value: str, place: str) -> str:
         """Say that a cell is not of the column's kind, and what would settle it."""
@@ -95,6 +113,50 @@ class ColumnType:
             f"Column {self.name!r} ({self.describe()}) has {listed([value])} at {place}. Correct "
             f"it, mark it with --missing {listed([value])}, or give the right {flag}."
         )
+
+    def _check_symbols(self, cells: pl.Series, values: pl.Series) -> None:
+        if self.symbols is None:
+            return
+        found = symbols_in(cells) if cells.dtype == pl.String else set()
+        new = found - set(self.symbols) - ({"%"} if self.converts else set())
+        if new and (self.symbols or "%" in new):
+            had = listed(self.symbols) or "plain numbers"
+            self._warn(
+                f"has {listed(sorted(new))}, where training had {had}. The numbers are read "
+                "without it, and 5% is 5. If their scale differs, convert them."
+            )
+        elif self.counts_per_cent and not found and _could_be_fractions(values):
+            self._warn(
+                "held percentages in training, where 5% was 5, and now has no number above 1. "
+                "If they are fractions, multiply them by 100."
+            )
+
+    @property
+    def counts_per_cent(self) -> bool:
+        """Whether training had per cent signs, and 5% was read as 5."""
+        return self.symbols == "%" and not self.converts
+
+    def _in_training_zone(self, cells: pl.Series, values: pl.Series) -> pl.Series:
+        if self.zone == "" and zone_of(cells) not in ("", "UTC"):
+            self._warn(
+                "has a time zone, which it had not in training, so its times are read in UTC. "
+                "If training was in local time, remove the zone."
+            )
+        if (
+            self.zone in (None, "", "UTC")
+            or not (bare := values.is_not_null() & ~has_zone(cells)).any()
+        ):
+            return values
+        if self.zone != UNNAMED_ZONE:
+            return from_wall_clock(values, str(self.zone)).zip_with(bare, values)
+        self._warn(
+            "has times with no zone, where training had offsets from UTC. They are read as UTC. "
+            "If they are local times, give them their zone."
+        )
+        return values
+
+    def _warn(self, text: str) -> None:
+        warnings.warn(f"Column {self.name!r} {text}", stacklevel=2)
 
     def _finite(self, values: pl.Series, piece: Piece) -> pl.Series:
         if self.missing:
@@ -124,6 +186,10 @@ class Schema:
     has_header : bool
     separator : str or None
         Empty for file formats that have none, and None for a table in memory.
+    unescapes : bool
+        Whether a text file's cells lose the apostrophe that keeps them from running as formulas.
+    numbered : bool
+        Whether the table was a frame with the labels 0, 1, 2..., which a later one may reorder.
     """
 
     columns: tuple[ColumnType, ...]
@@ -131,6 +197,8 @@ class Schema:
     target: str | None
     has_header: bool
     separator: str | None
+    unescapes: bool = False
+    numbered: bool = False
 
     @property
     def widths(self) -> tuple[int, ...]:
@@ -148,8 +216,23 @@ class Schema:
         return tuple(n for n in self.names if width == len(self.names) or n != self.target)
 
 
+def converted(types: Mapping[int, ColumnType], piece: Piece) -> list[pl.Series]:
+    """Do as `ColumnType.convert` for some of a piece's columns, the plain ones all at once."""
+    bare = {k: each.missing for k, each in types.items() if each.kind == "number" and not each.unit}
+    cells = piece.cells | {
+        k: pl.Series(each.values, nan_to_null=True)
+        for k, each in plain_numbers(piece.cells, bare).items()
+        if types[k].decimal in each.marks
+    }
+    return [each.convert(cells[k], piece) for k, each in types.items()]
+
+
 def kind_of(cells: pl.Series) -> str:
     """Return the kind of a column that has a type of its own."""
     if cells.dtype.is_numeric():
         return "number"
     return "time" if cells.dtype == pl.Time else "date" if cells.dtype.is_temporal() else "text"
+
+
+def _could_be_fractions(values: pl.Series) -> bool:
+    return bool(values.abs().sum() and (values.abs() <= 1).all())

@@ -63,7 +63,9 @@ class RowEncoder:
 
     def _places(self, names: Sequence[Any] | None, row: Sequence[Any]) -> list[int] | None:
         if names is None or not self.schema.has_header:
-            return self.places if self.schema.separator is None and len(row) == self.width else None
+            moved = names and self.schema.numbered and list(names) != list(range(len(row)))
+            fits = self.schema.separator is None and len(row) == self.width and not moved
+            return self.places if fits else None
         places = {name: k for k, name in enumerate(names)}
         found = [places.get(each.name, -1) for each in self.schema.columns]
         return found if len(places) == len(names) and -1 not in found else None
@@ -82,13 +84,15 @@ def _cell_encoder(column: Any, spelled: ColumnType) -> CellEncoder:
 def _for_number(column: NumberColumn, spelled: ColumnType) -> CellEncoder:
     markers = marker_numbers(spelled.missing) if spelled.missing else ()
     reads_text, width = spelled.decimal == "." and not spelled.missing, 1 + column.has_missing
+    least = 1 if spelled.counts_per_cent else -1  # a smaller one may be a fraction
 
     def encode(cell: Any, _: Any) -> Sequence[float] | None:
         if type(cell) is str and reads_text and _NUMBER.fullmatch(cell):
             cell = float(cell)
         if cell is None or cell in markers:
             return (column.fill, 1.0)[:width]
-        return (cell, 0.0)[:width] if isinstance(cell, int | float) and abs(cell) < 1e308 else None
+        fits = isinstance(cell, int | float) and least < abs(cell) < 1e308
+        return (cell, 0.0)[:width] if fits else None
 
     return encode
 
@@ -133,6 +137,9 @@ def _for_date(column: DateColumn, spelled: ColumnType) -> CellEncoder:
             except ValueError:  # there is no such day
                 return None
         if type(cell) is dt.datetime:
+            if spelled.zone == "" if cell.tzinfo else spelled.zone not in (None, "", "UTC"):
+                return None  # it is not zoned as in training
+            cell = cell.astimezone(dt.UTC).replace(tzinfo=None) if cell.tzinfo else cell
             return features((cell - _EPOCH) // dt.timedelta(microseconds=1) / 86_400e6)
         return features(np.nan) if cell is None else None
 

@@ -1,15 +1,16 @@
 """What every kind of file or frame offers the reader: column names, and cells a piece at a time."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from elmwood._tabular.frames import as_frame
+from elmwood._tabular.frames import Frame, as_frame
 from elmwood._utils.types import Array, Table
 
 IN_MEMORY = "row {} (counting from 0)"  # how a frame's rows are spoken of
+_GROUP_CELLS = 500_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +33,16 @@ class Source:
     ``pieces(wanted, numeric)`` starts a pass over the columns at the `wanted` positions. Those
     also in `numeric` may come as floats, wherever that is quicker and all of them are plain;
     the caller may change that set between pieces.
-    `separator` is empty for formats that have none.
+    `separator` is empty for formats that have none. The file itself may say that the columns at
+    some positions are `categorical`, or that they are an `index`, which labels the rows.
     """
 
     names: tuple[str, ...]
     has_header: bool
     separator: str
     pieces: Callable[[Collection[int], Collection[int]], Iterator[Piece]]
+    categorical: frozenset[int] = frozenset()
+    index: frozenset[int] = frozenset()
 
 
 def numbered(width: int) -> tuple[str, ...]:
@@ -46,12 +50,19 @@ def numbered(width: int) -> tuple[str, ...]:
     return tuple(f"column_{k + 1}" for k in range(width))
 
 
-def open_frame(table: Table) -> Source:
-    """Offer a data frame, an array or a list of rows as a source of one piece."""
-    frame = as_frame(table)
+def column_groups(frame: Frame, places: Sequence[int]) -> Iterator[Piece]:
+    """Yield a frame's columns, many together if they are short, and else one at a time."""
+    step, rows = max(1, _GROUP_CELLS // frame.shape[0]), np.arange(frame.shape[0])
+    for start in range(0, len(places), step):
+        yield Piece({k: frame.column(k) for k in places[start : start + step]}, rows, IN_MEMORY)
+
+
+def open_frame(table: Table, wanted: Sequence[str]) -> Source:
+    """Offer a data frame, an array or a list of rows as a source of the `wanted` columns."""
+    names = (frame := as_frame(table)).names_for(wanted)
 
     def pieces(wanted: Collection[int], numeric: Collection[int]) -> Iterator[Piece]:
         cells = {k: frame.column(k) for k in wanted}
         yield Piece(cells, np.arange(frame.shape[0]), IN_MEMORY)
 
-    return Source(frame.names or numbered(frame.shape[1]), frame.names is not None, "", pieces)
+    return Source(names or numbered(frame.shape[1]), names is not None, "", pieces)

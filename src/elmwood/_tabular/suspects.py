@@ -12,8 +12,13 @@ from elmwood._tabular.options import Note
 from elmwood._utils.types import Array
 
 _FEW_VALUES = 10  # among so few, no value is far out
-_DATE_NAME = re.compile(r"(?i)(?<![a-z])(date|day|datum)(?![a-z])|(?-i:[a-z]Date)")
+_DATE_NAME = re.compile(
+    r"(?i)(?<![a-z])(date|day|datum|fecha|datetime|timestamp|dob|when|created|updated|sold)(?![a-z])"
+    r"|[ _](at|on)$|(?-i:[a-z]Date)"
+)
 _SERIAL_DAYS = (25_569, 55_153)  # 1970 to 2050
+_DAY = r"^(19|20)\d\d(0[1-9]|1[012])[0-3]\d"
+_COMPACT = {"%Y%m%d": _DAY + "$", "%Y%m%d%H%M": _DAY + r"\d{4}$", "%Y%m%d%H%M%S": _DAY + r"\d{6}$"}
 
 
 def suspect_values(values: pl.DataFrame, labels: Collection[str]) -> list[Note]:
@@ -25,8 +30,16 @@ def suspect_values(values: pl.DataFrame, labels: Collection[str]) -> list[Note]:
 
 
 def _serial_dates(column: pl.Series) -> str | None:
-    named = column.dtype.is_float() and _DATE_NAME.search(column.name)
-    if not (named and column.count() and column.is_between(*_SERIAL_DAYS).all()):
+    if not (column.dtype.is_float() and _DATE_NAME.search(column.name) and column.count()):
+        return None
+    digits = column.drop_nulls().cast(pl.String).str.strip_suffix(".0")
+    for form, pattern in _COMPACT.items():
+        if digits.str.contains(pattern).all():
+            return (
+                f"Column {column.name!r} looks like dates, and was read as numbers. If it holds "
+                f"dates, use --date-format {form}."
+            )
+    if not column.is_between(*_SERIAL_DAYS).all():
         return None
     return (
         f"Column {column.name!r} looks like a spreadsheet's serial dates, and was read as numbers. "
@@ -51,7 +64,7 @@ def _far_out_notes(values: pl.DataFrame) -> list[Note]:
     suspects: dict[float, list[str]] = {}
     for column in values:
         if column.dtype.is_float():
-            for value in _far_out(np.sort(column.drop_nulls().to_numpy())):
+            for value in _far_out(np.sort(column.to_numpy())[: column.count()]):  # NaN sorts last
                 suspects.setdefault(value, []).append(column.name)
     return [
         Note(

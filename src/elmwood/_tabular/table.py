@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from elmwood._tabular.cells import without_markers
+from elmwood._tabular.cells import stacked, without_markers
 from elmwood._tabular.inference import TypeInference
-from elmwood._tabular.names import TableError, fold, locate, require_distinct
+from elmwood._tabular.names import TableError, fold, listed, locate, require_distinct
 from elmwood._tabular.options import Note, ReadOptions
-from elmwood._tabular.schema import ColumnType, Schema
-from elmwood._tabular.source import Source, open_frame
+from elmwood._tabular.plain import plain_numbers
+from elmwood._tabular.schema import ColumnType, Schema, converted
+from elmwood._tabular.source import Piece, Source, open_frame
 from elmwood._tabular.suspects import suspect_values
 from elmwood._utils.types import Array, Rows, Table
 
@@ -47,7 +48,10 @@ class OpenTable:
     Attributes
     ----------
     names : tuple of str
-        The columns. Without a header they are column_1, column_2, ..., or as in training.
+        The columns. Without a header they are column_1, column_2, ..., or as in training. A
+        stored index is among them only once `find` has been asked for it.
+    categorical : tuple of str
+        Those that the file itself says are categories.
     has_header : bool
     n_rows : int
         The rows of data, once `learn` has counted them.
@@ -58,9 +62,15 @@ class OpenTable:
     ) -> None:
         self._source, self._options, self._notes = source, options, notes
         self._learnt: set[ColumnType] = set()
-        self.names, self.has_header, self.n_rows = source.names, source.has_header, 0
+        self._all, self._hidden = source.names, set(source.index)
+        self.names, self.has_header, self.n_rows = self._shown(), source.has_header, 0
         if like and not (self.has_header and (like.has_header or set(like.names) & {*self.names})):
-            self.names = like.names_by_width(len(self.names))
+            names = iter(like.names_by_width(len(self.names)))
+            self._all = tuple(
+                n if k in self._hidden else next(names) for k, n in enumerate(self._all)
+            )
+            self.names = self._shown()
+        self.categorical = tuple(self._all[k] for k in sorted(source.categorical - source.index))
 
     @property
     def notes(self) -> tuple[Note, ...]:
@@ -71,12 +81,15 @@ class OpenTable:
         """Return the column meant by a name, by "first" or "last", or by a number from 1."""
         if column in self.names:
             return column
-        if fold(column) not in map(fold, self.names):
-            places = {"first": 1, "last": len(self.names)}
+        if fold(column) not in map(fold, self._all):
+            counted = [name for k, name in enumerate(self._all) if k not in self._source.index]
+            places = {"first": 1, "last": len(counted)}
             number = int(column) if column.isdecimal() else places.get(fold(column), 0)
-            if 1 <= number <= len(self.names):
-                return self.names[number - 1]
-        return self.names[locate([column], self.names)[0]]
+            if 1 <= number <= len(counted):
+                return counted[number - 1]
+        self._hidden.discard(place := locate([column], self._all)[0])
+        self.names = self._shown()
+        return self._all[place]
 
     def learn(
         self, target: str | None = None, drop: Iterable[str] = (), text: Iterable[str] = ()
@@ -87,7 +100,10 @@ class OpenTable:
         """
         target = None if target is None else self.find(target)
         dropped, texts = set(map(self.find, drop)), set(map(self.find, text))
-        kept = {k: name for k, name in enumerate(self.names) if name not in dropped}
+        kept = {k: n for k, n in enumerate(self._all) if n not in dropped and k not in self._hidden}
+        if index := [self._all[k] for k in sorted(self._hidden)]:
+            remark = "is the table's index, and is left out unless a flag such as --time names it"
+            self._notes.append(Note(f"{listed(index)} {remark}."))
         require_distinct(list(kept.values()))
         inferences = {k: self._inference(name) for k, name in kept.items() if name not in texts}
         decided = self._decide(inferences, thorough=True)
@@ -97,24 +113,21 @@ class OpenTable:
             if k not in inferences or inferences[k].n_cells or not name.startswith("Unnamed: ")
         )
         self._learnt.update(columns)
-        return Schema(columns, self.names, target, self.has_header, self._source.separator)
+        return Schema(columns, self.names, target, self.has_header, self._source.separator, True)
 
     def chunks(self, schema: Schema, exact: Sequence[str] = ()) -> Iterator[Chunk]:
         """Yield the rows in order, in bounded memory, with the `exact` columns as text too."""
         columns = self._adapt(schema)
         found = {self.find(name): name for name in exact}
-        spelled = dict(zip(found.values(), locate(list(found), self.names), strict=True))
+        spelled = dict(zip(found.values(), locate(list(found), self._all), strict=True))
         numeric = {
             k
             for k, column in columns.items()
             if (column.kind, column.decimal, column.unit) == ("number", ".", "")
         }.difference(spelled.values())
         for piece in self._source.pieces(sorted({*columns, *spelled.values()}), numeric):
-            values = [column.convert(piece.cells[k], piece) for k, column in columns.items()]
-            texts = {
-                n: without_markers(piece.cells[k].cast(pl.String), [""]) for n, k in spelled.items()
-            }
-            yield Chunk(pl.DataFrame(values), pl.DataFrame(texts), piece.lines)
+            values = converted(columns, piece)
+            yield Chunk(pl.DataFrame(values), _as_spelled(piece, spelled), piece.lines)
 
     def read(self, schema: Schema, exact: Sequence[str] = ()) -> Chunk:
         """Return all the rows, and note any value that may have been misread."""
@@ -132,24 +145,29 @@ class OpenTable:
             kept, tickets = [_joined([*kept, chunk]).take(rows)], tickets[rows]
         return self._checked(_joined(kept))
 
+    def _shown(self) -> tuple[str, ...]:
+        return tuple(name for k, name in enumerate(self._all) if k not in self._hidden)
+
     def _checked(self, chunk: Chunk) -> Chunk:
         self._notes += suspect_values(chunk.values, chunk.exact.columns)
         return chunk
 
-    def _inference(self, name: str) -> TypeInference:
-        return TypeInference(name, self._options, self._source.separator)
+    def _inference(
+        self, name: str, known: ColumnType | None = None, changed: bool = False
+    ) -> TypeInference:
+        return TypeInference(name, self._options, self._source.separator, known, changed)
 
     def _adapt(self, schema: Schema) -> dict[int, ColumnType]:
         """Fit the types of another file to this one's decimal mark and date format."""
-        places = locate([column.name for column in schema.columns], self.names)
+        places = locate([column.name for column in schema.columns], self._all)
         changed = schema.separator != self._source.separator
         columns, inferences = {}, {}
         for k, column in zip(places, schema.columns, strict=True):
             missing = tuple(dict.fromkeys(column.missing + self._options.missing))
-            columns[k] = known = replace(column, missing=missing)
+            known = column if missing == column.missing else replace(column, missing=missing)
+            columns[k] = known
             if column.kind not in ("text", "boolean") and column not in self._learnt:
-                inference = self._inference(column.name)
-                inferences[k] = replace(inference, known=known, separator_changed=changed)
+                inferences[k] = self._inference(column.name, known, changed)
         return columns | (self._decide(inferences, thorough=False) if inferences else {})
 
     def _decide(
@@ -159,8 +177,13 @@ class OpenTable:
         n_rows = 0
         for piece in self._source.pieces(list(inferences), numeric):
             n_rows += len(piece.lines)
+            missing = {k: each.missing for k, each in inferences.items() if each.expects_plain}
+            plain = plain_numbers(piece.cells, missing)
             for k, inference in inferences.items():
-                inference.add(piece.cells[k], piece)
+                if k in plain:
+                    inference.add_plain(plain[k], piece.cells[k], piece)
+                else:
+                    inference.add(piece.cells[k], piece)
             numeric.clear()
             numeric.update(k for k, inference in inferences.items() if inference.plain)
             if not thorough and all(inference.settled for inference in inferences.values()):
@@ -191,7 +214,17 @@ def read_frame(table: Table, schema: Schema) -> pl.DataFrame:
     >>> read_frame(pl.DataFrame({"SIZE": ["1,5", "-200"]}), schema)["size"].to_list()
     [1.5, None]
     """
-    return next(OpenTable(open_frame(table), ReadOptions(), schema, []).chunks(schema)).values
+    source = open_frame(table, [column.name for column in schema.columns])
+    return next(OpenTable(source, ReadOptions(), schema, []).chunks(schema)).values
+
+
+def _as_spelled(piece: Piece, places: dict[str, int]) -> pl.DataFrame:
+    if not places:
+        return pl.DataFrame()
+    cells = (piece.cells[k] for k in places.values())
+    text = [each if each.dtype == pl.String else each.cast(pl.String) for each in cells]
+    whole, count = without_markers(stacked(text), [""]), len(piece.lines)
+    return pl.DataFrame({name: whole.slice(k * count, count) for k, name in enumerate(places)})
 
 
 def _joined(chunks: list[Chunk]) -> Chunk:

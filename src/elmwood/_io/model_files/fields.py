@@ -5,6 +5,7 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from operator import attrgetter
 from pkgutil import resolve_name
 from typing import Any, TypeAlias
@@ -47,7 +48,8 @@ class Field:
         return writer.value(plain, place)
 
     def read(self, data: Any, reader: Reader, sizes: Sizes) -> Any:
-        require(self.test(value := reader.value(data)), f"must be {self.meaning}")
+        if not self.test(value := reader.value(data)):
+            raise ValueError(f"must be {self.meaning}")
         return value
 
 
@@ -168,6 +170,10 @@ class Record(Field):
         self.address, self.fields, self.at = address, fields, at or {}
         self.build, self.rule, self.optional = build, rule, optional
 
+    @cached_property
+    def _class(self) -> Any:
+        return resolve_name(f"elmwood.{self.address}")
+
     def holds(self, value: Any) -> bool:
         """Tell whether a value is of exactly this class. A subclass may behave otherwise."""
         return f"{type(value).__module__}:{type(value).__name__}" == f"elmwood.{self.address}"
@@ -181,16 +187,19 @@ class Record(Field):
     def read(self, data: Any, reader: Reader, sizes: Sizes) -> Any:
         sizes, values = sizes.new_child(), {}
         require(isinstance(data, dict), "must be a record")
-        for name, field in self.fields.items():
-            with within(name):
-                require(name in data or name in self.optional, "is missing")
+        try:  # as `within` would for each field, which a wide table's thousands would feel
+            for name, field in self.fields.items():
                 if name in data:
                     values[name] = field.read(data[name], reader, sizes)
+                else:
+                    require(name in self.optional, "is missing")
+        except ValueError as error:
+            raise _fault_in(name, error) from None
         if self.build:
             built = self.build(**values)
         else:
             renamed = {self.at.get(name, name): value for name, value in values.items()}
-            built = resolve_name(f"elmwood.{self.address}")(**renamed)
+            built = self._class(**renamed)
         require(self.rule(built, sizes), "has parts that do not fit together")
         return built
 
@@ -229,7 +238,9 @@ def within(name: str) -> Iterator[None]:
     """Put a field's name before any fault that is found in it."""
     try:
         yield
-    except FieldError as error:
-        raise FieldError(f"{name}.{error}") from None
     except ValueError as error:
-        raise FieldError(f"{name}: {error}") from None
+        raise _fault_in(name, error) from None
+
+
+def _fault_in(name: str, error: ValueError) -> FieldError:
+    return FieldError(f"{name}.{error}" if isinstance(error, FieldError) else f"{name}: {error}")

@@ -30,6 +30,7 @@ from elmwood._io.model_files.fields import (
     number,
 )
 from elmwood._tabular.growing import GrowingColumn
+from elmwood._tabular.zones import is_zone
 
 PRECISION: Field = choice("float32", "float64")
 _FLOATS_BY_COLUMN = ArrayOf("columns")
@@ -168,7 +169,11 @@ COLUMN_TYPE = Record(
         "missing": ListOf(TEXT),
         "unit": TEXT,
         "digits": Field("a code's length", lambda each: type(each) is int and 0 <= each <= 100_000),
+        "converts": FLAG,
+        "symbols": Maybe(TEXT),
+        "zone": Maybe(Field("a time zone", lambda z: type(z) is str and (not z or is_zone(z)))),
     },
+    optional=("converts", "symbols", "zone"),
     rule=_date_format_fits,
 )
 SCHEMA = Record(
@@ -179,7 +184,10 @@ SCHEMA = Record(
         "target": Maybe(TEXT),
         "has_header": FLAG,
         "separator": Maybe(TEXT),
+        "unescapes": FLAG,
+        "numbered": FLAG,
     },
+    optional=("unescapes", "numbered"),
     at={"types": "columns"},
     rule=lambda schema, _: {each.name for each in schema.columns} <= set(schema.names),
 )

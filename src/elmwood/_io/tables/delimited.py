@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from elmwood._io.tables.formulas import unescaped
 from elmwood._io.tables.layout import HEAD_ROWS, Layout, data_rows, find_layout
 from elmwood._io.tables.streams import count_lines, text_blocks
 from elmwood._tabular.names import TableError, listed
@@ -21,6 +22,7 @@ from elmwood._utils.types import Array
 
 # Rarer characters come first: where two fit equally well, the commoner one is part of the cells.
 _SEPARATORS = "\t;|,"
+_HEAD_BYTES, _FEWEST_LINES = 2**19, 30  # that are examined, where lines are long
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
 
 
@@ -33,7 +35,8 @@ def open_delimited(
         start += block
         if start.count(b"\n") >= HEAD_ROWS or len(start) > 2**20:
             break
-    start = b"\n".join(start.split(b"\n", 5 * HEAD_ROWS)[:-1]) + b"\n"
+    n_lines = min(5 * HEAD_ROWS, max(_FEWEST_LINES, start.count(b"\n", 0, _HEAD_BYTES)))
+    start = b"\n".join(start.split(b"\n", n_lines)[:-1]) + b"\n"
     sep, first = options.sep, 1
     if declared := re.match(rb'(?i)"?sep=([ -~\t])"?[,;]*\n', start):
         sep, first, start = sep or declared[1].decode(), 2, start[declared.end() :]
@@ -42,13 +45,16 @@ def open_delimited(
     if not head and b'"' in start.replace(b'""', b""):
         raise _open_quote(first + start.count(b"\n", 0, start.find(b'"')))
     lines, rows = [line for line, _ in head], [row for _, row in head]
+    unescapes = like is None or like.unescapes
+    if unescapes and b"'" in start:
+        rows = [unescaped(pl.Series(row)).to_list() for row in rows]
     layout = find_layout(rows, lines, options.header, like, notes)
     body = rows[layout.start :]
     # With no complete row below the header, the data begin on the next line, if anywhere.
     first = lines[layout.start] if body else lines[-1] + 1 + "".join(rows[-1]).count("\n")
     length = max(len(layout.names), _usual(body)[0])
-    file = _File(path, options.encoding, sep, layout, first, length, notes)
-    return Source(layout.names, layout.has_header, sep, file.pieces)
+    file = _File(path, options.encoding, sep, layout, first, length, unescapes, notes)
+    return Source(layout.names, layout.has_header, sep, file.pieces, index=layout.index)
 
 
 @dataclass
@@ -96,11 +102,13 @@ class _File:
     layout: Layout
     first_line: int
     length: int  # of a row, with any empty cells at its end
+    unescapes: bool
     notes: list[Note]
 
     def pieces(self, wanted: Collection[int], numeric: Collection[int]) -> Iterator[Piece]:
         for frame, lines in data_rows(self._parts(numeric), self.layout, self.notes):
-            yield Piece({k: frame.to_series(k) for k in wanted}, lines)
+            columns = frame.get_columns()
+            yield Piece({k: columns[k] for k in wanted}, lines)
 
     def _parts(self, numeric: Collection[int]) -> Iterator[tuple[pl.DataFrame, Array]]:
         carried, line = b"", 0
@@ -112,14 +120,20 @@ class _File:
             if not block:
                 continue
             if (frame := self._parse_regular(block, numeric)) is not None:
-                yield frame, np.arange(line, line + frame.height)
+                yield self._unescaped(frame, block), np.arange(line, line + frame.height)
                 continue
             records = _Records(block, self.sep, line)
-            yield self._parse_irregular(records)
+            frame, lines = self._parse_irregular(records)
+            yield self._unescaped(frame, block), lines
             if records.unfinished is not None:
                 carried, line = _after(block, records.unfinished - line), records.unfinished
         if carried:
             raise _open_quote(line)
+
+    def _unescaped(self, frame: pl.DataFrame, block: bytes) -> pl.DataFrame:
+        if not (self.unescapes and b"'" in block):
+            return frame
+        return frame.with_columns(unescaped(cells) for cells in frame if cells.dtype == pl.String)
 
     def _parse_regular(self, block: bytes, numeric: Collection[int]) -> pl.DataFrame | None:
         """Parse a block that has one complete row on each line, or return None."""
@@ -140,7 +154,7 @@ class _File:
             if padded and _count_separators(block, self.sep) != frame.height * (self.length - 1):
                 return None
             extra = any(cells.count() for cells in frame.get_columns()[width:])
-            return None if extra else frame[:, :width]
+            return None if extra else pl.DataFrame(frame.get_columns()[:width])
         return None
 
     def _parse_irregular(self, records: _Records) -> tuple[pl.DataFrame, Array]:
@@ -163,11 +177,14 @@ class _File:
 def _find_separator(start: bytes) -> str:
     # csv.Sniffer errs under a title or comments, and CleverCSV on one column or decimal commas.
     start = re.sub(rb"(?m)^# .*\n", b"", start)  # comments are prose
-    heads = {sep: _try_separator(start, sep) for sep in _SEPARATORS + " "}
+    present = [sep for sep in _SEPARATORS if sep.encode() in start]
+    heads = {sep: _try_separator(start, sep) for sep in [*present, " "]}
     shapes = {sep: _usual(rows) for sep, rows in heads.items()}
-    fitting = [sep for sep in _SEPARATORS if shapes[sep][0] > 1]
+    fitting = [sep for sep in present if shapes[sep][0] > 1]
     best = max(fitting, key=lambda sep: shapes[sep][1], default=None)
     width, share = shapes[" "]
+    if best is None and re.match(rb'"[^"\n]*" "', start):  # quoted names, as R writes them
+        return " "
     if width > 1 and share > 0.6:
         numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in heads[" "][-1])
         if best is None and (numbers or len(heads[" "][0]) == width):

@@ -1,5 +1,6 @@
 """Telling what a file is from its first bytes, and joining the files of a folder."""
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from elmwood._io.tables.delimited import open_delimited
-from elmwood._io.tables.records import open_json_lines, open_parquet
+from elmwood._io.tables.records import ASIDE, open_json_lines, open_parquet
 from elmwood._io.tables.streams import detect_encoding, text_blocks
 from elmwood._tabular.names import TableError, locate
 from elmwood._tabular.options import Note, ReadOptions
@@ -24,14 +25,15 @@ def open_source(path: Path, options: ReadOptions, like: Schema | None, notes: li
     with path.open("rb") as file:
         magic = file.read(4)
     if magic == b"PAR1":
-        return open_parquet(path)
+        return open_parquet(path, like)
     if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         from elmwood._io.tables.workbooks import open_workbook
 
         return open_workbook(path, options, like, notes)
     options = replace(options, encoding=options.encoding or detect_encoding(path, notes))
     _, block = next(text_blocks(path, options.encoding), (1, b""))
-    if b"".join(block[:200].split()).startswith((b'{"', b"[{")):
+    start = re.sub(rf"(?m)^{ASIDE}.*\n".encode(), b"", block[:4096])
+    if b"".join(start[:200].split()).startswith((b'{"', b"[{")):
         return open_json_lines(path, options)
     return open_delimited(path, options, like, notes)
 
@@ -69,7 +71,7 @@ def _open_folder(
             except TableError as error:
                 raise TableError(f"In {file}: {error}") from None
 
-    return Source(names, first.has_header, first.separator, pieces)
+    return Source(names, first.has_header, first.separator, pieces, first.categorical, first.index)
 
 
 def _member_pieces(

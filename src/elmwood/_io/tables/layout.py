@@ -9,7 +9,7 @@ from statistics import median_high
 import numpy as np
 import polars as pl
 
-from elmwood._tabular.cells import MISSING_NUMBER_MARKERS
+from elmwood._tabular.cells import MISSING_NUMBER_MARKERS, stacked
 from elmwood._tabular.names import TableError, fold, listed
 from elmwood._tabular.options import MAX_CELL, Note, require_columns
 from elmwood._tabular.schema import Schema
@@ -21,6 +21,8 @@ HEAD_ROWS = 200
 _MONTHS = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _VALUE = re.compile(rf"(?i)true|false|[-+]?inf|(?=.*\d)(?:[\W\d]|(?<=[\d.])[etz]|[ap]m|{_MONTHS})+")
 _TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt)\s*:?")
+_MOST_VOTES = 20_000
+_ROW_NAMES = "row.names"
 
 Row = Sequence[str]
 
@@ -32,6 +34,7 @@ class Layout:
     names: tuple[str, ...]
     has_header: bool
     start: int
+    index: frozenset[int] = frozenset()  # the position of any row names
 
 
 def find_layout(
@@ -46,12 +49,23 @@ def find_layout(
         raise TableError("The file is empty.")
     require_columns(max(map(len, head)))
     rows = [[cell.strip() for cell in row] for row in head]
-    typed = _typed_columns(rows[len(rows) // 2 :][-30:])
+    voters = max(5, min(30, _MOST_VOTES // len(rows[-1])))  # many columns make up for few rows
+    typed = _typed_columns(rows[len(rows) // 2 :][-voters:])
     known = None if like is None or header is False else _known_header(rows, like)
     top = _skip_titles(rows, typed) if known is None else known
+    index = frozenset([0] if header is not False and _lacks_row_names(rows[top:]) else [])
+    if index:
+        rows[top], header = [_ROW_NAMES, *rows[top]], True
+        text = (
+            f"Line {lines[top]:,} is one cell shorter than the rows, so their first cells, such as "
+            f"{listed([rows[top + 1][0]])}, were taken for row names, as R writes them."
+        )
+        notes.append(Note(text, warning=rows[top + 1][0] != "1"))
     if header is None:
         header = known is not None or _is_header(rows[top:], lines[top], typed, like)
-    if header and known is None and top + 2 < len(rows):
+        if not typed and like is None:
+            notes.append(_guess_among_words(rows[top], lines[top], header))
+    if header and known is None and not index and top + 2 < len(rows):
         upper, lower = rows[top : top + 2]
         top += _is_wording(lower, typed) and len(set(lower) - {""}) > len(set(upper) - {""})
     if top:
@@ -66,7 +80,7 @@ def find_layout(
         start += 1
     width = min(len(rows[top]), max(map(_extent, rows[top:])))
     names = [" ".join(cell.split()) or f"Unnamed: {k}" for k, cell in enumerate(rows[top][:width])]
-    return Layout(tuple(names), True, start)
+    return Layout(tuple(names), True, start, index)
 
 
 def data_rows(
@@ -108,12 +122,12 @@ def _is_value(cell: str) -> bool:
 
 def _typed_columns(rows: Sequence[Row]) -> set[int]:
     """Return the columns of numbers, dates or booleans, in which a name would stand out."""
-    votes = np.zeros(max(map(len, rows)))
+    votes = [0] * max(map(len, rows))
     for row in rows:
         for k, cell in enumerate(row):
             if cell.lower() not in MISSING_NUMBER_MARKERS:
                 votes[k] += 1 if _is_value(cell) else -1
-    return set(np.flatnonzero(votes > 0).tolist())
+    return {k for k, vote in enumerate(votes) if vote > 0}
 
 
 def _tally(row: Row, typed: set[int]) -> tuple[int, int]:
@@ -153,6 +167,8 @@ def _skip_titles(rows: Sequence[Row], typed: set[int]) -> int:
     usual, length = median_high(filled[-30:]), median_high(map(_extent, rows[-30:]))
     longest = max(map(len, rows[len(rows) // 2 :]))
     for k, row in enumerate(rows[:-1]):
+        if len(row) >= length and filled[k] > usual / 2 and not row[0].startswith("#"):
+            return k  # neither sparse nor a comment, whatever lies below
         _, values = _tally(row, typed)
         above_header = any(_is_wording(below, typed) for below in rows[k + 1 : k + 10])
         sparse = filled[k] <= usual / 2
@@ -164,6 +180,23 @@ def _skip_titles(rows: Sequence[Row], typed: set[int]) -> int:
         if not (is_title or is_comment):
             return k
     return len(rows) - 1
+
+
+def _lacks_row_names(rows: Sequence[Row]) -> bool:
+    """Tell a header with no cell above the rows' distinct names, as from R's write.table."""
+    header, *body = rows
+    if not body or any(len(row) != len(header) + 1 for row in body) or not all(header):
+        return False
+    names = {row[0] for row in body if row[0] and not re.fullmatch(r"-?\d*[.,]\d\d+", row[0])}
+    worded = not all(map(_is_value, header))
+    return worded and len(names) == len(body) and any(row[-1] for row in body)
+
+
+def _guess_among_words(row: Row, line: int, header: bool) -> Note:
+    taken, flag = ("column names", "--no-header") if header else ("data", "--header")
+    return Note(
+        f"Took line {line:,} for {taken}: {listed(row)}. If that is wrong, use {flag}.", guess=True
+    )
 
 
 def _is_header(rows: Sequence[Row], line: int, typed: set[int], like: Schema | None) -> bool:
@@ -230,10 +263,11 @@ def _ends_with_total(frame: pl.DataFrame) -> bool:
 
 
 def _require_short_cells(frame: pl.DataFrame, lines: Array) -> None:
-    for k, cells in enumerate(frame):
-        if cells.dtype == pl.String and (cells.str.len_bytes() > MAX_CELL).any():
-            for row in (cells.str.len_chars() > MAX_CELL).arg_true():
-                raise TableError(
-                    f"The cell at line {lines[row]:,}, column {k + 1} is longer than the limit "
-                    f"of {MAX_CELL:,} characters."
-                )
+    texts = {k: cells for k, cells in enumerate(frame.get_columns()) if cells.dtype == pl.String}
+    if texts and ((whole := stacked(list(texts.values()))).str.len_bytes() > MAX_CELL).any():
+        for place in (whole.str.len_chars() > MAX_CELL).arg_true():
+            column, row = divmod(place, frame.height)
+            raise TableError(
+                f"The cell at line {lines[row]:,}, column {list(texts)[column] + 1} is longer than "
+                f"the limit of {MAX_CELL:,} characters."
+            )

@@ -51,7 +51,11 @@ def open_table(
             source = open_source(path, options, like, notes)
         except OSError as error:
             raise TableError(f"Cannot read {str(file)!r}: {error.strerror or error}.") from None
-        yield OpenTable(source, options, like, notes)
+        try:
+            yield OpenTable(source, options, like, notes)
+        except TableError as error:
+            guesses = dict.fromkeys(note.text for note in notes if note.guess)
+            raise TableError(" ".join([str(error), *list(guesses)[:2]])) from None
 
 
 def _as_path(file: str | PathLike[str] | BinaryIO, stack: ExitStack) -> Path:

@@ -1,6 +1,7 @@
 """Tables that name and type their own columns: Parquet and JSON Lines."""
 
 import json
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -8,38 +9,54 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from elmwood._io.tables.pandas_metadata import PandasMetadata, restored
 from elmwood._io.tables.streams import text_blocks
-from elmwood._tabular.frames import simplify
+from elmwood._tabular.frames import declared_categories, simplify
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.options import ReadOptions, require_columns
+from elmwood._tabular.schema import Schema
 from elmwood._tabular.source import Piece, Source
 
 PIECE_CELLS = 4_000_000
+ASIDE = "(?:#|//|```)"  # starts a comment or a Markdown fence among JSON Lines
 
+_NO_ROW = re.compile(rf"\s*$|{ASIDE}")
 _DAMAGED = "The Parquet file is cut short or damaged. Copy it again."
 
 
-def open_parquet(path: Path) -> Source:
+def open_parquet(path: Path, like: Schema | None) -> Source:
     """Open a Parquet file, to be read a slice at a time."""
     try:
         scan = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False)
-        names = tuple(scan.collect_schema())
+        names, noted = tuple(kinds := scan.collect_schema()), PandasMetadata.of(path.resolve())
         n_rows = scan.select(pl.len()).collect().item()
     except pl.exceptions.PolarsError:
         raise TableError(_DAMAGED) from None
     require_columns(len(names))
+    # A model that learnt from the stored numbers themselves goes on getting them.
+    stored = {each.name for each in like.columns if each.kind == "number"} if like else set()
+    extensions = {name: kind for name, kind in noted.extensions.items() if name not in stored}
+
+    def read(cells: pl.Series) -> pl.Series:
+        if cells.name in extensions:
+            return restored(cells, extensions[cells.name])
+        return simplify(cells)
 
     def pieces(wanted: Collection[int], numeric: Collection[int]) -> Iterator[Piece]:
         step = max(1, PIECE_CELLS // max(len(wanted), 4))
         for start in range(0, n_rows, step):
             try:
-                frame = scan.slice(start, step).select(pl.nth(k) for k in wanted).collect()
+                frame = scan.slice(start, step).select(pl.nth(list(wanted))).collect()
             except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
                 raise TableError(_DAMAGED) from None
-            cells = dict(zip(wanted, map(simplify, frame), strict=True))
+            cells = dict(zip(wanted, map(read, frame.get_columns()), strict=True))
             yield Piece(cells, np.arange(start, min(start + step, n_rows)) + 1, "row {}")
 
-    return Source(names, True, "", pieces)
+    coded, index = (
+        frozenset(k for k, name in enumerate(names) if name in some)
+        for some in (set(noted.categorical), set(noted.index))
+    )
+    return Source(names, True, "", pieces, coded | declared_categories(kinds.dtypes()), index)
 
 
 def open_json_lines(path: Path, options: ReadOptions) -> Source:
@@ -48,7 +65,7 @@ def open_json_lines(path: Path, options: ReadOptions) -> Source:
     def blocks() -> Iterator[dict[int, dict[str, Any]]]:
         for first, block in text_blocks(path, options.encoding):
             lines = enumerate(block.decode().split("\n"), first)
-            yield {line: _record(text, line) for line, text in lines if text.strip()}
+            yield {line: _record(text, line) for line, text in lines if not _NO_ROW.match(text)}
 
     keys: dict[str, None] = {}
     for records in blocks():

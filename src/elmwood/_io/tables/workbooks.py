@@ -24,21 +24,25 @@ from elmwood._tabular.schema import Schema
 from elmwood._tabular.source import Piece, Source
 from elmwood._utils.options import did_you_mean
 
+_LONGEST_DAYS = 1461  # a column that stays so near the epoch holds durations, not dates
 _FILLED_CELL = re.compile(rb""" r=["']([A-Za-z]{1,30})(\d{1,30})["'][^<>]*(?<!/)>""")
 
 
 def open_workbook(
     path: Path, options: ReadOptions, like: Schema | None, notes: list[Note]
 ) -> Source:
-    """Load the chosen sheet, or the first, and find the table in it."""
+    """Load the chosen sheet, or the first that is not hidden, and find the table in it."""
     try:
         _require_small(path)
         book = fastexcel.read_excel(path.read_bytes())  # as bytes, its name does not matter
-        sheet = _choose_sheet(book.sheet_names, options.sheet)
+        sheet = _choose_sheet(book, options.sheet)
         if len(book.sheet_names) > 1 and options.sheet is None:
-            others = listed(book.sheet_names[1:], 10)
-            notes.append(Note(f"Read the sheet {sheet!r}; --sheet chooses among {others}."))
+            others = listed((name for name in book.sheet_names if name != sheet), 10)
+            notes.append(
+                Note(f"Read the sheet {sheet!r}; --sheet chooses among {others}.", guess=True)
+            )
         cells = _cells(book, sheet, options.decimal or ".")
+        elapsed = _elapsed(book, sheet, cells)
     except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, NotImplementedError):
         raise TableError(
             "The file is not a workbook that can be read: it is damaged, locked with a password, "
@@ -52,6 +56,13 @@ def open_workbook(
     head = cells.head(HEAD_ROWS).fill_null("").rows()
     layout = find_layout(head, lines[:HEAD_ROWS].tolist(), options.header, like, notes)
     width, body = len(layout.names), cells[layout.start :]
+    # A model that learnt from such cells as dates or as text goes on getting them so.
+    fixed = {fold(c.name) for c in like.columns if c.kind in ("date", "text")} if like else set()
+    body = body.with_columns(
+        _as_shown(body.to_series(k), spans.filter(filled)[layout.start :])
+        for k, spans in elapsed.items()
+        if k < width and fold(layout.names[k]) not in fixed
+    )
     if beside := sum(column.count() for column in body.get_columns()[width:]):
         notes.append(Note(f"Ignored {beside:,} cells to the right of the table.", warning=True))
 
@@ -83,9 +94,41 @@ def _cells(book: fastexcel.ExcelReader, sheet: str, decimal: str) -> pl.DataFram
     return pl.DataFrame(columns)
 
 
-def _choose_sheet(names: list[str], wanted: str | int | None) -> str:
+def _elapsed(book: fastexcel.ExcelReader, sheet: str, cells: pl.DataFrame) -> dict[int, pl.Series]:
+    """Return the milliseconds since the workbook's epoch, for the columns with cells near it."""
+    near = cells.select(pl.all().str.contains(r"^(1899|190\d)-\d\d-\d\d ").any())
+    if not (places := [k for k, found in enumerate(near.get_columns()) if found[0]]):
+        return {}
+    spans = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="duration").to_polars()
+    return {k: spans.to_series(k).dt.total_milliseconds() for k in places}
+
+
+def _as_shown(cells: pl.Series, milliseconds: pl.Series) -> pl.Series:
+    """Spell times and durations as hours, where fastexcel has dated them from the epoch."""
+    days = milliseconds.drop_nulls().to_numpy() / 86_400_000
+    if (
+        not len(days)
+        or abs(days).max() > _LONGEST_DAYS
+        or (days.min() > 366 and not (days % 1).any())
+    ):
+        return cells
+
+    def spelled(count: int) -> str:
+        minutes, rest = divmod(abs(count), 60_000)
+        seconds = f"{rest / 1000:06.3f}".removesuffix(".000")
+        return f"{'-' * (count < 0)}{minutes // 60:02}:{minutes % 60:02}:{seconds}"
+
+    shown = [None if count is None else spelled(count) for count in milliseconds]
+    return pl.Series(cells.name, shown, pl.String).fill_null(cells)
+
+
+def _choose_sheet(book: fastexcel.ExcelReader, wanted: str | int | None) -> str:
+    names = book.sheet_names
+    if wanted is None:
+        shown = (name for name in names if book.load_sheet(name, n_rows=0).visible == "visible")
+        return next(shown, names[0]) if len(names) > 1 else names[0]
     by_word = {str(k + 1): name for k, name in enumerate(names)} | {fold(n): n for n in names}
-    if (word := fold(str(1 if wanted is None else wanted))) in by_word:
+    if (word := fold(str(wanted))) in by_word:
         return by_word[word]
     raise TableError(
         f"--sheet {wanted!r} is not among {listed(names, 10)}.{did_you_mean(wanted, names)}"

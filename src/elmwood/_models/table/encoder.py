@@ -11,6 +11,7 @@ from elmwood._core.base import Estimator, training
 from elmwood._core.declaration import estimator
 from elmwood._core.predictor import Predictor
 from elmwood._tabular.encoding import learn_encoding
+from elmwood._tabular.frames import collected
 from elmwood._tabular.growing import learn_more, start_encoding
 from elmwood._utils.types import Array, Table
 
@@ -102,7 +103,7 @@ class TableEncoder(TransformerMixin, Estimator):
         >>> encoder.transform({"age": None})
         array([[40.,  1.]])
         """
-        first = not hasattr(self, "_predictor")
+        first, X = not hasattr(self, "_predictor"), collected(X)
         encoding = start_encoding(X, self.categorical) if first else self._predictor.encoding
         adopt(self, Predictor(encoding=learn_more(encoding, X)[0]))
         return self

@@ -19,7 +19,7 @@ from elmwood._models.table.encoder import adopt
 from elmwood._models.table.notebook import ShowsSummary
 from elmwood._models.table.wording import threshold_lines
 from elmwood._tabular.encoding import Encoding, learn_encoding
-from elmwood._tabular.frames import as_frame
+from elmwood._tabular.frames import as_frame, collected
 from elmwood._utils.inputs import surely_finite
 from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array, Table
@@ -89,7 +89,7 @@ class RawEstimator(ShowsSummary, Estimator):
         return [f"{type(self).__name__}: {first}", *others]
 
     def _learn_rows(self, X: Table) -> Array:
-        X = _densified(X)
+        X = _densified(collected(X))
         adopt(self, Predictor(encoding=learn_encoding(X, detailed=True)))
         return self._encoded(X)
 

@@ -58,11 +58,13 @@ def read(table: OpenTable, roles: Roles, notes: list[Note]) -> pl.DataFrame:
         "Split the table.",
     )
     exact = [table.find(roles["series"])] if roles["series"] else []
-    schema = table.learn(drop=[name for name in table.names if name not in names], text=exact)
+    coded = [name for name in table.categorical if names.get(name) in (roles["known"] or ())]
+    schema = table.learn(
+        drop=[name for name in table.names if name not in names], text=exact + coded
+    )
     chunk = table.read(schema, exact)
-    frame = chunk.values.with_columns(
-        chunk.exact[n].cast(pl.String).str.strip_chars().replace("", None) for n in exact
-    ).rename(names)
+    frame = chunk.values.with_columns(chunk.exact[n].str.replace_all(r"\s+", " ") for n in exact)
+    frame = frame.cast(dict.fromkeys(coded, pl.Categorical)).rename(names)
     notes += _alike(frame[roles["series"]]) if roles["series"] else []
     if (time := roles["time"]) and frame[time].dtype == pl.Datetime:
         if (frame[time].dt.truncate("1d") == frame[time]).all():

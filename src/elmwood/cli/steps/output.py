@@ -11,14 +11,12 @@ from typing import IO, Any
 
 import polars as pl
 
+from elmwood._io.tables.formulas import inert
 from elmwood._utils.files import write_atomically
 from elmwood._utils.text import printable
 
 _FORMATS = {".tsv": "tsv", ".parquet": "parquet", ".pq": "parquet"}
 _FORMATS |= dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl")
-
-_STARTS_A_FORMULA = r"^\s*[-+=@＋－＝＠]|^[\t\r]"
-_HARMLESS = r"^(?:[-+]+|[=@]|[-+]\p{Sc}?[\d.,:\s]+(?:[eE][-+]?\d+)?%?)$"  # a sign or a number
 
 
 def format_of(path: Path | None, as_json: bool = False) -> str:
@@ -56,14 +54,6 @@ def write_table(
             n_rows += frame.height
         file.flush()
     return n_rows
-
-
-def inert(text: pl.Series) -> pl.Series:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if not (starts := text.str.contains(_STARTS_A_FORMULA)).any():
-        return text
-    risky = starts & ~text.str.contains(_HARMLESS)
-    return ("'" + text).zip_with(risky.fill_null(False), text).rename(text.name)
 
 
 def _as_csv(frame: pl.DataFrame, separator: str, header: bool) -> str:

@@ -67,9 +67,13 @@ def for_table(model: Any, table: OpenTable, others: Sequence[str]) -> TableModel
     encoding, given = first._predictor.encoding, getattr(first, "feature_names_in_", None)
     unnamed = encoding.names if encoding else [f"x{k}" for k in range(first.n_features_in_)]
     names = list(unnamed if given is None else given)
-    found = (
-        names if given is not None and table.has_header else _by_position(table, len(names), others)
-    )
+    labels = [str(k) for k in range(len(names))]
+    if given is not None and table.has_header:
+        found = names
+    elif encoding and encoding.schema.numbered and set(labels) <= set(table.names):
+        found = labels
+    else:
+        found = _by_position(table, len(names), others)
     types = {name: ColumnType(name, "text" if encoding else "number") for name in names}
     if encoding:  # by name, it needs only the columns that it uses
         used = {each.name: each for each in encoding.schema.columns}
