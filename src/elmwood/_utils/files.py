@@ -1,12 +1,39 @@
-"""Writing a file whole or not at all."""
+"""Writing a file whole or not at all, and one process at a time."""
 
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+
+@contextmanager
+def one_at_a_time(path: Path, on_wait: Callable[[], object]) -> Iterator[None]:
+    """Wait for any other process that is changing this file, and keep later ones waiting."""
+    from filelock import FileLock, Timeout  # slow to import
+
+    # The file itself cannot hold the lock, since saving replaces it.
+    target = path.resolve()
+    marker = target.with_name(f".{target.name[:40]}.lock")
+    while True:
+        with marker.open("ab") as seen:
+            lock = FileLock(marker)
+            try:
+                held = lock.acquire(blocking=False)
+            except Timeout:
+                on_wait()
+                held, on_wait = lock.acquire(), lambda: None
+            with held:
+                if not os.fstat(seen.fileno()).st_nlink:
+                    continue  # the last holder removed it, so a newcomer may be locking another
+                try:
+                    yield
+                    return
+                finally:
+                    with suppress(OSError):  # Windows does not remove an open file
+                        marker.unlink()
 
 
 @contextmanager

@@ -138,6 +138,8 @@ def check_partial_labels(y: Table, n_rows: int, unlabeled: Any) -> Labels:
         # A list such as ["cat", -1] may have become text on its way here.
         marker = str(unlabeled) if values.dtype.kind == "U" else unlabeled
         known[known] = values[known] != marker
+        if values.dtype.kind == "O":  # as has a column that pandas read from a file
+            known[known] = values[known] != str(unlabeled)
     if not known.any():
         raise ValueError("No row of y has a label. Label at least one row in each of two classes.")
     if values.dtype.kind == "f":

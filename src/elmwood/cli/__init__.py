@@ -1,5 +1,6 @@
 """The ``elmwood`` command. Each subcommand imports what it needs only when it runs."""
 
+import gc
 import io
 import os
 import signal
@@ -23,6 +24,7 @@ from elmwood.cli.export import export
 from elmwood.cli.fit import fit
 from elmwood.cli.forecast import forecast
 from elmwood.cli.inspect import inspect
+from elmwood.cli.parsing import StrictCommand
 from elmwood.cli.predict import predict
 from elmwood.cli.reproduce import reproduce
 from elmwood.cli.sample import sample
@@ -36,7 +38,7 @@ app = typer.Typer(
 )
 _COMMANDS = demo, fit, predict, evaluate, explain, forecast, embed, sample, inspect, export
 for _command in (*_COMMANDS, reproduce):
-    app.command()(_command)
+    app.command(cls=StrictCommand)(_command)
 
 
 def _print_version(wanted: bool) -> None:
@@ -80,13 +82,24 @@ def _tidy_when_ended() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """Look for cycles less often: imports and wide tables make many objects, and few cycles."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run the command, ending with one line and no traceback if the input is at fault."""
     words = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper):  # a report must not fail on a narrow encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings(), _tidy_when_ended():
+        with warnings.catch_warnings(), _tidy_when_ended(), _seldom_collecting():
             warnings.showwarning = _show_warning
             status = app(words or ["--help"], prog_name="elmwood", standalone_mode=False)
     except BrokenPipeError:

@@ -1,7 +1,7 @@
 """``elmwood fit``."""
 
 import math
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from elmwood._models.table import wording
+from elmwood._utils.files import one_at_a_time
 from elmwood.cli import options as flags
 from elmwood.cli.console import Console, show, show_json
 from elmwood.cli.files import abilities, check_page, checked_file, load_table_model
@@ -160,13 +161,16 @@ def fit(
             | binding
             | flags.given(model=other, class_weight=class_weight, holdout=holdout)
         )
-        updating.require_updatable(old := load_table_model(update))
-        with console.opened(table, reading, old.schema) as rows:
-            if target and old.target_ and rows.find(target) != rows.find(old.target_.name):
-                raise ValueError(f"The model's target is {old.target_.name!r}. Leave out --target.")
-            fitted = updating.update(old, rows, renamed, console.notes, rate, shown)
-            if report:
-                fitted = replace(fitted, explanation=explain_sample(fitted.model, rows, seed))
+        waiting = f"Waiting for another update of {path} to finish."
+        in_place = path.is_file() and path.resolve() == update.resolve()
+        with one_at_a_time(path, lambda: console.say(waiting)) if in_place else nullcontext():
+            updating.require_updatable(old := load_table_model(update))
+            with console.opened(table, reading, old.schema) as rows:
+                updating.require_same_target(old, rows, target)
+                fitted = updating.update(old, rows, renamed, console.notes, rate, shown)
+                if report:
+                    fitted = replace(fitted, explanation=explain_sample(fitted.model, rows, seed))
+            save(fitted.model, path)
     else:
         weights, tuning = _class_weights(class_weight), tuning | flags.given(forgetting=rate)
         choice = ModelChoice(str(model or "auto"), tuning, weights, seed, jobs, shown)
@@ -183,7 +187,7 @@ def fit(
             fitted = fitting.fit_table(
                 rows, roles, choice, decisions, holdout, console.notes, announce
             )
-    save(fitted.model, path)
+        save(fitted.model, path)
 
     facts = fitted.model.report | abilities(fitted.model) | {"output": str(path)}
     if report:

@@ -94,7 +94,8 @@ def infer_schema(table: OpenTable, roles: Roles) -> Schema:
     """Go through the table once, to work out how to read the columns that have a use."""
     needed = (roles.weight, roles.time)
     unread = [name for name in (*roles.drop, roles.group) if name and name not in needed]
-    text = list(roles.categorical)
+    amounts = roles.target if roles.task == "regression" else None
+    text = [*roles.categorical, *(name for name in table.categorical if name != amounts)]
     if roles.target and (roles.task == "classification" or roles.relabel):
         text.append(roles.target)
     return table.learn(roles.target, unread, [name for name in text if name not in needed])
@@ -107,13 +108,15 @@ def load(
     notes: list[Note],
     *,
     unlabelled: bool = False,
+    minus_one: bool = False,
     most: int | None = None,
     seed: int = 0,
     detailed: bool = False,
 ) -> Dataset:
     """Read and encode every row, or a sample of at `most` so many.
 
-    Rows with no target are left out, unless the model can use `unlabelled` ones.
+    Rows with no target are left out, unless the model can use `unlabelled` ones, which
+    `minus_one` may mark.
     """
     exact = [name for name in (roles.target, roles.group, *roles.keep) if name]
     chunk = table.sample(schema, most, exact, seed) if most else table.read(schema, exact)
@@ -129,6 +132,8 @@ def load(
         facts |= {"task": task, "task_reason": reason}
         if task == "classification":
             counts = count_labels(table, schema, target, roles) if most else labels.tally(spelled)
+            if minus_one:
+                target = _without_minus_one(target, counts, table.n_rows, notes)
             sizes = _classes(counts, target, roles, notes)
             typed = labels.typed_labels(list(sizes))
             facts["class_rows"] = {name: sizes[name] for name in labels.spellings_of(typed)}
@@ -150,7 +155,8 @@ def load(
             facts["target_mean"] = float(y[labelled].mean())
         if not (unlabelled or labelled.all()):
             chunk = chunk.take(np.flatnonzero(labelled))
-    _encode(converter, chunk, roles, detailed)
+    declared = [name for name in table.categorical if name != roles.time]
+    _encode(converter, chunk, replace(roles, categorical=[*roles.categorical, *declared]), detailed)
     facts["columns"] = _describe(table.names, columns, converter, roles)
     return Dataset(converter, chunk, converter.examples(chunk), typed, facts)
 
@@ -172,6 +178,26 @@ def count_labels(
         counts += labels.tally(labels.relabelled(chunk.exact[target.name], roles.relabel))
         labels.require_few_classes(target.name, len(counts) // 10)  # a class has few spellings
     return counts
+
+
+def _without_minus_one(
+    target: ColumnType, counts: Counter[str], n_rows: int, notes: list[Note]
+) -> ColumnType:
+    """Take -1 for no label, as scikit-learn does, unless it is plainly one of the classes."""
+    sizes = labels.learn_classes(counts, target.missing, False, [])
+    if (place := labels.positions_of(["-1"], list(sizes))[0]) < 0 or len(sizes) < 3:
+        return target
+    spelling = list(sizes)[place]
+    if labels.are_numbers(list(sizes)) and sum(sizes.values()) < n_rows:  # others have no label
+        text = f"{spelling} counts as a class. If it means no label, use --relabel={spelling}=."
+        notes.append(Note(text, warning=True))
+        return target
+    text = (
+        f"{sizes[spelling]:,} rows marked {spelling} count as having no label. If it is a class, "
+        f"rename it with --relabel={spelling}=NAME."
+    )
+    notes.append(Note(text, warning=True))
+    return replace(target, missing=(*target.missing, "-1"))
 
 
 def _classes(

@@ -64,6 +64,7 @@ def fit_table(
         roles,
         notes,
         unlabelled=semi,
+        minus_one=semi,
         most=most,
         seed=choice.seed,
         detailed=choice.reads_details,
@@ -82,6 +83,8 @@ def fit_table(
         estimate = fit_in_chunks(table, estimator, data, holdout, choice)
     else:
         estimate = _fit_in_memory(estimator, data, holdout, choice)
+        if choice.name == "elm":  # by which an update knows these rows again
+            data.facts["checksums"] = [data.converter.checksum(data.examples)]
     if estimate is None:
         notes.append(Note("There are too few rows to estimate the error this way.", warning=True))
     notes += data.converter.notes()

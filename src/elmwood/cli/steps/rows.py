@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
+from zlib import crc32
 
 import numpy as np
 import polars as pl
 from sklearn.base import is_classifier
 
+from elmwood._core.features.hashing import hash_rows
 from elmwood._models.table.model import TableModel
 from elmwood._tabular.cells import category_keys
 from elmwood._tabular.labels import MISSING, UNKNOWN, positions, relabelled, spellings_of, tally
@@ -130,6 +132,16 @@ class Converter:
         if (unknown := places == UNKNOWN).any():
             self.unknown_labels += tally(spelled.filter(unknown))
         return places, places != MISSING
+
+    def checksum(self, examples: Examples, start: str = "0") -> str:
+        """Add some labelled rows to a checksum that no order, file format or chunking changes."""
+        spellings = np.array([crc32(name.encode()) for name in self.classes])
+        y = spellings[examples.y] if self.classes else examples.y
+        pairs = np.column_stack([hash_rows(examples.X) >> np.uint64(11), y])  # exact as floats
+        hashes = hash_rows(pairs) * (
+            hash_rows(pairs, salt=1) | np.uint64(1)
+        )  # or swaps would cancel
+        return f"{(int(start, 16) + int(hashes.sum())) % 2**64:016x}"
 
     def notes(self) -> list[Note]:
         """Warn once of each column that held new categories, or nothing at all."""

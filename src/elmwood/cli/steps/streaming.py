@@ -49,11 +49,14 @@ def fit_in_chunks(
     scored = known.has_weight and unseen.has_weight
     _fix_layer(silenced(estimator, choice.jobs), known if scored else sample.examples)
 
+    sample.facts["checksums"] = checksums = ["0"]
+
     def learn(wanted: bool, label: str) -> tuple[int, float]:
         count, total = 0, 0.0
         batches = stream(table, converter, label, choice.verbose)
         for examples in _gathered(each[is_held(each) == wanted] for each in batches):
             train(estimator, examples, sample.labels, add=True)
+            checksums[0] = converter.checksum(examples, checksums[0])
             count, total = count + len(examples), total + float(examples.y.sum())
         return count, total
 

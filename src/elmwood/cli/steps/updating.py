@@ -27,6 +27,7 @@ from elmwood.cli.steps.scores import Outcomes
 from elmwood.cli.steps.streaming import stream
 
 _SCORED_ROWS = 20_000
+_REMEMBERED_TABLES = 1000
 
 
 def require_updatable(old: TableModel) -> None:
@@ -36,6 +37,12 @@ def require_updatable(old: TableModel) -> None:
             f"This {type(old.model).__name__} cannot take more rows. Only the file that fit "
             "--model elm wrote can: use that, or fit a new one on all the rows."
         )
+
+
+def require_same_target(old: TableModel, table: OpenTable, target: str | None) -> None:
+    """Refuse a --target other than the model's."""
+    if target and old.target_ and table.find(target) != table.find(old.target_.name):
+        raise ValueError(f"The model's target is {old.target_.name!r}. Leave out --target.")
 
 
 def update(
@@ -58,7 +65,7 @@ def update(
     if not added:
         raise TableError("No row of the table has a target, so there is nothing to add.")
 
-    estimator, parts, outside = deepcopy(old.model), [], set()
+    estimator, parts, outside, checksum = deepcopy(old.model), [], set(), "0"
     if forgetting is not None:
         estimator.set_params(forgetting=forgetting)
     layer, rng = old.model._fitted().function.features, np.random.default_rng(0)
@@ -66,10 +73,15 @@ def update(
         scored = examples[rng.random(len(examples)) < _SCORED_ROWS / added]
         if scored.has_weight:
             parts.append(Outcomes.of(old.model, scored, converter.classes))
+        checksum = converter.checksum(examples, checksum)
         outside.update(layer.columns_outside(examples.X))
         with warnings.catch_warnings(action="ignore", category=OutsideRangeWarning):
             train(estimator, examples, typed, add=True)
     notes += converter.notes() + _outside_notes(converter.encoding, outside)
+    if checksum in (earlier := report.get("checksums", [])):
+        text = "The model had already learnt a table of just these rows, so they now count twice."
+        notes.append(Note(text, warning=True))
+    report["checksums"] = [*earlier, checksum][-_REMEMBERED_TABLES:]
 
     if threshold := old._predictor.threshold:  # new classes may have moved its own
         positive = converter.classes.index(old.report["threshold"]["positive"])
