@@ -202,6 +202,14 @@ def test_an_error_says_which_sheet_was_read(tmp_path):
         table.find("price")
 
 
+def test_periods_are_read_later_as_they_were_in_training(tmp_path):
+    pytest.importorskip("pyarrow")
+    pd.DataFrame({"year": pd.period_range("2020", periods=2, freq="Y")}).to_parquet(tmp_path / "t")
+    values, schema, _ = opened(tmp_path / "t")
+    assert values == opened(tmp_path / "t", schema)[0] == {"year": [2020, 2021]}
+    assert opened(tmp_path / "t", replace(schema, decodes=False))[0] == {"year": [50, 51]}
+
+
 def test_json_lines_may_have_comments_and_fences():
     assert opened('```json\n// rows\n{"a": 1}\n```\n')[0] == {"a": [1]}
 
@@ -210,7 +218,7 @@ def test_text_that_was_made_inert_reads_back_unless_a_model_learnt_the_apostroph
     cells = ["+ve", "-ve", "=1+1", "@a", "'+ve", "''=a", "'tis", "'-1", "-1", "+"]
     content = "n;'=x\n" + column(inert(pl.Series(cells))).partition("\n")[2]
     assert opened(content)[0]["=x"] == cells
-    old = replace(opened(column(["a"]))[1], unescapes=False)
+    old = replace(opened(column(["a"]))[1], decodes=False)
     assert opened(column(["'+ve"]), old)[0]["x"] == ["'+ve"]
 
 

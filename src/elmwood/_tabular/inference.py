@@ -223,7 +223,7 @@ class TypeInference:
 
     def _remember(self, values: Array) -> None:
         for some in (values[:50], values[50:]):  # the first few are usually enough
-            if len(some) and len(self.distinct) <= _FEW_VALUES:
+            if len(some) and not self.known and len(self.distinct) <= _FEW_VALUES:
                 self.distinct.update(np.unique(some)[: _FEW_VALUES + 1].tolist())
 
     def _choose(self, proven: set[ColumnType]) -> ColumnType:

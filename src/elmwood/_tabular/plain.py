@@ -14,6 +14,7 @@ from elmwood._tabular.cells import MISSING_NUMBER_MARKERS, stacked, without_mark
 from elmwood._tabular.numbers import EXACT_BELOW
 from elmwood._utils.types import Array
 
+_MOST_ROWS = 10_000  # a longer column is worth calls of its own
 _PLAIN = r"^[-+]?(?:(?:0|[1-9][0-9]*)(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?$"
 _THOUSANDS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}(?:[eE]|$)"
 
@@ -36,8 +37,8 @@ def plain_numbers(
     """Read those of the columns in `missing`, which gives their own markers, that are plain."""
     groups: dict[tuple[str, ...], list[int]] = {}
     for k, markers in missing.items():
-        # The first cell spares most columns of words a pass.
-        if columns[k].dtype == pl.String and len(columns[k]) and not _is_word(columns[k][0]):
+        is_short = 0 < len(cells := columns[k]) <= _MOST_ROWS
+        if is_short and cells.dtype == pl.String and not _is_word(cells[0]):
             groups.setdefault(markers, []).append(k)
     found: dict[int, PlainNumbers] = {}
     for markers, places in groups.items():

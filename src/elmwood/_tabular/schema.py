@@ -186,8 +186,10 @@ class Schema:
     has_header : bool
     separator : str or None
         Empty for file formats that have none, and None for a table in memory.
-    unescapes : bool
-        Whether a text file's cells lose the apostrophe that keeps them from running as formulas.
+    decodes : bool
+        Whether a file's cells are read as they were meant, rather than as they are stored: without
+        the apostrophe before a formula, and as a workbook's durations and pandas' periods and
+        intervals. A model from before that was done goes on without it.
     numbered : bool
         Whether the table was a frame with the labels 0, 1, 2..., which a later one may reorder.
     """
@@ -197,7 +199,7 @@ class Schema:
     target: str | None
     has_header: bool
     separator: str | None
-    unescapes: bool = False
+    decodes: bool = False
     numbered: bool = False
 
     @property
@@ -214,6 +216,11 @@ class Schema:
                 f"{len(self.names):,} as in training{less}. Check --sep and --header."
             )
         return tuple(n for n in self.names if width == len(self.names) or n != self.target)
+
+
+def decodes(like: Schema | None) -> bool:
+    """Tell whether a file's cells are to be decoded, given any schema from training."""
+    return like is None or like.decodes
 
 
 def converted(types: Mapping[int, ColumnType], piece: Piece) -> list[pl.Series]:

@@ -113,7 +113,9 @@ class OpenTable:
             if k not in inferences or inferences[k].n_cells or not name.startswith("Unnamed: ")
         )
         self._learnt.update(columns)
-        return Schema(columns, self.names, target, self.has_header, self._source.separator, True)
+        return Schema(
+            columns, self.names, target, self.has_header, self._source.separator, decodes=True
+        )
 
     def chunks(self, schema: Schema, exact: Sequence[str] = ()) -> Iterator[Chunk]:
         """Yield the rows in order, in bounded memory, with the `exact` columns as text too."""

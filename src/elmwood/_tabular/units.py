@@ -66,13 +66,19 @@ def parse_amounts(text: pl.Series, decimal: str, unit: str, converts: bool) -> p
 
 def symbols_in(text: pl.Series) -> set[str]:
     """Return the currency and per cent signs among some cells."""
-    return set(text.str.extract(f"({CURRENCY}|%)").drop_nulls().unique())
+    found, pattern = set[str](), f"{CURRENCY}|%"
+    while len(text := text.filter(text.str.contains(pattern))):  # quicker than extracting them all
+        found.add(text[:1].str.extract(pattern, 0)[0])
+        pattern = f"[[{CURRENCY}%]--[{''.join(found)}]]"
+    return found
 
 
 def mixed_units(text: pl.Series) -> list[str]:
     """Return a cell of each unit, if these are amounts in several that are not converted."""
     known = text.drop_nulls()
     if not _mostly_amounts(known.gather_every(len(known) // 100 + 1)):
+        return []
+    if len(symbols_in(known) - {"%"}) < 2 and not known.str.contains(r"[%\pL°]").any():
         return []
     amounts = known.filter(known.str.contains(_AMOUNT))
     amounts = amounts.filter(amounts.str.contains("[1-9]"))  # zero is zero in any unit

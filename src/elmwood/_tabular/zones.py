@@ -41,9 +41,9 @@ def zone_of(cells: pl.Series) -> str:
 
 def has_zone(cells: pl.Series) -> pl.Series:
     """Mark the typed or spelled times that have a zone."""
-    if cells.dtype == pl.String:
+    if cells.dtype == pl.String and (cells.str.len_bytes() > len("2024-01-31")).any():
         return cells.str.strip_chars().str.contains(_ZONED).fill_null(False)
-    return cells.is_not_null() & bool(zone_of(cells))
+    return cells.is_not_null() & bool(getattr(cells.dtype, "time_zone", None))
 
 
 def in_utc(cells: pl.Series) -> pl.Series:

@@ -19,6 +19,7 @@ from elmwood._utils.inputs import surely_finite
 # The length of each named dimension so far. A record sees its own, and those of its holders.
 Sizes: TypeAlias = ChainMap[str, int]
 _MODEL_WIDE = ("columns", "outputs")
+_AS_IN_JSON = (str, bool, type(None))
 
 
 def require(condition: object, fault: str) -> None:
@@ -44,11 +45,13 @@ class Field:
     test: Callable[[Any], object] = lambda _: True
 
     def write(self, value: Any, writer: Writer, place: str) -> Any:
+        if type(value) in _AS_IN_JSON:
+            return value
         plain = value.item() if isinstance(value, np.generic) else value
         return writer.value(plain, place)
 
     def read(self, data: Any, reader: Reader, sizes: Sizes) -> Any:
-        if not self.test(value := reader.value(data)):
+        if not self.test(value := data if type(data) in _AS_IN_JSON else reader.value(data)):
             raise ValueError(f"must be {self.meaning}")
         return value
 

@@ -184,10 +184,10 @@ SCHEMA = Record(
         "target": Maybe(TEXT),
         "has_header": FLAG,
         "separator": Maybe(TEXT),
-        "unescapes": FLAG,
+        "decodes": FLAG,
         "numbered": FLAG,
     },
-    optional=("unescapes", "numbered"),
+    optional=("decodes", "numbered"),
     at={"types": "columns"},
     rule=lambda schema, _: {each.name for each in schema.columns} <= set(schema.names),
 )

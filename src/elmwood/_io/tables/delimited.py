@@ -16,7 +16,7 @@ from elmwood._io.tables.layout import HEAD_ROWS, Layout, data_rows, find_layout
 from elmwood._io.tables.streams import count_lines, text_blocks
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.options import MAX_CELL, Note, ReadOptions
-from elmwood._tabular.schema import Schema
+from elmwood._tabular.schema import Schema, decodes
 from elmwood._tabular.source import Piece, Source
 from elmwood._utils.types import Array
 
@@ -45,7 +45,7 @@ def open_delimited(
     if not head and b'"' in start.replace(b'""', b""):
         raise _open_quote(first + start.count(b"\n", 0, start.find(b'"')))
     lines, rows = [line for line, _ in head], [row for _, row in head]
-    unescapes = like is None or like.unescapes
+    unescapes = decodes(like)
     if unescapes and b"'" in start:
         rows = [unescaped(pl.Series(row)).to_list() for row in rows]
     layout = find_layout(rows, lines, options.header, like, notes)

@@ -14,7 +14,7 @@ from elmwood._io.tables.streams import text_blocks
 from elmwood._tabular.frames import declared_categories, simplify
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.options import ReadOptions, require_columns
-from elmwood._tabular.schema import Schema
+from elmwood._tabular.schema import Schema, decodes
 from elmwood._tabular.source import Piece, Source
 
 PIECE_CELLS = 4_000_000
@@ -32,10 +32,10 @@ def open_parquet(path: Path, like: Schema | None) -> Source:
         n_rows = scan.select(pl.len()).collect().item()
     except pl.exceptions.PolarsError:
         raise TableError(_DAMAGED) from None
+    except pl.exceptions.PanicException:  # as older ones do at pandas' periods
+        raise TableError("The Parquet file has a type that needs a newer Polars.") from None
     require_columns(len(names))
-    # A model that learnt from the stored numbers themselves goes on getting them.
-    stored = {each.name for each in like.columns if each.kind == "number"} if like else set()
-    extensions = {name: kind for name, kind in noted.extensions.items() if name not in stored}
+    extensions = noted.extensions if decodes(like) else {}
 
     def read(cells: pl.Series) -> pl.Series:
         if cells.name in extensions:

@@ -20,7 +20,7 @@ from elmwood._tabular.options import (
     ReadOptions,
     require_columns,
 )
-from elmwood._tabular.schema import Schema
+from elmwood._tabular.schema import Schema, decodes
 from elmwood._tabular.source import Piece, Source
 from elmwood._utils.options import did_you_mean
 
@@ -42,7 +42,7 @@ def open_workbook(
                 Note(f"Read the sheet {sheet!r}; --sheet chooses among {others}.", guess=True)
             )
         cells = _cells(book, sheet, options.decimal or ".")
-        elapsed = _elapsed(book, sheet, cells)
+        elapsed = _elapsed(book, sheet, cells) if decodes(like) else {}
     except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, NotImplementedError):
         raise TableError(
             "The file is not a workbook that can be read: it is damaged, locked with a password, "
@@ -56,12 +56,11 @@ def open_workbook(
     head = cells.head(HEAD_ROWS).fill_null("").rows()
     layout = find_layout(head, lines[:HEAD_ROWS].tolist(), options.header, like, notes)
     width, body = len(layout.names), cells[layout.start :]
-    # A model that learnt from such cells as dates or as text goes on getting them so.
-    fixed = {fold(c.name) for c in like.columns if c.kind in ("date", "text")} if like else set()
+    dated = {fold(each.name) for each in like.columns if each.kind == "date"} if like else set()
     body = body.with_columns(
         _as_shown(body.to_series(k), spans.filter(filled)[layout.start :])
         for k, spans in elapsed.items()
-        if k < width and fold(layout.names[k]) not in fixed
+        if k < width and fold(layout.names[k]) not in dated
     )
     if beside := sum(column.count() for column in body.get_columns()[width:]):
         notes.append(Note(f"Ignored {beside:,} cells to the right of the table.", warning=True))
