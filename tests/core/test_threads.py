@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from elmwood import ELMClassifier
 from elmwood._core.backends import workers as threads
 from elmwood._core.backends.workers import Workers, split_rows
+from elmwood._utils import blas
 from elmwood._utils.blas import limit_blas
 
 
@@ -98,3 +99,65 @@ def test_many_threads_may_ask_an_unsolved_stream_at_once(rng):
         for answer in pool.map(model.predict_proba, [X] * 32):
             np.testing.assert_allclose(answer, expected, atol=1e-9)
     assert blas_threads() == before
+
+
+def in_a_thread(job, *arguments):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(job, *arguments).result()
+
+
+@pytest.mark.parametrize("first_out", [0, 1])
+def test_whichever_thread_leaves_last_restores_the_limit(first_out):
+    blocks = [limit_blas(1), limit_blas(1)]
+    with threadpool_limits(2), ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        pairs = list(zip((one, other), blocks, strict=True))
+        for pool, block in pairs:
+            pool.submit(block.__enter__).result()
+        for k, expected in ((first_out, 1), (1 - first_out, 2)):
+            pairs[k][0].submit(pairs[k][1].__exit__, None, None, None).result()
+            assert set(blas_threads()) == {expected}
+
+
+def test_the_callers_own_limits_still_work_in_other_threads():
+    def limited():
+        with threadpool_limits(1):
+            return set(blas_threads())
+
+    with threadpool_limits(2):
+        with limit_blas(1):
+            pass
+        assert in_a_thread(limited) == {1}
+
+
+class PerThreadLibrary(threading.local):
+    """Stands in for MKL."""
+
+    internal_api, num_threads = "mkl", 4
+
+    def set_num_threads(self, num_threads):
+        self.num_threads = num_threads
+
+
+@pytest.fixture
+def mkl(monkeypatch):
+    library = PerThreadLibrary()
+    monkeypatch.setattr(blas, "_process_limits", lambda: [blas._Limit(library)])
+    monkeypatch.setattr(blas, "_thread", threading.local())
+    return library
+
+
+def test_a_limit_for_each_thread_is_restored_in_each(mkl):
+    def own_block():
+        mkl.set_num_threads(3)
+        with limit_blas(2):
+            inside = mkl.num_threads
+        return inside, mkl.num_threads
+
+    with limit_blas(1):
+        assert in_a_thread(own_block) == (2, 3)
+        assert mkl.num_threads == 1
+    assert mkl.num_threads == 4
+
+
+def test_a_limit_for_each_thread_binds_every_worker(mkl):
+    assert set(Workers(3).map(lambda _: mkl.num_threads, range(9), "")) == {1}

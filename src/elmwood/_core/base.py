@@ -2,29 +2,53 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import wraps
+from inspect import signature
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from elmwood._core.backends.dask import in_memory, is_dask
 from elmwood._core.backends.workers import Workers, backend_for
+from elmwood._core.fitting import is_bounded
 from elmwood._core.folds import Folds, folds_for
 from elmwood._core.linalg.penalty import Penalty, PenaltyPath, check_penalty
 from elmwood._core.near_copies import MOST_COMPARED, near_copy_groups
 from elmwood._core.predictor import Numbers, Predictor
 from elmwood._core.problem import PRECISIONS, Fit, Problem
-from elmwood._utils.inputs import check_rows
+from elmwood._utils.inputs import check_rows, unit_of_weights
 from elmwood._utils.options import check_choice, check_flag
+from elmwood._utils.outliers import warn_of_gross_cells
 from elmwood._utils.types import Array, Matrix, Table
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
+# The estimator that the user asked to learn. Any other is a part of it, and sees only some rows.
+_outermost: ContextVar["Estimator"] = ContextVar("outermost")
+
+
 def training(method: Method) -> Method:
+    """Run a method that learns from rows in memory, as `undoable` does. Dask tables are loaded."""
+
+    @wraps(method)
+    def loading(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
+        if not any(map(is_dask, (*args, *kwargs.values()))):
+            return method(self, *args, **kwargs)
+        given = signature(method).bind(self, *args, **kwargs).arguments
+        tables = {name: given[name] for name in given if name not in ("self", "classes")}
+        return method(**given | in_memory(**tables))
+
+    return cast(Method, undoable(loading))
+
+
+def undoable(method: Method) -> Method:
     """Run a method that learns, within `n_jobs`; if it fails or is interrupted, undo it.
 
     Fitted parts are immutable, so putting the old attributes back restores the old model.
@@ -32,7 +56,7 @@ def training(method: Method) -> Method:
 
     @wraps(method)
     def guarded(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
-        before = dict(vars(self))
+        before, token = dict(vars(self)), _outermost.set(_outermost.get(self))
         try:
             if (device := getattr(self, "device", None)) is not None:
                 backend_for(device)
@@ -41,6 +65,8 @@ def training(method: Method) -> Method:
         except BaseException:
             self.__dict__ = before
             raise
+        finally:
+            _outermost.reset(token)
 
     return cast(Method, guarded)
 
@@ -55,12 +81,30 @@ class Estimator(BaseEstimator):
         """Learn the columns of the training rows, and return those rows as numbers."""
         return check_rows(self, X, reset=True)
 
+    def _in_weight_unit(self, weights: Array | None, *, reset: bool) -> Array | None:
+        """Divide weights whose sums could overflow or vanish by a power of two, and α with them.
+
+        With `reset` these weights choose that unit, which a stream then keeps.
+        """
+        if reset:
+            self.__dict__.pop("_weight_unit", None)
+            if (unit := unit_of_weights(weights)) != 1:
+                self._weight_unit = unit
+        if weights is None or (unit := weight_unit(self)) == 1:
+            return weights
+        with np.errstate(over="ignore", under="ignore"):
+            return weights / unit
+
     def _problem(self, X: Any, Y: Any, weights: Array | None, **changes: Any) -> Problem:
         return Problem(X, Y, weights, *self._ridge_settings(), self._workers(), **changes)
 
     def _ridge_settings(self) -> tuple[Penalty, bool, str]:
+        penalty = check_penalty(getattr(self, "alpha", "auto"))
+        if penalty is not None and (unit := weight_unit(self)) != 1:
+            with np.errstate(over="ignore", under="ignore"):
+                penalty = check_penalty(np.minimum(penalty / unit, 1e150).tolist())
         return (
-            check_penalty(getattr(self, "alpha", "auto")),
+            penalty,
             check_flag("fit_intercept", getattr(self, "fit_intercept", True)),
             check_choice("precision", getattr(self, "precision", "auto"), PRECISIONS),
         )
@@ -114,6 +158,10 @@ class Estimator(BaseEstimator):
             getattr(self, "n_jobs", None), bool(getattr(self, "verbose", False)), backend
         )
 
+    @property
+    def _is_outermost(self) -> bool:
+        return _outermost.get(self) is self
+
     def _require_fit(self) -> None:
         if not hasattr(self, "n_features_in_"):
             check_is_fitted(self, "n_features_in_")
@@ -130,12 +178,13 @@ class RidgeEstimator(Estimator):
     @property
     def alpha_(self) -> float:
         """The penalty that was used."""
-        return cast(float, self._fitted().alpha)
+        return float(cast(float, self._fitted().alpha)) * weight_unit(self)
 
     @property
     def alphas_(self) -> Array:
         """The candidate penalties."""
-        return self._path().alphas
+        with np.errstate(over="ignore", under="ignore"):
+            return self._path().alphas * weight_unit(self)
 
     @property
     def loo_errors_(self) -> Array:
@@ -144,13 +193,19 @@ class RidgeEstimator(Estimator):
 
     @property
     def coef_(self) -> Array:
-        """The output weights, one row for each output."""
+        """The weight of each neuron or kernel, not of each column, with a row for each output."""
         return self._shaped(self._fitted().function.readout.coef).T
 
     @property
     def intercept_(self) -> Any:
         """The constant added to each output."""
         return self._shaped(self._fitted().function.readout.intercept[None])[0]
+
+    def _keep(self, problem: Problem, fit: Fit, output: Any = None) -> None:
+        is_exposed = isinstance(problem.X, np.ndarray) and not is_bounded(fit.model.features)
+        if is_exposed and self._is_outermost:
+            warn_of_gross_cells(problem.X, problem.weights)
+        super()._keep(problem, fit, output)
 
     def _path(self) -> PenaltyPath:
         if (path := self._fitted().path) is None:
@@ -160,6 +215,11 @@ class RidgeEstimator(Estimator):
     def _shaped(self, columns: Array) -> Array:
         output = self._predictor.output
         return output.predict(columns) if isinstance(output, Numbers) else columns
+
+
+def weight_unit(model: Estimator) -> float:
+    """Return what a model's weights and penalty are divided by: nearly always 1."""
+    return getattr(model, "_weight_unit", 1.0)
 
 
 def inner_estimator(model: Estimator) -> Any:

@@ -108,7 +108,8 @@ _ENTRIES = dedent("""
         outputs are first clipped to the range of its class codes. From moments alone (a long
         stream, a merge or Dask), it is estimated by generalised cross-validation.
     coef_ : ndarray of shape (n_outputs, n_features) or (n_features,)
-        The output weights.
+        The output weights. They belong to neurons or kernels, so `RFE` and `SelectFromModel` must
+        not take them for the columns'.
     intercept_ : ndarray of shape (n_outputs,) or float
         The constant added to each output.
     classes_ : ndarray of shape (n_classes,)

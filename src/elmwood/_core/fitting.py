@@ -7,6 +7,9 @@ import numpy as np
 
 from elmwood._core.backends.passes import features_of, moments_of
 from elmwood._core.cross_validation import cross_validate, dual_trials, primal_trials
+from elmwood._core.features.activations import BOUNDED
+from elmwood._core.features.kernels import DISTANCE_KERNELS, KernelMap, PrecomputedMap
+from elmwood._core.features.layer import Layer
 from elmwood._core.features.maps import FeatureMap
 from elmwood._core.features.samples import subsample
 from elmwood._core.linalg.penalty import PenaltyPath, climbing_path, leave_one_out_path
@@ -40,12 +43,26 @@ def fit_features(features: FeatureMap, problem: Problem, rng: np.random.Generato
     )
     if rows is None and (choosing or problem.wants_held_out or n_rows <= size):
         rows = problem.validation_rows(max(TUNING_ROWS * choosing, problem.n_held_out, size), rng)
+        rows = _to_judge(rows, features, problem) if choosing else rows
         if rows.complete and len(rows) <= size:
             return _fit_dual(features, problem, rows, rng)
     precisions = precisions_for(problem.precision, n_rows, size)
     if problem.folds and rows is not None:
         return in_least_precision(precisions, partial(_fit_by_folds, features, problem, rng))
     return in_least_precision(precisions, partial(_fit_primal, features, problem, rows, rng))
+
+
+def is_bounded(features: FeatureMap) -> bool:
+    """Tell whether a far-out row's features are no larger than any other's."""
+    if isinstance(features, Layer):
+        return all(each in BOUNDED for each in features.activations)
+    if isinstance(features, KernelMap):
+        return features.kernel.name in DISTANCE_KERNELS
+    return isinstance(features, PrecomputedMap)  # whose columns are not the user's
+
+
+def _to_judge(rows: DistinctRows, features: FeatureMap, problem: Problem) -> DistinctRows:
+    return rows if is_bounded(features) else rows.discounting_outliers(problem.X)
 
 
 def _plain_sample(problem: Problem, rng: np.random.Generator) -> DistinctRows | None:
@@ -108,6 +125,7 @@ def _fit_by_folds(
     rows = replace(problem, weights=weights).validation_rows(
         max(TUNING_ROWS, problem.n_held_out), rng
     )
+    rows = _to_judge(rows, features, problem)
     values = features_of(features, X[rows.indices], precision, workers)
     trials = primal_trials(features, moments, problem, problem.folds[rows.indices], values)
     path, outputs = cross_validate(system, trials, rows.scored(values, Y), problem.penalty)

@@ -1,19 +1,23 @@
 """The two kinds of target, each with its `fit` and its outputs."""
 
 from dataclasses import replace
+from functools import wraps
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
-from elmwood._core.base import Estimator, training
+from elmwood._core.backends.dask import in_memory
+from elmwood._core.base import Estimator, training, weight_unit
 from elmwood._core.coding import ENCODINGS, ClassCoding
 from elmwood._core.intervals import Conformal
 from elmwood._core.predictor import Numbers
 from elmwood._core.problem import Fit, Problem
-from elmwood._utils.inputs import check_numeric_targets, check_weights
+from elmwood._utils.inputs import check_numeric_targets, check_weights, unit_of_weights
 from elmwood._utils.labels import apply_class_weight, check_labels
 from elmwood._utils.options import check_choice
+from elmwood._utils.outliers import warn_of_gross_targets
 from elmwood._utils.types import Array, Table
 
 
@@ -45,8 +49,10 @@ class Classifier(ClassifierMixin, Estimator):
         encoding = check_choice("encoding", getattr(self, "encoding", "one_hot"), ENCODINGS)
         X = self._learn_rows(X)
         labels = check_labels(y, X.shape[0], multilabel=self._multilabel)
-        given = check_weights(sample_weight, X.shape[0])
+        given = self._in_weight_unit(check_weights(sample_weight, X.shape[0]), reset=True)
         weights = apply_class_weight(self.class_weight, labels, given)
+        if weight_unit(self) == 1:  # the classes' weights may be the extreme ones
+            weights = self._in_weight_unit(weights, reset=True)
         coding = ClassCoding.of(labels, encoding)
         problem = self._problem(X, coding.targets(labels.codes), weights, wants_held_out=True)
         problem = replace(problem, classes=coding.classes, sample_weights=given)
@@ -110,6 +116,10 @@ class Classifier(ClassifierMixin, Estimator):
         """
         return self._answer(X, ClassCoding.probabilities)
 
+    @wraps(ClassifierMixin.score)
+    def score(self, X: Table, y: Table, sample_weight: Table = None) -> float:
+        return super().score(**to_score(X, y, sample_weight))
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = self._multilabel
@@ -118,6 +128,8 @@ class Classifier(ClassifierMixin, Estimator):
 
 class Regressor(RegressorMixin, Estimator):
     """The targets are the user's numbers, one column of them or several."""
+
+    _resists_outliers = False
 
     def fit(self, X: Table, y: Table, sample_weight: Table = None) -> Self:
         """Learn from rows and their targets.
@@ -141,7 +153,9 @@ class Regressor(RegressorMixin, Estimator):
     def _fit(self, X: Table, y: Table, sample_weight: Table, groups: Table) -> Self:
         X = self._learn_rows(X)
         y = check_numeric_targets(y, X.shape[0])
-        problem = self._problem(X, y.reshape(len(y), -1), check_weights(sample_weight, X.shape[0]))
+        weights = self._in_weight_unit(check_weights(sample_weight, X.shape[0]), reset=True)
+        self._check_extremes(y, weights)
+        problem = self._problem(X, y.reshape(len(y), -1), weights)
         problem = self._validated(problem, y, groups)
         self._keep(problem, self._solve(problem), Numbers(flat=y.ndim == 1))
         return self
@@ -160,6 +174,14 @@ class Regressor(RegressorMixin, Estimator):
             Shaped as `y` was.
         """
         return self._answer(X, Numbers.predict)
+
+    @wraps(RegressorMixin.score)
+    def score(self, X: Table, y: Table, sample_weight: Table = None) -> float:
+        return super().score(**to_score(X, y, sample_weight))
+
+    def _check_extremes(self, y: Array, weights: Array | None) -> None:
+        if self._is_outermost and not self._resists_outliers:
+            warn_of_gross_targets(y, weights)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -201,6 +223,15 @@ class IntervalRegressor(Regressor):
 
     def _problem(self, X: Any, Y: Any, weights: Array | None, **changes: Any) -> Problem:
         return super()._problem(X, Y, weights, **changes | {"wants_held_out": True})
+
+
+def to_score(X: Table, y: Table, sample_weight: Table) -> dict[str, Table]:
+    """Return the arguments of a `score` in memory, and with weights that can be summed."""
+    tables = in_memory(X=X, y=y, sample_weight=sample_weight)
+    if sample_weight is not None:
+        weights = np.asarray(tables["sample_weight"], float)
+        tables["sample_weight"] = weights / unit_of_weights(weights)
+    return tables
 
 
 def with_intervals(output: Numbers, problem: Problem, fit: Fit) -> Numbers:

@@ -1,8 +1,9 @@
 """How training rows leave a fit, to give outputs that tune, calibrate and size intervals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from elmwood._core.backends.passes import Targets
 from elmwood._core.backends.workers import Workers, split_rows
@@ -10,6 +11,7 @@ from elmwood._core.features.hashing import find_known, hash_rows
 from elmwood._core.features.samples import subsample
 from elmwood._core.folds import Folds
 from elmwood._core.linalg.ridge import LeaveOneOutRows
+from elmwood._utils.outliers import gross_outliers
 from elmwood._utils.types import Array, Matrix, Rows
 
 HELD_OUT_ROWS = 10_000  # that a model keeps, to report its error and size its intervals
@@ -40,6 +42,7 @@ class DistinctRows:
     removed: Array
     complete: bool  # whether every row with weight was looked at
     folds: Folds | None = None  # by which they leave, if not one at a time
+    judged: Array | None = None  # those whose errors count, if not all
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -52,9 +55,23 @@ class DistinctRows:
     def take(self, kept: Array) -> "DistinctRows":
         """Return the rows at these positions."""
         parts = (self.indices[kept], self.weights[kept], self.removed[kept])
+        complete, judged = self.complete and len(kept) == len(self), self.judged
         return DistinctRows(
-            *parts, self.complete and len(kept) == len(self), self.folds and self.folds[kept]
+            *parts,
+            complete,
+            self.folds and self.folds[kept],
+            None if judged is None else judged[kept],
         )
+
+    def discounting_outliers(self, X: Matrix) -> "DistinctRows":
+        """Return these rows, of which those with a gross outlier in X have no say in tuning.
+
+        Unbounded features predict such a row so wildly that only a flat fit would please it.
+        """
+        if sparse.issparse(X):
+            return self
+        far = gross_outliers(X[self.indices])[0].sum(axis=1) > 0
+        return replace(self, judged=~far) if 0 < far.mean() < 0.25 else self
 
     def held_out(self, outputs: Array, are_logits: bool = False) -> HeldOut:
         """Return these rows with their leave-one-out outputs."""
@@ -67,7 +84,8 @@ class DistinctRows:
         # row could decide α for all the rest.
         bounds = getattr(Y, "bounds", (-np.inf, np.inf))
         targets = Y[self.indices].astype(float, "F")
-        return LeaveOneOutRows(inputs, targets, self.weights, self.removed, bounds)
+        weights = self.weights if self.judged is None else self.weights * self.judged
+        return LeaveOneOutRows(inputs, targets, weights, self.removed, bounds)
 
 
 def distinct_rows(

@@ -1,48 +1,73 @@
 """The one guard through which elmwood limits the threads of BLAS.
 
-Limits are global to the process. Two overlapping `threadpool_limits` blocks would each restore what
-the other had set, and leave one thread for good; so every request is counted here, under a lock.
+Most libraries have one limit for the whole process. Two overlapping `threadpool_limits` blocks
+would each restore what the other had set, and leave one thread for good; so every request is
+counted here, under a lock. MKL, and OpenBLAS on OpenMP, have a limit and a count for each thread.
 """
 
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS before the libraries are listed)
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
+
+
+@dataclass
+class _Limit:
+    """One limit of one library, and the open requests to lower it."""
+
+    library: Any
+    requests: list[int] = field(default_factory=list)
+    original: int = 0  # the limit before the first request
+
+    @property
+    def allowed(self) -> int:
+        return self.original if self.requests else self.library.num_threads
+
+    def lower(self, n_threads: int) -> None:
+        self.original = self.allowed
+        self.requests.append(n_threads)
+        self._apply()
+
+    def release(self, n_threads: int) -> None:
+        self.requests.remove(n_threads)
+        self._apply()
+
+    def _apply(self) -> None:
+        if (wanted := min([self.original, *self.requests])) != self.library.num_threads:
+            # threadpoolctl gives OpenBLAS to the first thread that sets it, and ignores the others.
+            # But any thread may close the last request, and the caller's own limits must work.
+            OpenBLASController.clear_controlling_thread(force=True)
+            self.library.set_num_threads(wanted)
+            OpenBLASController.clear_controlling_thread()
+
 
 _lock = threading.Lock()
-_requests: list[int] = []
-_original: list[int] = []  # each library's limit before the first request
-
-
-@cache
-def _libraries() -> list[Any]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+_thread = threading.local()
 
 
 def allowed_threads() -> int | None:
     """Return the limit that the caller's settings put on BLAS, ignoring our own requests."""
     with _lock:
-        return min(_original if _requests else _current(), default=None)
+        return min((limit.allowed for limit in _limits()), default=None)
 
 
 @contextmanager
 def limit_blas(n_threads: int) -> Iterator[None]:
-    """Hold BLAS to at most `n_threads` within the block."""
+    """Hold BLAS to at most `n_threads` within the block, at least in this thread."""
     with _lock:
-        if not _requests:
-            _original[:] = _current()
-        _requests.append(n_threads)
-        _apply()
+        for limit in (limits := _limits()):
+            limit.lower(n_threads)
     try:
         yield
     finally:
         with _lock:
-            _requests.remove(n_threads)
-            _apply()
+            for limit in limits:
+                limit.release(n_threads)
 
 
 def one_thread_if_short(operations: float) -> AbstractContextManager[Any]:
@@ -54,10 +79,21 @@ def one_thread_if_short(operations: float) -> AbstractContextManager[Any]:
     return limit_blas(1) if operations < 5e9 else nullcontext()
 
 
-def _current() -> list[int]:
-    return [library.num_threads for library in _libraries()]
+def _limits() -> list[_Limit]:
+    """Return the limits that bind this thread."""
+    if not hasattr(_thread, "limits"):
+        _thread.limits = [
+            _Limit(each.library) if _is_per_thread(each.library) else each
+            for each in _process_limits()
+        ]
+    return _thread.limits
 
 
-def _apply() -> None:
-    for library, original in zip(_libraries(), _original, strict=True):
-        library.set_num_threads(min([original, *_requests]))
+@cache
+def _process_limits() -> list[_Limit]:
+    return list(map(_Limit, ThreadpoolController().select(user_api="blas").lib_controllers))
+
+
+def _is_per_thread(library: Any) -> bool:
+    api = library.internal_api
+    return api == "mkl" or (api == "openblas" and library.threading_layer == "openmp")

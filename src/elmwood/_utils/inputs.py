@@ -1,5 +1,6 @@
 """Checking what users pass as rows, targets and weights."""
 
+import math
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -33,6 +34,7 @@ def check_rows(estimator: Any, X: Table, *, reset: bool, finite: bool = True) ->
         rows = _from_records(records, getattr(estimator, "feature_names_in_", None))
     else:
         _refuse_text_columns(X)
+        X = _in_label_order(estimator, X, reset)
         try:
             rows = validate_data(
                 estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False
@@ -49,6 +51,29 @@ def check_rows(estimator: Any, X: Table, *, reset: bool, finite: bool = True) ->
     if finite:
         require_finite(rows, "X", _FILL_THEM, getattr(estimator, "feature_names_in_", None))
     return rows
+
+
+def _in_label_order(estimator: Any, X: Table, reset: bool) -> Table:
+    """Match a frame's columns by labels such as integers, which scikit-learn passes over."""
+    columns = X.columns.tolist() if nw.dependencies.is_pandas_like_dataframe(X) else []
+    labels = [] if any(isinstance(each, str) for each in columns) else list(map(str, columns))
+    if reset:
+        vars(estimator).pop("_column_labels", None)
+        if labels:
+            estimator._column_labels = labels
+    known = getattr(estimator, "_column_labels", labels)
+    if labels == known or len(labels) != len(known):  # a wrong number is refused later
+        return X
+    places = {label: place for place, label in enumerate(labels)}
+    if len(places) == len(labels) and places.keys() == set(known):
+        return X.iloc[:, [places[label] for label in known]]
+    new, old = next(pair for pair in zip(labels, known, strict=True) if pair[0] != pair[1])
+    warnings.warn(
+        f"X has the column {new} where the model was fitted with {old}, so the columns were taken "
+        "in order. If that is meant, pass X.to_numpy().",
+        stacklevel=2,
+    )
+    return X
 
 
 def as_records(table: Table) -> Sequence[Mapping[Any, Any]]:
@@ -186,6 +211,12 @@ def check_weights(sample_weight: Table, n_rows: int) -> Array | None:
     if not weights.any():
         raise ValueError("Every sample weight is zero; at least one must be positive.")
     return weights
+
+
+def unit_of_weights(weights: Array | None) -> float:
+    """Return a power of two that brings the largest weight within about 1e±75. Usually it is 1."""
+    exponent = 0 if weights is None else math.frexp(weights.max(initial=0))[1]
+    return 2.0 ** (250 * int(exponent / 250))
 
 
 def _is_missing(value: object) -> bool:

@@ -21,8 +21,10 @@ _ALWAYS_FITS = 64 * 2**20
 
 def available_memory() -> int:
     """Return the bytes that this process can still take."""
-    available, used = psutil.virtual_memory().available, psutil.Process().memory_info().rss
-    return max(0, min([available, *(limit - used for limit in _group_limits())]))
+    available, held = psutil.virtual_memory().available, psutil.Process().memory_info()
+    # The pages of mapped files count as shared, and the system drops them when it needs the room.
+    left = (limit - (held.rss - held.shared) for limit in _group_limits())
+    return max(0, min([available, *left]))
 
 
 def _group_limits() -> Iterator[int]:

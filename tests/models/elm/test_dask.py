@@ -12,7 +12,16 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.metrics import log_loss
 
-from elmwood import ELMClassifier, ELMRegressor, HiddenLayer
+from elmwood import (
+    AdditiveELMRegressor,
+    ELMClassifier,
+    ELMRanker,
+    ELMRegressor,
+    HiddenLayer,
+    KernelELMClassifier,
+    KernelELMRegressor,
+    MarkovELMRegressor,
+)
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -144,3 +153,104 @@ def test_plain_arrays_import_neither_dask_nor_torch():
         "assert not {'dask', 'torch'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.fixture
+def frame(rows):
+    table = pd.DataFrame(rows[0][:400, :2], columns=list("ab"))
+    return dd.from_pandas(table.assign(y=2 * table["a"], key=table.index % 7), npartitions=4)
+
+
+def merged(frame):
+    return frame.merge(dd.from_pandas(pd.DataFrame({"key": range(7)}), npartitions=2), on="key")
+
+
+@pytest.fixture
+def reshuffled(frame):
+    """A frame whose rows come in another order each time, as a shuffle's may."""
+    shuffled = merged(frame)
+    return shuffled.map_partitions(lambda part: part.sample(frac=1), meta=shuffled._meta)
+
+
+@pytest.mark.parametrize(
+    "learn",
+    [
+        lambda X, y: ELMRegressor(30).fit(X, y),
+        lambda X, y: ELMRegressor(30).partial_fit(X, y, sample_weight=y * 0 + 1),
+        lambda X, y: KernelELMRegressor(gamma=0.1, alpha=0.01).fit(X=X, y=y),
+        lambda X, y: AdditiveELMRegressor().fit(X, y),
+        lambda X, y: MarkovELMRegressor().fit(X, y),
+        lambda X, y: ELMRanker(30).fit(X, y, qid=y * 0),
+    ],
+    ids=["fit", "partial_fit", "kernel", "additive", "markov", "ranker"],
+)
+def test_shuffled_rows_keep_their_targets(reshuffled, learn):
+    X, y = reshuffled[["a", "b"]], reshuffled["y"]
+    assert learn(X, y).score(X, y) > 0.9
+
+
+def test_shuffled_rows_keep_their_labels(reshuffled):
+    X, y = reshuffled[["a", "b"]], reshuffled["y"] > 0
+    assert KernelELMClassifier().fit(X, y).score(X, y) > 0.9
+    assert ELMClassifier(30).partial_fit(X, y, classes=[False, True]).score(X, y) > 0.9
+
+
+@pytest.mark.parametrize("model", [ELMRegressor(30), KernelELMRegressor()], ids=["elm", "kernel"])
+def test_tables_that_are_shuffled_apart_are_refused_until_persisted(frame, model):
+    def ways(frame):
+        X, y = frame[["a", "b"]], frame["y"]
+        yield X, y.compute().to_numpy()
+        yield X.compute().to_numpy(), y
+        yield X.to_dask_array(lengths=True), y.to_dask_array(lengths=True)
+
+    for X, y in ways(merged(frame)):
+        with pytest.raises(ValueError, match=r"rows of X and y may not match.*persist"):
+            clone(model).fit(X, y)
+    for X, y in ways(frame.shuffle("key").persist()):
+        assert clone(model).fit(X, y).score(X, y) > 0.9
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda frame: frame.repartition(npartitions=3), merged, lambda frame: frame.set_index("key")],
+    ids=["repartition", "merge", "set_index"],
+)
+def test_outputs_are_assigned_to_their_own_rows(frame, change):
+    model = ELMClassifier(30, random_state=0).fit(frame[["a", "b"]], frame["y"] > 0)
+    frame = change(frame)
+    X = frame[["a", "b"]]
+    assert isinstance(model.predict(X).compute(), np.ndarray)
+    found = frame.assign(label=model.predict(X), chance=model.predict_proba(X)[:, 1])
+    found = found[["a", "b", "label", "chance"]].compute()
+    assert len(found) == 400
+    assert_array_equal(found["label"], model.predict(found[["a", "b"]]))
+    assert_allclose(found["chance"], model.predict_proba(found[["a", "b"]])[:, 1])
+    with pytest.raises(ValueError, match="one column at a time"):
+        frame.assign(chances=model.predict_proba(X))
+
+
+def test_a_wild_target_is_named_with_its_partition(rows):
+    X, y = rows
+    y[2007] = 9999
+    with pytest.warns(UserWarning, match="9999 in row 7 of partition 2"):
+        ELMRegressor(10).fit(da.from_array(X, 1000), y)
+
+
+def test_huge_weights_give_the_model_of_ordinary_ones(rng, rows, layer):
+    X, y, weights = da.from_array(rows[0], 1000), rows[1] > 0, rng.uniform(0.5, 2, 3000)
+    plain, huge = (
+        ELMClassifier(hidden_layer=layer, alpha=unit).fit(X, y, weights * unit)
+        for unit in (1, 1e307)
+    )
+    assert_allclose(huge.coef_, plain.coef_, atol=1e-8)
+    assert huge.score(X, y, weights * 1e307) == pytest.approx(plain.score(X, y, weights))
+
+
+def test_a_column_that_moves_in_one_partition_is_heeded(rows):
+    X, y = rows
+    still = np.column_stack([X, np.zeros((3000, 2))])
+    layer = HiddenLayer(30, activation="tanh", random_state=0).fit(still)
+    still[1500:1600, 4], y[1500:1600] = 1, y[1500:1600] + 3
+    model = ELMRegressor(hidden_layer=FrozenEstimator(layer), alpha=0.1)
+    lazy, local = (clone(model).fit(each, y) for each in (da.from_array(still, 1000), still))
+    assert_allclose(lazy.predict(still + np.eye(6)[5]), local.predict(still), atol=1e-8)

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn import config_context
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GroupKFold, cross_val_score
+from sklearn.pipeline import make_pipeline
 
 from elmwood import HiddenLayer
 from elmwood._models.variants import ranking
@@ -110,3 +111,14 @@ def test_queries_are_routed_through_cross_validation(wave):
 def test_bad_queries_are_named(wave, bad, message):
     with pytest.raises(ValueError, match=message):
         ELMRanker().fit(*wave, bad)
+
+
+def test_a_pipeline_that_routes_metadata_scores_by_query(wave):
+    X, qid = wave[0], np.arange(120) // 6
+    y = wave[1] - 100 * qid
+    with config_context(enable_metadata_routing=True):
+        ranker = ELMRanker(30, random_state=0).set_fit_request(qid=True).set_score_request(qid=True)
+        pipeline = make_pipeline(ranker).fit(X, y, qid=qid)
+        assert pipeline.score(X, y, qid=qid) == ranker.score(X, y, qid) > ranker.score(X, y)
+        with pytest.raises(ValueError, match="sample_weight"):
+            pipeline.score(X, y, qid=qid, sample_weight=np.ones(120))

@@ -1,4 +1,4 @@
-"""Dask's two passes over a table: reducing its partitions, and mapping them lazily.
+"""Reading Dask tables so that their rows stay together: by partitions, or into memory.
 
 Dask is imported only once one of its collections has been met.
 """
@@ -7,11 +7,13 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from elmwood._utils.types import Array, Table
+from elmwood._utils.matrices import stack_rows
+from elmwood._utils.types import Table
 
 _FAN_IN = 4  # results that one task merges, and so holds at once
 
@@ -36,13 +38,14 @@ def blank_row(X: Table) -> Table:
 
 def partitions_of(X: Table, **others: Table) -> list[tuple[Any, ...]]:
     """Return the lazy partitions of X, each with the same rows of the other tables."""
-    blocks, lengths = _blocks(X), _known_lengths(X)
+    _require_one_order({"X": X} | others)
+    blocks, lengths = blocks_of(X), known_lengths(X)
     columns = [blocks]
     for name, table in others.items():
         if table is None or np.isscalar(table):
             columns.append([table] * len(blocks))
-        elif is_dask(table) and _known_lengths(table) is None:
-            columns.append(_blocks(table))
+        elif is_dask(table) and known_lengths(table) is None:
+            columns.append(blocks_of(table))
             if len(columns[-1]) != len(blocks):
                 raise ValueError(
                     f"X has {len(blocks):,} partitions and {name} has {len(columns[-1]):,}. "
@@ -52,6 +55,15 @@ def partitions_of(X: Table, **others: Table) -> list[tuple[Any, ...]]:
             lengths = lengths or _count_rows(blocks)
             columns.append(_cut(table, lengths, name))
     return list(zip(*columns, strict=True))
+
+
+def in_memory(**tables: Table) -> dict[str, Table]:
+    """Return tables that have the same rows, with the Dask ones computed in one pass."""
+    if not (lazy := {name: table for name, table in tables.items() if is_dask(table)}):
+        return tables
+    _require_one_order(tables)
+    computed = compute(*map(blocks_of, lazy.values()))
+    return tables | dict(zip(lazy, map(_joined, computed), strict=True))
 
 
 def reduce_partitions(
@@ -80,24 +92,6 @@ def compute(*results: Any, verbose: bool = False) -> tuple[Any, ...]:
         return dask.compute(*results)
 
 
-def map_partitions(function: Callable[[Table], Array], X: Table) -> Any:
-    """Return a lazy Dask array of a function's output for every row."""
-    import dask.array as da
-    from dask import delayed
-
-    nothing = function(blank_row(X))[:0]  # which also checks the columns, before any real work
-    shared, blocks = delayed([function], traverse=False), _blocks(X)
-    lengths = _known_lengths(X) or (np.nan,) * len(blocks)
-    return da.concatenate(
-        [
-            da.from_delayed(
-                delayed(_apply)(shared, block, nothing), (length, *nothing.shape[1:]), meta=nothing
-            )
-            for block, length in zip(blocks, lengths, strict=True)
-        ]
-    )
-
-
 def _work_on(work: list[Callable[..., Any]], number: int, *parts: Table) -> Any:
     try:
         return work[0](number, *parts)
@@ -110,12 +104,44 @@ def _merge_all(merge: list[Callable[[Any, Any], Any]], *results: Any) -> Any:
     return reduce(merge[0], present) if present else None
 
 
-def _apply(function: list[Callable[[Table], Array]], rows: Table, nothing: Array) -> Array:
-    return function[0](rows) if rows.shape[0] else nothing
+def _joined(blocks: list[Table]) -> Table:
+    if not hasattr(blocks[0], "iloc"):
+        return stack_rows(blocks)
+    from dask.dataframe.dispatch import concat  # which unites the partitions' categories
+
+    return concat(blocks)
 
 
-def _blocks(table: Table) -> list[Any]:
-    # Left unoptimised, X and y keep the tasks that they share, and a file is read once for both.
+def _require_one_order(tables: dict[str, Table]) -> None:
+    """Refuse tables that are not shuffled together, since each shuffle has an order of its own."""
+    shuffles = {
+        name: _shuffles(table)
+        for name, table in tables.items()
+        if table is not None and not np.isscalar(table)
+    }
+    for first, second in pairwise(shuffles):
+        if shuffles[first] != shuffles[second]:
+            raise ValueError(
+                f"The rows of {first} and {second} may not match: a merged or shuffled Dask frame "
+                "comes in another order each time that it is computed. Pass both as columns of "
+                "that frame, or call persist() on it before taking them."
+            )
+
+
+def _shuffles(table: Table) -> set[str]:
+    """Return the names of the shuffles, by disk or between workers, that a table has yet to run."""
+    if not is_dask(table):
+        return set()
+    keys = blocks_of(table)[0].__dask_graph__()
+    names = {str(key[0] if isinstance(key, tuple) else key) for key in keys}
+    if not any("barrier" in name for name in names):  # a persisted result keeps its task's name
+        return set()
+    return {name for name in names if "diskshuffle" in name or "shuffle-barrier" in name}
+
+
+def blocks_of(table: Table) -> list[Any]:
+    """Return a table's lazy partitions, each with every column."""
+    # Left unoptimised, X and y keep the tasks that they share: one read, and one shuffle, for both.
     if not hasattr(table, "chunks"):
         return table.to_delayed(optimize_graph=False)
     if table.ndim == 2 and table.numblocks[1] > 1:
@@ -123,7 +149,8 @@ def _blocks(table: Table) -> list[Any]:
     return list(table.to_delayed(optimize_graph=False).ravel())
 
 
-def _known_lengths(table: Table) -> tuple[int, ...] | None:
+def known_lengths(table: Table) -> tuple[int, ...] | None:
+    """Return the number of rows in each partition, if that takes no computing."""
     lengths = getattr(table, "chunks", [[np.nan]])[0]
     return None if np.isnan(lengths).any() else tuple(lengths)
 
@@ -142,4 +169,4 @@ def _cut(table: Table, lengths: tuple[int, ...], name: str) -> list[Any]:
             f"X has {sum(lengths):,} rows, but {name} has the shape {table.shape}. They must match."
         )
     chunks = (lengths, *table.shape[1:])
-    return _blocks(table.rechunk(chunks) if is_dask(table) else da.from_array(table, chunks))
+    return blocks_of(table.rechunk(chunks) if is_dask(table) else da.from_array(table, chunks))

@@ -111,6 +111,7 @@ def _rows_for(X: Matrix, n_values: int) -> int:
 def _output_blocks(features: FeatureMap, X: Matrix, backend: Backend) -> list[slice]:
     """Return blocks small enough for the cache, yet long enough for a fast matrix product."""
     most = max(backend.block_values // features.n_features, 512 if X.shape[1] > 100 else 256)
+    most = min(most, max(1, 2**24 // features.n_features))  # but a huge layer must fit in memory
     return split_rows(X.shape[0], min(most, _rows_for(X, 2**21)))
 
 

@@ -97,12 +97,17 @@ class Workers:
             with self.limited():
                 yield from map(work, tasks)
             return
+
+        def alone(task: T) -> R:
+            with limit_blas(1):  # some libraries' limits bind only the thread that sets them
+                return work(task)
+
         with limit_blas(1):
             pool = ThreadPoolExecutor(n_threads)
             pending: deque[Future[R]] = deque()
             try:
                 for task in tasks:
-                    pending.append(pool.submit(work, task))
+                    pending.append(pool.submit(alone, task))
                     if len(pending) > 2 * n_threads:  # bounds the results that wait in memory
                         yield pending.popleft().result()
                 while pending:

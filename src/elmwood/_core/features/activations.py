@@ -47,6 +47,7 @@ IN_PLACE: dict[str, Callable[[Array], object]] = {
 
 # Functions of the distance to a centre. The rest are functions of w·x + b.
 RADIAL = ("gaussian", "multiquadric")
+BOUNDED = ("sigmoid", "tanh", "fourier", "step", "gaussian")
 
 
 def activate(activation: Activation, block: Array) -> None:

@@ -1,6 +1,6 @@
 """The hidden layer, as a value."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -29,9 +29,18 @@ class Layer:
 
     n_neurons = n_features
 
-    def draw(self, *_: object) -> "Layer":
-        """Return this layer, so that a fitted one can stand in for a `LayerSpec`."""
-        return self
+    def draw(self, X: Matrix, weights: Array | None, _: object) -> "Layer":
+        """Return this layer for these rows, so that a fitted one can stand in for a `LayerSpec`."""
+        return self.heeding(X, weights)
+
+    def heeding(self, X: Matrix, weights: Array | None = None) -> "Layer":
+        """Return the layer that no longer ignores any column that moves in these rows."""
+        scaler = self.scaler.heeding(X, weights)
+        return self if scaler is self.scaler else replace(self, scaler=scaler)
+
+    def pooled(self, other: "Layer") -> "Layer":
+        """Return the layer that heeds the columns that either of two copies heeds."""
+        return replace(self, scaler=self.scaler.pooled(other.scaler))
 
     @cached_property
     def _weights32(self) -> Matrix:
@@ -71,9 +80,12 @@ class Layer:
         return np.flatnonzero(outside.mean(axis=0) > 0.5)
 
     def equals(self, other: "Layer") -> bool:
-        """Tell whether both layers are the same function."""
+        """Tell whether both layers are the same function, but for the columns that they ignore."""
+        if len(self.scaler.factor) != len(other.scaler.factor):
+            return False
         mine, theirs = (
-            (each.weights, each.scaler.factor, each.scaler.offset) for each in (self, other)
+            (each.weights, each.scaler.factor, each.scaler.offset)
+            for each in (self.pooled(other), other.pooled(self))
         )
         alike = (self.activations, self.counts) == (other.activations, other.counts)
         return alike and all(map(_same_values, mine, theirs))

@@ -31,6 +31,7 @@ INITS = ("auto", "gaussian", "uniform", "data")
 # rows are dense, wide where they are few. That also keeps neighbouring neurons far enough from
 # collinear for a float32 Gram matrix.
 _NEIGHBOUR = 15
+_MOST_PAIRED = 10_000  # centres
 _GAUSSIAN_REACH = 2.5  # 1/b of exp(−b‖x − a‖²), in squared distances to that neighbour
 _MULTIQUADRIC_REACH = 1.0  # b² of √(‖x − a‖² + b²), likewise
 
@@ -73,6 +74,7 @@ class LayerSpec:
             for activation, count in zip(self.activations, counts, strict=True)
         ]
         ranges = None if sparse.issparse(sample.rows) else np.array(column_ranges(sample.rows))
+        scaler = scaler.ignoring_constants(X, weights) if self.scaling else scaler
         return Layer(scaler, stack_rows(blocks), self.activations, counts, ranges)
 
     def _counts(self, total: int, n_columns: int) -> tuple[int, ...]:
@@ -114,7 +116,7 @@ class LayerSpec:
             from_data = init == "data"
             vectors = _centres(sample, scaler, count, rng) if from_data else rng.normal(size=shape)
             reach = _GAUSSIAN_REACH if activation == "gaussian" else _MULTIQUADRIC_REACH
-            numbers = reach * _neighbour_distances(vectors)
+            numbers = reach * _neighbour_distances(vectors, len(sample.weights))
         elif init == "data":
             return _between_rows(
                 sample, scaler, count, _RISE.get(str(activation), 1.0) / self.width, rng
@@ -161,15 +163,21 @@ def _centres(
     return centres
 
 
-def _neighbour_distances(centres: Matrix) -> Array:
-    """Return each centre's squared distance to its `_NEIGHBOUR`-th nearest fellow."""
+def _neighbour_distances(centres: Matrix, n_rows: int) -> Array:
+    """Return each centre's squared distance to its `_NEIGHBOUR`-th nearest fellow.
+
+    In a huge layer only the first `n_rows` are fellows, since all pairs would outcost the fit.
+    """
     count, n_columns = centres.shape
     if not sparse.issparse(centres):
         centres = centres - middle_of(centres)
     rank = min(_NEIGHBOUR, count - 1)
-    with one_thread_if_short(2 * count * centres.size):
-        blocks = (squared_distances(centres[k : k + 256], centres) for k in range(0, count, 256))
-        distances = np.concatenate([np.partition(block, rank)[:, rank] for block in blocks])
+    fellows = centres if count <= _MOST_PAIRED else centres[: max(n_rows, rank + 1)]
+    distances = np.empty(count)
+    with one_thread_if_short(2 * fellows.shape[0] * centres.size):
+        for k in range(0, count, 256):
+            block = squared_distances(centres[k : k + 256], fellows)
+            distances[k : k + 256] = np.partition(block, rank)[:, rank]
     # A tight cluster of near copies must not make neurons so narrow that rounding shapes them.
     distances = np.maximum(distances, 1e-4 * squared_norms(centres))
     return np.where(distances > 0, distances, distances.max() or n_columns)

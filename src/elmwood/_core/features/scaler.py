@@ -1,6 +1,6 @@
 """Bringing columns to a common scale."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from scipy import sparse
 from elmwood._core.features.samples import ReferenceSample, quantiles
 from elmwood._utils.matrices import column_ranges, dense
 from elmwood._utils.memory import CACHE_BYTES
+from elmwood._utils.outliers import gross_outliers
 from elmwood._utils.types import Array, Matrix
 
 SCALINGS = ("auto", "standard", "minmax", "common", None)
@@ -24,12 +25,17 @@ LARGEST = {4: 1e15, 8: 1e100}  # by bytes a number
 _SHARED_UNIT_COLUMNS = 32
 _SHARED_UNIT_RATIO = 4
 
+_ROUNDING = 8 * np.finfo(float).eps  # a column that moves by no greater share is constant
 _WILD = 30  # a deviation of this many times the bulk's range comes from outliers alone
 
 
 @dataclass(frozen=True, eq=False)
 class Scaler:
-    """``(rows - offset) * factor``. Without an offset, sparse rows stay sparse."""
+    """``(rows - offset) * factor``. Without an offset, sparse rows stay sparse.
+
+    A factor of 0 ignores a column that has never left its offset. Its scaled values so far are 0
+    under any factor, so one can be given to it later, and every sum over earlier rows still holds.
+    """
 
     offset: Array | None
     factor: Array
@@ -37,16 +43,16 @@ class Scaler:
     @classmethod
     def of(cls, sample: ReferenceSample, scaling: str | None) -> Self:
         """Learn one of the `SCALINGS` from the sample."""
+        sample = _without_gross_outliers(sample) if scaling == "auto" else sample
         rows = sample.rows
         lowest, highest = column_ranges(rows)
         if scaling is None:
             return cls(None if sparse.issparse(rows) else 0 * lowest, np.ones_like(lowest))
-        size = np.maximum(abs(lowest), abs(highest))
-        size[size < 1e-300] = 1
+        size = _sizes(np.maximum(abs(lowest), abs(highest)))
         mean, deviation = _mean_and_deviation(sample, size)
         ranges = highest - lowest
         # A constant column has no spread to divide by; its own size is the only unit there is.
-        varies = ranges > 8 * np.finfo(float).eps * size
+        varies = ranges > _ROUNDING * size
         if scaling == "auto":
             flags = flag_columns(rows, lowest, highest)
             measured = varies if sparse.issparse(rows) else varies & ~flags
@@ -64,6 +70,57 @@ class Scaler:
             spread = np.where(varies, ranges if scaling == "minmax" else deviation, size)
         offset = np.where(varies, lowest if scaling == "minmax" else mean, lowest)
         return cls(None if sparse.issparse(rows) else offset, 1 / np.maximum(spread, 1e-300))
+
+    def ignoring_constants(self, X: Matrix, weights: Array | None) -> Self:
+        """Return the scaler that ignores the columns of which these rows can teach nothing."""
+        first = X[[0 if weights is None else weights.argmax()]]
+        constant = self._still(X, weights, np.flatnonzero(self._at_offset(dense(first))[0]))
+        if len(constant) == len(self.factor):
+            return self
+        factor = self.factor.copy()
+        factor[constant] = 0
+        return replace(self, factor=factor)
+
+    def heeding(self, X: Matrix, weights: Array | None) -> Self:
+        """Return the scaler with a factor for each ignored column that moves in these rows."""
+        if not len(self._ignored):
+            return self
+        if not len(moved := np.setdiff1d(self._ignored, self._still(X, weights, self._ignored))):
+            return self
+        factor, others = self.factor.copy(), self.factor[self.factor > 0]
+        is_common = len(others) > 1 and others.min() == others.max() != 1  # and not all flags
+        factor[moved] = others[0] if is_common else 1 / _sizes(self._origin[moved])
+        return replace(self, factor=factor)
+
+    def pooled(self, other: "Scaler") -> Self:
+        """Return the scaler that heeds the columns that either of two copies heeds."""
+        return replace(self, factor=np.where(self.factor > 0, self.factor, other.factor))
+
+    @cached_property
+    def _ignored(self) -> Array:
+        return np.flatnonzero(self.factor == 0)
+
+    @property
+    def _origin(self) -> Array:
+        return np.zeros(len(self.factor)) if self.offset is None else self.offset
+
+    def _still(self, X: Matrix, weights: Array | None, columns: Array) -> Array:
+        """Return those of the columns in which no row with weight leaves the offset."""
+        step = max(256, CACHE_BYTES // X.shape[1]) if isinstance(X, np.ndarray) else 100_000
+        for start in range(0, X.shape[0], step):
+            if not len(columns):
+                break
+            rows = X[start : start + step][:, columns]
+            if weights is not None:
+                rows = rows[np.flatnonzero(weights[start : start + step])]
+            if rows.shape[0]:
+                ends = np.array(column_ranges(rows))
+                columns = columns[self._at_offset(ends, columns).all(axis=0)]
+        return columns
+
+    def _at_offset(self, values: Array, columns: Array | slice = slice(None)) -> Array:
+        half = self._origin[columns] / 2  # halves cannot overflow
+        return abs(values.astype(float) / 2 - half) <= _ROUNDING * abs(half)
 
     def __call__(self, rows: Matrix, dtype: DTypeLike = np.float64) -> Matrix:
         """Scale rows. The subtraction is in float64 wherever a large offset could cost digits."""
@@ -96,11 +153,24 @@ class Scaler:
     @cached_property
     def _in_float32(self) -> tuple[Array, Array] | None:
         """The offset and the factor in float32, if that moves no scaled value by over 1e-6."""
-        if self.offset is None or not (abs(np.log10(self.factor)) < 30).all():
+        heeded = self.factor > 0
+        if self.offset is None or not (abs(np.log10(self.factor[heeded])) < 30).all():
             return None
-        if (abs(self.offset) > 16 / self.factor).any():
+        if (abs(self.offset) > 16 / np.where(heeded, self.factor, 1e-30)).any():
             return None
         return self.offset.astype(np.float32), self.factor.astype(np.float32)
+
+
+def _sizes(values: Array) -> Array:
+    return np.where(abs(values) < 1e-300, 1, abs(values))
+
+
+def _without_gross_outliers(sample: ReferenceSample) -> ReferenceSample:
+    """Put its column's median in place of each, so that it decides no scale."""
+    if sparse.issparse(sample.rows):
+        return sample
+    marked, medians = gross_outliers(sample.rows)
+    return replace(sample, rows=np.where(marked, medians, sample.rows)) if marked.any() else sample
 
 
 def _mean_and_deviation(sample: ReferenceSample, size: Array) -> tuple[Array, Array]:

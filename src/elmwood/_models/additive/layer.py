@@ -64,7 +64,7 @@ class AdditiveLayer:
 
 
 def _diagonal(blocks: list[Matrix]) -> Matrix:
-    matrix = sparse.csr_array(sparse.block_diag(blocks, format="csr"))
+    matrix = sparse.csr_array(sparse.block_diag(list(map(sparse.coo_array, blocks)), "csr"))
     matrix.eliminate_zeros()
     return matrix
 

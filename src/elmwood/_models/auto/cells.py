@@ -76,7 +76,8 @@ def _place_centres(
     means = BisectingKMeans(
         count, bisecting_strategy="largest_cluster", max_iter=20, random_state=draw_seed(rng)
     )
-    with threadpool_limits(1, "openmp"), limit_blas(1):  # more threads would add in any order
+    # More threads would add in any order. The inner block puts back every limit that it found.
+    with limit_blas(1), threadpool_limits(1, "openmp"):
         return means.fit(distinct).cluster_centers_
 
 

@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import Tags
 
-from elmwood._core.backends.dask import is_dask, map_partitions
-from elmwood._core.base import training
+from elmwood._core.backends.dask import is_dask
+from elmwood._core.base import training, undoable, weight_unit
 from elmwood._core.coding import ENCODINGS, USUAL_INVERSE_TEMPERATURE, ClassCoding, CodedRows
 from elmwood._core.declaration import estimator
 from elmwood._core.fitting import fit_features
@@ -101,7 +101,7 @@ class BaseELM(StreamReader):
 
     hidden_layer_ = property(fitted_layer)
 
-    @training
+    @undoable
     def _fit_in_order(self, X: Table, y: Table, sample_weight: Table, groups: Table) -> Self:
         if is_dask(X) or not (self.cv is None and groups is None):
             raise ValueError(
@@ -128,6 +128,11 @@ class BaseELM(StreamReader):
         rows = Batch(problem.X, y, problem.weights)
         stream = Stream.after(fit, rows, coding, self._settings())
         self._accumulator: Accumulator | None = self._storable(stream)
+
+    def _batch_weights(self, sample_weight: Table, n_rows: int, first: bool) -> Array | None:
+        if sample_weight is None and not first and weight_unit(self) != 1:
+            sample_weight = 1.0
+        return self._in_weight_unit(check_batch_weights(sample_weight, n_rows), reset=first)
 
     def _learn(self, batch: Batch, output: ClassCoding | Numbers, first: bool) -> Self:
         settings, workers, batch = self._settings(), self._workers(), batch.live()
@@ -186,6 +191,8 @@ class BaseELM(StreamReader):
     def _answer(self, X: Table, finish: Callable[[Any, Array], Array]) -> Array:
         if not is_dask(X):
             return super()._answer(X, finish)
+        from elmwood._core.backends.dask_outputs import map_partitions
+
         # A light copy: it is sent to every worker, and later training must not change it.
         model = copy(self).set_params(n_jobs=self.n_jobs or 1, verbose=False)
         model._predictor, model._accumulator = self._fitted(), None
@@ -280,7 +287,7 @@ class ELMClassifier(BaseELM, Classifier):
         coding = None if first else self._state().coding
         X, y = self._streamed(X, y, first)
         labels = check_labels(y, X.shape[0], multilabel=True, at_least=1)
-        weights = check_batch_weights(sample_weight, X.shape[0])
+        weights = self._batch_weights(sample_weight, X.shape[0], first)
         weights = weigh_batch(self.class_weight, labels, weights)
         encoding = check_choice("encoding", self.encoding, ENCODINGS)
         coding = coding or ClassCoding.of(labels, encoding)
@@ -359,7 +366,9 @@ class ELMRegressor(BaseELM, IntervalRegressor):
                 f"y has {Y.shape[1]} targets, but the model has learnt {known}. They must match."
             )
         output = Numbers(flat=y.ndim == 1) if first else self._predictor.output
-        return self._learn(Batch(X, Y, check_batch_weights(sample_weight, len(y))), output, first)
+        weights = self._batch_weights(sample_weight, len(y), first)
+        self._check_extremes(y, weights)
+        return self._learn(Batch(X, Y, weights), output, first)
 
     def _keep(self, problem: Problem, fit: Fit, output: Any = None) -> None:
         super()._keep(problem, fit, with_intervals(output, problem, fit))

@@ -83,6 +83,7 @@ class Filters:
         """Return the filters after these rows, in order."""
         covariances, weights = self.covariances.astype(float, "C"), self.weights.copy()
         layer, scale, losses, coding = self.layer, self.scale, self.losses, self.coding
+        layer = layer if scale else layer.heeding(batch.X)
         size, targets = weights.shape[1], batch.targets(coding)
         low, high = (0, len(coding.classes) - 1) if coding and coding.kind == "single" else (-1, 1)
         diagonals = covariances.reshape(len(RATES), -1)[:, :: size + 1]

@@ -79,7 +79,7 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self
         """
         X = check_rows(self, X, reset=True)
-        weights = check_weights(sample_weight, X.shape[0])
+        weights = self._in_weight_unit(check_weights(sample_weight, X.shape[0]), reset=True)
         self._predictor = Predictor(self._spec().draw(X, weights, make_rng(self.random_state)))
         return self
 
@@ -200,14 +200,15 @@ def _as_given(owner: Any) -> HiddenLayer:
 
 def copy_columns(source: Any, target: Any) -> None:
     """Tell one estimator the number and names of the columns that another has seen."""
-    for name in ("n_features_in_", "feature_names_in_"):
+    for name in ("n_features_in_", "feature_names_in_", "_column_labels"):
         if hasattr(source, name):
             setattr(target, name, getattr(source, name))
 
 
 def require_same_columns(first: Any, second: Any, first_name: str, second_name: str) -> None:
     """Raise an error unless two estimators have seen the same columns."""
-    seen = [getattr(each, "feature_names_in_", None) for each in (first, second)]
+    kind = "feature_names_in_" if hasattr(first, "feature_names_in_") else "_column_labels"
+    seen = [getattr(each, kind, None) for each in (first, second)]
     if any(names is None for names in seen):
         columns = [f"{each.n_features_in_} columns" for each in (first, second)]
     else:

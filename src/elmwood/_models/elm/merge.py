@@ -8,7 +8,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from elmwood._core.base import weight_unit
 from elmwood._core.coding import USUAL_INVERSE_TEMPERATURE, ClassCoding
+from elmwood._core.features.layer import Layer
 from elmwood._core.predictor import Numbers
 from elmwood._models.elm.estimators import BaseELM, ELMClassifier
 from elmwood._models.elm.filters import Filters
@@ -58,7 +60,8 @@ def merge(models: Iterable[ELM]) -> ELM:
         coding = _pooled_coding([each._fitted().output for each in models], streams, first.encoding)
     parts = (stream.changed(settings, coding, workers).statistics for stream in streams)
     statistics = reduce(Statistics.merge, (replace(part, sample=None) for part in parts if part))
-    stream = Stream(streams[0].layer, settings, coding, statistics).tuned()
+    layer = reduce(Layer.pooled, (each.layer for each in streams))
+    stream = Stream(layer, settings, coding, statistics).tuned()
     merged = copy(first)._resume(stream, coding or Numbers(first._predictor.output.flat))
     for model in reversed(models):
         copy_columns(model, merged)
@@ -73,6 +76,11 @@ def _stream_of(model: BaseELM, first: BaseELM, number: int) -> Stream:
         )
     model._require_fit()
     require_same_columns(first, model, "Model 0", f"model {number}")
+    if weight_unit(model) != weight_unit(first):
+        raise ValueError(
+            f"The weights of models 0 and {number} are too extreme to be added. Divide all of them "
+            "by one number, and fit again."
+        )
     state = model._state()
     if (
         isinstance(state, Filters)

@@ -1,22 +1,25 @@
 """Fitting an ELM to a Dask table."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.base import is_classifier
 
 from elmwood._core.backends import dask
 from elmwood._core.backends.workers import Workers
-from elmwood._core.base import training
+from elmwood._core.base import undoable
 from elmwood._core.coding import ENCODINGS, ClassCoding
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.samples import reference_size
+from elmwood._core.features.scaler import Scaler
 from elmwood._core.fitting import require_memory_for_gram
 from elmwood._core.predictor import Numbers, Predictor
 from elmwood._core.solve import in_least_precision, precisions_for, require_finite_system
+from elmwood._core.targets import to_score
 from elmwood._models.elm.batch import Batch
 from elmwood._models.elm.hidden_layer import copy_columns, layer_source
 from elmwood._models.elm.reservoir import ClassTotals, Reservoir
@@ -30,9 +33,12 @@ from elmwood._utils.inputs import (
 )
 from elmwood._utils.labels import apply_class_weight, check_labels
 from elmwood._utils.options import check_choice, draw_seed, make_rng
+from elmwood._utils.outliers import warn_of_gross_targets
 from elmwood._utils.types import Array, Matrix, Table
 
 SAMPLED_PARTITIONS = 64  # the layer is drawn from this many, evenly spaced
+
+Summed: TypeAlias = tuple[Statistics, Scaler]  # whose scaler heeds the columns that moved
 
 
 def score_partitions(model: Any, X: Table, y: Table, sample_weight: Table) -> float:
@@ -40,15 +46,15 @@ def score_partitions(model: Any, X: Table, y: Table, sample_weight: Table) -> fl
     from sklearn.metrics import accuracy_score, r2_score  # slow to import
 
     metric = accuracy_score if is_classifier(model) else r2_score
-    y, weights = dask.compute(y, sample_weight)
-    return metric(y, model.predict(X).compute(), sample_weight=weights)
+    predicted, y, weights = to_score(model.predict(X), y, sample_weight).values()
+    return metric(y, predicted, sample_weight=weights)
 
 
 @dataclass(frozen=True, eq=False)
 class _Reader:
     """Checks partitions as `fit` checks a table, and does a worker's share of each pass."""
 
-    columns: Any  # an estimator that knows only the table's columns
+    columns: Any  # an estimator that knows only the table's columns, and the unit of its weights
     coding: ClassCoding | None = None
     class_weight: Any = None
 
@@ -57,7 +63,10 @@ class _Reader:
         if not len(y):
             return None
         X = check_rows(self.columns, X, reset=False)
-        return X, y, check_batch_weights(weights, len(y))
+        return X, y, self.weights(weights, len(y))
+
+    def weights(self, weights: Table, n_rows: int) -> Array | None:
+        return self.columns._in_weight_unit(check_batch_weights(weights, n_rows), reset=False)
 
     def sample(
         self, size: int, seed: int, number: int, *partition: Table
@@ -71,16 +80,17 @@ class _Reader:
         if not len(y):
             return None
         labels = check_labels(y, len(y), multilabel=True, at_least=1)
-        return ClassTotals.of(labels, check_batch_weights(weights, len(y)))
+        return ClassTotals.of(labels, self.weights(weights, len(y)))
 
     def sum(
-        self, summing: Callable[[Batch], Statistics], _: int, *partition: Table
-    ) -> Statistics | None:
+        self, summing: Callable[[Batch], Summed], number: int, *partition: Table
+    ) -> Summed | None:
         if (rows := self.rows(*partition)) is None:
             return None
         X, y, weights = rows
         if self.coding is None:
             y = check_numeric_targets(y, len(y)).reshape(len(y), -1)
+            warn_of_gross_targets(y, weights, f" of partition {number}")
         else:
             labels = check_labels(y, len(y), multilabel=True, at_least=1)
             y = self.coding.codes_of(labels)
@@ -89,10 +99,9 @@ class _Reader:
         return summing(batch) if len(batch) else None
 
 
-@training
+@undoable
 def fit_partitions(model: Any, X: Table, y: Table, sample_weight: Table) -> Any:
     """Fit an ELM to a Dask table, and leave its rows where they lie."""
-    settings, workers = model._settings(), model._workers()
     check_rows(model, dask.blank_row(X), reset=True)
     model._predictor = Predictor()  # with no encoding from an earlier stream
     if y is None:
@@ -100,6 +109,10 @@ def fit_partitions(model: Any, X: Table, y: Table, sample_weight: Table) -> Any:
     partitions = list(enumerate(dask.partitions_of(X, y=y, sample_weight=sample_weight)))
     reader = _Reader(type(model)())
     copy_columns(model, reader.columns)
+    (first_weights,) = dask.compute(partitions[0][1][2])
+    for estimator in (model, reader.columns):
+        estimator._in_weight_unit(_checked_alone(first_weights), reset=True)
+    settings, workers = model._settings(), model._workers()
     source, random_state = layer_source(model)
     size = reference_size(model.n_features_in_, 2 * (source.n_neurons or 0))
     sample, n_rows, target_shape, classes = _first_pass(model, reader, partitions, size)
@@ -108,25 +121,26 @@ def fit_partitions(model: Any, X: Table, y: Table, sample_weight: Table) -> Any:
     layer = source.draw(sample.X, sample.weights, make_rng(random_state))
 
     each = replace(workers, n_jobs=workers.n_jobs or 1, verbose=False)  # Dask runs a task a core
-    merge = partial(Statistics.followed_by, forgetting=settings.forgetting)
+    merge = partial(_merge_sums, settings.forgetting)
     precisions = precisions_for(settings.precision, n_rows, layer.n_features)
     require_memory_for_gram(layer.n_features)
 
-    def attempt(precision: str, has_finer: bool) -> Statistics:
+    def attempt(precision: str, has_finer: bool) -> Summed:
         summing = partial(
             _sum, layer, reader.coding, precision, each, settings.forgetting, has_finer
         )
         lazy = dask.reduce_partitions(partial(reader.sum, summing), merge, partitions)
-        (statistics,) = dask.compute(lazy, verbose=workers.verbose)
-        if statistics is None:
+        (summed,) = dask.compute(lazy, verbose=workers.verbose)
+        if summed is None:
             raise ValueError("Every class weight is zero; at least one must be positive.")
+        statistics, scaler = summed
         require_finite_system(statistics.system(settings, workers))
         if has_finer:
             statistics.solve(settings, workers, margin=1)
-        return statistics
+        return statistics, scaler
 
-    statistics = in_least_precision(precisions, attempt)
-    stream = Stream(layer, settings, reader.coding, statistics).tuned()
+    statistics, scaler = in_least_precision(precisions, attempt)
+    stream = Stream(replace(layer, scaler=scaler), settings, reader.coding, statistics).tuned()
     stream.solved(workers)  # now, so that its errors are this call's
     return model._resume(stream, reader.coding or Numbers(flat=target_shape == ()))
 
@@ -139,9 +153,22 @@ def _sum(
     forgetting: float,
     may_round: bool,
     batch: Batch,
-) -> Statistics:
+) -> Summed:
+    layer = layer.heeding(batch.X)
     with workers.limited():
-        return Statistics.of(layer, batch, coding, precision, workers, forgetting, may_round)
+        statistics = Statistics.of(layer, batch, coding, precision, workers, forgetting, may_round)
+    return statistics, layer.scaler
+
+
+def _merge_sums(forgetting: float, first: Summed, second: Summed) -> Summed:
+    return first[0].followed_by(second[0], forgetting), first[1].pooled(second[1])
+
+
+def _checked_alone(weights: Table) -> Array | None:
+    """Return one partition's weights, unless they are wrong, which its own pass will report."""
+    with suppress(ValueError):
+        return check_batch_weights(weights, np.size(weights))
+    return None
 
 
 def _first_pass(

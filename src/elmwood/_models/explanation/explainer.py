@@ -126,7 +126,7 @@ def _mean_row(features: Any) -> Array:
     offset, factor = features.scaler.offset, features.scaler.factor
     offset = np.zeros(len(factor)) if offset is None else offset
     if isinstance(features, KernelMap):
-        return offset + mean_row(features.centres) / factor
+        return offset + mean_row(features.centres) / np.where(factor > 0, factor, 1)
     if (ranges := getattr(features, "ranges", None)) is None:
         return offset
     is_centred = offset.any() and not np.array_equal(offset, ranges[0])

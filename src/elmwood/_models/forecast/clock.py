@@ -50,7 +50,8 @@ class Clock:
             return cls("moment", step, 0, zone)
         local = _in_zone(times[some], zone)
         days, months = local.astype("M8[D]"), local.astype("M8[M]")
-        since, until = (local - months).astype(np.int64), (local - (months + 1)).astype(np.int64)
+        since = (local - months).astype(np.int64)
+        until = (local - (months + np.timedelta64(1, "M"))).astype(np.int64)
         if step >= 28 * DAY and min(np.ptp(since), np.ptp(until)) < 4 * DAY:
             # Months' ends are all alike from the next month, and any other day from its own.
             modes = (np.unique(each, return_counts=True) for each in (since, until))
@@ -87,11 +88,12 @@ class Clock:
         if self.kind == "month":
             first = (ticks + (self.offset < 0)).astype("M8[M]").astype("M8[us]")
             return np.minimum(
-                first + self.offset,
+                first + np.timedelta64(self.offset, "us"),
                 (ticks + 1).astype("M8[M]") - np.timedelta64(DAY - self.offset % DAY, "us"),
             )
         if self.kind == "business":
-            return np.busday_offset(_EPOCH, ticks).astype("M8[us]") + self.offset
+            days = np.busday_offset(_EPOCH, ticks).astype("M8[us]")
+            return days + np.timedelta64(self.offset, "us")
         return ticks.astype("M8[us]") if self.kind == "moment" else ticks
 
     def column(self, name: str, ticks: Array) -> pl.Series:

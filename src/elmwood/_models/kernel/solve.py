@@ -48,6 +48,8 @@ class KernelSpec:
         X, rng = problem.X, np.random.default_rng(0)  # an exact method should give one answer
         distinct = problem.validation_rows(X.shape[0], rng)
         self.require_memory(len(distinct))
+        if self.kernel.name not in (*DISTANCE_KERNELS, "precomputed"):
+            distinct = distinct.discounting_outliers(X)
         features = self.maps(problem, distinct, rng)(np.arange(len(distinct)))
         rows: Matrix = X if len(distinct) == X.shape[0] else X[distinct.indices]
         matrix = features_of(features, rows, "float64", problem.workers)
@@ -83,11 +85,12 @@ class KernelSpec:
     def _scaler(self, problem: Problem, rng: np.random.Generator) -> Scaler:
         sample = draw_reference(problem.X, problem.weights, rng)
         for_counts = self.scaling == "auto" and self.kernel.name in ("chi2", "additive_chi2")
-        scaler = Scaler.of(sample, None if for_counts else self.scaling)
+        scaler = Scaler.of(sample, scaling := None if for_counts else self.scaling)
         if self.kernel.name in DISTANCE_KERNELS and not sparse.issparse(sample.rows):
             # Distances do not depend on the origin, but their rounding error does.
-            return replace(scaler, offset=Scaler.of(sample, "standard").offset)
-        return scaler
+            centred = scaler if scaling == "auto" else Scaler.of(sample, "standard")
+            scaler = replace(scaler, offset=centred.offset)
+        return scaler.ignoring_constants(problem.X, problem.weights) if scaling else scaler
 
     def _with_width(
         self, problem: Problem, scaler: Scaler, distinct: DistinctRows, rng: np.random.Generator

@@ -10,6 +10,8 @@ from elmwood._core.fitting import require_memory_for_gram
 from elmwood._core.problem import Problem
 from elmwood._models.elm.hidden_layer import draw_layer, fitted_layer, layer_source
 
+_LARGE_LAYER = 10_000
+
 
 @estimator
 class LayerVariant(RidgeEstimator):
@@ -33,5 +35,11 @@ class LayerVariant(RidgeEstimator):
         return self._fitted().function.features.n_features
 
     def _draw_layer(self, problem: Problem) -> Layer:
-        require_memory_for_gram(layer_source(self)[0].n_neurons or 0)
+        size, n_rows = layer_source(self)[0].n_neurons or 0, problem.X.shape[0]
+        require_memory_for_gram(size)
+        if size > max(_LARGE_LAYER, 10 * n_rows):
+            raise ValueError(
+                f"{type(self).__name__} forms the Gram matrix of its {size:,} neurons, which takes "
+                f"gigabytes, and {n_rows:,} rows have no use for so many. Lower n_neurons."
+            )
         return draw_layer(self, problem)

@@ -2,11 +2,12 @@
 
 import warnings
 from dataclasses import KW_ONLY
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import Tags
 
+from elmwood._core.backends.dask import in_memory
 from elmwood._core.base import training
 from elmwood._core.declaration import estimator
 from elmwood._core.predictor import Numbers
@@ -55,6 +56,9 @@ class ELMRanker(LayerVariant):
     n_neurons: int | str = "auto"
     _: KW_ONLY
     hidden_layer: Any = None
+
+    # A pipeline that routes metadata offers every `score` a weight of None, which must be known.
+    __metadata_request__score: ClassVar = {"sample_weight": None}
 
     @training
     def fit(self, X: Table, y: Table, qid: Table = None) -> Self:
@@ -119,6 +123,7 @@ class ELMRanker(LayerVariant):
         float
             Among pairs of one query and unequal `y`: 1 is perfect, and 0.5 is chance.
         """
+        X, y, qid = in_memory(X=X, y=y, qid=qid).values()
         scores = self.predict(X)
         n_rows = len(scores)
         return concordance(_check_relevance(y, n_rows), scores, _check_queries(qid, n_rows))

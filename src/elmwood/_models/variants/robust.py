@@ -6,6 +6,7 @@ from typing import Any
 from elmwood._core.declaration import estimator
 from elmwood._core.problem import Fit, Problem
 from elmwood._core.targets import Regressor
+from elmwood._models.elm.hidden_layer import draw_layer
 from elmwood._models.variants.base import LayerVariant
 from elmwood._models.variants.reweighting import fit_robust
 from elmwood._utils.options import check_count, check_number, fixed_seed
@@ -63,11 +64,13 @@ class RobustELMRegressor(LayerVariant, Regressor):
     fit_intercept: bool = True
     precision: str = "auto"
 
+    _resists_outliers = True
+
     def _solve(self, problem: Problem) -> Fit:
         threshold = check_number("threshold", self.threshold, above=0)
         max_iter = check_count("max_iter", self.max_iter)
         tol = check_number("tol", self.tol, above=0)
-        layer = self._draw_layer(problem)
+        layer = draw_layer(self, problem)
         robust = fit_robust(layer, problem, threshold, max_iter, tol, fixed_seed(self.random_state))
         self.scale_, self.trust_, self.n_iter_ = robust.scale, robust.trust, robust.n_iter
         return robust.fit
