@@ -9,9 +9,14 @@ STRICT := -O3 -ffp-contract=fast -Wall -Wextra -Wshadow -Werror -I$(NATIVE)
 SANITIZE := -g -fsanitize=address,undefined -fno-sanitize-recover=all
 PYTHON_HEADERS = -I$(shell $(PYTHON) -c "import sysconfig; print(sysconfig.get_path('include'))")
 # Two processes, each with a pool of BLAS threads, would spin against each other.
-PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2
+PYTEST = OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2
+# These import ONNX Runtime and imbalanced-learn, which the group test-newest leaves out.
+NOT_NEWEST := tests/io/test_export.py tests/models/markov/test_markov.py
+# A quick way through every library: readers, frames, files, graphs, pictures and Dask.
+FLOOR_TESTS := tests/io/test_reader.py tests/io/test_export.py tests/compatibility tests/models/table \
+	tests/models/elm/test_dask.py tests/test_rough_input.py tests/test_plot.py -k "not cluster"
 
-.PHONY: demo test test-numpy test-sanitized test-neon test-torch test-package lint docs bench
+.PHONY: demo test test-numpy test-newest test-floors test-sanitized test-neon test-torch test-package lint docs bench
 
 demo: .venv/.package
 	$(BIN)/elmwood demo
@@ -21,7 +26,17 @@ test: .venv/.test
 	$(BIN)/pytest -q tests/core/test_threads.py
 
 test-numpy: .venv/.test
-	ELMWOOD_BACKEND=numpy $(PYTEST)
+	ELMWOOD_BACKEND=numpy $(PYTEST) $(TESTS)
+
+# Give PYTHON the newest release. The NumPy backend is the one that leans most on the libraries.
+test-newest: BIN := .venv-newest/bin
+test-newest: .venv-newest/.package
+	$(BIN)/python -m pip install --quiet --upgrade --upgrade-strategy eager --editable . --group test-newest
+	ELMWOOD_BACKEND=numpy $(PYTEST) -W error $(addprefix --ignore=,$(NOT_NEWEST))
+
+test-floors: BIN := .venv-floors/bin
+test-floors: .venv-floors/.floors
+	$(PYTEST) $(FLOOR_TESTS)
 
 # The sanitizers get a copy of the package, so that the one in src stays as it is.
 test-sanitized: .venv/.test
@@ -67,6 +82,15 @@ bench: .venv-bench/.peers
 
 .venv/.test .venv/.lint .venv/.docs: .venv/.%: .venv/.package
 	$(BIN)/python -m pip install --quiet --group $*
+	touch $@
+
+# pip cannot choose the oldest versions. The tests' own tools must then leave those as they are.
+.venv-floors/.floors: pyproject.toml setup.py $(C_SOURCE)
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet uv
+	$(@D)/bin/uv pip install --quiet --python $(@D) --resolution lowest-direct --editable ".[dask,onnx,plot]"
+	$(@D)/bin/uv pip freeze --quiet --python $(@D) --exclude-editable > $(@D)/floors.txt
+	$(@D)/bin/uv pip install --quiet --python $(@D) --constraint $(@D)/floors.txt --group test
 	touch $@
 
 # The other ELM packages pin versions that no longer install, so their needs are listed in ours.
