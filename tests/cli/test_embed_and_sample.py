@@ -63,6 +63,20 @@ def test_a_saved_map_places_rows_where_they_were(run, refusal, plants):
     assert "nothing to score" in refusal("evaluate map.elm t.csv")
 
 
+def test_a_picture_weighs_a_file_as_python_weighs_its_frame(run, rng):
+    table = pd.DataFrame({"a": rng.normal(size=200), "b": rng.lognormal(size=200)}).round(4)
+    table["day"] = (np.datetime64("2024-01-01") + rng.integers(700, size=200)).astype(str)
+    table.assign(town=rng.choice(list("pqrst"), 200)).to_csv("t.csv", index=False)
+    expected = elmwood.NeighborEmbedding(random_state=0).fit_transform(pd.read_csv("t.csv"))
+    np.testing.assert_allclose(run("embed t.csv").table, expected, atol=1e-3)
+
+
+def test_embed_points_to_inspect_only_for_a_saved_map(run, rng):
+    pd.DataFrame(rng.normal(size=(40, 60))).add_prefix("c").to_csv("t.csv", index=False)
+    assert "inspect" not in run("embed t.csv").err
+    assert "inspect" in run("embed t.csv --save map.elm").err
+
+
 def test_embed_names_flags_in_its_refusals(refusal, plants):
     assert "leave out --target" in refusal("embed t.csv --target kind --components 3")
     assert "--color" in refusal("embed t.csv --target a")

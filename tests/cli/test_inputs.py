@@ -90,15 +90,35 @@ def test_minus_one_that_pandas_read_as_text_is_no_label(rng):
     [
         ("fit train.csv --target area --target price", "--target"),
         ("fit train.csv -t area --target=price", "--target"),
-        ("fit train.csv -t area --header --no-header", "--header"),
-        ("predict m.elm train.csv -o a.csv -o b.csv", "--output"),
-        ("forecast train.csv --horizon 1 --horizon 2", "--horizon"),
+        ("fit train.csv -t area --group town --group id", "--group"),
+        ("forecast train.csv --horizon 1 --series a --series b", "--series"),
     ],
 )
-def test_a_flag_with_two_values_is_refused(refusal, line, flag):
+def test_a_flag_with_two_columns_is_refused(refusal, line, flag):
     message = refusal(line, 2)
     assert flag in message
     assert "one value" in message
+
+
+def test_any_other_flag_takes_its_last_value_as_it_always_has(run, homes):
+    result = run("fit train.csv -t price --model elm --neurons 5 --neurons 7 --no-header --header")
+    assert "--neurons takes one value; got '5' and '7'. The last counts." in result.err
+    assert "--header takes one value" in result.err
+    assert elmwood.load("model.elm").model.n_neurons == 7
+
+
+@pytest.mark.parametrize("model", ["auto", "elm", "robust", "markov"])
+def test_a_wild_target_is_named_once_by_its_line(run, homes, model):
+    table = homes[0].copy()
+    table.loc[:4, "price"], table.loc[117, "price"] = None, 9_999_999
+    table.to_csv("t.csv", index=False)
+    said = [
+        line
+        for line in run(f"fit t.csv -t price --model {model}").err.splitlines()
+        if "The target" in line
+    ]
+    assert len(said) == (model in ("auto", "elm"))
+    assert all("in line 119 " in line and "use --model robust" in line for line in said)
 
 
 def test_a_flag_may_repeat_itself(run, homes):

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import elmwood
 from elmwood.cli.steps.models import ModelChoice
 
 
@@ -73,6 +74,11 @@ def test_the_two_quotas_exclude_each_other(refusal, churn):
     assert "Give only one" in refusal("sample t.csv -t churn --balance --keep-shares")
     with pytest.raises(ValueError, match="Give only one"):
         ModelChoice("markov", {"balance": True, "keep_shares": True})
+
+
+def test_fit_takes_the_flag_too(run, churn):
+    run("fit t.csv -t churn --model markov --samples 100 --keep-shares")
+    assert elmwood.load("model.elm").model.balance == "proportional"
 
 
 def test_only_the_markov_classifier_keeps_shares():

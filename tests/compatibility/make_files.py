@@ -73,7 +73,8 @@ def command_cases():
             None,
         ),
         ("command_semi", kinds, ["fit data -t kind --model semi --neurons 8 -o model.elm"], None),
-        ("command_map", table, ["embed data --neurons 8 --save model.elm"], None),
+        ("command_map", table, ["embed data --method spectral --neurons 8 --save model.elm"], None),
+        ("command_picture", table, ["embed data --neurons 8 --save model.elm"], None),
         (
             "command_map_of_classes",
             kinds,

@@ -143,6 +143,8 @@ def part(document, path):
     [
         ("attributes", {"predict": 1}, "predict, which is not data"),
         ("attributes", {"_predictor": 1}, "not data"),
+        ("attributes", {"_weight_unit": 0}, "_weight_unit: must be"),
+        ("attributes", {"_column_labels": 3}, "_column_labels: must list"),
         ("parameters", {"n_jobs": "all"}, "n_jobs must be"),
         ("predictor", {"function": None}, "predictor: is not"),
         (

@@ -87,7 +87,7 @@ class Encoding:
 
     schema: Schema
     columns: tuple[Column, ...]
-    given_roles: Array | None = None  # of a matrix that is another table's features; only for a fit
+    origin: "Encoding | None" = None  # of a matrix that is another table's features; only for a fit
 
     @classmethod
     def learn(
@@ -152,9 +152,7 @@ class Encoding:
     @property
     def roles(self) -> Array:
         """For each feature, a `Role`."""
-        if self.given_roles is not None:
-            return self.given_roles
-        return np.array([role for column in self.columns for role in _roles(column)])
+        return np.array([role for each in (self.origin or self).columns for role in _roles(each)])
 
     def pooled(self, slopes: Array) -> Array:
         """Return each column's share of its features' slopes.
@@ -276,7 +274,7 @@ def learn_encoding(
         types |= found
     schema = schema_of(frame, names, [types[k] for k in sorted(types)])
     encoding = Encoding.of(schema, [columns[k] for k in sorted(columns)])
-    return replace(encoding, given_roles=frame.roles)
+    return replace(encoding, origin=frame.origin)
 
 
 def schema_of(frame: Frame, names: tuple[str, ...], types: list[ColumnType]) -> Schema:

@@ -27,7 +27,7 @@ class Frame:
     `names` is None where columns have only positions. `matrix` is the table itself if it is a
     numeric array, which then needs no work column by column. `categorical` holds the positions of
     columns whose own type says that they are categories. A matrix that is another table's features
-    may come with their `Encoding.roles`. A `numbered` frame has pandas' default labels, 0, 1, 2...
+    has that table's encoding for its `origin`. A `numbered` frame has pandas' labels 0, 1, 2...
     """
 
     names: tuple[str, ...] | None
@@ -35,7 +35,7 @@ class Frame:
     column: Callable[[int], pl.Series]
     matrix: Array | None = None
     categorical: frozenset[int] = frozenset()
-    roles: Array | None = None
+    origin: Any = None
     numbered: bool = False
 
     def names_for(self, wanted: Sequence[str]) -> tuple[str, ...] | None:

@@ -1,6 +1,7 @@
 """Finding gross errors, such as a 999 that stands for a missing value."""
 
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 
@@ -43,15 +44,21 @@ def _mark(columns: Array) -> tuple[Array, Array]:
     return marked & swelling, medians
 
 
-def warn_of_gross_targets(y: Array, weights: Array | None, where: str = "") -> None:
+class GrossTargetWarning(UserWarning):
+    """A few targets lie far from the rest."""
+
+
+def warn_of_gross_targets(
+    y: Array, weights: Array | None, place: Callable[[int], str] = "row {} (counting from 0)".format
+) -> None:
     """Name the first of a few targets, if there are any, that would decide a least-squares fit."""
     Y = y.reshape(len(y), -1)
     extremes = np.append(Y.argmin(axis=0), Y.argmax(axis=0))  # which a sample could miss
     for row, column in _places(Y, weights, extremes)[:1]:
         warnings.warn(
-            f"The target {Y[row, column]:.6g} in row {row}{where} (counting from 0) lies far from "
-            "the rest, and may spoil the whole fit. Correct or drop such rows, or use "
-            "RobustELMRegressor (--model robust).",
+            f"The target {Y[row, column]:.6g} in {place(row)} lies far from the rest, and may "
+            "spoil the whole fit. Correct or drop such rows, or use RobustELMRegressor.",
+            GrossTargetWarning,
             stacklevel=2,
         )
 

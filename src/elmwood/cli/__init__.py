@@ -9,6 +9,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -66,8 +67,10 @@ def _options(
     """  # noqa: D301
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    complain("warning", message)
+def _show_warning(shown: set[str], message: Warning | str, *_: Any, **__: Any) -> None:
+    if str(message) not in shown:  # each fold's fit would say it again
+        shown.add(str(message))
+        complain("warning", message)
 
 
 @contextmanager
@@ -100,7 +103,7 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings(), _tidy_when_ended(), _seldom_collecting():
-            warnings.showwarning = _show_warning
+            warnings.showwarning = partial(_show_warning, set())
             status = app(words or ["--help"], prog_name="elmwood", standalone_mode=False)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit would flush

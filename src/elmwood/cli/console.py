@@ -28,6 +28,8 @@ _FLAGS = {
     r'forgetting="auto"': "--forgetting auto",
     r"Name (the column that tells the series)": r"Use --series to name \1",
     r"(?<!--)\bhorizon (is limited|or lags)": r"--horizon \1",
+    r"use NeighborEmbedding": "use --method neighbors",
+    r"use RobustELMRegressor": "use --model robust",
     r"replace=False": "--distinct",
     r'ELMClassifier, ELMRegressor or mapping="elm"': "--model elm, or --mapping elm",
 }

@@ -92,7 +92,7 @@ def embed(
             roles = Roles(drop=unused, **columns)
             fitted = embedding.learn_map(rows, roles, name, tuning, console.notes)
             report = fitted.report
-            lines = wording.task_lines(report) + wording.column_lines(report)
+            lines = wording.task_lines(report) + wording.column_lines(report, saved=bool(save))
             for line in [*lines, *wording.model_lines(report)]:
                 console.say(line)
         points = embedding.place(fitted, rows, keep or (), console.notes)

@@ -112,6 +112,7 @@ def fit(
     ] = None,
     samples: flags.Samples = None,
     balance: flags.Balance = False,
+    keep_shares: flags.KeepShares = False,
     neighbors: flags.Neighbors = None,
     jobs: Annotated[int | None, Option(min=1, metavar="N", help="Threads. [default: all]")] = None,
     seed: flags.Seed = 0,
@@ -138,7 +139,8 @@ def fit(
     columns |= flags.given(time=time, group=group, case_sensitive=case_sensitive)
     tuning = flags.given(effort=effort, neurons=neurons, max_neurons=max_neurons, alpha=alpha)
     tuning |= flags.given(activation=activation, kernel=kernel, gamma=gamma, samples=samples)
-    tuning |= flags.given(balance=balance, neighbors=neighbors, max_iter=max_iter)
+    tuning |= flags.given(balance=balance, keep_shares=keep_shares)
+    tuning |= flags.given(neighbors=neighbors, max_iter=max_iter)
     tuning |= flags.given(interactions=interactions, no_store_rows=no_store_rows)
     binding = flags.given(increasing=increasing, decreasing=decreasing, positive=positive)
     binding |= flags.given(choose_threshold=choose_threshold, costs=costs)

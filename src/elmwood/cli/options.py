@@ -100,6 +100,9 @@ Neurons = Annotated[int | None, _count("Hidden neurons. [default: to suit the ta
 Neighbors = Annotated[int | None, _count("Links from each row in the graph of similar rows.")]
 Samples = Annotated[int | None, _count("Rows that the Markov chain records. [default: 2000]")]
 Balance = Annotated[bool, Option("--balance", help="The chain records each class equally often.")]
+KeepShares = Annotated[
+    bool, Option("--keep-shares", help="The chain keeps each class's share of the rows.")
+]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw a picture: .png, .svg or .pdf.")]
 Report = Annotated[
     Path | None, Option(metavar="FILE", help="Write one .html page, with scores and pictures.")

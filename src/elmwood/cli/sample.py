@@ -11,9 +11,6 @@ from elmwood.cli.console import Console
 from elmwood.cli.files import check_picture, checked_output, picture
 
 Energy = StrEnum("Energy", "squared hinge margin")
-KeepShares = Annotated[
-    bool, Option("--keep-shares", help="The chain keeps each class's share of the rows.")
-]
 
 
 @flags.reads_a_table
@@ -25,7 +22,7 @@ def sample(
     samples: flags.Samples = None,
     task: flags.TaskOption = None,
     balance: flags.Balance = False,
-    keep_shares: KeepShares = False,
+    keep_shares: flags.KeepShares = False,
     distinct: Annotated[bool, Option("--distinct", help="Record no row twice.")] = False,
     energy: Annotated[
         Energy | None,

@@ -83,7 +83,7 @@ class Scaler:
 
     def heeding(self, X: Matrix, weights: Array | None) -> Self:
         """Return the scaler with a factor for each ignored column that moves in these rows."""
-        if not len(self._ignored):
+        if self.factor.all():
             return self
         if not len(moved := np.setdiff1d(self._ignored, self._still(X, weights, self._ignored))):
             return self
@@ -96,7 +96,7 @@ class Scaler:
         """Return the scaler that heeds the columns that either of two copies heeds."""
         return replace(self, factor=np.where(self.factor > 0, self.factor, other.factor))
 
-    @cached_property
+    @property
     def _ignored(self) -> Array:
         return np.flatnonzero(self.factor == 0)
 

@@ -15,6 +15,7 @@ from elmwood._core.base import Estimator, steps_of
 from elmwood._io.model_files.container import FORMAT, Contents
 from elmwood._io.model_files.fields import (
     COUNT,
+    POSITIVE,
     TEXT,
     ListOf,
     Maybe,
@@ -128,6 +129,7 @@ _PREDICTOR = Record(
     },
     optional=("threshold",),
 )
+_PRIVATE = {"_column_labels": ListOf(TEXT, "inputs"), "_weight_unit": POSITIVE}  # among attributes
 _NAMES = Maybe(ListOf(TEXT, "inputs"))
 _CONTAINER = Maybe(choice("default", "pandas", "polars"))
 _MODEL = OneOf(estimator=_ESTIMATOR)
@@ -202,6 +204,10 @@ def _read_fitted(model: Any, data: dict[str, Any], reader: _ModelReader) -> None
     with within("input_names"):
         if (names := _NAMES.read(data["input_names"], reader, sizes)) is not None:
             model.feature_names_in_ = np.array(names, dtype=object)
+    for name, field in _PRIVATE.items():
+        if name in vars(model):
+            with within(name):
+                field.read(data["attributes"][name], reader, sizes)
     with within("predictor"):
         predictor = model._predictor = _PREDICTOR.read(data["predictor"], reader, sizes)
         _check_predictor(model, data["name"], sizes)

@@ -90,7 +90,8 @@ class _Reader:
         X, y, weights = rows
         if self.coding is None:
             y = check_numeric_targets(y, len(y)).reshape(len(y), -1)
-            warn_of_gross_targets(y, weights, f" of partition {number}")
+            place = f"row {{}} of partition {number} (counting from 0)"
+            warn_of_gross_targets(y, weights, place.format)
         else:
             labels = check_labels(y, len(y), multilabel=True, at_least=1)
             y = self.coding.codes_of(labels)

@@ -33,5 +33,5 @@ def warn_if_collapsed(points: Array) -> None:
         warnings.warn(
             f"{share:.0%} of the rows collapse to {_SPECKS} points or fewer, since the graph falls "
             "into groups that are hardly linked. To see within them, use NeighborEmbedding.",
-            stacklevel=5,
+            stacklevel=6,
         )

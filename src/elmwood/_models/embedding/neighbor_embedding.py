@@ -108,7 +108,7 @@ class NeighborEmbedding(Embedding, ReadsRawColumns):
 
         sample = draw_reference(X, None, rng, MAX_LAYOUT_ROWS)
         with limit_blas(1):  # the layout magnifies any difference in rounding
-            space = Space.of(sample, scaling, encoding and encoding.sources)
+            space = Space.of(sample, scaling, encoding and (encoding.origin or encoding).sources)
             points = _distinct(space(sample.rows, float).astype(np.float32), X.shape[0])
             points = points[subsample(len(points), None, MAX_LAYOUT_ROWS, rng)]
             shares = neighbour_shares(points, _neighbours(asked, len(points)), workers)

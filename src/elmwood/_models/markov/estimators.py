@@ -222,6 +222,8 @@ class MarkovELMRegressor(MarkovEstimator, Regressor):
     True
     """
 
+    _resists_outliers = True
+
     @training
     def fit(self, X: Table, y: Table) -> Self:  # type: ignore[override]
         """Fit the pilot, run the chain and fit the final model.

@@ -15,7 +15,8 @@ from elmwood._core.intervals import Conformal
 from elmwood._core.predictor import Numbers, Predictor
 from elmwood._core.thresholds import Threshold, ThresholdRule
 from elmwood._models.table.notebook import ShowsSummary
-from elmwood._models.table.raw import RawEstimator, input_for, threshold_of
+from elmwood._models.table.raw import RawEstimator, threshold_of
+from elmwood._models.table.raw_columns import input_for
 from elmwood._models.table.wording import column_lines, estimate_lines, model_lines, task_lines
 from elmwood._tabular.categories import CategoryColumn
 from elmwood._tabular.encoding import Encoding

@@ -4,24 +4,16 @@ from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import is_classifier
-from sklearn.utils import Tags
 
-from elmwood._core.base import Estimator
 from elmwood._core.coding import CodedRows
 from elmwood._core.declaration import estimator
-from elmwood._core.predictor import Predictor
 from elmwood._core.problem import Fit, Problem
 from elmwood._core.targets import Classifier, IntervalRegressor, with_intervals
 from elmwood._core.thresholds import Threshold, ThresholdRule
-from elmwood._models.table.encoder import adopt
 from elmwood._models.table.notebook import ShowsSummary
+from elmwood._models.table.raw_columns import ReadsRawColumns
 from elmwood._models.table.wording import threshold_lines
-from elmwood._tabular.encoding import Encoding, learn_encoding
-from elmwood._tabular.frames import as_frame, collected
-from elmwood._utils.inputs import surely_finite
-from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array, Table
 
 
@@ -40,7 +32,7 @@ def threshold_report(model: Any, threshold: Threshold | None) -> dict[str, Any]:
     return {"threshold": {"level": threshold.level, "positive": positive}}
 
 
-class RawEstimator(ShowsSummary, Estimator):
+class RawEstimator(ShowsSummary, ReadsRawColumns):
     """A table's detailed encoding, then a function of its features."""
 
     feature_importances_: Array
@@ -87,36 +79,6 @@ class RawEstimator(ShowsSummary, Estimator):
     def _choices(self) -> list[str]:
         first, *others = self._predictor.function.describe()
         return [f"{type(self).__name__}: {first}", *others]
-
-    def _learn_rows(self, X: Table) -> Array:
-        X = _densified(collected(X))
-        adopt(self, Predictor(encoding=learn_encoding(X, detailed=True)))
-        return self._encoded(X)
-
-    def _encoded(self, X: Table) -> Array:
-        # Pixels and float32 would grow up to eightfold as float64, so they are left as they are.
-        encoding = self._predictor.encoding
-        if isinstance(X, np.ndarray) and X.dtype in (np.float32, np.uint8):
-            encoding.apply(X[:1])  # checks the shape
-            if encoding.feature_names == encoding.names and surely_finite(X):
-                return np.asarray(X)
-        return encoding.apply(X)
-
-    def _rows(self, X: Table) -> Array:
-        return self._encoded(_densified(X))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
-        return tags
-
-
-def _densified(X: Table) -> Table:
-    if not sparse.issparse(X):
-        return X
-    remedy = "Use ELMClassifier or ELMRegressor, which keep sparse input sparse."
-    require_memory(24.0 * X.shape[0] * X.shape[1], "Making this sparse matrix dense", remedy)
-    return X.toarray()
 
 
 @estimator
@@ -185,10 +147,3 @@ class RawRegressor(RawEstimator, IntervalRegressor):
     def _as_for_new_rows(self, problem: Problem, fit: Fit) -> Fit:
         """Return the fit with the held-out outputs that stand for those of new rows."""
         return fit
-
-
-def input_for(estimator: Any, features: Array, encoding: Encoding) -> Table:
-    """Return an encoding's features to learn from, with their names and roles if those are read."""
-    if not isinstance(estimator, RawEstimator):
-        return features
-    return replace(as_frame(features), names=encoding.feature_names, roles=encoding.roles)

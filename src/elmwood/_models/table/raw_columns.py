@@ -1,5 +1,8 @@
 """Taking a table's raw columns, as an estimator's input."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
@@ -7,7 +10,8 @@ from sklearn.utils import Tags
 from elmwood._core.base import Estimator
 from elmwood._core.predictor import Predictor
 from elmwood._models.table.encoder import adopt
-from elmwood._tabular.encoding import learn_encoding
+from elmwood._tabular.encoding import Encoding, learn_encoding
+from elmwood._tabular.frames import as_frame, collected
 from elmwood._utils.inputs import surely_finite
 from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array, Matrix, Table
@@ -19,7 +23,7 @@ class ReadsRawColumns(Estimator):
     _detailed = True  # as `learn_encoding` takes it
 
     def _learn_rows(self, X: Table) -> Matrix:
-        X = _densified(X)
+        X = _densified(collected(X))
         adopt(self, Predictor(encoding=learn_encoding(X, detailed=self._detailed)))
         return self._encoded(X)
 
@@ -39,6 +43,13 @@ class ReadsRawColumns(Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
+
+
+def input_for(estimator: Any, features: Array, encoding: Encoding) -> Table:
+    """Return an encoding's features to learn from, with names and origin if those are read."""
+    if not isinstance(estimator, ReadsRawColumns):
+        return features
+    return replace(as_frame(features), names=encoding.feature_names, origin=encoding)
 
 
 def _densified(X: Table) -> Table:

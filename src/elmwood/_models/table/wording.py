@@ -30,12 +30,13 @@ def task_lines(report: Report) -> list[str]:
     return [f"Task: {report['task']} of {report['target']!r}{classes}, {report['task_reason']}."]
 
 
-def column_lines(report: Report, complete: bool = False) -> list[str]:
+def column_lines(report: Report, complete: bool = False, saved: bool = True) -> list[str]:
     """Say how each column was read. Of many, the plain numbers are only counted."""
     columns, rest = list(report["columns"].items()), []
     if len(columns) > _MOST_LINES and not complete:
         shown = [pair for pair in columns if pair[1] != "number"][:_MOST_LINES]
-        rest = [f"  and {len(columns) - len(shown):,} more, which elmwood inspect lists"]
+        where = ", which elmwood inspect lists" if saved else ""
+        rest = [f"  and {len(columns) - len(shown):,} more{where}"]
         columns = shown
     return ["", "Columns", *grid(columns, numbers=False), *rest]
 

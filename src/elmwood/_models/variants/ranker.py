@@ -83,7 +83,7 @@ class ELMRanker(LayerVariant):
             warnings.warn(
                 "Every query has one row, so there is no pair to learn from and every score will "
                 "be 0. Give rows that compete with each other the same qid.",
-                stacklevel=3,
+                stacklevel=4,
             )
         problem = self._problem(X, y[:, None], None)
         layer = self._draw_layer(problem)

@@ -12,7 +12,7 @@ from elmwood._models.embedding.neighbor_embedding import NeighborEmbedding
 from elmwood._models.embedding.spectral_regression import SpectralRegression
 from elmwood._models.embedding.unsupervised import UnsupervisedELM
 from elmwood._models.table.model import TableModel
-from elmwood._models.table.raw import input_for
+from elmwood._models.table.raw_columns import input_for
 from elmwood._tabular.labels import learn_classes, positions, tally
 from elmwood._tabular.options import Note
 from elmwood._tabular.schema import Schema

@@ -1,5 +1,6 @@
 """The models that the command offers, and the estimators that its flags stand for."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 import numpy as np
 
 import elmwood
-from elmwood._models.table.raw import input_for
+from elmwood._models.table.raw_columns import input_for
 from elmwood._tabular.encoding import Encoding
 from elmwood._tabular.labels import position_of, spellings_of
-from elmwood._utils.types import Array
+from elmwood._utils.outliers import GrossTargetWarning, warn_of_gross_targets
+from elmwood._utils.types import Array, Table
 from elmwood.cli.steps.rows import Examples
 from elmwood.cli.steps.splits import Forward
 
@@ -164,13 +166,19 @@ def train(
     if add and labels is not None:
         extra["classes"] = labels
     X = input_for(estimator, examples.X, encoding) if encoding else examples.X
-    y, order = (
-        targets_of(examples, labels),
-        examples.groups if examples.times is None else examples.times,
-    )
-    if add:
-        estimator.partial_fit(X, y, **extra)
-    elif (
+    y = targets_of(examples, labels)
+    if labels is None and not getattr(estimator, "_resists_outliers", True):
+        warn_of_gross_targets(y, examples.weights, lambda row: f"line {examples.lines[row]:,}")
+    with warnings.catch_warnings(action="ignore", category=GrossTargetWarning):  # it counts rows
+        if add:
+            estimator.partial_fit(X, y, **extra)
+        else:
+            _fit(estimator, X, y, examples, extra)
+
+
+def _fit(estimator: Any, X: Table, y: Array, examples: Examples, extra: dict[str, Any]) -> None:
+    order = examples.groups if examples.times is None else examples.times
+    if (
         order is None
         or not hasattr(estimator, "cv")
         or getattr(estimator, "forgetting", 1) != 1
