@@ -47,7 +47,8 @@ INLINE ptrdiff_t corner(int k, ptrdiff_t stride) { return (k & 1) + (k >> 1) * s
     else function(2, 2, __VA_ARGS__)
 
 /* The compiler would leave loops over so few values scalar. */
-typedef double Wide __attribute__((vector_size(HALF * sizeof(double)), aligned(8)));
+enum { WIDE = HALF < 4 ? HALF : 4 };
+typedef double Wide __attribute__((vector_size(WIDE * sizeof(double)), aligned(8)));
 typedef double Two __attribute__((vector_size(2 * sizeof(double)), aligned(8)));
 
 #define CARRY(Type)                                                                  \
@@ -68,7 +69,7 @@ INLINE void carry(int down, int across, const Walk *w, ptrdiff_t start, ptrdiff_
     const int count = down == 2 ? 4 : across;
     for (ptrdiff_t i = start, j = 0; i < stop; i++, rows += depth, j = 0) {
         double values[4], *node = nodes + depth * touch(w, i, down, across, values);
-        while (j + HALF <= depth) CARRY(Wide)
+        while (j + WIDE <= depth) CARRY(Wide)
         if (j + 2 <= depth) CARRY(Two)
         if (j < depth) CARRY(double)
     }

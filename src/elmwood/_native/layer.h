@@ -2,7 +2,10 @@
    cache on their way to whatever uses them. */
 
 /* Rows in a tile: their twelve vectors of sums leave AVX2 just the registers for the operands. */
-enum { TILE = 6, READOUT_PANELS = 8 };
+#ifndef TILE
+#define TILE 6
+#endif
+enum { READOUT_PANELS = 8 };
 
 /* With a longer row, a product with the weights might overflow float32. */
 #define LONGEST_SQUARED 1e18

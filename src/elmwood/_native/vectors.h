@@ -51,7 +51,6 @@ INLINE double read_cell(const Matrix *matrix, ptrdiff_t row, ptrdiff_t column) {
     return narrow;
 }
 
-
 /* Read HALF cells of a row, from this column on. */
 INLINE Doubles read_cells(const Matrix *matrix, ptrdiff_t row, ptrdiff_t column) {
     const char *cell = matrix->data + row * matrix->row_stride + column * matrix->column_stride;

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from elmwood._core.backends.backend import GramJob, GramSum
+from elmwood._core.backends.panels import PackedLayer
 from elmwood._core.features.distances import lift_rows
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.samples import subsample
@@ -89,21 +90,20 @@ class IntegerGramSum(GramSum):
         layer: Layer,
         job: GramJob,
         add_gram: Callable[..., None],
-        packed: Any,
-        panel: int,
+        packed: PackedLayer,
         ranges: Array,
         unit: float,
     ) -> None:
         centre, scale = np.array([ranges.mean(0), 2 * LIMIT / (ranges[1] - ranges[0])], np.float32)
         super().__init__(layer, replace(job, shift=centre.astype(float)))
-        self._add_gram, self._unit, self._panel = add_gram, unit, panel
+        self._add_gram, self._unit, self._panel = add_gram, unit, packed.width
         self._centre, self._scale = packed.spread(centre), packed.spread(scale)
         n_tail = job.n_targets + 1
         self._lanes = np.append(packed.lanes, packed.n_lanes + np.arange(2 * n_tail))
         tail_scales = np.repeat([_TARGET_SCALE, _TARGET_SCALE * _REMAINDER_SCALE], n_tail)
         self._steps = 1 / np.append(scale.astype(float), tail_scales)
-        n_panels = self._lanes[-1] // panel + 1
-        self._shape = n_panels * (n_panels + 1) // 2, panel, panel
+        n_panels = self._lanes[-1] // packed.width + 1
+        self._shape = n_panels * (n_panels + 1) // 2, packed.width, packed.width
         self._inexact = np.repeat([name != "step" for name in layer.activations], layer.counts)
         self._tiles: dict[int, Array] = {}
         self._waiting: list[Any] = []  # rows for float64

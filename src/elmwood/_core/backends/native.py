@@ -1,7 +1,6 @@
 """The backend of compiled kernels. What they do not cover is left to NumPy."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -11,34 +10,18 @@ from scipy import sparse
 
 from elmwood._core.backends.backend import NUMPY, Backend, GramJob, GramSum
 from elmwood._core.backends.integer_gram import IntegerGramSum, output_ranges, resolves, unit_weight
+from elmwood._core.backends.panels import LARGEST_WEIGHT, PackedLayer, pack
 from elmwood._core.features.grids import Grids
 from elmwood._core.features.kernels import Kernel, KernelMap
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.maps import FeatureMap
 from elmwood._core.linalg.ridge import Readout
-from elmwood._native import ACTIVATIONS, KERNELS, PANELS, instruction_set, kernels
+from elmwood._native import KERNELS, PANELS, instruction_set, kernels
 from elmwood._utils.matrices import as_floats
 from elmwood._utils.types import Array, Matrix
 
-_LARGEST_WEIGHT = 1e15  # so that no product with a row that the kernels accept overflows float32
 _MOST_FUSED_OUTPUTS = 48  # with more, BLAS reads the features out sooner than the kernel
 _WIDEST_L2 = 64  # with more columns, BLAS finds Euclidean distances sooner by a matrix product
-
-
-@dataclass(frozen=True, eq=False)
-class PackedLayer:
-    """A layer's weights in panels of neurons, each of one activation, as the kernels read them."""
-
-    arrays: tuple[Array, ...]
-    lanes: Array  # where each neuron stands among the panels' lanes
-    n_lanes: int
-    readouts: WeakKeyDictionary[Readout, Array] = field(default_factory=WeakKeyDictionary)
-
-    def spread(self, values: Array) -> Array:
-        """Return float32 values for each lane, from those for each neuron along the last axis."""
-        out = np.zeros((*values.shape[:-1], self.n_lanes), np.float32)
-        out[..., self.lanes] = values
-        return out
 
 
 @cache
@@ -98,7 +81,7 @@ class NativeBackend(Backend):
             ranges, unit = output_ranges(features), unit_weight(job.weights)
             if ranges is not None and unit is not None and resolves(ranges, job.spread):
                 add = partial(kernels.add_gram, self.name, packed.arrays)
-                return IntegerGramSum(features, job, add, packed, self.panel, ranges, unit)
+                return IntegerGramSum(features, job, add, packed, ranges, unit)
         return super().gram(features, job)
 
     def kernel(self, kernel: Kernel, rows: Matrix, centres: Matrix, out: Array) -> Array:
@@ -114,7 +97,7 @@ class NativeBackend(Backend):
         return out
 
     def of_distances(self, kernel: Kernel, distances: Array) -> Array:
-        if distances.dtype != np.float32 or not kernel.rate < _LARGEST_WEIGHT:
+        if distances.dtype != np.float32 or not kernel.rate < LARGEST_WEIGHT:
             return super().of_distances(kernel, distances)
         out, kind = np.empty_like(distances), KERNELS.index(str(kernel.name))
         kernels.of_distances(self.name, kind, kernel.rate, distances, out)
@@ -135,7 +118,7 @@ class NativeBackend(Backend):
         """Return a layer's packed form, if the kernels can compute it."""
         if features not in self._packed:
             self._packed[features] = (
-                _pack(features, self.panel) if isinstance(features, Layer) else None
+                pack(features, self.panel) if isinstance(features, Layer) else None
             )
         return self._packed[features]
 
@@ -152,30 +135,3 @@ def _placed(grids: Grids, rows: slice) -> tuple[Array, Array, int, int]:
 def _covers(name: Any, rows: Matrix, centres: Matrix) -> bool:
     plain = not (sparse.issparse(rows) or sparse.issparse(centres))
     return plain and name in KERNELS and (name == "laplacian" or rows.shape[1] <= _WIDEST_L2)
-
-
-def _pack(layer: Layer, width: int) -> PackedLayer | None:
-    offset, weights = layer.scaler.offset, layer.weights
-    if (
-        offset is None
-        or sparse.issparse(weights)
-        or any(each not in ACTIVATIONS for each in layer.activations)
-    ):
-        return None
-    if max(weights.max(), -weights.min()) > _LARGEST_WEIGHT:
-        return None
-    ends = np.cumsum(layer.counts).tolist()
-    panels = np.array(
-        [
-            (ACTIVATIONS.index(str(name)), first, min(width, end - first))
-            for name, count, end in zip(layer.activations, layer.counts, ends, strict=True)
-            for first in range(end - count, end, width)
-        ],
-        np.int32,
-    )
-    lanes = np.flatnonzero(np.arange(width) < panels[:, 2:])
-    padded = np.zeros((len(panels) * width, weights.shape[1]), np.float32)
-    padded[lanes] = weights
-    by_panel = padded.reshape(len(panels), width, -1).transpose(0, 2, 1).copy()
-    scaler = (np.ascontiguousarray(each, float) for each in (offset, layer.scaler.factor))
-    return PackedLayer((*scaler, panels, by_panel), lanes, len(padded))
