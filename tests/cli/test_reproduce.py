@@ -59,5 +59,5 @@ def test_a_planted_learning_rate_is_recovered():
 def test_the_demo_scores_every_method(capsys):
     assert run("demo") == 0
     rows = re.findall(r"^(\w+).* ([\d.]+)% +[\d.]+ s$", capsys.readouterr().out, re.M)
-    assert [name for name, _ in rows] == ["handwritten"] * 4 + ["waveforms"] * 4
+    assert [name for name, _ in rows] == ["handwritten"] * 5 + ["waveforms"] * 5
     assert all(float(error) < (4 if name == "handwritten" else 18) for name, error in rows)

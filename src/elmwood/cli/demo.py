@@ -18,6 +18,7 @@ def demo() -> None:
         "waveforms": elmwood.datasets.make_waveform(4000, random_state=0),
     }
     methods: dict[str, Any] = {
+        "AutoELM, the command's default": elmwood.AutoELMClassifier(random_state=0),
         "ELM": elmwood.ELMClassifier(random_state=0),
         "kernel ELM": elmwood.KernelELMClassifier(),
         "Markov-sampled ELM, 1,000 rows": elmwood.MarkovELMClassifier(1000, random_state=0),
