@@ -1,4 +1,4 @@
-"""Held-out outputs and the choice of α by folds, from sums that have been formed already."""
+"""Held-out outputs and the choice of α by folds, from a Gram or kernel matrix already formed."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace

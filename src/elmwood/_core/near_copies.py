@@ -10,9 +10,9 @@ from elmwood._utils.blas import limit_blas
 from elmwood._utils.matrices import dense
 from elmwood._utils.types import Array, Matrix
 
-MOST_COMPARED = 50_000  # rows; every pair of them is, once a probe has found near-copies
+MOST_COMPARED = 50_000  # rows; every pair of them is, once a sample has shown near-copies
 _MOST_CELLS = 5_000_000
-_PROBES, _NEIGHBOURS = 64, 32
+_SCREENED, _NEIGHBOURS = 64, 32
 _NEAR, _APART = 1 / 5, 1 / 2  # shares of the distance to the nearest row that is surely no copy
 _LEAST_SHARE = 0.15
 _FEWEST_GROUPS = 8
@@ -48,7 +48,7 @@ def near_copy_groups(X: Matrix, Y: Targets, has_classes: bool, workers: Workers)
         return nearest, lengths / reach.min(axis=1, keepdims=True)
 
     with limit_blas(1):
-        shares = neighbours(slice(0, _PROBES))[1]
+        shares = neighbours(slice(0, _SCREENED))[1]
     near = shares < _NEAR
     if near.any(axis=1).mean() < _LEAST_SHARE or near.sum() < 0.75 * (shares < _APART).sum():
         return None

@@ -28,8 +28,8 @@ class Curves:
     @cached_property
     def slopes(self) -> Array:
         """The slope after each knot."""
-        rises, gaps = (np.diff(each, append=each[:, -1:]) for each in (self.heights, self.knots))
-        return rises / np.maximum(gaps, 1e-300)
+        rises, runs = (np.diff(each, append=each[:, -1:]) for each in (self.heights, self.knots))
+        return rises / np.maximum(runs, 1e-300)
 
     @cached_property
     def starts(self) -> Array:

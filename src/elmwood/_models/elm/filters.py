@@ -30,7 +30,7 @@ _NEURONS, _MOST_LINKS = 60, 100
 _ALPHA = 1.0
 _WIDTH = 1.7  # so few neurons do best when each bends gently
 _LOSS_RATE = 0.99
-_SHARPNESS = 40.0  # the power of the losses' ratios that gives the filters' weights
+_LOSS_POWER = 40.0  # the power of the losses' ratios that gives the filters' weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,7 +189,7 @@ def _refill(size: int, settings: Settings) -> Array:
 
 def _shares(losses: Array) -> Array:
     least = min(each := losses.tolist()) + 1e-300  # so few numbers are quicker outside NumPy
-    shares = [(least / (loss + 1e-300)) ** _SHARPNESS for loss in each]
+    shares = [(least / (loss + 1e-300)) ** _LOSS_POWER for loss in each]
     return np.divide(shares, sum(shares))
 
 
@@ -209,5 +209,5 @@ def _recalibrated(coding: ClassCoding, outputs: Array, code: Any) -> ClassCoding
 
 
 def _stepped(coding: ClassCoding, slope: float) -> ClassCoding:
-    steepness = min(max(coding.inverse_temperature * math.exp(-0.02 * slope), 0.1), 20.0)
-    return ClassCoding(coding.classes, coding.kind, coding.indicator_type, steepness)
+    inverse_temperature = min(max(coding.inverse_temperature * math.exp(-0.02 * slope), 0.1), 20.0)
+    return ClassCoding(coding.classes, coding.kind, coding.indicator_type, inverse_temperature)

@@ -122,7 +122,7 @@ def fit_partitions(model: Any, X: Table, y: Table, sample_weight: Table) -> Any:
     layer = source.draw(sample.X, sample.weights, make_rng(random_state))
 
     each = replace(workers, n_jobs=workers.n_jobs or 1, verbose=False)  # Dask runs a task a core
-    merge = partial(_merge_sums, settings.forgetting)
+    merge = partial(_merge_statistics, settings.forgetting)
     precisions = precisions_for(settings.precision, n_rows, layer.n_features)
     require_memory_for_gram(layer.n_features)
 
@@ -161,7 +161,7 @@ def _sum(
     return statistics, layer.scaler
 
 
-def _merge_sums(forgetting: float, first: Summed, second: Summed) -> Summed:
+def _merge_statistics(forgetting: float, first: Summed, second: Summed) -> Summed:
     return first[0].followed_by(second[0], forgetting), first[1].pooled(second[1])
 
 

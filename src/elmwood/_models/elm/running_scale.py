@@ -38,14 +38,14 @@ class RunningScale:
 
     def after(self, row: Array) -> "RunningScale":
         """Return the scale with this row too; itself, if the row changes nothing."""
-        gaps = row - self.means
-        counted = abs(gaps) > self._ignored
+        residuals = row - self.means
+        counted = abs(residuals) > self._ignored
         if not counted.any():
             return self
         is_flat = self.deviations == 0
         limits = np.where(is_flat | (self.counts < 10), np.inf, _WILD * self.deviations)
-        gaps = np.where(counted, gaps, 0).clip(-limits, limits)
+        residuals = np.where(counted, residuals, 0).clip(-limits, limits)
         counts = np.minimum(self.counts + counted, _SETTLED)
         shares = counted / np.maximum(counts, 1)
-        deviations = np.sqrt(1 - shares) * np.hypot(self.deviations, np.sqrt(shares) * gaps)
-        return RunningScale(counts, self.means + shares * gaps, deviations)
+        deviations = np.sqrt(1 - shares) * np.hypot(self.deviations, np.sqrt(shares) * residuals)
+        return RunningScale(counts, self.means + shares * residuals, deviations)

@@ -24,17 +24,18 @@ _EXAGGERATION = ((50, 100), (12.0, 2.0))
 def neighbour_shares(points: Array, n_neighbors: int, workers: Workers) -> Matrix:
     """Return t-SNE's symmetric affinities, at a perplexity of a third of the neighbours."""
     distances, neighbours = nearest_rows(points, n_neighbors, workers)
-    gaps = distances**2 - distances[:, :1] ** 2
-    gaps /= np.maximum(gaps[:, -1:], 1e-300)
-    entropy, log_rates = np.log(max(n_neighbors / 3, min(n_neighbors, 2))), np.zeros((len(gaps), 1))
+    squares = distances**2 - distances[:, :1] ** 2
+    squares /= np.maximum(squares[:, -1:], 1e-300)
+    entropy = np.log(max(n_neighbors / 3, min(n_neighbors, 2)))
+    log_rates = np.zeros((len(squares), 1))
     for step in 8 * 0.5 ** np.arange(16):  # bisection
-        exponents = np.exp(log_rates) * gaps
+        exponents = np.exp(log_rates) * squares
         totals = (shares := np.exp(-exponents)).sum(axis=1, keepdims=True)
         shares /= totals
         reached = np.log(totals) + (shares * exponents).sum(axis=1, keepdims=True)
         log_rates += np.where(reached > entropy, step, -step)
     starts = np.arange(0, shares.size + 1, n_neighbors)
-    directed = sparse.csr_array((shares.ravel(), neighbours.ravel(), starts), (len(gaps),) * 2)
+    directed = sparse.csr_array((shares.ravel(), neighbours.ravel(), starts), (len(squares),) * 2)
     return (directed + directed.T) / 2
 
 
@@ -62,8 +63,8 @@ def lay_out(
 
 def attraction(positions: Array, links: Matrix) -> Array:
     """Return ``Σⱼ pᵢⱼ wᵢⱼ (yⱼ − yᵢ)``, where w is 1 / (1 + d²) and `links` is p's upper half."""
-    gaps = [column.take(links.row) - column.take(links.col) for column in positions.T.copy()]
-    weights = links.data / sum((gap * gap for gap in gaps), np.float32(1))
+    differences = [column.take(links.row) - column.take(links.col) for column in positions.T.copy()]
+    weights = links.data / sum((each * each for each in differences), np.float32(1))
     pulls = sparse.coo_array((weights, links.coords), links.shape)
     lifted = np.column_stack([positions, np.ones_like(positions[:, 0])])
     sums = pulls @ lifted + pulls.T @ lifted

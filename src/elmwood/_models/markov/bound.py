@@ -215,7 +215,7 @@ def _accepted_mass(losses: Array, mass: Array) -> Array:
 
 
 def _ways_out(losses: Array) -> Array:
-    """Return, for each row, the sum over all proposals of the chance of accepting them."""
+    """Return, for each row, the sum over all proposals of the probability of accepting them."""
     return _accepted_mass(-losses, np.ones(len(losses)))
 
 

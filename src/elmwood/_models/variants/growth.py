@@ -32,7 +32,7 @@ def grow(
     Each size is solved afresh, because its best α and the best width of its neurons are its own.
     The cost is at least quadratic in the size, so all the earlier fits cost less than the last.
     """
-    if isinstance(problem.penalty, float):  # the engine measures errors only among candidates
+    if isinstance(problem.penalty, float):  # a fit measures errors only among candidates
         problem = replace(problem, penalty=np.array([problem.penalty]))
     sizes = doubling_sizes(_largest_size(problem, max_neurons))
     errors: list[float] = []
@@ -61,7 +61,7 @@ def doubling_sizes(largest: int) -> list[int]:
 
 
 def _largest_size(problem: Problem, max_neurons: int) -> int:
-    """Stay below the distinct rows: from there on, the engine measures errors on other rows."""
+    """Stay below the distinct rows: from there on, a fit measures errors on other rows."""
     rng = np.random.default_rng(0)
     sample = draw_reference(problem.X, problem.weights, rng, at_least=2 * max_neurons)
     return min(max_neurons, max(len(sample.weights) - 1, _FEWEST))
