@@ -147,11 +147,8 @@ class Estimator(BaseEstimator):
     def _workers(self) -> Workers:
         backend = backend_for(None)
         try:
-            backend = (
-                backend
-                if (device := getattr(self, "device", None)) is None
-                else backend_for(device)
-            )
+            if (device := getattr(self, "device", None)) is not None:
+                backend = backend_for(device)
         except (ImportError, ValueError) as error:  # a fitted model must work on any machine
             warnings.warn(f"Running on NumPy's arrays instead. {error}", stacklevel=2)
         return Workers(

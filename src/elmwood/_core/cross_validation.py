@@ -39,11 +39,8 @@ def primal_trials(
             most = live @ trains > live.sum() / 2
             part = moments.merge(summed(~trains).scaled(-1)) if most else summed(trains)
             part = replace(part, precision=moments.precision, coarse_share=1.0)
-            yield (
-                Primal.of(part, problem.fit_intercept, problem.workers.backend),
-                test,
-                values[test],
-            )
+            system = Primal.of(part, problem.fit_intercept, problem.workers.backend)
+            yield system, test, values[test]
 
 
 def dual_trials(

@@ -55,13 +55,9 @@ class DistinctRows:
     def take(self, kept: Array) -> "DistinctRows":
         """Return the rows at these positions."""
         parts = (self.indices[kept], self.weights[kept], self.removed[kept])
-        complete, judged = self.complete and len(kept) == len(self), self.judged
-        return DistinctRows(
-            *parts,
-            complete,
-            self.folds and self.folds[kept],
-            None if judged is None else judged[kept],
-        )
+        complete = self.complete and len(kept) == len(self)
+        judged = None if self.judged is None else self.judged[kept]
+        return DistinctRows(*parts, complete, self.folds and self.folds[kept], judged)
 
     def discounting_outliers(self, X: Matrix) -> "DistinctRows":
         """Return these rows, of which those with a gross outlier in X have no say in tuning.

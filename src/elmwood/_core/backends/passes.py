@@ -86,10 +86,8 @@ def outputs_of(
 ) -> Array:
     """Return ``features(X) @ coef + intercept``, in float64."""
     coef, unit = readout.in_precision(precision)
-    compute, out = (
-        workers.backend.outputs(features, readout, precision),
-        np.empty((X.shape[0], coef.shape[1])),
-    )
+    compute = workers.backend.outputs(features, readout, precision)
+    out = np.empty((X.shape[0], coef.shape[1]))
 
     def fill(rows: slice) -> None:
         with np.errstate(over="ignore", invalid="ignore"):

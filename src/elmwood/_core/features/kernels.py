@@ -36,7 +36,7 @@ class Kernel:
     coef0: float = 1.0
 
     @classmethod
-    def check(cls, kernel: Any, degree: Any = 3, coef0: Any = 1) -> Self:
+    def check(cls, kernel: Any, degree: Any, coef0: Any) -> Self:
         """Read the parameters as a user gave them. The width is set later."""
         return cls(
             kernel if callable(kernel) else check_choice("kernel", kernel, KERNELS),

@@ -19,7 +19,6 @@ SCALINGS = ("auto", "standard", "minmax", "common", None)
 # Scaled values are clipped here, so that their squares, summed, stay finite.
 LARGEST = {4: 1e15, 8: 1e100}  # by bytes a number
 
-
 # Columns are taken to share a unit, as pixels do, if there are this many and no range is more
 # than this many times the median range.
 _SHARED_UNIT_COLUMNS = 32

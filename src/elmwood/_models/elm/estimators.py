@@ -26,9 +26,7 @@ from elmwood._models.elm.reader import StreamReader
 from elmwood._models.elm.stream import Stream
 from elmwood._models.elm.warm_up import Accumulator, WarmUp
 from elmwood._models.elm.weights import check_batch_weights, weigh_batch
-from elmwood._utils.inputs import (
-    check_numeric_targets,
-)
+from elmwood._utils.inputs import check_numeric_targets
 from elmwood._utils.labels import check_labels
 from elmwood._utils.options import (
     check_choice,

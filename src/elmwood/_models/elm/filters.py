@@ -90,19 +90,16 @@ class Filters:
         refill = _refill(size, self.settings)
         features, errors = np.ones(size), np.empty((len(batch), weights.shape[2]))
         with np.errstate(over="ignore", invalid="ignore"):
-            for k, weight in enumerate(
-                [1.0] * len(batch) if batch.weights is None else batch.weights
-            ):
+            for k, weight in enumerate(batch.row_weights):
                 row, target = dense(batch.X[k : k + 1])[0].astype(float), targets[k : k + 1][0]
                 features[:-1] = layer.of_one(with_means(layer, row))
                 outputs = features @ weights
                 errors[k] = target - (mixed := (_shares(losses) if k else self._mixture) @ outputs)
-                misses = abs(
-                    (np.minimum(np.maximum(outputs, low), high) if coding else outputs) - target
-                )
-                losses = _LOSS_RATE * losses + weight * (misses * misses if coding else misses).sum(
-                    axis=1
-                )
+                if coding:
+                    misses = np.square(np.minimum(np.maximum(outputs, low), high) - target)
+                else:
+                    misses = abs(outputs - target)
+                losses = _LOSS_RATE * losses + weight * misses.sum(axis=1)
                 coding = coding and _recalibrated(coding, mixed, batch.y[k])
                 if scale and (moved := scale.after(row)) is not scale:
                     scale, layer = moved, replace(layer, scaler=moved.scaler)

@@ -26,11 +26,7 @@ from elmwood._models.elm.reservoir import ClassTotals, Reservoir
 from elmwood._models.elm.statistics import Statistics
 from elmwood._models.elm.stream import Stream
 from elmwood._models.elm.weights import check_batch_weights, weigh_batch
-from elmwood._utils.inputs import (
-    as_targets,
-    check_numeric_targets,
-    check_rows,
-)
+from elmwood._utils.inputs import as_targets, check_numeric_targets, check_rows
 from elmwood._utils.labels import apply_class_weight, check_labels
 from elmwood._utils.options import check_choice, draw_seed, make_rng
 from elmwood._utils.outliers import warn_of_gross_targets

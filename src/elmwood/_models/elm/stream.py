@@ -154,11 +154,8 @@ class Stream:
             statistics = Statistics.of(
                 self.layer, batch, self.coding, precision, workers, forgetting, has_finer
             )
-            statistics = (
-                self.statistics.followed_by(statistics, forgetting)
-                if self.statistics
-                else statistics
-            )
+            if self.statistics:
+                statistics = self.statistics.followed_by(statistics, forgetting)
             require_finite_system(statistics.system(settings, workers))
             # There is no second pass, so float32 is left while the rows can still double safely.
             if checking := has_finer and statistics.n_rows >= 2 * self.checked_rows:

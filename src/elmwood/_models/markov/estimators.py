@@ -75,10 +75,6 @@ class MarkovEstimator(Estimator):
         unseen = drawn[~np.isin(drawn, self.sample_indices_)][:_HOLDOUT_ROWS]
         return np.sort(drawn), np.sort(unseen)
 
-    def _checked(self, X: Table) -> Matrix:
-        self._require_fit()
-        return check_rows(self, X, reset=False)
-
 
 @estimator
 class MarkovELMClassifier(MarkovEstimator, Classifier):
@@ -178,7 +174,8 @@ class MarkovELMClassifier(MarkovEstimator, Classifier):
         return scores if self._shift is None else scores + self._shift
 
     def _outputs(self, X: Table) -> Array:
-        return self._scores(self._checked(X))
+        self._require_fit()
+        return self._scores(self._rows(X))
 
 
 @estimator
@@ -249,4 +246,4 @@ class MarkovELMRegressor(MarkovEstimator, Regressor):
         return self
 
     def _answer(self, X: Table, finish: Any) -> Array:
-        return self.estimator_.predict(self._checked(X))
+        return self.estimator_.predict(self._rows(X))

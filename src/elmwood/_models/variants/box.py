@@ -37,10 +37,8 @@ def minimise_in_box(matrix: Array, linear: Array, upper: Array) -> Array:
             raise np.linalg.LinAlgError("The matrix is not positive semi-definite.")
         # Mehrotra's rule: how far a step straight at the optimum gets sets the aim of the real one.
         move, dual_move = _newton_step(factor, gradient, slacks, multipliers, np.zeros_like(slacks))
-        length, duality_gap = (
-            _longest_step(slacks, multipliers, move, dual_move),
-            np.mean(slacks * multipliers),
-        )
+        length = _longest_step(slacks, multipliers, move, dual_move)
+        duality_gap = np.mean(slacks * multipliers)
         reached = np.mean((slacks + length * move) * (multipliers + length * dual_move))
         aim = duality_gap * (reached / duality_gap) ** 3 - length * move * dual_move
         move, dual_move = _newton_step(factor, gradient, slacks, multipliers, aim)
