@@ -70,6 +70,14 @@ def test_climbing_ends_beside_the_best_penalty(rng):
     assert path.errors[-2] == pytest.approx(-RidgeCV([path.best]).fit(H, Y).best_score_)
 
 
+def test_a_climb_that_rounding_stops_above_the_estimated_floor_says_so(rng):
+    H, w = rng.normal(size=(60, 10)) * (np.arange(10) != 1), np.ones(60)
+    Y = H[:, ::5].sum(axis=1, keepdims=True)  # without noise, so the least α is the best
+    system = replace(Primal.of(moments_of(H, Y, w), True), precision="float32", float32_share=1)
+    system.matrix[1, 1] = -2 * system.noise
+    assert climbing_path(system, LeaveOneOutRows(H, Y, w, w)).limited_by_rounding
+
+
 def test_no_penalty_on_a_singular_matrix_gives_the_solution_of_least_norm(data):
     H, Y, _ = data
     H = np.hstack([H, H[:, :2]])

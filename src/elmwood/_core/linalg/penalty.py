@@ -102,10 +102,12 @@ def climbing_path(system: Primal, rows: LeaveOneOutRows) -> PenaltyPath:
 
     def improves(alpha: float) -> bool:
         """Record the error at `alpha`, and tell whether it is the least so far."""
-        nonlocal best
+        nonlocal best, floor
         if factor := cholesky(system.matrix, alpha, 0, system.lapack):
             errors[alpha] = rows.error(*system.held_out(factor, rows))
             best = factor if errors[alpha] == min(errors.values()) else best
+        else:  # rounding has left the matrix indefinite, so it is worse than was estimated
+            floor = max(floor, _CLIMB_STEP * alpha)
         return factor is not None and best is factor
 
     # The guess is the end of a smaller layer's plateau, on which a climb could not tell its way.
@@ -116,12 +118,12 @@ def climbing_path(system: Primal, rows: LeaveOneOutRows) -> PenaltyPath:
         1 + math.log(1 + 10 * system.norm / floor, _CLIMB_STEP)
     )
     start = int(abs(np.log(ladder / guess)).argmin())
-    n_down = len(list(takewhile(improves, ladder[start::-1])))
-    n_up = len(list(takewhile(improves, ladder[start + 1 :]))) if n_down <= 1 else 0
-    if n_down > start and not n_up:
-        improves(2 * floor)  # which shows whether the error still falls at the floor
+    if len(list(takewhile(improves, ladder[start::-1]))) <= 1:
+        list(takewhile(improves, ladder[start + 1 :]))
     if best is None:
         return leave_one_out_path(system, rows, None)
+    if best.alphas[0] < 1.5 * floor:
+        improves(2 * floor)  # which shows whether the error still falls at the floor
     alphas = sorted(errors)
     return PenaltyPath(np.array(alphas), np.array([errors[each] for each in alphas]), floor, best)
 
