@@ -34,6 +34,13 @@ def test_it_stops_at_once_on_an_easy_target(ripples, rng):
     assert_array_equal(model.sizes_, [112, 224])
 
 
+def test_it_stops_on_a_plateau_among_layers_that_try_only_a_few_penalties(rng):
+    X = rng.uniform(-1, 1, size=(5000, 3))
+    y = np.cos([6, 6, 5] * X).prod(axis=1) + 0.5 * rng.normal(size=5000)
+    model = GrowingELMRegressor(2000, tol=0.01, random_state=0).fit(X, y)
+    assert_array_equal(model.sizes_, [125, 250, 500, 1000])
+
+
 def test_a_size_that_overfits_is_not_kept(rng):
     X = rng.normal(size=(300, 8))
     model = GrowingELMRegressor(alpha=1e-9, random_state=0).fit(X, X[:, 0] + rng.normal(size=300))

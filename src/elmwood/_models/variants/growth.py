@@ -36,6 +36,7 @@ def grow(
         problem = replace(problem, penalty=np.array([problem.penalty]))
     sizes = doubling_sizes(_largest_size(problem, max_neurons))
     errors: list[float] = []
+    constant_error = 0.0
     for size in sizes:
         require_memory_to_fit(problem, size)
         # The same seed measures each size on the same rows, so that their luck cancels.
@@ -45,8 +46,10 @@ def grow(
         before, now = np.sqrt([np.inf, *errors][-2:])
         if now <= before * (1 + tol):  # a smaller rise than that is noise
             kept = fit
-        # A layer too coarse to beat a constant, which the largest α gives, is on no plateau yet.
-        blind = problem.penalty is None and errors[-1] > _BLIND * fit.path.errors[-1]
+        # The largest α gives a constant, but a large layer's search stops short of that one.
+        constant_error = max(constant_error, fit.path.errors[-1])
+        # A layer too coarse to beat a constant is on no plateau yet.
+        blind = problem.penalty is None and errors[-1] > _BLIND * constant_error
         if now >= before * (1 - tol) and not blind:
             break
     return Growth(kept, np.array(sizes[: len(errors)]), np.array(errors))
