@@ -74,3 +74,16 @@ def test_models_that_cannot_be_merged_are_refused(wave, tmp_path):
     for nothing in ([], model):
         with pytest.raises(ValueError, match="list of one fitted model"):
             merge(nothing)
+
+
+def test_streams_of_dicts_merge_only_if_they_code_their_categories_alike(rng):
+    def site(*colours):
+        rows = [{"colour": each, "size": rng.normal()} for each in colours * 50]
+        model = ELMRegressor(40, activation="tanh", scaling=None, random_state=0)
+        return model.partial_fit(rows, [float(row["colour"] == "red") for row in rows])
+
+    merged = merge([site("red", "blue"), site("red", "blue")])
+    new = [{"colour": each, "size": 0} for each in ("red", "blue")]
+    assert_allclose(merged.predict(new), [1, 0], atol=0.01)
+    with pytest.raises(ValueError, match="categories or dates"):
+        merge([site("red", "blue"), site("blue", "red")])

@@ -17,6 +17,7 @@ from elmwood._models.elm.filters import Filters
 from elmwood._models.elm.hidden_layer import copy_columns, require_same_columns
 from elmwood._models.elm.statistics import Statistics
 from elmwood._models.elm.stream import Stream
+from elmwood._tabular.growing import GrowingColumn, RunningColumn
 
 ELM = TypeVar("ELM", bound=BaseELM)
 
@@ -81,6 +82,11 @@ def _stream_of(model: BaseELM, first: BaseELM, number: int) -> Stream:
             f"The weights of models 0 and {number} are too extreme to be added. Divide all of them "
             "by one number, and fit again."
         )
+    if _column_codes(model) != _column_codes(first):
+        raise ValueError(
+            f"Models 0 and {number} each encoded categories or dates in their own way. Fit one "
+            "TableEncoder, and give every model its output."
+        )
     state = model._state()
     if (
         isinstance(state, Filters)
@@ -96,6 +102,16 @@ def _stream_of(model: BaseELM, first: BaseELM, number: int) -> Stream:
             "counts. Give every model the same dict from class to weight."
         )
     return state.settled(model._workers())
+
+
+def _column_codes(model: BaseELM) -> list[object]:
+    """Return what a stream of dicts has made its features mean. A number is always itself."""
+    encoding = model._predictor.encoding
+    return [
+        each.levels if isinstance(each, GrowingColumn) else each
+        for each in (encoding.columns if encoding else ())
+        if not isinstance(each, RunningColumn)
+    ]
 
 
 def _require_alike(first: Stream, other: Stream, number: int) -> None:
