@@ -1,4 +1,4 @@
-"""Held-out outputs and the choice of α by folds, from sums that have been formed already."""
+"""Held-out outputs and the choice of α by folds, from a Gram or kernel matrix already formed."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -39,11 +39,8 @@ def primal_trials(
             most = live @ trains > live.sum() / 2
             part = moments.merge(summed(~trains).scaled(-1)) if most else summed(trains)
             part = replace(part, precision=moments.precision, coarse_share=1.0)
-            yield (
-                Primal.of(part, problem.fit_intercept, problem.workers.backend),
-                test,
-                values[test],
-            )
+            system = Primal.of(part, problem.fit_intercept, problem.workers.backend)
+            yield system, test, values[test]
 
 
 def dual_trials(

@@ -30,7 +30,7 @@ _NEURONS, _MOST_LINKS = 60, 100
 _ALPHA = 1.0
 _WIDTH = 1.7  # so few neurons do best when each bends gently
 _LOSS_RATE = 0.99
-_SHARPNESS = 40.0  # the power of the losses' ratios that gives the filters' weights
+_LOSS_POWER = 40.0  # the power of the losses' ratios that gives the filters' weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,19 +90,16 @@ class Filters:
         refill = _refill(size, self.settings)
         features, errors = np.ones(size), np.empty((len(batch), weights.shape[2]))
         with np.errstate(over="ignore", invalid="ignore"):
-            for k, weight in enumerate(
-                [1.0] * len(batch) if batch.weights is None else batch.weights
-            ):
+            for k, weight in enumerate(batch.row_weights):
                 row, target = dense(batch.X[k : k + 1])[0].astype(float), targets[k : k + 1][0]
                 features[:-1] = layer.of_one(with_means(layer, row))
                 outputs = features @ weights
                 errors[k] = target - (mixed := (_shares(losses) if k else self._mixture) @ outputs)
-                misses = abs(
-                    (np.minimum(np.maximum(outputs, low), high) if coding else outputs) - target
-                )
-                losses = _LOSS_RATE * losses + weight * (misses * misses if coding else misses).sum(
-                    axis=1
-                )
+                if coding:
+                    misses = np.square(np.minimum(np.maximum(outputs, low), high) - target)
+                else:
+                    misses = abs(outputs - target)
+                losses = _LOSS_RATE * losses + weight * misses.sum(axis=1)
                 coding = coding and _recalibrated(coding, mixed, batch.y[k])
                 if scale and (moved := scale.after(row)) is not scale:
                     scale, layer = moved, replace(layer, scaler=moved.scaler)
@@ -189,7 +186,7 @@ def _refill(size: int, settings: Settings) -> Array:
 
 def _shares(losses: Array) -> Array:
     least = min(each := losses.tolist()) + 1e-300  # so few numbers are quicker outside NumPy
-    shares = [(least / (loss + 1e-300)) ** _SHARPNESS for loss in each]
+    shares = [(least / (loss + 1e-300)) ** _LOSS_POWER for loss in each]
     return np.divide(shares, sum(shares))
 
 
@@ -209,5 +206,5 @@ def _recalibrated(coding: ClassCoding, outputs: Array, code: Any) -> ClassCoding
 
 
 def _stepped(coding: ClassCoding, slope: float) -> ClassCoding:
-    steepness = min(max(coding.inverse_temperature * math.exp(-0.02 * slope), 0.1), 20.0)
-    return ClassCoding(coding.classes, coding.kind, coding.indicator_type, steepness)
+    inverse_temperature = min(max(coding.inverse_temperature * math.exp(-0.02 * slope), 0.1), 20.0)
+    return ClassCoding(coding.classes, coding.kind, coding.indicator_type, inverse_temperature)

@@ -26,11 +26,7 @@ from elmwood._models.elm.reservoir import ClassTotals, Reservoir
 from elmwood._models.elm.statistics import Statistics
 from elmwood._models.elm.stream import Stream
 from elmwood._models.elm.weights import check_batch_weights, weigh_batch
-from elmwood._utils.inputs import (
-    as_targets,
-    check_numeric_targets,
-    check_rows,
-)
+from elmwood._utils.inputs import as_targets, check_numeric_targets, check_rows
 from elmwood._utils.labels import apply_class_weight, check_labels
 from elmwood._utils.options import check_choice, draw_seed, make_rng
 from elmwood._utils.outliers import warn_of_gross_targets
@@ -122,7 +118,7 @@ def fit_partitions(model: Any, X: Table, y: Table, sample_weight: Table) -> Any:
     layer = source.draw(sample.X, sample.weights, make_rng(random_state))
 
     each = replace(workers, n_jobs=workers.n_jobs or 1, verbose=False)  # Dask runs a task a core
-    merge = partial(_merge_sums, settings.forgetting)
+    merge = partial(_merge_statistics, settings.forgetting)
     precisions = precisions_for(settings.precision, n_rows, layer.n_features)
     require_memory_for_gram(layer.n_features)
 
@@ -161,7 +157,7 @@ def _sum(
     return statistics, layer.scaler
 
 
-def _merge_sums(forgetting: float, first: Summed, second: Summed) -> Summed:
+def _merge_statistics(forgetting: float, first: Summed, second: Summed) -> Summed:
     return first[0].followed_by(second[0], forgetting), first[1].pooled(second[1])
 
 

@@ -32,10 +32,11 @@ def grow(
     Each size is solved afresh, because its best α and the best width of its neurons are its own.
     The cost is at least quadratic in the size, so all the earlier fits cost less than the last.
     """
-    if isinstance(problem.penalty, float):  # the engine measures errors only among candidates
+    if isinstance(problem.penalty, float):  # a fit measures errors only among candidates
         problem = replace(problem, penalty=np.array([problem.penalty]))
     sizes = doubling_sizes(_largest_size(problem, max_neurons))
     errors: list[float] = []
+    constant_error = 0.0
     for size in sizes:
         require_memory_to_fit(problem, size)
         # The same seed measures each size on the same rows, so that their luck cancels.
@@ -45,8 +46,10 @@ def grow(
         before, now = np.sqrt([np.inf, *errors][-2:])
         if now <= before * (1 + tol):  # a smaller rise than that is noise
             kept = fit
-        # A layer too coarse to beat a constant, which the largest α gives, is on no plateau yet.
-        blind = problem.penalty is None and errors[-1] > _BLIND * fit.path.errors[-1]
+        # The largest α gives a constant, but a large layer's search stops short of that one.
+        constant_error = max(constant_error, fit.path.errors[-1])
+        # A layer too coarse to beat a constant is on no plateau yet.
+        blind = problem.penalty is None and errors[-1] > _BLIND * constant_error
         if now >= before * (1 - tol) and not blind:
             break
     return Growth(kept, np.array(sizes[: len(errors)]), np.array(errors))
@@ -61,7 +64,7 @@ def doubling_sizes(largest: int) -> list[int]:
 
 
 def _largest_size(problem: Problem, max_neurons: int) -> int:
-    """Stay below the distinct rows: from there on, the engine measures errors on other rows."""
+    """Stay below the distinct rows: from there on, a fit measures errors on other rows."""
     rng = np.random.default_rng(0)
     sample = draw_reference(problem.X, problem.weights, rng, at_least=2 * max_neurons)
     return min(max_neurons, max(len(sample.weights) - 1, _FEWEST))
