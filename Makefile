@@ -11,7 +11,8 @@ PYTHON_HEADERS = -I$(shell $(PYTHON) -c "import sysconfig; print(sysconfig.get_p
 # Two processes, each with a pool of BLAS threads, would spin against each other.
 PYTEST = OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2
 # These import ONNX Runtime and imbalanced-learn, which the group test-newest leaves out.
-NOT_NEWEST := tests/io/test_export.py tests/models/markov/test_markov.py
+NOT_NEWEST := tests/io/test_export.py tests/models/markov/test_markov.py docs/examples.md \
+	docs/model-files.md src/elmwood/_io/onnx/model.py
 # A quick way through every library: readers, frames, files, graphs, pictures and Dask.
 FLOOR_TESTS := tests/io/test_reader.py tests/io/test_export.py tests/compatibility tests/models/table \
 	tests/models/elm/test_dask.py tests/test_rough_input.py tests/test_plot.py -k "not cluster"

@@ -41,6 +41,7 @@ nav:
   - Model files and ONNX: model-files.md
   - Pictures: plots.md
   - Benchmarks: benchmarks.md
+  - The benchmarks' data: data.md
   - From hpelm or scikit-elm: migrating.md
   - Architecture: architecture.md
   - API reference: reference.md

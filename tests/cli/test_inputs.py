@@ -100,6 +100,7 @@ def test_a_flag_with_two_columns_is_refused(refusal, line, flag):
     assert "one value" in message
 
 
+@pytest.mark.filterwarnings("default::UserWarning")
 def test_any_other_flag_takes_its_last_value_as_it_always_has(run, homes):
     result = run("fit train.csv -t price --model elm --neurons 5 --neurons 7 --no-header --header")
     assert "--neurons takes one value; got '5' and '7'. The last counts." in result.err
@@ -107,6 +108,7 @@ def test_any_other_flag_takes_its_last_value_as_it_always_has(run, homes):
     assert elmwood.load("model.elm").model.n_neurons == 7
 
 
+@pytest.mark.filterwarnings("default::UserWarning")
 @pytest.mark.parametrize("model", ["auto", "elm", "robust", "markov"])
 def test_a_wild_target_is_named_once_by_its_line(run, homes, model):
     table = homes[0].copy()

@@ -68,7 +68,8 @@ def test_targets_keep_their_digits_whatever_their_size(native, table, rounded):
     X, y = table
     spiked = np.where(np.arange(6000) % 1000, y, 1e4)
     Y = np.column_stack([1e9 + y, 1e-30 * y, 1e30 * y, spiked, np.arange(6000) == 77])
-    assert_is_the_ridge(ELMRegressor(50, alpha=1.0, random_state=0).fit(X, Y), X, Y)
+    with pytest.warns(UserWarning, match="The target 10000 in row 0"):
+        assert_is_the_ridge(ELMRegressor(50, alpha=1.0, random_state=0).fit(X, Y), X, Y)
     assert 5980 < rounded[0] < 6000
 
 

@@ -165,12 +165,12 @@ def test_an_argument_of_the_wrong_size_or_type_never_reaches_a_kernel(native, rn
     lanes, panel = np.ones(packed.n_lanes, "f4"), native.panel
     rest = [X, lanes, lanes, np.ones((5, 1), "f4"), np.ones(5, "f4"), np.zeros(3 * panel**2, "i8")]
     good = [*packed.arrays, *rest]
-    kernels.add_gram(native.name, good[:4], *good[4:])
+    kernels.add_gram(native.name, tuple(good[:4]), *good[4:])
     for k, array in enumerate(good):
         for wrong in (array[:-1].copy(), array.astype("u1"), array.astype(complex)):
             arguments = [*good[:k], wrong, *good[k + 1 :]]
             with pytest.raises(ValueError, match="was given the wrong"):
-                kernels.add_gram(native.name, arguments[:4], *arguments[4:])
+                kernels.add_gram(native.name, tuple(arguments[:4]), *arguments[4:])
     for out in (np.empty((5, 1), "f4"), np.empty((4, 2), "f4"), np.empty((2, 5), "f4").T):
         with pytest.raises(ValueError, match="was given the wrong"):
             kernels.features(native.name, packed.arrays, X, out)

@@ -169,7 +169,7 @@ def _calendar(days: Array) -> dict[str, Array]:
         month.astype(int) % 12,
         day - day.astype("M8[Y]"),
         day - month,
-        (month + 1) - day - 1,
+        (month + np.timedelta64(1, "M")) - day - np.timedelta64(1, "D"),
         (whole + 3) % 7,
         (24 * (days - whole)).round(6),
     )

@@ -223,9 +223,9 @@ def test_one_far_out_row_does_not_decide_a_classifiers_alpha(rng):
     X = rng.normal(size=(600, 2))
     y = np.sin(3 * X[:, 0]) > X[:, 1]
     X[0] = 1e4, -3e3
-    model = ELMClassifier(200, activation="relu", scaling=None, random_state=0).fit(
-        X[:400], y[:400]
-    )
+    model = ELMClassifier(200, activation="relu", scaling=None, random_state=0)
+    with pytest.warns(UserWarning, match="X holds 10000 in row 0"):
+        model.fit(X[:400], y[:400])
     assert model.score(X[400:], y[400:]) > 0.93
 
 

@@ -2,7 +2,6 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from onnxruntime import InferenceSession
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits, make_blobs
@@ -128,7 +127,9 @@ def test_sparse_rows_are_placed_saved_and_exported(rng, tmp_path, width):
     assert accuracy(points, groups) > 0.95
     elmwood.save(model, tmp_path / "m.elm")
     assert_allclose(elmwood.load(tmp_path / "m.elm").transform(X.toarray()), points, atol=1e-8)
-    session = InferenceSession(elmwood.to_onnx(model).SerializeToString())
+    session = pytest.importorskip("onnxruntime").InferenceSession(
+        elmwood.to_onnx(model).SerializeToString()
+    )
     assert_allclose(session.run(None, {"X": 1.0 * X.toarray()})[0], points, atol=1e-6)
 
 
@@ -140,7 +141,9 @@ def test_a_raw_table_is_saved_and_exported(rng, tmp_path):
     model = picture(3).fit(table)
     elmwood.save(model, tmp_path / "m.elm")
     assert_array_equal(elmwood.load(tmp_path / "m.elm").transform(table), model.transform(table))
-    session = InferenceSession(elmwood.to_onnx(model).SerializeToString())
+    session = pytest.importorskip("onnxruntime").InferenceSession(
+        elmwood.to_onnx(model).SerializeToString()
+    )
     placed = session.run(None, {each.name: each.to_numpy()[:, None] for each in table})[0]
     assert_allclose(placed, model.transform(table), atol=1e-6)
 

@@ -43,7 +43,7 @@ class Anchors:
         """Spread them by k-means."""
         count = int(np.clip(len(layout) // _ROWS_AN_ANCHOR, *_ANCHORS))
         count = min(count, len(np.unique(layout.round(4), axis=0)))
-        with threadpool_limits(1, "openmp"), limit_blas(1):  # more threads would add in any order
+        with limit_blas(1), threadpool_limits(1, "openmp"):  # more threads would add in any order
             means = KMeans(count, n_init=1, max_iter=20, random_state=draw_seed(rng)).fit(layout)
         distances = np.sort(cdist(means.cluster_centers_, means.cluster_centers_))
         return cls(means.cluster_centers_, float(np.median(distances[:, 1])))

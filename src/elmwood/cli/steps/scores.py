@@ -99,7 +99,7 @@ def _classification(
     truth, weights, names = outcomes.truth, outcomes.weights, list(class_rows)
     places = np.arange(len(names))
     precision, recall, f1, _ = metrics.precision_recall_fscore_support(
-        truth, chosen, labels=places, sample_weight=weights, zero_division=np.nan
+        truth, chosen, labels=places, average=None, sample_weight=weights, zero_division=np.nan
     )
     sizes = np.bincount(truth[truth >= 0], minlength=len(names))
     # A label that the model does not know is never right, and has no probability.
