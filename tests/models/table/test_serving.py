@@ -38,7 +38,8 @@ def fitted():
 def test_dicts_lists_and_frames_agree(fitted):
     model, table = fitted
     expected, records = model.predict(table), table.to_dict("records")
-    for given in (records[:40], table[:40], pl.DataFrame(table[:40].to_dict("list"), strict=False)):
+    columns = table[:40].to_dict("list") | {"day": table.day[:40].to_numpy()}  # for older Polars
+    for given in (records[:40], table[:40], pl.DataFrame(columns, strict=False)):
         assert_allclose(model.predict(given), expected[:40], atol=1e-4)
     assert_allclose(model.predict(records), expected, atol=1e-9)
     shuffled = dict(reversed(records[3].items())) | {"extra": "ignored"}

@@ -65,7 +65,7 @@ def attraction(positions: Array, links: Matrix) -> Array:
     """Return ``Σⱼ pᵢⱼ wᵢⱼ (yⱼ − yᵢ)``, where w is 1 / (1 + d²) and `links` is p's upper half."""
     differences = [column.take(links.row) - column.take(links.col) for column in positions.T.copy()]
     weights = links.data / sum((each * each for each in differences), np.float32(1))
-    pulls = sparse.coo_array((weights, links.coords), links.shape)
+    pulls = sparse.coo_array((weights, (links.row, links.col)), links.shape)
     lifted = np.column_stack([positions, np.ones_like(positions[:, 0])])
     sums = pulls @ lifted + pulls.T @ lifted
     return sums[:, :-1] - sums[:, -1:] * positions
