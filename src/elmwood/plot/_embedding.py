@@ -9,13 +9,7 @@ import numpy as np
 from elmwood._utils.inputs import find_missing
 from elmwood._utils.labels import factorise_labels
 from elmwood._utils.types import Array, Table
-from elmwood.plot._canvas import (
-    axes_or_new,
-    commonest,
-    legend,
-    one_column,
-    scatter,
-)
+from elmwood.plot._canvas import axes_or_new, commonest, legend, one_column, scatter
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,9 +8,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from elmwood.plot._canvas import (
-    axes_or_new,
-)
+from elmwood.plot._canvas import axes_or_new
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -151,9 +151,14 @@ def _keys(X: Array, columns: tuple[int, ...], sizes: tuple[int, ...]) -> Array:
     return np.ravel_multi_index(tuple(places), sizes)
 
 
+def axes_of(terms: Sequence[Term]) -> list[Axis]:
+    """Return the terms' axes, each once."""
+    return list(dict.fromkeys(axis for term in terms for axis in term))
+
+
 def place_rows(terms: Sequence[Term], X: Array) -> Grids:
     """Return the rows on the terms' grids."""
-    axes = list(dict.fromkeys(axis for term in terms for axis in term))
+    axes = axes_of(terms)
     positions = np.zeros((len(axes) or 1, len(X)), np.uint32)
     for k, axis in enumerate(axes):
         positions[k] = (

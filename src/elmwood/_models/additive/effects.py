@@ -13,7 +13,7 @@ from elmwood._core.backends.histograms import grid_outputs
 from elmwood._core.backends.workers import Workers, split_rows
 from elmwood._core.features.curves import FEW_ROWS
 from elmwood._core.shapley import Attribution, Players
-from elmwood._models.additive.axes import Axis, Cross, Term, columns_of, place_rows
+from elmwood._models.additive.axes import Axis, Cross, Term, axes_of, columns_of, place_rows
 from elmwood._models.additive.links import LINKS
 from elmwood._models.additive.placement import Placement
 from elmwood._utils.types import Array
@@ -40,8 +40,7 @@ class Effects:
 
     @property
     def axes(self) -> list[Axis]:
-        """The axes, each once."""
-        return list(dict.fromkeys(axis for term in self.terms for axis in term))
+        return axes_of(self.terms)
 
     @property
     def grids(self) -> list[list[int]]:

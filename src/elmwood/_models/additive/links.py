@@ -15,7 +15,6 @@ _LEAST_CURVATURE = 1e-6
 class Expansion:
     """A loss to second order around some scores."""
 
-    mean: Array
     losses: Array  # one for each row: half the deviance, but for a constant
     residuals: Array  # the gradient, negated
     curvature: Array  # one for each row: the expected Hessian's mean eigenvalue
@@ -37,7 +36,7 @@ class Link:
     def expand(self, scores: Array, Y: Array) -> Expansion:
         residuals = Y - scores
         losses = np.square(residuals).sum(axis=-1) / 2
-        return Expansion(scores, losses, residuals, np.ones(losses.shape), lambda step: step)
+        return Expansion(losses, residuals, np.ones(losses.shape), lambda step: step)
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ class Log(Link):
         observed = Y * expected / mean
         losses, hessian = expected / up + observed / down, up * expected + down * observed
         curvature = np.maximum(expected[..., 0], _LEAST_CURVATURE)
-        return Expansion(mean, losses[..., 0], observed - expected, curvature, _times(hessian))
+        return Expansion(losses[..., 0], observed - expected, curvature, _times(hessian))
 
     def matching(self, mean: Array, y: Array, weights: Array) -> "Log":
         """Return the link whose power follows the residuals, across tenths of the predictions."""
@@ -90,7 +89,7 @@ class Logistic(Link):
         mean = self.mean(scores)
         losses = np.maximum(scores, 0) - Y * scores - np.log(np.maximum(mean, 1 - mean))
         hessian = np.maximum(mean * (1 - mean), _LEAST_CURVATURE)
-        return Expansion(mean, losses[..., 0], Y - mean, hessian[..., 0], _times(hessian))
+        return Expansion(losses[..., 0], Y - mean, hessian[..., 0], _times(hessian))
 
 
 class Softmax(Link):
@@ -113,7 +112,7 @@ class Softmax(Link):
         def times_hessian(step: Array) -> Array:
             return mean * (step - _inner(mean, step)[..., None])
 
-        return Expansion(mean, losses, Y - mean, curvature, times_hessian)
+        return Expansion(losses, Y - mean, curvature, times_hessian)
 
 
 def _times(diagonal: Array) -> Callable[[Array], Array]:

@@ -61,14 +61,18 @@ class Observations:
         """Return the origin and the unit that bring the targets to a size of about 1."""
         if not link.has_noise:
             return np.zeros(1), np.ones(1)
-        size = np.maximum(abs(self.Y).max(axis=0), 1e-300)
-        mean = np.average(self.Y / size, axis=0, weights=self.weights)
-        if isinstance(link, Log):
-            return np.zeros(1), mean * size
-        spread = np.sqrt(np.average(np.square(self.Y / size - mean), axis=0, weights=self.weights))
-        return mean * size, np.where(spread > 1e-15, spread, 1) * size
+        size, mean, spread = relative_moments(self.Y, self.weights)
+        return (np.zeros(1), mean * size) if isinstance(link, Log) else (mean * size, spread * size)
 
     def in_units(self, link: Link, scores: Array) -> Array:
         """Return scores of the scaled targets as those of the targets themselves."""
         origin, unit = self.scaling(link)
         return scores + np.log(unit) if isinstance(link, Log) else scores * unit + origin
+
+
+def relative_moments(Y: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """Return each target's size, and its mean and spread in that unit, where nothing overflows."""
+    size = np.maximum(abs(Y).max(axis=0), 1e-300)
+    mean = np.average(Y / size, axis=0, weights=weights)
+    spread = np.sqrt(np.average(np.square(Y / size - mean), axis=0, weights=weights))
+    return size, mean, np.where(spread > 1e-15, spread, 1)

@@ -10,7 +10,7 @@ import numpy as np
 
 from elmwood._core.features.curves import Curves
 from elmwood._core.features.grids import SHARE_UNIT, Grids
-from elmwood._models.additive.axes import Cross, Knots, Levels, Term, sides_of
+from elmwood._models.additive.axes import Cross, Knots, Levels, Term, axes_of, sides_of
 from elmwood._utils.types import Array
 
 
@@ -18,7 +18,7 @@ class Placement:
     """Positions come for the numbers, then the categories, then the crosses."""
 
     def __init__(self, terms: Sequence[Term]) -> None:
-        axes = dict.fromkeys(axis for term in terms for axis in term)
+        axes = axes_of(terms)
         numbers = [axis for axis in axes if isinstance(axis, Knots)]
         levels = [axis for axis in axes if isinstance(axis, Levels)]
         crosses = [axis for axis in axes if isinstance(axis, Cross)]

@@ -37,12 +37,12 @@ def with_trends(effects: Effects, data: Observations, roles: Array) -> Effects:
         if rises.any():
             last = float(data.X[:, column].max())
             ramp = Knots(column, np.array([last, last + _REACH * span]))
-            room = np.sort([0 * rises, rises.clip(-5, 5)], axis=0) * (effects.link == "log")
+            slack = np.sort([0 * rises, rises.clip(-5, 5)], axis=0) * (effects.link == "log")
             effects = replace(
                 effects,
                 terms=(*effects.terms, (ramp,)),
                 values=np.vstack([effects.values, 0 * rises, rises]),
-                bounds=effects.bounds + room,
+                bounds=effects.bounds + slack,
             )
     return effects
 

@@ -74,7 +74,7 @@ def _fit_cells(
 ) -> tuple[list[list[LocalFit]], Array, Array]:
     """Return, for each kernel, its fit in every cell.
 
-    Also returns each kernel's leave-one-out outputs for the left_out rows, mixed over cells as a
+    Also returns each kernel's leave-one-out outputs for the left-out rows, mixed over cells as a
     prediction is, and which of those rows have any.
     """
 

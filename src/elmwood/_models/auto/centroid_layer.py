@@ -79,8 +79,8 @@ def fit_centroid_layer(
     points = np.concatenate([transform(data.X[rows][:, columns]) for rows in blocks])
     count = min(n_centres, max(_FEWEST_CENTRES, _CENTRE_CELLS // len(columns)))
     centres = group_means(points[subsample(len(points), None, _GROUPED_ROWS, rng)], count)
-    probes = points[subsample(len(points), None, 200, rng)]
-    typical = np.median(workers.backend.distances(name, probes, np.empty((len(probes),) * 2)))
+    few = points[subsample(len(points), None, 200, rng)]
+    typical = np.median(workers.backend.distances(name, few, np.empty((len(few),) * 2)))
     kernel = Kernel(name, _RELATIVE_GAMMA / (float(typical) or 1.0))
     features = KernelMap(Scaler(None, np.ones(len(columns))), centres.astype(np.float32), kernel)
     Y = np.hstack([each for each in (data.truth, data.base) if each is not None])

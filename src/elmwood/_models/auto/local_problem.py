@@ -30,7 +30,7 @@ class KernelSetting:
 
 @dataclass(frozen=True, eq=False)
 class LocalFit:
-    """A kernel fitted to a local, and the leave-one-out outputs of the rows asked for."""
+    """A kernel fitted to a local problem, and the leave-one-out outputs of some of its rows."""
 
     kernel: Kernel
     readout: Readout

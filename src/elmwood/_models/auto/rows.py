@@ -10,6 +10,7 @@ from elmwood._core.coding import CodedRows
 from elmwood._core.linalg.ridge import LeaveOneOutRows
 from elmwood._core.problem import Problem
 from elmwood._core.validation import DistinctRows
+from elmwood._models.additive.observations import relative_moments
 from elmwood._models.auto.cells import neighbourhoods
 from elmwood._models.auto.local_problem import LocalProblem
 from elmwood._models.auto.transforms import InputTransform
@@ -43,10 +44,7 @@ class TrainingRows:
         if isinstance(problem.Y, CodedRows):
             unit, bounds = np.ones(truth.shape[1]), problem.Y.bounds
         else:
-            size = np.maximum(abs(truth).max(axis=0), 1e-300)
-            mean = np.average(truth / size, axis=0, weights=weights)
-            spread = np.sqrt(np.average(np.square(truth / size - mean), axis=0, weights=weights))
-            spread = np.where(spread > 1e-15, spread, 1)
+            size, _, spread = relative_moments(truth, weights)
             truth, unit = truth / size / spread, spread * size
         X = problem.X if len(distinct) == len(problem.X) else problem.X[distinct.indices]
         return cls(distinct, X, truth, unit, bounds, weights, removed)

@@ -94,9 +94,9 @@ def _on_top_of(
         return replace(data, X=X, base=held, judged=first.held_out)
     # A held-out score lies a little below its neighbours' where the row's own target is high, and
     # kernels would read the target from that. Noise of more than that size hides it.
-    gaps = (held - effects.outputs(data.X, workers)).std(axis=0)
+    spreads = (held - effects.outputs(data.X, workers)).std(axis=0)
     order = np.argsort(held[:, 0])  # so that the rows' own order does not matter
-    X[order, -len(gaps) :] += rng.normal(0, _SCORE_NOISE * gaps, held.shape)
+    X[order, -len(spreads) :] += rng.normal(0, _SCORE_NOISE * spreads, held.shape)
     base, judged = (2 * LINKS[effects.link].mean(each) - 1 for each in (held, first.held_out))
     return replace(data, X=X, base=base, judged=judged)
 
@@ -168,12 +168,13 @@ def _plans(
     mixed, alone = pilot(
         data, InputTransform.of(sample, "standard", raw), "exponential", rng, workers
     )
-    plans, enough = [], 1 - effort.least_gain
-    is_misled = 1 - mixed > 2 * (1 - helped)  # by columns that only work together
-    if min(mixed, helped) < enough and (alone < _RIVAL or is_misled or effort.both):
+    if not min(mixed, helped) < 1 - effort.least_gain:
+        return []
+    plans, is_misled = [], 1 - mixed > 2 * (1 - helped)  # by columns that only work together
+    if alone < _RIVAL or is_misled or effort.both:
         budget = effort.raw.for_width(n_numbers)
         plans.append((choose_inputs(data, sample, raw, weights, budget, rng, workers)[0], budget))
-    if min(mixed, helped) < enough and (effort.both or not plans):
+    if effort.both or not plans:
         plans.append((guided, effort.guided))
     return plans
 

@@ -1,6 +1,6 @@
 """The rolling backtest: learn once from the past, then forecast from each later origin in turn."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,44 +13,37 @@ from elmwood._models.forecast.training import Request
 from elmwood._utils.types import Array
 
 
-@dataclass(frozen=True)
-class Plan:
-    """How many windows to forecast, and the coverage of their intervals."""
-
-    n_windows: int
-    coverage: float
-
-
 def backtest(
     layout: Layout,
     rows: LongRows,
     request: Request,
-    plan: Plan,
+    n_windows: int,
+    coverage: float,
     rng: np.random.Generator,
     workers: Workers,
 ) -> dict[str, Any]:
-    """Return the scores, beside the seasonal naive forecast's, and the forecasts."""
+    """Return the scores, those of the seasonal naive forecast, and the forecasts."""
     notes, horizon, step = list[str](), request.horizon, layout.clock.step
     panel = Panel.of(rows, layout.clock, horizon, notes)
     # One cut for all, so that no series teaches another its future.
-    cut = int(panel.last.max()) - plan.n_windows * horizon * step
+    cut = int(panel.last.max()) - n_windows * horizon * step
     earlier = (rows.ticks <= cut + step // 2) & ~np.isnan(rows.values)
     if earlier.sum() < 3:
         raise ValueError(
-            f"A backtest of {plan.n_windows:,} windows of {horizon:,} steps leaves nothing to "
+            f"A backtest of {n_windows:,} windows of {horizon:,} steps leaves nothing to "
             f"learn from: the longest series has {panel.lengths.max():,} values. Ask for fewer."
         )
     learnt = fit_forecaster(layout, rows.take(earlier), request, rng, workers, [])
     first = panel.ends - np.rint((panel.last - cut) / step).astype(np.int64)
-    origins = first[:, None] + horizon * np.arange(plan.n_windows)
+    origins = first[:, None] + horizon * np.arange(n_windows)
     series, which = np.nonzero((origins > panel.starts[:, None]) & (origins < panel.ends[:, None]))
     if unscored := len(panel.names) - len(set(series.tolist())):
         notes.append(
             f"{unscored:,} series lie wholly before or within those windows, and got no score."
         )
     windows = replace(learnt, panel=panel).windows(series, origins[series, which])
-    coverage = None if learnt.blend.quantiles is None else plan.coverage
-    found, naive = learnt.blend.forecast(windows, coverage, workers), windows.naive()[1]
+    asked = None if learnt.blend.quantiles is None else coverage
+    found, naive = learnt.blend.forecast(windows, asked, workers), windows.naive()[1]
     truth, season = panel.values[windows.ahead], learnt.blend.design.seasons[0]
     scales = np.array(
         [
@@ -60,13 +53,13 @@ def backtest(
     )[series, None]
     inside = (
         None
-        if coverage is None
+        if asked is None
         else _mean(np.where(np.isnan(truth), np.nan, (found[1] <= truth) & (truth <= found[2])))
     )
     ticks = panel.ticks(series[:, None], windows.ahead, step)
     columns = {"actual": truth, **dict(zip(COLUMNS, found, strict=False)), "seasonal_naive": naive}
     return {
-        "windows": plan.n_windows,
+        "windows": n_windows,
         "horizon": horizon,
         "series": len(panel.names) - unscored,
         "rows": int((~np.isnan(truth)).sum()),
@@ -74,7 +67,7 @@ def backtest(
         "lags": learnt.blend.design.lags,
         **_scores(found[0], truth, scales),
         "coverage": inside,
-        "nominal_coverage": plan.coverage,
+        "nominal_coverage": coverage,
         "baseline": _scores(naive, truth, scales),
         "notes": notes,
         "forecasts": layout.table([panel.names[k] for k in series.tolist()], ticks, columns),

@@ -12,7 +12,7 @@ from elmwood._utils.options import check_number
 from elmwood._utils.types import Array
 
 LEVELS = np.arange(1, 200) / 200  # of the errors' quantiles
-_BLOCK_ORIGINS = 500
+BLOCK_ORIGINS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ class Blend:
             low, high = np.array([np.interp(tails, LEVELS, each) for each in self.quantiles.T]).T
             reaches += [np.minimum(low, 0), np.maximum(high, 0)]
         parts = []
-        for rows in split_rows(len(windows), _BLOCK_ORIGINS):
+        for rows in split_rows(len(windows), BLOCK_ORIGINS):
             found = opinions(self.models, some := windows[rows], workers)
             middle, scale = found.blended(self.priors, self.trust)
             parts.append([some.floored(middle + scale * each) for each in reaches])

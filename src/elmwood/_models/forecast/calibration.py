@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 
 from elmwood._core.backends.workers import Workers, split_rows
 from elmwood._core.predictor import Model
-from elmwood._models.forecast.blend import LEVELS, Blend, Opinions, opinions
+from elmwood._models.forecast.blend import BLOCK_ORIGINS, LEVELS, Blend, Opinions, opinions
 from elmwood._models.forecast.windows import N_NAIVE, Windows
 from elmwood._utils.types import Array
 
@@ -19,7 +19,8 @@ def fit_blend(models: tuple[Model, ...], judges: Windows, workers: Workers) -> B
     priors = np.append(np.zeros(len(models)), np.full(N_NAIVE, -1.5))
     if len(judges) < 3:
         return Blend(judges.design, models, priors, 2.0, None)
-    parts = [opinions(models, judges[rows], workers) for rows in split_rows(len(judges), 500)]
+    blocks = split_rows(len(judges), BLOCK_ORIGINS)
+    parts = [opinions(models, judges[rows], workers) for rows in blocks]
     found = Opinions(
         np.concatenate([each.forecasts for each in parts], axis=1),
         np.concatenate([each.errors for each in parts], axis=1),

@@ -7,7 +7,7 @@ from typing import Any, Self
 from elmwood._core.base import Estimator, training
 from elmwood._core.declaration import estimator
 from elmwood._core.predictor import Predictor
-from elmwood._models.forecast.backtest import Plan, backtest
+from elmwood._models.forecast.backtest import backtest
 from elmwood._models.forecast.forecaster import Forecaster, fit_forecaster
 from elmwood._models.forecast.layout import Layout
 from elmwood._models.forecast.training import Request
@@ -178,14 +178,12 @@ class ELMForecaster(ShowsSummary, Estimator):
         >>> scores["mae"] < 0.85 * scores["baseline"]["mae"]
         True
         """
-        plan = Plan(
-            check_count("n_windows", n_windows),
-            check_number("coverage", coverage, above=0, at_most=0.99),
-        )
-        request, workers = self._request(), self._workers()
+        n_windows = check_count("n_windows", n_windows)
+        coverage = check_number("coverage", coverage, above=0, at_most=0.99)
+        request, rng, workers = self._request(), make_rng(self.random_state), self._workers()
         layout, rows = Layout.learn(data, self.target, self.time, self.series, self.known)
         with workers.limited():
-            return backtest(layout, rows, request, plan, make_rng(self.random_state), workers)
+            return backtest(layout, rows, request, n_windows, coverage, rng, workers)
 
     @property
     def lags_(self) -> int:

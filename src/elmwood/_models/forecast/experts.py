@@ -16,7 +16,7 @@ from elmwood._core.solve import precisions_for, solve_definite
 from elmwood._models.forecast.windows import Windows
 from elmwood._utils.types import Array
 
-BLOCK_WINDOWS = 4000
+_BLOCK_WINDOWS = 4000
 _STEP = 5.0  # between penalties
 _START = (-4, -2)  # powers of that step, as shares of the windows' weight
 
@@ -84,7 +84,7 @@ def _moved(powers: tuple[int, int], axis: int, direction: int) -> tuple[int, int
 
 def _scaled(windows: Windows, form: str) -> tuple[Array, Array]:
     inputs, targets = [], []
-    for rows in split_rows(len(windows), BLOCK_WINDOWS):
+    for rows in split_rows(len(windows), _BLOCK_WINDOWS):
         scaled = (some := windows[rows]).scaled(form)
         inputs.append(scaled.inputs)
         targets.append(scaled.targets(some.filled[some.ahead]).astype(np.float32))

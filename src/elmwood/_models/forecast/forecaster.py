@@ -1,4 +1,4 @@
-"""A fitted forecaster's whole state, and the rolling backtest."""
+"""A fitted forecaster's whole state."""
 
 from dataclasses import dataclass, replace
 from typing import Any

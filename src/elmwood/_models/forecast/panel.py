@@ -34,7 +34,7 @@ class LongRows:
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """Series k has its values from ``starts[k]`` up to ``ends[k]``, then room for a forecast."""
+    """Series k has its values from ``starts[k]`` up to ``ends[k]``, then slots for a forecast."""
 
     names: Sequence[Any]
     starts: Array
@@ -101,14 +101,14 @@ class Panel:
         return self.last[series] + (slots - self.ends[series] + 1) * step
 
     def filled(self, season: int) -> Array:
-        """Return the values with each gap filled from the past alone, as a season before moved."""
-        gaps = np.flatnonzero(np.isnan(self.values))
-        series = np.searchsorted(self.starts, gaps, "right") - 1
-        if not (inside := gaps < self.ends[series]).any():
+        """Return the values with missing ones filled from the past, as a season before moved."""
+        missing = np.flatnonzero(np.isnan(self.values))
+        series = np.searchsorted(self.starts, missing, "right") - 1
+        if not (inside := missing < self.ends[series]).any():
             return self.values
         values = self.values.copy()
         for k, start in zip(
-            gaps[inside].tolist(), self.starts[series[inside]].tolist(), strict=True
+            missing[inside].tolist(), self.starts[series[inside]].tolist(), strict=True
         ):
             values[k] = before = values[k - 1]
             if season > 1 and k - season > start:
