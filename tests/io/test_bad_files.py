@@ -1,18 +1,23 @@
 """A file that is not what `save` wrote is refused in one line, and nothing in it is run."""
 
 import hashlib
+import io
 import json
+import os
 import pickle
 import random
+import subprocess
 import sys
 from contextlib import suppress
 from copy import deepcopy
 from functools import partial, reduce
 from operator import getitem
+from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
-from model_records import FIXTURES, METHODS, as_table
+from model_records import FIXTURES, METHODS, as_table, observe
 
 import elmwood
 from elmwood._io.model_files import container
@@ -245,3 +250,125 @@ def test_a_decimal_too_large_to_convert_is_refused_at_once(load):
 
     with refused("out of range"):
         load(rewritten(inflate, (FIXTURES / "format1" / "linear_map.elm").read_bytes()))
+
+
+def with_array(name, path, change):
+    """Return a committed file in which one array, at a path within the model, is changed."""
+    with (FOLDER / f"{name}.elm").open("rb") as file:
+        contents = container.read_contents(file)
+    place = part(contents.document, path)["array"]
+    contents.arrays[place] = change(contents.arrays[place])
+    return as_bytes(contents)
+
+
+def as_bytes(contents):
+    container.write_contents(contents, file := io.BytesIO())
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "change", "cause"),
+    [
+        ("ELMRegressor", "predictor.function.coef", np.float16, "cannot be of float16"),
+        ("ELMRegressor", "predictor.path.errors", lambda each: each * np.nan, "path: has parts"),
+        ("ELMForecaster", "predictor.function.panel.last", lambda each: each + 2**62, "not fit"),
+        ("AutoELMRegressor", "attributes.feature_importances_", np.diff, "importances_: has a"),
+        (
+            "ELMClassifier",
+            "predictor.output.classes",
+            lambda each: (each + 0x110000).astype("<u4").view("<U1"),
+            "not Unicode",
+        ),
+    ],
+)
+def test_an_array_that_would_fail_later_is_refused(name, path, change, cause, load):
+    with refused(cause):
+        load(with_array(name, path, change))
+
+
+@pytest.mark.parametrize(
+    ("path", "changes", "cause"),
+    [
+        ("layout.clock", {"zone": "Mars/Tharsis"}, "zone: must be a time zone"),
+        ("layout.clock", {"step": 2**61}, "do not fit together"),
+    ],
+)
+def test_a_forecaster_whose_times_could_not_be_written_is_refused(path, changes, cause, load):
+    def change(document):
+        part(document, f"predictor.function.{path}").update(changes)
+
+    with refused(cause):
+        load(rewritten(change, (FOLDER / "ELMForecaster.elm").read_bytes()))
+
+
+def test_a_warm_up_cannot_ask_for_a_huge_layer(load):
+    def change(document):
+        document["resume"][0]["layer"]["n_neurons"] = 10**9
+
+    with refused("resume: has another layer's size"):
+        load(rewritten(change, (FOLDER / "opening_stream.elm").read_bytes()))
+
+
+EXTREMES = [-1, 0, 257, 10**4, 10**6, 10**9, 2**31, 2**40, 2**62, 2**63 - 1]
+
+
+def with_an_extreme(path, rng):
+    """Return a file with an extreme count in its JSON, an extreme index, or very deep JSON."""
+    with path.open("rb") as file:
+        contents = container.read_contents(file)
+    indices = [each for each in contents.arrays if each.dtype.kind in "iu" and each.size]
+    if (action := rng.random()) < 0.4 and indices:
+        array = rng.choice(indices)
+        array.flat[rng.randrange(array.size)] = np.array(rng.choice(EXTREMES)).astype(array.dtype)
+        return as_bytes(contents)
+
+    def change(document):
+        counts = [(h, k) for h, k in slots_in(document) if type(h[k]) is int and k != "array"]
+        holder, key = rng.choice(counts)
+        nested = reduce(lambda inner, _: [inner], range(600), 0)
+        holder[key] = rng.choice(EXTREMES) if action < 0.95 else nested
+
+    return rewritten(change, path.read_bytes())
+
+
+def fuzz_under_caps(scratch):
+    """Load and use extreme files. The process dies if one takes much memory or time."""
+    import resource
+    import signal
+
+    rng, files, n_answered = random.Random(0), sorted(FOLDER.glob("*.elm")), 0
+    for name in elmwood.__all__:  # so that the cap need not allow for libraries
+        getattr(elmwood, name)
+    cap = psutil.Process().memory_info().vms + 2**30
+    resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+    for _ in range(300):
+        scratch.write_bytes(with_an_extreme(path := rng.choice(files), rng))
+        signal.setitimer(signal.ITIMER_PROF, 10)  # seconds of the processor's time
+        try:
+            model = elmwood.load(scratch)
+        except container.ModelFileError as error:
+            assert str(error).isprintable()  # noqa: PT017
+            continue
+        inputs = json.loads(path.with_suffix(".json").read_text())["inputs"]
+        with suppress(ValueError):  # as for other columns, or a parameter that is nonsense
+            observe(model, **inputs)
+            n_answered += 1
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    assert n_answered > 50
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap on memory")
+def test_extreme_counts_and_indices_take_little_memory_and_time(tmp_path):
+    # Each thread reserves address space, which the cap counts.
+    threads = {f"{name}_THREADS": "1" for name in ("OMP_NUM", "OPENBLAS_NUM", "POLARS_MAX")}
+    result = subprocess.run(
+        [sys.executable, __file__, tmp_path / "bad.elm"],
+        env=os.environ | threads | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stderr
+
+
+if __name__ == "__main__":
+    fuzz_under_caps(Path(sys.argv[1]))

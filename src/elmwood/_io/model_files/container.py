@@ -8,6 +8,7 @@ import json
 import math
 import os
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
@@ -142,6 +143,8 @@ def _read_arrays(file: BinaryIO, layouts: list[dict[str, Any]], n_bytes: int) ->
             raise ValueError("its arrays are larger than the file")
         data = np.empty(size, np.uint8)
         file.readinto(data)  # type: ignore[attr-defined]
+        if dtype.kind == "U" and data.view("<u4").max(initial=0) > sys.maxunicode:
+            raise ValueError("an array's text is not Unicode")
         arrays.append(data.view(dtype).reshape(shape, order=layout["order"]))
     if n_bytes:
         raise ValueError("its arrays do not fill the file")

@@ -93,9 +93,9 @@ class ArrayOf(Field):
         array = reader.value(data)
         values = array.data if self.csr and sparse.issparse(array) else array
         require(isinstance(values, np.ndarray), "must be an array")
-        require(
-            values.dtype.kind in self.kinds and values.itemsize <= 8, f"cannot be of {values.dtype}"
-        )
+        # LAPACK and SciPy's sparse matrices take no float16, so only a user's rows may have it.
+        usable = values.itemsize <= 8 and (values.dtype != np.float16 or self.kinds != "f")
+        require(values.dtype.kind in self.kinds and usable, f"cannot be of {values.dtype}")
         require(array.ndim == len(self.shape), f"must have {len(self.shape)} dimensions")
         for dimension, length in zip(self.shape, array.shape, strict=True):
             bind(sizes, dimension, length)

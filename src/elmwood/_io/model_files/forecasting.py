@@ -21,9 +21,10 @@ from elmwood._io.model_files.fields import (
     choice,
     number,
 )
-from elmwood._io.model_files.records import COLUMNS, LAYER, ridge_of
+from elmwood._io.model_files.records import COLUMNS, LAYER, ZONE, ridge_of
 
-_WHOLE = Field("a whole number", lambda each: type(each) is int and abs(each) < 2**62)
+_MOST_TICKS = 2**62  # or microseconds, which is within the dates of NumPy and Polars
+_WHOLE = Field("a whole number", lambda each: type(each) is int and abs(each) < _MOST_TICKS)
 _STEPS = Field("a number of steps", lambda each: type(each) is int and 0 < each <= 10_000)
 _NAME = Field("a series' name", lambda each: each is None or type(each) in (int, str))
 
@@ -39,9 +40,9 @@ _CLOCK = Record(
         "kind": choice("number", "moment", "month", "business"),
         "step": _WHOLE,
         "offset": _WHOLE,
-        "zone": Maybe(TEXT),
+        "zone": Maybe(ZONE),
     },
-    rule=lambda each, _: each.step > 0,
+    rule=lambda each, _: each.step > 0 and each.zone != "",
 )
 _LAYOUT = Record(
     "_models.forecast.layout:Layout",
@@ -89,7 +90,18 @@ _PANEL = Record(
         "values": ArrayOf("slots", finite=False),
         "known": ArrayOf("slots", "known", finite=False),
     },
+    rule=lambda each, sizes: (
+        len(set(each.names)) == sizes["series"] and len(set(map(type, each.names))) == 1
+    ),
 )
+
+
+def _times_fit(clock: Any, panel: Any, horizon: int) -> bool:
+    farthest = abs(panel.last.astype(float)).max()
+    if clock.kind == "number":
+        return farthest <= _MOST_TICKS
+    n_steps = farthest / clock.step + panel.lengths.max() + horizon
+    return n_steps * clock.length + abs(clock.offset) < _MOST_TICKS
 
 
 def _forecaster_fits(state: Any, _: Sizes) -> bool:
@@ -100,6 +112,7 @@ def _forecaster_fits(state: Any, _: Sizes) -> bool:
         and (panel.starts < panel.ends).all()
         and (edges[1:] == panel.ends + design.horizon).all()
         and np.isfinite(panel.values[panel.starts]).all()
+        and _times_fit(state.layout.clock, panel, design.horizon)
         and panel.known.shape[1]
         == design.known_scale.shape[1]
         == (len(known.sources) if known else 0)

@@ -17,6 +17,8 @@ from elmwood._io.model_files.fields import (
     COUNT,
     POSITIVE,
     TEXT,
+    ArrayOf,
+    Field,
     ListOf,
     Maybe,
     OneOf,
@@ -130,6 +132,7 @@ _PREDICTOR = Record(
     optional=("threshold",),
 )
 _PRIVATE = {"_column_labels": ListOf(TEXT, "inputs"), "_weight_unit": POSITIVE}  # among attributes
+_FLOAT = Field("a number", lambda each: isinstance(each, float))
 _NAMES = Maybe(ListOf(TEXT, "inputs"))
 _CONTAINER = Maybe(choice("default", "pandas", "polars"))
 _MODEL = OneOf(estimator=_ESTIMATOR)
@@ -204,8 +207,11 @@ def _read_fitted(model: Any, data: dict[str, Any], reader: _ModelReader) -> None
     with within("input_names"):
         if (names := _NAMES.read(data["input_names"], reader, sizes)) is not None:
             model.feature_names_in_ = np.array(names, dtype=object)
-    for name, field in _PRIVATE.items():
-        if name in vars(model):
+    needed = {}
+    if error := getattr(type(model), "_error_attribute", None):  # what its summary shows
+        needed = {"feature_importances_": ArrayOf("inputs", finite=False), error: _FLOAT}
+    for name, field in (_PRIVATE | needed).items():
+        if name in vars(model) or name in needed:
             with within(name):
                 field.read(data["attributes"][name], reader, sizes)
     with within("predictor"):
@@ -220,6 +226,9 @@ def _read_fitted(model: Any, data: dict[str, Any], reader: _ModelReader) -> None
                 hasattr(model, "partial_fit") and bool(state.coding) == is_classifier(model),
                 "is not this model's",
             )
+            if hasattr(state, "source"):  # the layer will be drawn again, at about the size asked
+                most = 2 * predictor.function.features.n_features
+                require((state.source.n_neurons or 0) <= most, "has another layer's size")
     require(isinstance(getattr(model, "device", None), str | int | None), "its device has no name")
     Workers(getattr(model, "n_jobs", None), bool(getattr(model, "verbose", False)))
     if raw and data["name"] != "TableModel":

@@ -33,6 +33,7 @@ from elmwood._tabular.growing import GrowingColumn
 from elmwood._tabular.zones import is_zone
 
 PRECISION: Field = choice("float32", "float64")
+ZONE: Field = Field("a time zone", lambda each: type(each) is str and (not each or is_zone(each)))
 _FLOATS_BY_COLUMN = ArrayOf("columns")
 
 SCALER: Record = Record(
@@ -149,7 +150,7 @@ NUMBERS = Record(
 PATH: Record = Record(
     "_core.linalg.penalty:PenaltyPath",
     {"alphas": ArrayOf("tried"), "errors": ArrayOf("tried", finite=False), "floor": number(0)},
-    rule=lambda _, sizes: sizes["tried"],
+    rule=lambda each, sizes: sizes["tried"] and (each.errors >= 0).all(),
 )
 
 
@@ -171,7 +172,7 @@ COLUMN_TYPE = Record(
         "digits": Field("a code's length", lambda each: type(each) is int and 0 <= each <= 100_000),
         "converts": FLAG,
         "symbols": Maybe(TEXT),
-        "zone": Maybe(Field("a time zone", lambda z: type(z) is str and (not z or is_zone(z)))),
+        "zone": Maybe(ZONE),
     },
     optional=("converts", "symbols", "zone"),
     rule=_date_format_fits,
