@@ -239,3 +239,24 @@ def test_the_thirtieth_of_each_month_becomes_the_last_of_february(rng):
     days = [pd.Timestamp("2015-01-30") + pd.DateOffset(months=k) for k in range(63)]
     table = pd.DataFrame({"day": days[:60], "y": rng.normal(size=60)})
     assert list(forecaster(3).fit(table).predict().day) == days[60:]
+
+
+@pytest.mark.parametrize("spacing", ["h", "B", "MS"])
+def test_times_at_a_fixed_offset_go_on(spacing, rng, tmp_path):
+    times = pd.date_range("2020-01-01", periods=62, freq=spacing, tz="+01:00")
+    frame = pd.DataFrame({"day": times[:60], "y": weekly(60, rng)})
+    elmwood.save(forecaster(2).fit(frame), tmp_path / "model.elm")
+    assert elmwood.load(tmp_path / "model.elm").predict()["day"].tolist() == times[60:].tolist()
+    with pytest.raises(ValueError, match="no standard name"):
+        forecaster(2).fit(frame.assign(day=frame["day"].dt.tz_convert("+05:30")))
+
+
+def test_a_new_series_is_named_as_the_others_are(rng):
+    def named(name):
+        return pl.DataFrame({"shop": [name] * 30, "y": weekly(30, rng)})
+
+    model = forecaster(1, series="shop")
+    assert model.fit(named("a")).update(named(7)).predict()["shop"].to_list() == ["a", "7"]
+    assert model.fit(named(1)).update(named("-7")).predict()["shop"].to_list() == [1, -7]
+    with pytest.raises(ValueError, match="Give 'a' a number too"):
+        model.update(named("a"))

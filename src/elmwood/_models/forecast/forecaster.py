@@ -39,8 +39,8 @@ class Forecaster:
     def followed_by(self, data: Table, notes: list[str], with_values: bool = True) -> "Forecaster":
         """Return the forecaster with these rows too. Rows without times come next."""
         rows, step = self.layout.read(data, with_values), self.layout.clock.step
-        if len(self.panel.names) and isinstance(self.panel.names[0], int):  # a file spells them
-            rows = replace(rows, names=[int(n) if str(n).isdecimal() else n for n in rows.names])
+        if self.layout.series:  # a file spells numbers, and a frame may hold them typed
+            rows = replace(rows, names=[_like(self.panel.names[0], n) for n in rows.names])
         if not self.layout.has_times(data):
             last = dict(zip(self.panel.names, self.panel.last, strict=True))
             after = np.array([last.get(name, -step) + step for name in rows.names])
@@ -69,6 +69,15 @@ class Forecaster:
         if layout.container == "array":
             return found[0][0] if coverage is None else np.column_stack([found[1][0], found[2][0]])
         return layout.table(panel.names, ticks, dict(zip(COLUMNS, found, strict=False)))
+
+
+def _like(known: int | str, name: int | str) -> int | str:
+    """Return a series' name in the type of the others, since one column must hold them all."""
+    if isinstance(known, str):
+        return str(name)
+    if not str(name).removeprefix("-").isdecimal():
+        raise ValueError(f"The series are numbered, as {known} is. Give {name!r} a number too.")
+    return int(name)
 
 
 def fit_forecaster(

@@ -1,5 +1,6 @@
 """From what a user gives, one series or a long frame, to rows; and from forecasts back."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -15,6 +16,7 @@ from elmwood._tabular.frames import Frame, as_frame
 from elmwood._tabular.inference import infer_type
 from elmwood._tabular.names import listed, locate
 from elmwood._tabular.source import IN_MEMORY, Piece
+from elmwood._tabular.zones import is_zone
 from elmwood._utils.types import Array, Table
 
 
@@ -64,7 +66,7 @@ class Layout:
         rows = layout._read(frame)
         if time is not None:
             kind = schema.get(time)
-            clock = Clock.of(rows.ticks, rows.codes, getattr(kind, "time_zone", None))
+            clock = Clock.of(rows.ticks, rows.codes, _zone_of(kind, time))
             layout = replace(layout, clock=clock, in_days=kind == nw.Date)
         return layout, replace(rows, ticks=layout.clock.ticks(rows.ticks))
 
@@ -155,6 +157,19 @@ class Layout:
 def container_of(data: Table) -> str:
     """Return the kind of table in which forecasts of this data are given."""
     return "array" if _is_one_series(data) else "pandas" if hasattr(data, "iloc") else "polars"
+
+
+def _zone_of(kind: Any, name: str) -> str | None:
+    """Return a column's zone as Polars knows it, which names offsets only of whole hours."""
+    zone = getattr(kind, "time_zone", None)
+    if hours := re.fullmatch(r"(?:UTC)?([-+]\d\d):00", zone or ""):
+        zone = f"Etc/GMT{-int(hours[1]):+}"  # the sign is POSIX's
+    if zone and not is_zone(zone):
+        raise ValueError(
+            f"Column {name!r} has the time zone {zone!r}, which has no standard name. Convert it "
+            'to one that has, such as "Asia/Kolkata" or "UTC".'
+        )
+    return zone
 
 
 def _is_one_series(data: Table) -> bool:
