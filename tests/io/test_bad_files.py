@@ -287,26 +287,24 @@ def test_an_array_that_would_fail_later_is_refused(name, path, change, cause, lo
 
 
 @pytest.mark.parametrize(
-    ("path", "changes", "cause"),
+    ("name", "key", "value", "cause"),
     [
-        ("layout.clock", {"zone": "Mars/Tharsis"}, "zone: must be a time zone"),
-        ("layout.clock", {"step": 2**61}, "do not fit together"),
+        ("ELMForecaster", "zone", "Mars/Tharsis", "zone: must be a time zone"),
+        ("ELMForecaster", "step", 2**61, "do not fit together"),
+        ("NeighborEmbedding", "spacing", 1e200, "spacing: must be"),
+        ("command_map", "digits", 10**5, "digits: must be"),
+        ("ELMClassifier", "coding", "multilabel", "resume: has other classes"),
+        ("running_stream", "count", 5e-324, "count: must be"),
+        ("opening_stream", "n_neurons", 10**9, "resume: has another layer's size"),
+        ("opening_stream", "n_neurons", 0, "resume.layer: has parts"),
     ],
 )
-def test_a_forecaster_whose_times_could_not_be_written_is_refused(path, changes, cause, load):
+def test_a_value_that_would_fail_later_is_refused(name, key, value, cause, load):
     def change(document):
-        part(document, f"predictor.function.{path}").update(changes)
+        [holder for holder, each in slots_in(document) if each == key][-1][key] = value
 
     with refused(cause):
-        load(rewritten(change, (FOLDER / "ELMForecaster.elm").read_bytes()))
-
-
-def test_a_warm_up_cannot_ask_for_a_huge_layer(load):
-    def change(document):
-        document["resume"][0]["layer"]["n_neurons"] = 10**9
-
-    with refused("resume: has another layer's size"):
-        load(rewritten(change, (FOLDER / "opening_stream.elm").read_bytes()))
+        load(rewritten(change, (FOLDER / f"{name}.elm").read_bytes()))
 
 
 EXTREMES = [-1, 0, 257, 10**4, 10**6, 10**9, 2**31, 2**40, 2**62, 2**63 - 1]

@@ -219,16 +219,8 @@ def _read_fitted(model: Any, data: dict[str, Any], reader: _ModelReader) -> None
         _check_predictor(model, data["name"], sizes)
     if "resume" in data:
         with within("resume"):
-            state = model._accumulator = RESUMING.read(
-                entry(reader.resume, data["resume"]), reader, sizes
-            )
-            require(
-                hasattr(model, "partial_fit") and bool(state.coding) == is_classifier(model),
-                "is not this model's",
-            )
-            if hasattr(state, "source"):  # the layer will be drawn again, at about the size asked
-                most = 2 * predictor.function.features.n_features
-                require((state.source.n_neurons or 0) <= most, "has another layer's size")
+            model._accumulator = RESUMING.read(entry(reader.resume, data["resume"]), reader, sizes)
+            _check_accumulator(model)
     require(isinstance(getattr(model, "device", None), str | int | None), "its device has no name")
     Workers(getattr(model, "n_jobs", None), bool(getattr(model, "verbose", False)))
     if raw and data["name"] != "TableModel":
@@ -286,6 +278,21 @@ def _check_predictor(model: Any, name: str, sizes: Sizes) -> None:
             and (family not in ("Additive", "Auto") or predictor.output.intervals),
             "has no output",
         )
+
+
+def _check_accumulator(model: Any) -> None:
+    """Refuse what could not have been solved to give this model's predictor."""
+    state, predictor = model._accumulator, model._predictor
+    require(
+        hasattr(model, "partial_fit") and bool(state.coding) == is_classifier(model),
+        "is not this model's",
+    )
+    if state.coding:
+        own, kept = ((c.kind, c.classes.tolist()) for c in (predictor.output, state.coding))
+        require(own == kept, "has other classes")
+    if hasattr(state, "source"):  # the layer will be drawn again, at about the size asked
+        most = 2 * predictor.function.features.n_features
+        require((state.source.n_neurons or 0) <= most, "has another layer's size")
 
 
 def _check_steps(model: Any) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from elmwood._io.model_files.fields import FLAG, POSITIVE, ArrayOf, OneOf, Record, Resized, Sizes
+from elmwood._io.model_files.fields import FLAG, ArrayOf, OneOf, Record, Resized, Sizes, number
 from elmwood._io.model_files.records import LAYER, SCALER, ridge_of
 
 _MOST_ANCHORS = 1024  # placing holds a number for each pair of them
@@ -27,7 +27,7 @@ PLACEMENT = Record(
         "bent": FLAG,
         "axes": ArrayOf("columns", "axes"),
         "anchors": ArrayOf("anchors", "outputs"),
-        "spacing": POSITIVE,
+        "spacing": number(5e-324, 1e150),  # it is squared
         "model": Resized(ridge_of(OneOf(layer=LAYER)), _regression),
     },
     at={name: f"space.{name}" for name in ("scaler", "bent", "axes")}

@@ -169,7 +169,8 @@ COLUMN_TYPE = Record(
         "date_format": Maybe(TEXT),
         "missing": ListOf(TEXT),
         "unit": TEXT,
-        "digits": Field("a code's length", lambda each: type(each) is int and 0 <= each <= 100_000),
+        # Polars panics if it is asked to pad text any further.
+        "digits": Field("a code's length", lambda each: type(each) is int and 0 <= each < 2**16),
         "converts": FLAG,
         "symbols": Maybe(TEXT),
         "zone": Maybe(ZONE),

@@ -35,7 +35,11 @@ _ROWS = Record(
         "weights": Maybe(ArrayOf("rows")),
     },
     at={"rows": "X", "targets": "y"},
-    rule=lambda batch, sizes: len(batch) == sizes["rows"] and batch.y.dtype.kind in "biuf",
+    rule=lambda batch, sizes: (
+        len(batch) == sizes["rows"]
+        and batch.y.dtype.kind in "biuf"
+        and (not len(batch) or batch.row_weights.max() > 0)
+    ),
 )
 _MOMENTS = Record(
     "_core.linalg.moments:Moments",
@@ -55,7 +59,7 @@ _STATISTICS = Record(
     {
         "moments": _MOMENTS,
         "n_rows": COUNT,
-        "count": POSITIVE,
+        "count": number(0.5),  # one row at least, but for rounding
         "sample": Maybe(_ROWS),
         "sketch": Maybe(ArrayOf("hashes", 3, kinds="u")),
     },
@@ -81,8 +85,9 @@ _LAYER_SPEC = Record(
         "activations": ACTIVATION_NAMES,
         "init": choice(*INITS),
         "scaling": Maybe(choice(*filter(None, SCALINGS))),
-        "width": POSITIVE,
+        "width": number(5e-324, 1e150),  # it is squared
     },
+    rule=lambda each, sizes: each.n_neurons is None or each.n_neurons >= sizes["groups"],
 )
 _SEED = Field("a seed", lambda each: type(each) is int and each >= 0)
 
@@ -94,7 +99,8 @@ def _targets_fit(batches: Iterable[Any], coding: Any, sizes: Sizes) -> bool:
             bind(sizes, "outputs", y.shape[1])
         if coding is not None:
             count = 2 if coding.kind == "multilabel" else len(coding.classes)
-            require(np.isin(y, range(count)).all(), "has a row of no known class")
+            indexes = coding.kind == "multilabel" or y.dtype.kind != "f"
+            require(indexes and np.isin(y, range(count)).all(), "has a row of no known class")
     return True
 
 
