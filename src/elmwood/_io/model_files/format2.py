@@ -17,6 +17,8 @@ from elmwood._io.model_files.fields import (
     COUNT,
     POSITIVE,
     TEXT,
+    ArrayOf,
+    Field,
     ListOf,
     Maybe,
     OneOf,
@@ -130,6 +132,7 @@ _PREDICTOR = Record(
     optional=("threshold",),
 )
 _PRIVATE = {"_column_labels": ListOf(TEXT, "inputs"), "_weight_unit": POSITIVE}  # among attributes
+_FLOAT = Field("a number", lambda each: isinstance(each, float))
 _NAMES = Maybe(ListOf(TEXT, "inputs"))
 _CONTAINER = Maybe(choice("default", "pandas", "polars"))
 _MODEL = OneOf(estimator=_ESTIMATOR)
@@ -204,8 +207,11 @@ def _read_fitted(model: Any, data: dict[str, Any], reader: _ModelReader) -> None
     with within("input_names"):
         if (names := _NAMES.read(data["input_names"], reader, sizes)) is not None:
             model.feature_names_in_ = np.array(names, dtype=object)
-    for name, field in _PRIVATE.items():
-        if name in vars(model):
+    needed = {}
+    if error := getattr(type(model), "_error_attribute", None):  # what its summary shows
+        needed = {"feature_importances_": ArrayOf("inputs", finite=False), error: _FLOAT}
+    for name, field in (_PRIVATE | needed).items():
+        if name in vars(model) or name in needed:
             with within(name):
                 field.read(data["attributes"][name], reader, sizes)
     with within("predictor"):
@@ -213,13 +219,8 @@ def _read_fitted(model: Any, data: dict[str, Any], reader: _ModelReader) -> None
         _check_predictor(model, data["name"], sizes)
     if "resume" in data:
         with within("resume"):
-            state = model._accumulator = RESUMING.read(
-                entry(reader.resume, data["resume"]), reader, sizes
-            )
-            require(
-                hasattr(model, "partial_fit") and bool(state.coding) == is_classifier(model),
-                "is not this model's",
-            )
+            model._accumulator = RESUMING.read(entry(reader.resume, data["resume"]), reader, sizes)
+            _check_accumulator(model)
     require(isinstance(getattr(model, "device", None), str | int | None), "its device has no name")
     Workers(getattr(model, "n_jobs", None), bool(getattr(model, "verbose", False)))
     if raw and data["name"] != "TableModel":
@@ -277,6 +278,21 @@ def _check_predictor(model: Any, name: str, sizes: Sizes) -> None:
             and (family not in ("Additive", "Auto") or predictor.output.intervals),
             "has no output",
         )
+
+
+def _check_accumulator(model: Any) -> None:
+    """Refuse what could not have been solved to give this model's predictor."""
+    state, predictor = model._accumulator, model._predictor
+    require(
+        hasattr(model, "partial_fit") and bool(state.coding) == is_classifier(model),
+        "is not this model's",
+    )
+    if state.coding:
+        own, kept = ((c.kind, c.classes.tolist()) for c in (predictor.output, state.coding))
+        require(own == kept, "has other classes")
+    if hasattr(state, "source"):  # the layer will be drawn again, at about the size asked
+        most = 2 * predictor.function.features.n_features
+        require((state.source.n_neurons or 0) <= most, "has another layer's size")
 
 
 def _check_steps(model: Any) -> None:
