@@ -74,7 +74,16 @@ def test_a_picture_weighs_a_file_as_python_weighs_its_frame(run, rng):
 def test_embed_points_to_inspect_only_for_a_saved_map(run, rng):
     pd.DataFrame(rng.normal(size=(40, 60))).add_prefix("c").to_csv("t.csv", index=False)
     assert "inspect" not in run("embed t.csv").err
-    assert "inspect" in run("embed t.csv --save map.elm").err
+    assert "60 more, all numbers, which elmwood inspect" in run("embed t.csv --save map.elm").err
+
+
+def test_the_advice_on_a_map_without_rows_works(run, plants):
+    run("embed t.csv --save map.elm")
+    for line in ("inspect map.elm", "export map.elm -o small.elm"):
+        result = run(line)
+        assert "embed with --mapping linear" in result.out + result.err
+    run("embed t.csv --mapping linear --save map.elm")
+    assert "Holds training rows: no." in run("inspect map.elm").out
 
 
 def test_embed_names_flags_in_its_refusals(refusal, plants):

@@ -74,6 +74,11 @@ def require_few_classes(name: str, count: int) -> None:
         )
 
 
+def require_few_spellings(name: str, count: int) -> None:
+    """Refuse it early, before its spellings are joined, since a class has only a few."""
+    require_few_classes(name, count // 10)
+
+
 def typed_labels(spellings: Sequence[str]) -> Array:
     """Return sorted labels: numbers if that changes no spelling, as a frame would hold them."""
     for kind in (int, float):

@@ -78,7 +78,7 @@ class ColumnType:
             return parse_amounts(text, self.decimal, self.unit, self.converts)
         if self.kind != "text":
             return parse_dates(text, self.date_format or TIME)
-        if self.digits:
+        if 0 < self.digits < 2**16:  # Polars pads no further
             padded = text.str.strip_suffix(".0").str.zfill(self.digits)
             return padded.zip_with(text.str.contains(r"^\d+(\.0)?$").fill_null(False), text)
         return text

@@ -139,12 +139,12 @@ class OpenTable:
         self, schema: Schema, n_rows: int, exact: Sequence[str] = (), seed: int = 0
     ) -> Chunk:
         """Do as `read` for a uniform sample of the whole table, however that is sorted."""
-        rng, tickets = np.random.default_rng(seed), np.empty(0)
+        rng, priorities = np.random.default_rng(seed), np.empty(0)
         kept: list[Chunk] = []
         for chunk in self.chunks(schema, exact):
-            tickets = np.append(tickets, rng.random(len(chunk.lines)))
-            rows = np.sort(np.argpartition(tickets, min(n_rows, len(tickets) - 1))[:n_rows])
-            kept, tickets = [_joined([*kept, chunk]).take(rows)], tickets[rows]
+            priorities = np.append(priorities, rng.random(len(chunk.lines)))
+            rows = np.sort(np.argpartition(priorities, min(n_rows, len(priorities) - 1))[:n_rows])
+            kept, priorities = [_joined([*kept, chunk]).take(rows)], priorities[rows]
         return self._checked(_joined(kept))
 
     def _shown(self) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from functools import cache
 from typing import Any
 
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS before the libraries are listed)
-from threadpoolctl import OpenBLASController, ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController, threadpool_limits
 
 
 @dataclass
@@ -68,6 +68,13 @@ def limit_blas(n_threads: int) -> Iterator[None]:
         with _lock:
             for limit in limits:
                 limit.release(n_threads)
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Hold OpenMP to one thread too, for scikit-learn's sums, which threads add in any order."""
+    with limit_blas(1), threadpool_limits(1, "openmp"):  # the inner puts back every limit it found
+        yield
 
 
 def one_thread_if_short(operations: float) -> AbstractContextManager[Any]:

@@ -69,7 +69,7 @@ def explain(
         if fitted.task == "embedding":
             raise ValueError("This model is an embedding, so there is no prediction to explain.")
         place = prediction.class_named(fitted, positive, *["--positive"] * 2) if positive else None
-        view = explaining.View(fitted, rows, place, seed)
+        view = explaining.TableExplanations(fitted, rows, place, seed)
         if plot:
             with picture(plot) as axes:
                 view.draw(axes, row, find_all(rows, effect or ()))

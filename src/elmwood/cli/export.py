@@ -47,7 +47,7 @@ def export(
         show_json({"output": str(path), **ends, "training_rows_held": held})
     details = "".join(f" {end.title()}: {listed(names, 20)}." for end, names in ends.items())
     Console(quiet).say(f"Wrote {path}, of {path.stat().st_size:,} bytes.{details}")
-    Console(quiet).say(rows_line(held))
+    Console(quiet).say(rows_line(held, is_map=not hasattr(loaded, "predict")))
 
 
 def _write_onnx(model: Any, path: Path) -> dict[str, list[str]]:

@@ -83,7 +83,8 @@ class LayerSpec:
         if n_linear == n_kinds:
             return (max(1, (self.n_neurons or n_columns) // n_kinds),) * n_kinds
         links = min(n_columns, total // n_kinds)
-        others = map(len, np.array_split(range(total - n_linear * links), n_kinds - n_linear))
+        least, spare = divmod(total - n_linear * links, n_kinds - n_linear)
+        others = (least + (k < spare) for k in range(n_kinds))
         return tuple(links if each == "linear" else next(others) for each in self.activations)
 
     def _draw_block(

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from sklearn.cluster import BisectingKMeans
-from threadpoolctl import threadpool_limits
 
 from elmwood._core.backends.workers import Workers, split_rows
 from elmwood._core.features.distances import squared_distances
@@ -12,7 +11,7 @@ from elmwood._core.features.hashing import hash_rows
 from elmwood._core.features.samples import draw_by_weight, subsample
 from elmwood._models.auto.effort import Budget
 from elmwood._models.auto.transforms import InputTransform
-from elmwood._utils.blas import limit_blas
+from elmwood._utils.blas import single_threaded
 from elmwood._utils.options import draw_seed
 from elmwood._utils.types import Array
 
@@ -76,8 +75,7 @@ def _place_centres(
     means = BisectingKMeans(
         count, bisecting_strategy="largest_cluster", max_iter=20, random_state=draw_seed(rng)
     )
-    # More threads would add in any order. The inner block puts back every limit that it found.
-    with limit_blas(1), threadpool_limits(1, "openmp"):
+    with single_threaded():
         return means.fit(distinct).cluster_centers_
 
 

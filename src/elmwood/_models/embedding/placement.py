@@ -12,12 +12,11 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 from sklearn.cluster import KMeans
-from threadpoolctl import threadpool_limits
 
 from elmwood._core.backends.workers import Workers, split_rows
 from elmwood._core.predictor import Model
 from elmwood._models.embedding.space import Space
-from elmwood._utils.blas import limit_blas
+from elmwood._utils.blas import single_threaded
 from elmwood._utils.options import draw_seed
 from elmwood._utils.types import Array, Matrix
 
@@ -43,7 +42,7 @@ class Anchors:
         """Spread them by k-means."""
         count = int(np.clip(len(layout) // _ROWS_AN_ANCHOR, *_ANCHORS))
         count = min(count, len(np.unique(layout.round(4), axis=0)))
-        with limit_blas(1), threadpool_limits(1, "openmp"):  # more threads would add in any order
+        with single_threaded():
             means = KMeans(count, n_init=1, max_iter=20, random_state=draw_seed(rng)).fit(layout)
         distances = np.sort(cdist(means.cluster_centers_, means.cluster_centers_))
         return cls(means.cluster_centers_, float(np.median(distances[:, 1])))

@@ -36,6 +36,8 @@ def column_lines(report: Report, complete: bool = False, saved: bool = True) -> 
     if len(columns) > _MOST_LINES and not complete:
         shown = [pair for pair in columns if pair[1] != "number"][:_MOST_LINES]
         where = ", which elmwood inspect lists" if saved else ""
+        if len(shown) < _MOST_LINES:
+            where = f", all numbers{where}"
         rest = [f"  and {len(columns) - len(shown):,} more{where}"]
         columns = shown
     return ["", "Columns", *grid(columns, numbers=False), *rest]
@@ -162,16 +164,15 @@ def ability_lines(report: Report) -> list[str]:
     export = "yes" if report["exportable"] else f"no, {report['export_obstacle']}"
     update = "yes" if report["updatable"] else "no, only the file that fit --model elm writes"
     lines = [f"Can be exported to ONNX: {export}.", f"Can take more rows (fit --update): {update}."]
-    return [*lines, rows_line(report["training_rows_held"])]
+    return [*lines, rows_line(report["training_rows_held"], report.get("task") == "embedding")]
 
 
-def rows_line(held: str | None) -> str:
+def rows_line(held: str | None, is_map: bool) -> str:
     """Say whether a file holds training rows, and how to get one that does not."""
     if held is None:
         return "Holds training rows: no."
-    return (
-        f"Holds training rows: yes, {held}. For a model that holds none, fit with --no-store-rows."
-    )
+    remedy = "embed with --mapping linear" if is_map else "fit with --no-store-rows"
+    return f"Holds training rows: yes, {held}. For a model that holds none, {remedy}."
 
 
 def _score(key: str, value: float | None) -> str:

@@ -176,7 +176,7 @@ def count_labels(
     counts: Counter[str] = Counter()
     for chunk in table.chunks(replace(schema, columns=()), [target.name]):
         counts += labels.tally(labels.relabelled(chunk.exact[target.name], roles.relabel))
-        labels.require_few_classes(target.name, len(counts) // 10)  # a class has few spellings
+        labels.require_few_spellings(target.name, len(counts))
     return counts
 
 
@@ -203,7 +203,7 @@ def _without_minus_one(
 def _classes(
     counts: Counter[str], target: ColumnType, roles: Roles, notes: list[Note]
 ) -> dict[str, int]:
-    labels.require_few_classes(target.name, len(counts) // 10)
+    labels.require_few_spellings(target.name, len(counts))
     sizes = labels.learn_classes(counts, target.missing, roles.case_sensitive, notes)
     labels.require_few_classes(target.name, len(sizes))
     if len(sizes) < 2:

@@ -10,7 +10,7 @@ from sklearn.metrics import confusion_matrix
 
 from elmwood._models.table.model import TableModel
 from elmwood._models.table.raw import threshold_report
-from elmwood._tabular.labels import mismatch_remedy, require_few_classes
+from elmwood._tabular.labels import mismatch_remedy, require_few_spellings
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.options import Note
 from elmwood._tabular.schema import ColumnType
@@ -89,7 +89,7 @@ def _evaluate(
     for chunk in converter.batches(table):
         examples = converter.examples(chunk)
         n_rows += len(examples)
-        require_few_classes(name, len(converter.unknown_labels) // 10)
+        require_few_spellings(name, len(converter.unknown_labels))
         if examples.labelled.any():
             examples = examples[examples.labelled]
             parts.append(Outcomes.of(inner, examples, converter.classes))

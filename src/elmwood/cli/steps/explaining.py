@@ -67,7 +67,7 @@ def explain_sample(model: TableModel, rows: Chunk | OpenTable, seed: int) -> Exp
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class TableExplanations:
     """A table's explanations, of the class at `output` if one was asked for."""
 
     model: TableModel
@@ -86,7 +86,7 @@ class View:
 
     def rows(self, start: int, count: int) -> Explanation:
         """Explain a few rows from this position on, within one batch."""
-        converter, passed = replace(Converter.like(self.model, {}), target=None), 0
+        converter, passed = Converter.of_inputs(self.model), 0
         for chunk in converter.batches(self.source):
             if start < passed + len(chunk.lines):
                 return self._of(
@@ -111,7 +111,7 @@ class View:
 
     def table(self, wanted: Wanted, notes: list[Note]) -> Iterator[pl.DataFrame]:
         """Yield the kept columns, each column's part, the base value and the prediction."""
-        converter, chunk = replace(Converter.like(self.model, {}), target=None), None
+        converter, chunk = Converter.of_inputs(self.model), None
         cells = len(self.explainer.names) * len(self.explainer.output_names)
         for batch in converter.batches(self.source, find_all(self.source, wanted.keep)):
             for rows in split_rows(len(batch.lines), min(2000, 1 + _BATCH_CELLS // cells)):

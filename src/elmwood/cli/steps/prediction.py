@@ -87,7 +87,7 @@ def predict(
         require_task(model, "classification", "--probabilities")
     if wanted.coverage is not None:
         require_intervals(model)
-    converter, keep = replace(Converter.like(model, {}), target=None), find_all(table, wanted.keep)
+    converter, keep = Converter.of_inputs(model), find_all(table, wanted.keep)
     chunk = None
     for chunk in converter.batches(table, keep):
         yield after_kept(chunk.exact, answers(model, converter.features(chunk), wanted))

@@ -80,6 +80,11 @@ class Converter:
         classes = spellings_of(model.classes_) if is_classifier(model) else ()
         return cls(model._predictor.encoding, model.target_, classes, relabel)
 
+    @classmethod
+    def of_inputs(cls, model: TableModel) -> Self:
+        """Return one that asks for no target."""
+        return replace(cls.like(model, {}), target=None)
+
     def batches(self, table: OpenTable, keep: Sequence[str] = ()) -> Iterator[Chunk]:
         """Read the columns that are needed, in pieces that stay small once encoded."""
         extra, exact = [self.weight, self.time], [*keep, self.group]

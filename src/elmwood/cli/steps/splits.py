@@ -114,8 +114,8 @@ def by_hash(fraction: float | None, seed: int) -> Split:
     """Hold out rows by a hash of their line, which gives the same answer in any chunk."""
 
     def drawn(rows: Examples) -> Array:
-        tickets = pl.Series(rows.lines, dtype=pl.Int64).hash(seed).to_numpy()
-        return tickets / 2.0**64 < (fraction or HOLDOUT)
+        hashes = pl.Series(rows.lines, dtype=pl.Int64).hash(seed).to_numpy()
+        return hashes / 2.0**64 < (fraction or HOLDOUT)
 
     return Split("holdout", _random_share(fraction or HOLDOUT), (drawn,))
 

@@ -124,7 +124,7 @@ def _count(table: OpenTable, converter: Converter) -> tuple[int, Counter[str], f
         if converter.classes:
             spelled = chunk.exact[converter.target.name]
             counts += labels.tally(labels.relabelled(spelled, converter.relabel))
-            labels.require_few_classes(converter.target.name, len(counts) // 10)
+            labels.require_few_spellings(converter.target.name, len(counts))
         else:
             y, labelled = alone.targets(chunk)
             counts[""] += int(labelled.sum())
