@@ -13,7 +13,8 @@ _MODULE = f"{__name__}._kernels"
 kernels: Any = import_module(_MODULE) if find_spec(_MODULE) else None  # none without a compiler
 PANELS: dict[str, int] = kernels.instruction_sets() if kernels else {}
 
-_MEASURED_FASTER = ("avx512", "avx2")  # than BLAS; the others are correct, but must be asked for
+# The others are correct, but must be asked for: they have not been seen to beat BLAS.
+_MEASURED_FASTER = ("avx512vnni", "avx512", "avx2")
 
 
 def instruction_set() -> str | None:

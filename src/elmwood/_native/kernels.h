@@ -79,7 +79,7 @@ typedef struct {
                      ptrdiff_t n_nodes, double *gram);
 } Kernels;
 
-enum { MOST_INSTRUCTION_SETS = 3 };
+enum { MOST_INSTRUCTION_SETS = 4 };
 
 /* Fill `found` with the tables that this processor can run, the quickest first, and count them. */
 int runnable_kernels(const Kernels *found[MOST_INSTRUCTION_SETS]);

@@ -51,10 +51,13 @@ static TARGET void fill_block(const Layer *layer, ptrdiff_t panel, const float *
                               ptrdiff_t count, Block out) {
     const ptrdiff_t width = layer->n_columns + 2;
     const float *weights = layer->weights + panel * width * PANEL;
+    /* Wide rows' weights outgrow the cache, so the next panel's are fetched meanwhile. */
+    uintptr_t ahead = (uintptr_t)(weights + width * PANEL);
     ptrdiff_t done = 0;
     for (; done < count; done += TILE, lifted += TILE * width) {
         Floats sums[TILE][2] = {0};
-        for (ptrdiff_t k = 0; k < width; k++) {
+        for (ptrdiff_t k = 0; k < width; k++, ahead += PANEL * sizeof(float) / (ROWS / TILE)) {
+            __builtin_prefetch((const void *)ahead, 0, 2);
             Floats left = load_floats(weights + k * PANEL);
             Floats right = load_floats(weights + k * PANEL + LANES);
             UNROLLED for (int i = 0; i < TILE; i++) {
