@@ -46,6 +46,7 @@ class _Limit:
             OpenBLASController.clear_controlling_thread()
 
 
+_SYRK_COLUMNS = 8000  # that a thread's 32 MB hold, at 512 rows of float64 a step
 _lock = threading.Lock()
 _thread = threading.local()
 
@@ -84,6 +85,18 @@ def one_thread_if_short(operations: float) -> AbstractContextManager[Any]:
     for the cores, whether it is our own or that of the other BLAS: NumPy and SciPy each carry one.
     """
     return limit_blas(1) if operations < 5e9 else nullcontext()
+
+
+def one_thread_if_wide(size: int) -> AbstractContextManager[Any]:
+    """Keep OpenBLAS to one thread for a symmetric product, or a Cholesky factor, of this size.
+
+    Its threaded syrk copies size / √threads columns into a buffer of fixed length, unchecked. With
+    AVX-512, two threads and 16,000 columns of float64, that kills the process.
+    """
+    libraries = [each.library for each in _limits()] if size > _SYRK_COLUMNS else []
+    counts = [each.num_threads for each in libraries if each.internal_api == "openblas"]
+    overruns = any(count > 1 and size > _SYRK_COLUMNS * count**0.5 for count in counts)
+    return limit_blas(1) if overruns else nullcontext()
 
 
 def _limits() -> list[_Limit]:

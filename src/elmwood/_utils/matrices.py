@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 
+from elmwood._utils.blas import one_thread_if_wide
 from elmwood._utils.types import Array, Matrix
 
 
@@ -53,6 +54,12 @@ def product_into(rows: Matrix, others: Matrix, out: Array) -> Array:
         out[...] = dense(rows @ others.T)
         return out
     return np.matmul(rows, others.T, out=out)
+
+
+def gram_of(columns: Array, out: Array | None = None) -> Array:
+    """Return ``columns.T @ columns``. NumPy sees the symmetry, and calls syrk."""
+    with one_thread_if_wide(columns.shape[1]):
+        return np.matmul(columns.T, columns, out=out)
 
 
 def column_ranges(rows: Matrix) -> tuple[Array, Array]:

@@ -18,6 +18,7 @@ from elmwood._core.features.kernels import Kernel
 from elmwood._core.features.maps import FeatureMap
 from elmwood._core.linalg.factors import Lapack
 from elmwood._core.linalg.ridge import Readout
+from elmwood._utils.matrices import gram_of
 from elmwood._utils.types import Array, Matrix
 
 
@@ -66,7 +67,7 @@ class Backend(Lapack):
 
     def inner_products(self, rows: Array) -> Array:
         """Return ``rows @ rows.T``."""
-        return rows @ rows.T
+        return gram_of(rows.T)
 
     def grid_outputs(self, grids: Grids, rows: slice, at_nodes: Array, out: Array) -> None:
         """Add to `out` the rows' neurons times values at the nodes."""
@@ -145,7 +146,7 @@ class GramSum:
             out = self._spares.pop()
         except IndexError:
             out = None
-        return np.matmul(block.T, block, out=out)  # NumPy sees the symmetry, and calls syrk
+        return gram_of(block, out)
 
 
 class _Buffer(threading.local):

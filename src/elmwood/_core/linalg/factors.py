@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from elmwood._core.linalg.lapack import factor_in_place, invert_lower, solve_lower
-from elmwood._utils.blas import one_thread_if_short
+from elmwood._utils.blas import one_thread_if_short, one_thread_if_wide
 from elmwood._utils.types import Array
 
 # Eigenvalues below this share of a matrix's norm are lost in the rounding of its entries.
@@ -23,7 +23,7 @@ class Lapack:
     def cholesky(self, matrix: Array) -> Array | None:
         """Return the lower factor, if there is one. The matrix may be overwritten."""
         # The transpose of a symmetric matrix is itself, in the order that LAPACK works on in place.
-        with one_thread_if_short(len(matrix) ** 3 / 3):
+        with one_thread_if_short(len(matrix) ** 3 / 3), one_thread_if_wide(len(matrix)):
             return matrix.T if factor_in_place(matrix.T) else None
 
     def eigh(self, matrix: Array) -> tuple[Array, Array]:

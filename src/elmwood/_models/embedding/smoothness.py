@@ -19,7 +19,7 @@ from elmwood._core.solve import precisions_for
 from elmwood._core.validation import HeldOut
 from elmwood._models.embedding.landmarks import RowGraph
 from elmwood._models.embedding.responses import graph_responses, signs_of
-from elmwood._utils.matrices import row_products
+from elmwood._utils.matrices import gram_of, row_products
 from elmwood._utils.memory import require_memory
 from elmwood._utils.options import draw_seed
 from elmwood._utils.types import Array, Matrix
@@ -90,7 +90,7 @@ def unsupervised_readout(
     """Solve ``HᵀHv = μ(I + λHᵀ𝐋H)v`` for the largest μ, with each ``‖Hv‖ = 1``."""
     hidden, mean, roughness = _on_graph(layer, X, graph, workers)
     whitening = _whitening(roughness)(strength)
-    whitened = whitening.T @ (hidden.T @ hidden).astype(float) @ whitening
+    whitened = whitening.T @ gram_of(hidden).astype(float) @ whitening
     size = len(whitened)
     values, vectors = linalg.eigh(whitened, subset_by_index=(max(0, size - n_components), size - 1))
     if (rank := np.count_nonzero(values > 1e-12 * values[-1])) < n_components:

@@ -12,7 +12,7 @@ from elmwood._core.features.distances import squared_distances
 from elmwood._core.features.samples import ReferenceSample
 from elmwood._core.features.scaler import Scaler, flag_columns
 from elmwood._models.embedding.responses import signs_of
-from elmwood._utils.matrices import column_ranges
+from elmwood._utils.matrices import column_ranges, gram_of
 from elmwood._utils.types import Array, Matrix
 
 N_AXES = 50  # later principal components hold more noise than neighbourhood
@@ -61,7 +61,7 @@ def _fair_weights(rows: Array, flags: Array, sources: Array | None) -> Array:
     variances, shares = np.mean(rows**2, axis=0), np.ones(rows.shape[1])
     marks = rows[:, flags] / np.sqrt(np.where(variances > 0, variances, 1))[flags]
     # "No phone" may be a category of six columns, and is still one fact.
-    shares[flags] = 1 / np.maximum(((marks.T @ marks / len(rows)) ** _ALIKE).sum(axis=0), 1)
+    shares[flags] = 1 / np.maximum(((gram_of(marks) / len(rows)) ** _ALIKE).sum(axis=0), 1)
     categories = flags
     if sources is not None:
         shares /= np.maximum(np.bincount(sources, shares * variances), 1)[sources]
