@@ -187,9 +187,8 @@ def unblended(panel):
 
 
 @a_few
-@given(panel=panels(kinds=tuple(SERIES)[:-1]), unit=st.sampled_from([1e-30, 0.001, 1e30]))
-def test_the_experts_follow_the_unit_of_varying_values(panel, unit):
-    # The windows of a constant series hold only rounding, which differs with the unit.
+@given(panel=panels(), unit=st.sampled_from([1e-30, 0.001, 1e30]))
+def test_the_experts_follow_the_unit_of_the_values(panel, unit):
     found = unblended(panel.with_columns(pl.col("y") * unit)) / unit
     assert_allclose(found, unblended(panel), rtol=1e-3, atol=1e-3)
 

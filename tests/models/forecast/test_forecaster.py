@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
+from scipy.stats import norm
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
@@ -176,6 +177,30 @@ def test_clock_changes_and_gaps_are_mended_with_a_note(rng):
 @pytest.mark.parametrize("value", [0.0, -3.0, 1e100])
 def test_a_constant_stays(n, value):
     assert_allclose(forecaster(4).fit([value] * n).predict(), value, rtol=1e-6, atol=1e-50)
+
+
+def beside_noise(rng, others):
+    """Ten series of standard normal noise about 10, and ten more times `others`."""
+    values = rng.normal(10, 1, (20, 300)) * np.repeat([np.ones(300), others], 10, axis=0)
+    shop, day = np.indices(values.shape).reshape(2, -1)
+    table = pd.DataFrame({"shop": shop, "day": day, "sales": values.ravel()})
+    return forecaster(2, n_neurons=20, **ROLES).fit(table)
+
+
+@pytest.mark.parametrize(
+    "selling", [range(0), range(150), range(295, 300)], ids=["never", "ended", "just begun"]
+)
+def test_series_at_rest_leave_the_others_intervals_as_their_law_has_them(rng, selling):
+    found = beside_noise(rng, np.isin(np.arange(300), selling)).predict_interval(coverage=0.8)
+    widths = (found.upper - found.lower)[found.shop < 10]
+    assert widths.mean() == pytest.approx(2 * norm.ppf(0.9), rel=0.15)
+
+
+def test_a_constant_start_is_not_counted_as_values_to_learn_from():
+    with pytest.warns(UserWarning, match="at most 4 a series, without their constant starts"):
+        model = forecaster(4).fit([0] * 300 + [5, 6, 4])
+    with pytest.raises(ValueError, match="too short to give intervals"):
+        model.predict_interval()
 
 
 @pytest.mark.parametrize("n", [12, 40, 400])

@@ -12,12 +12,14 @@ from elmwood._models.forecast.blend import BLOCK_ORIGINS, LEVELS, Blend, Opinion
 from elmwood._models.forecast.windows import N_NAIVE, Windows
 from elmwood._utils.types import Array
 
+_FEWEST_JUDGES = 3
+
 
 def fit_blend(models: tuple[Model, ...], judges: Windows, workers: Workers) -> Blend:
     """Fit the priors and the trust to the judges, and keep the quantiles of their errors."""
     judges = judges[~np.isnan(judges.panel.values[judges.origins])]
     priors = np.append(np.zeros(len(models)), np.full(N_NAIVE, -1.5))
-    if len(judges) < 3:
+    if len(judges) < _FEWEST_JUDGES:
         return Blend(judges.design, models, priors, 2.0, None)
     blocks = split_rows(len(judges), BLOCK_ORIGINS)
     parts = [opinions(models, judges[rows], workers) for rows in blocks]
@@ -27,7 +29,7 @@ def fit_blend(models: tuple[Model, ...], judges: Windows, workers: Workers) -> B
         judges.difficulty,
     )
     truth = judges.panel.values[judges.ahead]
-    n_free = max(3.0, len(judges) / np.sqrt(judges.design.horizon))  # windows overlap
+    n_free = _independent(truth)
     start = np.append(priors, 2.0)
     misses = np.nan_to_num((found.forecasts - truth) / found.difficulty).clip(-50, 50)
 
@@ -41,18 +43,25 @@ def fit_blend(models: tuple[Model, ...], judges: Windows, workers: Workers) -> B
         loss, start, bounds=[(-9, 9)] * len(priors) + [(0, 9)], options={"maxiter": 25, "eps": 1e-4}
     ).x
     middle, scale = found.blended(best[:-1], best[-1])
-    return Blend(
-        judges.design,
-        models,
-        best[:-1],
-        float(best[-1]),
-        _quantiles((truth - middle) / scale, n_free),
-    )
+    blend = Blend(judges.design, models, best[:-1], float(best[-1]), None)
+    # A series at rest has no errors, which would narrow the intervals of those that move,
+    # and no scale for the error with which it wakes.
+    counted = np.ptp(judges.past, axis=1) > 0
+    if counted.sum() < _FEWEST_JUDGES:
+        if (abs(truth - judges.past[:, -1:]) > 0).any():
+            return blend
+        counted[:] = True
+    return replace(blend, quantiles=_quantiles(((truth - middle) / scale)[counted]))
 
 
-def _quantiles(errors: Array, n_free: float) -> Array:
+def _independent(errors: Array) -> float:
+    """Return how many independent windows these are worth, since they overlap."""
+    return max(3.0, len(errors) / np.sqrt(errors.shape[1]))
+
+
+def _quantiles(errors: Array) -> Array:
     """Return each step's quantiles: the errors' own if they are many, and else Student's."""
-    counts = (~np.isnan(errors)).sum(axis=0)
+    counts, n_free = (~np.isnan(errors)).sum(axis=0), _independent(errors)
     if counts.min() >= 200:
         return np.nanquantile(errors, LEVELS, axis=0) * (1 + 3 / n_free)
     sizes = np.sqrt(np.nansum(np.square(errors), axis=0) / np.maximum(counts, 1))

@@ -92,8 +92,10 @@ def fit_forecaster(
     panel = Panel.of(rows, layout.clock, request.horizon, notes)
     blend = train(panel, layout.clock, request, rng, workers)
     if not blend.models:
+        most = (panel.lengths - panel.idle).max() + 1
+        counted = ", without their constant starts" if most < panel.lengths.max() else ""
         notes.append(
-            f"Too few values (at most {panel.lengths.max():,} a series) to learn "
+            f"Too few values (at most {most:,} a series{counted}) to learn "
             f"a horizon of {request.horizon:,} from. The forecast is a blend of naive ones."
         )
     elif short := np.flatnonzero(panel.lengths < blend.design.lags).tolist():

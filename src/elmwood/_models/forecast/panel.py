@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -95,6 +96,15 @@ class Panel:
     @property
     def lengths(self) -> Array:
         return self.ends - self.starts
+
+    @cached_property
+    def idle(self) -> Array:
+        """How many values each series has before its first change; all, if it has none."""
+        runs = []
+        for start, end in zip(self.starts.tolist(), self.ends.tolist(), strict=True):
+            changed = abs(self.values[start:end] - self.values[start]) > 0  # not where missing
+            runs.append(changed.argmax() or end - start)
+        return np.array(runs)
 
     def ticks(self, series: Array, slots: Array, step: int) -> Array:
         """Return the ticks of some slots of these series."""

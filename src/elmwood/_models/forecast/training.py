@@ -87,6 +87,7 @@ def _examples(empty: Windows, most: int, rng: np.random.Generator) -> Examples |
     """Split the origins in time. No earlier window's targets reach a later one's."""
     horizon, lengths = empty.design.horizon, empty.panel.lengths
     first = np.minimum(empty.design.width, np.maximum(lengths // 3, 2))
+    first = np.maximum(first, empty.panel.idle + 1)  # a constant past, scaled, is only rounding
     stop = lengths - horizon + 1
     cut = np.maximum(stop - np.ceil(_LATEST * (stop - first)).astype(int), first)
     total = max(np.maximum(stop - first, 0).sum(), 1)
