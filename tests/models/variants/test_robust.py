@@ -72,3 +72,15 @@ def test_too_few_rounds_warn(wave):
     with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
         model = RobustELMRegressor(max_iter=1).fit(*wave)
     assert model.n_iter_ == 1
+
+
+@pytest.mark.parametrize("precision", ["auto", "float32"])
+def test_rounding_is_not_taken_for_movement(precision, monkeypatch):
+    monkeypatch.setattr("elmwood._core.solve._SMALL_PROBLEM", 0)
+    X, y = make_friedman1(3000, n_features=5, noise=1, random_state=0)
+    y[::10] = 80
+    options = {"n_neurons": 200, "alpha": 0.1, "tol": 1e-7, "random_state": 0}
+    exact = RobustELMRegressor(precision="float64", **options).fit(X, y)
+    rounded = RobustELMRegressor(precision=precision, **options).fit(X, y)
+    assert rounded.n_iter_ <= exact.n_iter_
+    assert root_mean_squared_error(exact.predict(X), rounded.predict(X)) < 0.02

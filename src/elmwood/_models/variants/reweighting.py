@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.special import ndtri
@@ -36,7 +37,9 @@ def fit_robust(
 
     The loss is not convex, so the start matters: it is the median, which no outlier attracts.
     The first rounds also choose α, and take the scale from leave-one-out residuals, since those of
-    a flexible fit shrink to nothing. With both fixed, every later round lowers the loss.
+    a flexible fit shrink to nothing. With both fixed, every later round lowers the loss by at
+    least the weighted squares of its moves. One that falls well short has moved by rounding, which
+    differs with the weights and so never settles.
     """
     Y = problem.Y[:].astype(float)
     weights = np.ones(len(Y)) if problem.weights is None else problem.weights
@@ -44,13 +47,14 @@ def fit_robust(
     scale = noise_scale(Y - fitted, weights)
     smallest = 1e-6 * scale  # an exact fit leaves only rounding, which marks no outliers
     step, path, change = replace(problem, wants_held_out=True), None, np.inf
-    n_iter = 0
+    n_iter, coef = 0, np.zeros((1, Y.shape[1]))
     while change > tol and n_iter < max_iter:
         n_iter += 1
         trust = trust_in(Y - fitted, threshold * scale)
         step = replace(step, weights=weights * trust)
         fit = fit_features(features, step, np.random.default_rng(seed))
         before, fitted = fitted, fit.model.outputs(problem.X, problem.workers)
+        earlier, coef = coef, fit.model.readout.coef
         if (held := fit.held_out) is not None:
             rows, last = held.indices, scale
             scale = noise_scale(Y[rows] - held.outputs, held.weights / trust[rows])
@@ -60,6 +64,10 @@ def fit_robust(
         else:
             moves = np.square((fitted - before) / scale).mean(axis=1)
             change = np.sqrt(np.average(moves, weights=step.weights))
+            loss = partial(_loss, threshold * scale, weights * (trust > 0), fit.alpha)
+            fall = loss(Y - before, earlier) - loss(Y - fitted, coef)
+            if fall < 0.5 * (weights * trust) @ moves / threshold**2:
+                change = 0
     if change > tol:
         warnings.warn(
             f"The robust fit had not settled after {max_iter} rounds. Raise max_iter or tol.",
@@ -67,6 +75,13 @@ def fit_robust(
             stacklevel=2,
         )
     return RobustFit(Fit(fit.model, fit.alpha, path), scale, trust, n_iter)
+
+
+def _loss(limits: Array, weights: Array, alpha: float, residuals: Array, coef: Array) -> float:
+    live = weights > 0
+    squares = np.square(residuals[live] / limits).mean(axis=1)
+    losses = np.minimum(squares, 1) + np.log(np.maximum(squares, 1))
+    return float(weights[live] @ losses + alpha * np.square(coef / limits).mean(axis=1).sum())
 
 
 def trust_in(residuals: Array, limits: Array) -> Array:

@@ -28,7 +28,8 @@ class RobustELMRegressor(LayerVariant, Regressor):
     max_iter : int, default=50
         The most rounds of reweighting. Each is one ridge fit.
     tol : float, default=0.01
-        Rounds end once the fitted values move by less than this, in units of `scale_`.
+        Rounds end once the fitted values move by less than this, in units of `scale_`, or by
+        rounding alone.
     {activation, init, scaling, width, hidden_layer, alpha, fit_intercept, precision}
     {n_jobs, verbose, random_state}
 
