@@ -146,11 +146,11 @@ def test_a_cluster_survives_a_worker_that_dies_in_mid_fit(rows, layer, tmp_path)
     assert_allclose(predicted, Ridge(0.1).fit(H, y).predict(H), atol=1e-8)
 
 
-def test_plain_arrays_import_neither_dask_nor_torch():
+def test_plain_arrays_import_no_library_that_they_do_not_need():
     program = (
         "import sys, numpy, elmwood; X = numpy.eye(9); y = numpy.arange(9) % 2;"
         "elmwood.ELMClassifier().fit(X, y).partial_fit(X, y).predict(X);"
-        "assert not {'dask', 'torch'} & set(sys.modules)"
+        "assert not {'dask', 'polars', 'torch'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
 

@@ -9,8 +9,6 @@ import numpy as np
 from elmwood._core.base import RidgeEstimator
 from elmwood._core.predictor import Predictor
 from elmwood._models.elm.filters import Filters, with_means
-from elmwood._models.table.encoder import adopt
-from elmwood._tabular.growing import learn_more, start_encoding
 from elmwood._utils.inputs import (
     as_records,
     check_rows,
@@ -36,12 +34,15 @@ class StreamReader(RidgeEstimator):
         """Return a batch as numbers. Dicts, and frames with text, get an encoding that learns."""
         encoding = None if first else self._predictor.encoding
         y = [y] if isinstance(X, Mapping) and np.ndim(y) == 0 else y
-        if first and not hasattr(self.hidden_layer, "n_features_in_"):
-            is_raw = as_records(X) or (self._filters_rows and text_columns(X))
-            encoding = start_encoding(X) if is_raw else None
-        if encoding is None:
+        is_free = first and not hasattr(self.hidden_layer, "n_features_in_")
+        is_raw = is_free and (as_records(X) or (self._filters_rows and text_columns(X)))
+        if encoding is None and not is_raw:
             return self._numbers(X, first), y
-        learnt, rows = learn_more(encoding, X)
+        # These bring Polars, which those who have only arrays should not wait for.
+        from elmwood._models.table.encoder import adopt
+        from elmwood._tabular.growing import learn_more, start_encoding
+
+        learnt, rows = learn_more(start_encoding(X) if is_raw else encoding, X)
         if first:
             adopt(self, Predictor(encoding=learnt))
         elif learnt is not encoding:
