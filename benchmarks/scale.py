@@ -98,7 +98,9 @@ def compare_large_fits(n_rows, stream_rows):
             for way, (n, s, memory, e) in results.items()
         ),
     )
-    sums = regressor().fit(*make_rows(5000, COLUMNS, 0))._stream.sums
+    from elmwood import merge
+
+    sums = merge([regressor().fit(*make_rows(5000, COLUMNS, 0))])
     print(f"\nOne partition's sums: {len(pickle.dumps(sums)) / 1e6:.1f} MB")
 
 

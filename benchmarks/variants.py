@@ -143,7 +143,7 @@ def sparse_row(name):
     task, model = suite.load(name), elmwood.SparseELMClassifier()
     with peak_memory() as peak:
         error, seconds = measure(model, task)
-    scale, n_rows = model._fit.model.features.scaler, len(task.y)
+    scale, n_rows = model._fitted().function.features.scaler, len(task.y)
     svc = SVC(C=1 / model.alpha_, gamma=model.gamma_)
     their_seconds = timed(svc.fit, scale(task.X), task.y)[1]
     return (
