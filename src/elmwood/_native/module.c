@@ -31,7 +31,8 @@ static Py_buffer *view_of(Call *call, PyObject *object, int flags) {
 
 /* Tell whether a buffer holds native numbers of one of these struct codes, and of this size. */
 static int holds(const Py_buffer *view, const char *codes, Py_ssize_t size) {
-    const char *code = view->format + (view->format[0] == '=');
+    const char order = view->format[0], own = PY_LITTLE_ENDIAN ? '<' : '>';
+    const char *code = view->format + (order == '=' || order == own);
     return code[0] && !code[1] && strchr(codes, code[0]) && view->itemsize == size;
 }
 

@@ -78,6 +78,11 @@ def as_floats(rows: Matrix) -> Array:
     return rows if rows.dtype in (np.float32, np.float64) else rows.astype(np.float64)
 
 
+def aligned(values: Array, dtype: type) -> Array:
+    """Return an array as C reads it. One that came from a Dask worker may lie at any address."""
+    return np.require(values, dtype, ["C_CONTIGUOUS", "ALIGNED"])
+
+
 def mean_row(rows: Matrix) -> Array:
     """Return the mean of up to 20,000 evenly spaced rows, in float64 and without overflow."""
     rows = rows[:: 1 + rows.shape[0] // 20_000].astype(float)

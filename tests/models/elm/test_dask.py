@@ -146,6 +146,20 @@ def test_a_cluster_survives_a_worker_that_dies_in_mid_fit(rows, layer, tmp_path)
     assert_allclose(predicted, Ridge(0.1).fit(H, y).predict(H), atol=1e-8)
 
 
+def test_a_cluster_sums_a_problem_large_enough_for_the_kernels(rng):
+    X = rng.normal(size=(30_000, 20)).astype("f4")
+    y = np.sin(X[:, 0]) + rng.normal(size=len(X))
+    model, source = ELMRegressor(500, random_state=0), da.from_array(X, (10_000, 20))
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with (
+        distributed.LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster,
+        distributed.Client(cluster),
+    ):
+        predicted = model.fit(source, y).predict(source).compute()
+    H = model.hidden_layer_.transform(X.astype(float))
+    assert_allclose(predicted, Ridge(model.alpha_).fit(H, y).predict(H), atol=0.01)
+
+
 def test_plain_arrays_import_no_library_that_they_do_not_need():
     program = (
         "import sys, numpy, elmwood; X = numpy.eye(9); y = numpy.arange(9) % 2;"

@@ -7,6 +7,7 @@ import numpy as np
 
 from elmwood._core.backends.workers import Workers, split_rows
 from elmwood._core.features.grids import Grids
+from elmwood._utils.matrices import aligned
 from elmwood._utils.types import Array
 
 _BLOCK_TOUCHES = 2_000_000  # fewer are not worth starting a thread for
@@ -15,7 +16,7 @@ _GRAM_TOUCHES = 8_000_000
 
 def grid_outputs(grids: Grids, at_nodes: Array, workers: Workers) -> Array:
     """Return H times values at the nodes, which may have any further axes."""
-    flat = np.ascontiguousarray(at_nodes.reshape(len(at_nodes), -1), float)
+    flat = aligned(at_nodes.reshape(len(at_nodes), -1), float)
     out = np.zeros((grids.n_rows, flat.shape[1]))
 
     def fill(rows: slice) -> None:
@@ -27,7 +28,7 @@ def grid_outputs(grids: Grids, at_nodes: Array, workers: Workers) -> Array:
 
 def grid_sums(grids: Grids, at_rows: Array, workers: Workers) -> Array:
     """Return Hᵀ times values at the rows, which may have any further axes."""
-    flat = np.ascontiguousarray(at_rows.reshape(len(at_rows), -1), float)
+    flat = aligned(at_rows.reshape(len(at_rows), -1), float)
     total = np.zeros((grids.edges[-1], flat.shape[1]))
 
     def count(rows: slice) -> Array:

@@ -17,7 +17,7 @@ from elmwood._core.features.layer import Layer
 from elmwood._core.features.maps import FeatureMap
 from elmwood._core.linalg.ridge import Readout
 from elmwood._native import KERNELS, PANELS, instruction_set, kernels
-from elmwood._utils.matrices import as_floats
+from elmwood._utils.matrices import aligned, as_floats
 from elmwood._utils.types import Array, Matrix
 
 _MOST_FUSED_OUTPUTS = 48  # with more, BLAS reads the features out sooner than the kernel
@@ -129,7 +129,7 @@ def backend_here() -> Backend:
 
 
 def _placed(grids: Grids, rows: slice) -> tuple[Array, Array, int, int]:
-    return grids.positions, grids.sides, rows.start, rows.stop
+    return grids.positions, aligned(grids.sides, np.int32), rows.start, rows.stop
 
 
 def _covers(name: Any, rows: Matrix, centres: Matrix) -> bool:

@@ -9,6 +9,7 @@ from scipy import sparse
 from elmwood._core.features.layer import Layer
 from elmwood._core.linalg.ridge import Readout
 from elmwood._native import ACTIVATIONS
+from elmwood._utils.matrices import aligned
 from elmwood._utils.types import Array
 
 LARGEST_WEIGHT = 1e15  # so that no product with a row that the kernels accept overflows float32
@@ -55,5 +56,5 @@ def pack(layer: Layer, width: int) -> PackedLayer | None:
     padded = np.zeros((len(panels) * width, weights.shape[1]), np.float32)
     padded[lanes] = weights
     by_panel = padded.reshape(len(panels), width, -1).transpose(0, 2, 1).copy()
-    scaler = (np.ascontiguousarray(each, float) for each in (offset, layer.scaler.factor))
+    scaler = (aligned(each, float) for each in (offset, layer.scaler.factor))
     return PackedLayer((*scaler, panels, by_panel), lanes, len(padded), width)

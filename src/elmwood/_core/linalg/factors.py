@@ -61,7 +61,7 @@ class Cholesky:
                 ends = invert_lower(corner).T[places]
             else:
                 units = places == np.arange(len(corner))[:, None]
-                ends = solve_lower(np.asfortranarray(corner), units).T
+                ends = solve_lower(corner, units).T
         return np.pad(ends, ((0, 0), (first, 0))) if first else ends
 
     def solve(self, right: Array) -> Array:

@@ -37,6 +37,7 @@ def invert_lower(lower: Array) -> Array:
 
 def solve_lower(lower: Array, right: Array, *, transposed: bool = False) -> Array:
     """Return the inverse of a lower triangle, or of its transpose, times the columns of `right`."""
+    lower = np.require(lower, requirements=["F_CONTIGUOUS", "ALIGNED"])
     size, solution = len(lower), np.array(right, lower.dtype, order="F")
     way = b"T" if transposed else b"N"
     _call("trtrs", b"L", way, b"N", size, solution.shape[1], lower, size, solution, size)

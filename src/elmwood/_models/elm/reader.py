@@ -42,7 +42,7 @@ class StreamReader(RidgeEstimator):
         from elmwood._models.table.encoder import adopt
         from elmwood._tabular.growing import learn_more, start_encoding
 
-        learnt, rows = learn_more(start_encoding(X) if is_raw else encoding, X)
+        learnt, rows = learn_more(encoding or start_encoding(X), X)
         if first:
             adopt(self, Predictor(encoding=learnt))
         elif learnt is not encoding:
