@@ -38,6 +38,8 @@ def _mark(columns: Array) -> tuple[Array, Array]:
     with np.errstate(all="ignore"):
         tail = following / ordered[counts + n_others // 10, each]
         apart = (n_others >= _FEWEST_OTHERS) & (last / following > _GAP * np.fmax(1, 0.6 * tail))
+        if not apart.any():
+            return np.zeros(columns.shape, bool), medians
         bounds = np.where(apart, last, np.inf).min(axis=0)
         marked, squares = distances >= bounds, np.square(distances / bounds)
         swelling = squares.sum(axis=0, where=marked) > squares.sum(axis=0, where=~marked) / 2
