@@ -11,7 +11,7 @@ from elmwood._core.backends.native import native_backend
 from elmwood._core.features.grids import NO_SIDE, SHARE_UNIT
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.scaler import Scaler
-from elmwood._native import ACTIVATIONS, KERNELS, PANELS, kernels
+from elmwood._native import ACTIVATIONS, DEPTHS, KERNELS, PANELS, kernels
 
 pytestmark = pytest.mark.parametrize("name", PANELS)
 seeded = settings(max_examples=40, derandomize=True, deadline=None, database=None)
@@ -106,7 +106,7 @@ def test_outputs_are_the_features_times_the_weights(name, data, rng, n_rows, n_o
 @seeded
 @given(data=st.data(), rng=generators, n_flushes=st.integers(0, 2))
 def test_the_gram_matrix_is_the_exact_product_of_the_rows_that_fit(name, data, rng, n_flushes):
-    n_rows = max(1, 480 * n_flushes + data.draw(around(6, 48)))
+    n_rows = max(1, DEPTHS[name] * n_flushes + data.draw(around(6, 48, 64)))
     packed, X, features = layer_and_rows(data, rng, name, list(EXACT), n_rows)
     H, panel = features("f4"), PANELS[name]
     tail = rng.integers(-2047, 2048, (n_rows, data.draw(around(panel)))).astype("f4")

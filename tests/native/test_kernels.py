@@ -90,6 +90,15 @@ def test_the_sums_equal_numpys_product_of_the_same_integers(
     assert_array_equal(roots > 0, fits)
 
 
+def test_every_whole_number_is_multiplied_exactly_in_panels_that_outgrow_the_cache(native, rng):
+    layer, n_rows = layer_of(rng, 1, {"step": 1}), 1025
+    tail = rng.permutation(np.arange(n_rows * 700) % 4095 - 2047).reshape(n_rows, -1)
+    ones = np.ones((n_rows, 1), "f4")
+    sums = integer_sums(native, layer, ones, 0, tail.astype("f4"), ones.ravel().copy())
+    exact = tail.T.astype(float) @ tail  # float64 holds every such sum
+    assert_array_equal(sums[1:, 1:], np.tril(exact))
+
+
 @pytest.mark.parametrize("scale", [2047, 1e30, np.inf])
 def test_no_sum_overflows_when_every_activation_is_at_its_limit(native, rng, scale):
     layer, n_rows = layer_of(rng, 1, {"tanh": 17}), 5000

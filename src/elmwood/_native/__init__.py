@@ -11,10 +11,12 @@ KERNELS = ("rbf", "laplacian", "exponential", "matern")
 
 _MODULE = f"{__name__}._kernels"
 kernels: Any = import_module(_MODULE) if find_spec(_MODULE) else None  # none without a compiler
-PANELS: dict[str, int] = kernels.instruction_sets() if kernels else {}
+_SIZES: dict[str, tuple[int, int]] = kernels.instruction_sets() if kernels else {}
+PANELS = {name: lanes for name, (lanes, _) in _SIZES.items()}
+DEPTHS = {name: rows for name, (_, rows) in _SIZES.items()}  # that `add_gram` takes at a time
 
 # The others are correct, but must be asked for: they have not been seen to beat BLAS.
-_MEASURED_FASTER = ("avx512vnni", "avx512", "avx2")
+_MEASURED_FASTER = ("amx", "avx512vnni", "avx512", "avx2")
 
 
 def instruction_set() -> str | None:

@@ -5,9 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Activations are rounded to whole numbers up to LIMIT, and an int32 holds the products of 512
-   rows of those. DEPTH is the largest multiple of ROWS within that. */
-enum { LIMIT = 2047, ROWS = 48, DEPTH = 480 };
+/* Activations are computed for ROWS rows at a time, and rounded to whole numbers up to LIMIT. */
+enum { LIMIT = 2047, ROWS = 48 };
 
 /* In the order of ACTIVATIONS and KERNELS in __init__.py. */
 enum { SIGMOID, TANH, RELU, SQUARE, FOURIER, STEP, GAUSSIAN, MULTIQUADRIC, N_ACTIVATIONS };
@@ -65,7 +64,7 @@ typedef struct {
 /* The functions return 0, or -1 if memory ran out. Rows too far out for float32 get NaN. */
 typedef struct {
     const char *name;
-    ptrdiff_t panel; /* lanes in a panel */
+    ptrdiff_t panel, depth; /* lanes in a panel, and the rows that add_gram takes at a time */
     int (*features)(const Layer *, const Matrix *rows, const Matrix *out);
     int (*outputs)(const Layer *, const Matrix *rows, const float *coef, ptrdiff_t n_outputs,
                    float *out);
@@ -79,7 +78,12 @@ typedef struct {
                      ptrdiff_t n_nodes, double *gram);
 } Kernels;
 
-enum { MOST_INSTRUCTION_SETS = 4 };
+/* AMX needs GCC 11 or Clang 11, and the leave of the operating system, which is asked of Linux. */
+#if defined(__x86_64__) && defined(__linux__) && (__GNUC__ >= 11 || __clang_major__ >= 11)
+#define BUILDS_AMX
+#endif
+
+enum { MOST_INSTRUCTION_SETS = 5 };
 
 /* Fill `found` with the tables that this processor can run, the quickest first, and count them. */
 int runnable_kernels(const Kernels *found[MOST_INSTRUCTION_SETS]);

@@ -274,18 +274,18 @@ static PyObject *grid_gram(PyObject *Py_UNUSED(module), PyObject *arguments) {
 
 static PyObject *instruction_sets(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
     const Kernels *found[MOST_INSTRUCTION_SETS];
-    PyObject *panels = PyDict_New();
-    for (int k = 0, count = runnable_kernels(found); panels && k < count; k++) {
-        PyObject *panel = PyLong_FromSsize_t(found[k]->panel);
-        if (!panel || PyDict_SetItemString(panels, found[k]->name, panel) < 0) Py_CLEAR(panels);
-        Py_XDECREF(panel);
+    PyObject *sets = PyDict_New();
+    for (int k = 0, count = runnable_kernels(found); sets && k < count; k++) {
+        PyObject *sizes = Py_BuildValue("nn", found[k]->panel, found[k]->depth);
+        if (!sizes || PyDict_SetItemString(sets, found[k]->name, sizes) < 0) Py_CLEAR(sets);
+        Py_XDECREF(sizes);
     }
-    return panels;
+    return sets;
 }
 
 static PyMethodDef functions[] = {
     {"instruction_sets", instruction_sets, METH_NOARGS,
-     "Return the lanes in a panel for each instruction set here, the quickest first."},
+     "Return the panel and the depth of each instruction set here, the quickest first."},
     {"features", features, METH_VARARGS, "features(set, layer, rows, out)"},
     {"outputs", outputs, METH_VARARGS, "outputs(set, layer, rows, coef, out)"},
     {"add_gram", add_gram, METH_VARARGS,

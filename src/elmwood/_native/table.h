@@ -6,5 +6,6 @@
 #include "histograms.h"
 
 const Kernels TABLE = {
-    NAME, PANEL, features, outputs, add_gram, kernel, of_distances, grid_outputs, grid_sums, grid_gram,
+    NAME, PANEL, DEPTH,
+    features, outputs, add_gram, kernel, of_distances, grid_outputs, grid_sums, grid_gram,
 };

@@ -24,7 +24,6 @@ from elmwood._utils.matrices import as_floats, squared_norms, stack_rows
 from elmwood._utils.types import Array, Matrix
 
 LIMIT = 2047
-_DEPTH = 480  # the rows that the kernels take at a time
 _BOUNDED = {
     "sigmoid": (0, 1),
     "tanh": (-1, 1),
@@ -90,6 +89,7 @@ class IntegerGramSum(GramSum):
         layer: Layer,
         job: GramJob,
         add_gram: Callable[..., None],
+        depth: int,
         packed: PackedLayer,
         ranges: Array,
         unit: float,
@@ -109,8 +109,8 @@ class IntegerGramSum(GramSum):
         self._waiting: list[Any] = []  # rows for float64
         self._n_rounded, self._has_floats = 0, False
         # About a tenth of a second of work, which is how long Ctrl-C waits.
-        self.block_rows = _DEPTH * int(np.clip(2e7 // self.width**2, 1, 32))
-        self.block_bytes = 8 * math.prod(self._shape) + 2 * _DEPTH * self.width
+        self.block_rows = depth * max(1, min(10**10 // self.width**2, 16_000) // depth)
+        self.block_bytes = 8 * math.prod(self._shape) + 2 * depth * self.width
 
     def block(self, rows: Matrix, targets: Array, weights: Array | None) -> Any:
         values = np.empty((self.width - len(self.shift), len(targets)))

@@ -16,7 +16,7 @@ from elmwood._core.features.kernels import Kernel, KernelMap
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.maps import FeatureMap
 from elmwood._core.linalg.ridge import Readout
-from elmwood._native import KERNELS, PANELS, instruction_set, kernels
+from elmwood._native import DEPTHS, KERNELS, PANELS, instruction_set, kernels
 from elmwood._utils.matrices import aligned, as_floats
 from elmwood._utils.types import Array, Matrix
 
@@ -81,7 +81,7 @@ class NativeBackend(Backend):
             ranges, unit = output_ranges(features), unit_weight(job.weights)
             if ranges is not None and unit is not None and resolves(ranges, job.spread):
                 add = partial(kernels.add_gram, self.name, packed.arrays)
-                return IntegerGramSum(features, job, add, packed, ranges, unit)
+                return IntegerGramSum(features, job, add, DEPTHS[self.name], packed, ranges, unit)
         return super().gram(features, job)
 
     def kernel(self, kernel: Kernel, rows: Matrix, centres: Matrix, out: Array) -> Array:
