@@ -116,6 +116,6 @@ static TARGET int add_products(const Layer *layer, const Gram *gram, Packed *pac
         }
     }
     _tile_release();
-    free(across);
+    release(across);
     return 0;
 }

@@ -85,7 +85,7 @@ static TARGET int kernel(int kind, double rate, const Matrix *rows, const Matrix
             }
         }
     }
-    free(packed), free(queries), free(values);
+    release(packed), release(queries), release(values);
     return -failed;
 }
 

@@ -18,6 +18,6 @@ static TARGET int add_gram(const Layer *layer, const Matrix *rows, const Gram *g
         }
         failed = add_products(layer, gram, packed, (depth + 1) / 2) < 0;
     }
-    free(lifted), free(packed);
+    release(lifted), release(packed);
     return -failed;
 }

@@ -104,7 +104,7 @@ static TARGET int features(const Layer *layer, const Matrix *rows, const Matrix 
             }
         }
     }
-    free(lifted);
+    release(lifted);
     return 0;
 }
 
@@ -155,6 +155,6 @@ static TARGET int outputs(const Layer *layer, const Matrix *rows, const float *c
             }
         }
     }
-    free(lifted), free(totals);
+    release(lifted), release(totals);
     return -failed;
 }

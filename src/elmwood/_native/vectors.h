@@ -36,8 +36,19 @@ INLINE Doubles load_doubles(const double *from) {
 
 INLINE ptrdiff_t least(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
 
-/* Memory that starts on a cache line. */
-static void *allocate(ptrdiff_t n_bytes) { return aligned_alloc(64, ((size_t)n_bytes + 64) / 64 * 64); }
+/* Memory that starts on a cache line, after a byte that says how far it was moved. glibc's
+   aligned_alloc seldom reuses a block of the same size, so the heap would grow with each call. */
+static void *allocate(ptrdiff_t n_bytes) {
+    char *block = malloc((size_t)n_bytes + 64);
+    if (!block) return NULL;
+    const int moved = 64 - (int)((uintptr_t)block % 64);
+    block[moved - 1] = (char)moved;
+    return block + moved;
+}
+
+static void release(void *memory) {
+    if (memory) free((char *)memory - ((char *)memory)[-1]);
+}
 
 INLINE double read_cell(const Matrix *matrix, ptrdiff_t row, ptrdiff_t column) {
     const char *cell = matrix->data + row * matrix->row_stride + column * matrix->column_stride;
