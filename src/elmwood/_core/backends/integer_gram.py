@@ -1,4 +1,4 @@
-"""HᵀH from activations rounded to 12 bits: an exact product of integers, at twice float32's rate.
+"""HᵀH from activations rounded to 12 bits: an exact product of integers, faster than float32's.
 
 Rounding adds about ``rows × step² / 12`` to the diagonal, which is taken off again (Sheppard's
 correction). Predictions use the unrounded activations. A row that the integers cannot hold is
