@@ -123,6 +123,24 @@ def test_a_wild_target_is_named_once_by_its_line(run, homes, model):
     assert all("in line 119 " in line and "use --model robust" in line for line in said)
 
 
+@pytest.mark.filterwarnings("default::UserWarning")
+@pytest.mark.parametrize(
+    "command",
+    [
+        "fit t.csv -t price --model elm --activation relu",
+        "fit t.csv -t grade --model kernel --kernel linear",
+        "embed t.csv --mapping linear",
+        "embed t.csv --mapping linear -t grade",
+    ],
+)
+def test_a_wild_input_is_named_once_by_its_line_and_column(run, homes, command):
+    table = homes[0].copy()
+    table.loc[:4, ["price", "grade"]], table.loc[117, "noise"] = None, 9999
+    table.to_csv("t.csv", index=False)
+    (said,) = (line for line in run(command).err.splitlines() if "without bound" in line)
+    assert "Column 'noise' holds 9999 in line 119," in said
+
+
 def test_a_flag_may_repeat_itself(run, homes):
     run("fit train.csv -t price -t price -q -q --drop id --drop grade --model elm")
 

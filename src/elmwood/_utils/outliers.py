@@ -65,15 +65,26 @@ def warn_of_gross_targets(
         )
 
 
+class GrossCellWarning(UserWarning):
+    """An input lies far from the rest of its column. Arguments: its value, row and column."""
+
+    def __str__(self) -> str:
+        value, row, column = self.args
+        return self.worded(f"X holds {value:.6g} in row {row}, column {column} (counting from 0)")
+
+    @staticmethod
+    def worded(cell: str) -> str:
+        """Return the message about a cell that is described so."""
+        return (
+            f"{cell}, far from the rest of that column, and this model's features grow without "
+            'bound. Correct or drop such rows, or use "gaussian" neurons or the "rbf" kernel.'
+        )
+
+
 def warn_of_gross_cells(X: Array, weights: Array | None) -> None:
     """Name the first of a few cells, if there are any, that unbounded features would magnify."""
     for row, column in _places(X, weights, np.empty(0, int))[:1]:
-        warnings.warn(
-            f"X holds {X[row, column]:.6g} in row {row}, column {column} (counting from 0), far "
-            "from the rest of that column, and this model's features grow without bound. Correct "
-            'or drop such rows, or use "gaussian" neurons or the "rbf" kernel.',
-            stacklevel=2,
-        )
+        warnings.warn(GrossCellWarning(X[row, column], row, column), stacklevel=2)
 
 
 def _places(table: Array, weights: Array | None, suspects: Array) -> list[tuple[int, int]]:

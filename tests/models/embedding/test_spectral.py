@@ -266,3 +266,11 @@ def test_an_automatic_smoothness_averages_the_fits_of_fixed_ones(blobs):
     assert residual < 1e-6
     assert shares.sum() == pytest.approx(1)
     assert shares.max() < 0.9
+
+
+def test_a_wild_cell_is_named_by_its_row_among_unlabelled_rows_too(blobs):
+    X, y = blobs
+    y[:20], X[50, 2] = -1, 9999
+    model = SemiSupervisedELMClassifier(hidden_layer=HiddenLayer(30, activation="relu"))
+    with pytest.warns(UserWarning, match="X holds 9999 in row 50, column 2"):
+        model.set_params(random_state=0).fit(X, y)

@@ -112,7 +112,8 @@ class SemiSupervisedELMClassifier(Classifier, RidgeEstimator):
         targets = coding.targets(labels.codes)
         problem = self._problem(X[np.flatnonzero(known)], targets, weights, wants_held_out=True)
 
-        layer, workers = draw_layer(self, self._problem(X, None, None)), problem.workers
+        all_rows = self._problem(X, None, None)
+        layer, workers = draw_layer(self, all_rows), problem.workers
         rng = make_rng(self.random_state)
         graph = graph_of(X, self.n_neighbors, self.affinity, scaling, rng, workers, known)
         if method == "laplacian":
@@ -121,7 +122,7 @@ class SemiSupervisedELMClassifier(Classifier, RidgeEstimator):
             family = spectral_family(layer, X, graph, len(labels.classes), rng, workers)
         loss_of = partial(coding.least_log_loss, codes=labels.codes)
         fit, self.smoothness_ = fit_smoothly(layer, family, strengths, problem, loss_of, rng)
-        self._keep(problem, fit, coding.calibrated(fit.held_out, labels.codes))
+        self._keep(all_rows, fit, coding.calibrated(fit.held_out, labels.codes))
         self.graph_, self.graph_rows_ = graph.links, graph.rows
         self.transduction_ = coding.labels(fit.model.outputs(X, workers))
         self.transduction_[known] = labels.classes[labels.codes]

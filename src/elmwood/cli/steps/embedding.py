@@ -19,7 +19,7 @@ from elmwood._tabular.schema import Schema
 from elmwood._tabular.table import OpenTable
 from elmwood._utils.types import Array
 from elmwood.cli.steps.dataset import Roles, infer_schema, load
-from elmwood.cli.steps.models import as_parameters, settings_of, silenced, targets_of
+from elmwood.cli.steps.models import as_parameters, naming_cells, settings_of, silenced, targets_of
 from elmwood.cli.steps.prediction import Wanted, predict, require_task
 from elmwood.cli.steps.task import FEW_NUMBERS
 
@@ -46,11 +46,12 @@ def learn_map(
     data = load(table, schema, roles, notes, unlabelled=True)
     estimator = _METHODS[method](**as_parameters(options))
     setting = "unsupervised"
-    if data.labels is None:
-        estimator.fit(input_for(estimator, data.examples.X, data.converter.encoding))
-    else:
-        estimator.fit(data.examples.X, targets_of(data.examples, data.labels))
-        setting = "supervised" if data.examples.labelled.all() else "semi-supervised"
+    with naming_cells(data.examples, data.converter.encoding):
+        if data.labels is None:
+            estimator.fit(input_for(estimator, data.examples.X, data.converter.encoding))
+        else:
+            estimator.fit(data.examples.X, targets_of(data.examples, data.labels))
+            setting = "supervised" if data.examples.labelled.all() else "semi-supervised"
     data.facts.pop("task_reason", None)
     return data.packed(
         silenced(estimator),

@@ -1,7 +1,8 @@
 """The models that the command offers, and the estimators that its flags stand for."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +12,7 @@ import elmwood
 from elmwood._models.table.raw_columns import input_for
 from elmwood._tabular.encoding import Encoding
 from elmwood._tabular.labels import position_of, spellings_of
-from elmwood._utils.outliers import GrossTargetWarning, warn_of_gross_targets
+from elmwood._utils.outliers import GrossCellWarning, GrossTargetWarning, warn_of_gross_targets
 from elmwood._utils.types import Array, Table
 from elmwood.cli.steps.rows import Examples
 from elmwood.cli.steps.splits import Forward
@@ -151,6 +152,23 @@ def targets_of(examples: Examples, labels: Array | None) -> Array:
         y = y.astype(object)
         y[~examples.labelled] = None
     return y
+
+
+@contextmanager
+def naming_cells(examples: Examples, encoding: Encoding) -> Iterator[None]:
+    """Have a warning about a cell give its line and column in the file, not among the features."""
+    show = warnings.showwarning
+
+    def reworded(message: Warning | str, *where: Any) -> None:
+        if isinstance(message, GrossCellWarning):
+            value, row, feature = message.args
+            name, line = encoding.feature_names[feature], examples.lines[row]
+            message = message.worded(f"Column {name!r} holds {value:.6g} in line {line:,}")
+        show(message, *where)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = reworded  # type: ignore[assignment]
+        yield
 
 
 def train(
