@@ -1,7 +1,6 @@
 """Finding gross errors, such as a 999 that stands for a missing value."""
 
 import warnings
-from collections.abc import Callable
 
 import numpy as np
 
@@ -47,22 +46,24 @@ def _mark(columns: Array) -> tuple[Array, Array]:
 
 
 class GrossTargetWarning(UserWarning):
-    """A few targets lie far from the rest."""
+    """A target lies far from the rest. Arguments: its value, its row, and how rows are named."""
+
+    def __str__(self) -> str:
+        value, row, place = self.args
+        return (
+            f"The target {value:.6g} in {place.format(row)} lies far from the rest, and may spoil "
+            "the whole fit. Correct or drop such rows, or use RobustELMRegressor."
+        )
 
 
 def warn_of_gross_targets(
-    y: Array, weights: Array | None, place: Callable[[int], str] = "row {} (counting from 0)".format
+    y: Array, weights: Array | None, place: str = "row {} (counting from 0)"
 ) -> None:
     """Name the first of a few targets, if there are any, that would decide a least-squares fit."""
     Y = y.reshape(len(y), -1)
     extremes = np.append(Y.argmin(axis=0), Y.argmax(axis=0))  # which a sample could miss
     for row, column in _places(Y, weights, extremes)[:1]:
-        warnings.warn(
-            f"The target {Y[row, column]:.6g} in {place(row)} lies far from the rest, and may "
-            "spoil the whole fit. Correct or drop such rows, or use RobustELMRegressor.",
-            GrossTargetWarning,
-            stacklevel=2,
-        )
+        warnings.warn(GrossTargetWarning(Y[row, column], row, place), stacklevel=2)
 
 
 class GrossCellWarning(UserWarning):

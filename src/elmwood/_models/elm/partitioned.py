@@ -87,7 +87,7 @@ class _Reader:
         if self.coding is None:
             y = check_numeric_targets(y, len(y)).reshape(len(y), -1)
             place = f"row {{}} of partition {number} (counting from 0)"
-            warn_of_gross_targets(y, weights, place.format)
+            warn_of_gross_targets(y, weights, place)
         else:
             labels = check_labels(y, len(y), multilabel=True, at_least=1)
             y = self.coding.codes_of(labels)

@@ -18,7 +18,7 @@ from elmwood.cli.steps.dataset import Dataset, Roles, infer_schema, load
 from elmwood.cli.steps.decisions import Decisions
 from elmwood.cli.steps.estimates import Estimate
 from elmwood.cli.steps.explaining import explain_sample
-from elmwood.cli.steps.models import ModelChoice, naming_cells, settings_of, silenced, train
+from elmwood.cli.steps.models import ModelChoice, settings_of, silenced, train
 from elmwood.cli.steps.scores import Outcomes
 from elmwood.cli.steps.streaming import fit_in_chunks
 
@@ -176,8 +176,7 @@ def _fit_in_memory(
     estimator: Any, data: Dataset, holdout: float | None, choice: ModelChoice
 ) -> Estimate | None:
     split = estimates.asked_split(data, holdout, choice.seed)
-    with naming_cells(data.examples, data.converter.encoding):
-        train(estimator, data.examples, data.labels, encoding=data.converter.encoding)
+    train(estimator, data.examples, data.labels, encoding=data.converter.encoding)
     silenced(estimator, choice.jobs)  # or every trial and prediction would draw its own bars
     if choice.tests_itself and holdout is None and data.examples.groups is None:
         return estimates.prequential(estimator, data.examples)

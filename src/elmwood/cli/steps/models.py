@@ -12,7 +12,7 @@ import elmwood
 from elmwood._models.table.raw_columns import input_for
 from elmwood._tabular.encoding import Encoding
 from elmwood._tabular.labels import position_of, spellings_of
-from elmwood._utils.outliers import GrossCellWarning, GrossTargetWarning, warn_of_gross_targets
+from elmwood._utils.outliers import GrossCellWarning, GrossTargetWarning
 from elmwood._utils.types import Array, Table
 from elmwood.cli.steps.rows import Examples
 from elmwood.cli.steps.splits import Forward
@@ -155,12 +155,15 @@ def targets_of(examples: Examples, labels: Array | None) -> Array:
 
 
 @contextmanager
-def naming_cells(examples: Examples, encoding: Encoding) -> Iterator[None]:
-    """Have a warning about a cell give its line and column in the file, not among the features."""
+def naming_cells(examples: Examples, encoding: Encoding | None) -> Iterator[None]:
+    """Have a warning about a target or an input give its place in the file, not in the arrays."""
     show = warnings.showwarning
 
     def reworded(message: Warning | str, *where: Any) -> None:
-        if isinstance(message, GrossCellWarning):
+        if isinstance(message, GrossTargetWarning):
+            value, row, _ = message.args
+            message = GrossTargetWarning(value, examples.lines[row], "line {:,}")
+        elif isinstance(message, GrossCellWarning) and encoding:
             value, row, feature = message.args
             name, line = encoding.feature_names[feature], examples.lines[row]
             message = message.worded(f"Column {name!r} holds {value:.6g} in line {line:,}")
@@ -185,9 +188,7 @@ def train(
         extra["classes"] = labels
     X = input_for(estimator, examples.X, encoding) if encoding else examples.X
     y = targets_of(examples, labels)
-    if labels is None and not getattr(estimator, "_resists_outliers", True):
-        warn_of_gross_targets(y, examples.weights, lambda row: f"line {examples.lines[row]:,}")
-    with warnings.catch_warnings(action="ignore", category=GrossTargetWarning):  # it counts rows
+    with naming_cells(examples, encoding):
         if add:
             estimator.partial_fit(X, y, **extra)
         else:
