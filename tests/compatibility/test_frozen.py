@@ -6,7 +6,10 @@ import pytest
 from model_records import FIXTURES
 
 # Each release adds a list of checksums, and that list's own checksum here.
-RELEASES = {"0.1.0": "aaa97ad0871fa117b42f9a38714eb4f78fdc36ccd465a07bd5310fcd2d5923e0"}
+RELEASES = {
+    "0.1.0": "aaa97ad0871fa117b42f9a38714eb4f78fdc36ccd465a07bd5310fcd2d5923e0",
+    "aaba9a7": "5030fc3d0b957fa2f87650212324b6f86141aed0e72ac00b15a032bb3f2255cf",
+}
 
 
 def checksum(name):

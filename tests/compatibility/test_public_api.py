@@ -61,6 +61,10 @@ def pinned(name):
     return set((HERE / name).read_text("utf-8").splitlines())
 
 
+def released():
+    return pinned("files/released_api.txt") | pinned("files/api-aaba9a7.txt")
+
+
 def public_lines():
     for name, value in members("elmwood", elmwood):
         yield from signature_lines(name, value) if callable(value) else [name]
@@ -78,11 +82,11 @@ def public_lines():
 
 
 def test_nothing_released_has_changed():
-    assert sorted(pinned("files/released_api.txt") - set(public_lines())) == []
+    assert sorted(released() - set(public_lines())) == []
 
 
 def test_nothing_becomes_public_by_accident():
-    assert set(public_lines()) - pinned("files/released_api.txt") == pinned("unreleased_api.txt")
+    assert set(public_lines()) - released() == pinned("unreleased_api.txt")
 
 
 def test_every_public_name_is_in_the_reference_with_an_example():
@@ -102,5 +106,5 @@ def test_every_parameter_is_documented():
 
 
 if __name__ == "__main__":
-    for line in sorted(set(public_lines()) - pinned("files/released_api.txt")):
+    for line in sorted(set(public_lines()) - released()):
         print(line)
