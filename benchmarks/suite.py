@@ -77,15 +77,20 @@ def load(name):
     return Task(X[:n_train], y[:n_train], X[n_train:], y[n_train:], name not in REGRESSION)
 
 
-def business_tables():
-    """Yield the name of each business table, and the table as a raw frame."""
-    folder = data_folder() / "business"
+def raw_tables(collection):
+    """Yield each table's name, its entry in the index, its columns as a raw frame, its target."""
+    folder = data_folder() / collection
     for name, facts in json.loads((folder / "index.json").read_text("utf-8")).items():
         table = pd.read_csv(folder / f"{name}.csv.gz", parse_dates=facts["dates"])
         table = table.astype(dict.fromkeys(facts["categorical"], "category"))
         y, classes = table.pop(table.columns[-1]).to_numpy(), facts["task"] == "classification"
-        y = np.unique(y, return_inverse=True)[1] if classes else y
-        yield name, split_at_random(table, y, classes)
+        yield name, facts, table, np.unique(y, return_inverse=True)[1] if classes else y
+
+
+def business_tables():
+    """Yield the name of each business table, and its split."""
+    for name, facts, table, y in raw_tables("business"):
+        yield name, split_at_random(table, y, facts["task"] == "classification")
 
 
 def split_at_random(X, y, classification):
