@@ -15,7 +15,7 @@ import pandas as pd
 from business import contenders, measure
 from harness import print_machine, print_table, timed
 from scipy.stats import gmean
-from suite import business_tables
+from suite import SUITE, business_tables, load
 
 import elmwood
 
@@ -59,21 +59,23 @@ def intervals():
     print_table(header, (row(*pair) for pair in tasks().items() if not pair[1].classification))
 
 
-def without_rows():
-    ratios = []
+def with_rows():
+    def compare(name, task, measure):
+        models = [unfitted(task, store_rows=each) for each in (False, True)]
+        ours, stored = (measure(model, task) for model in models)
+        ratios.append(ours["error"] / stored["error"])
+        seconds = f"{ours['seconds']:.1f} / {stored['seconds']:.1f}"
+        return name, f"{ratios[-1]:.3f}", seconds, " / ".join(f"{megabytes(m):.2f}" for m in models)
 
-    def row(name, task):
-        model = unfitted(task, store_rows=False)
-        ratios.append(measure(model, task)["error"] / default(name)[1])
-        return (
-            name,
-            f"{ratios[-1]:.3f}",
-            *(f"{megabytes(m):.2f}" for m in (model, default(name)[0])),
-        )
+    def fit_and_score(model, task):
+        predicted, seconds = timed(lambda: model.fit(task.X, task.y).predict(task.X_test))
+        return {"error": task.error(predicted), "seconds": seconds}
 
-    header = ["store_rows=False", "error over the default's", "MB", "the default's MB"]
-    print_table(header, (row(*pair) for pair in tasks().items()))
-    print(f"\nGeometric mean: {gmean(ratios):.3f}")
+    smooth = ((name, load(name)) for name in SUITE)
+    for tables, how in ((tasks().items(), measure), (smooth, fit_and_score)):
+        ratios, header = [], ["default / store_rows=True", "error ratio", "seconds", "MB"]
+        print_table(header, (compare(*pair, how) for pair in tables))
+        print(f"\nGeometric mean: {gmean(ratios):.3f}")
 
 
 def monotone():
@@ -138,7 +140,7 @@ def explained_and_exported():
 
 
 if __name__ == "__main__":
-    parts = [intervals, without_rows, monotone, serving, explained_and_exported]
+    parts = [intervals, with_rows, monotone, serving, explained_and_exported]
     names = [each.__name__ for each in parts]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names)

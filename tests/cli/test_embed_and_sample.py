@@ -77,12 +77,11 @@ def test_embed_points_to_inspect_only_for_a_saved_map(run, rng):
     assert "60 more, all numbers, which elmwood inspect" in run("embed t.csv --save map.elm").err
 
 
-def test_the_advice_on_a_map_without_rows_works(run, plants):
-    run("embed t.csv --save map.elm")
-    for line in ("inspect map.elm", "export map.elm -o small.elm"):
-        result = run(line)
-        assert "embed with --mapping linear" in result.out + result.err
-    run("embed t.csv --mapping linear --save map.elm")
+def test_a_map_holds_rows_only_if_asked_to_or_made_of_them(run, plants):
+    for flags in ("--store-rows", "--mapping kernel"):
+        assert "Holds training rows: yes" in run(f"embed t.csv {flags} --save map.elm").err
+        assert "Holds training rows: yes" in run("inspect map.elm").out
+    assert "Holds training rows: no." in run("embed t.csv --save map.elm").err
     assert "Holds training rows: no." in run("inspect map.elm").out
 
 

@@ -1,5 +1,6 @@
 """`explain`, the report page, and the flags that bind or bound a model."""
 
+import re
 from base64 import b64decode
 from html.parser import HTMLParser
 from pathlib import Path
@@ -116,6 +117,30 @@ def test_a_chosen_threshold_is_kept_until_predict_overrides_it(run, rng, model):
     assert_array_equal(other.prediction == "yes", found.probability_yes >= 0.7)
 
 
+def marks_in(path):
+    """Count each picture's markers, and the corners of its longest line."""
+    for content in re.findall(r'base64,([^"]+)"', Path(path).read_text("utf-8")):
+        svg = b64decode(content).decode()
+        assert "<image" not in svg  # as a dense scatter would be
+        yield svg.count("<use "), max(each.count("L ") for each in re.findall(r' d="([^"]*)"', svg))
+
+
+@pytest.mark.parametrize("target", ["pay", "rich"])
+def test_a_page_shows_bins_and_names_nobody(run, rng, target):
+    who = rng.permutation(np.r_[np.arange(3).repeat(100), np.arange(100, 400)])
+    table = pd.DataFrame({"email": [f"p{k}@x.org" for k in who], "age": rng.normal(size=600)})
+    pay = table.age + 2 * (who == 0) + rng.normal(size=600)
+    table.assign(**{target: pay if target == "pay" else pay > 0}).to_csv("t.csv", index=False)
+    run(f"fit t.csv -t {target} --report fit.html")
+    run("evaluate model.elm t.csv --report evaluate.html")
+    for path in ("fit.html", "evaluate.html"):
+        assert len(marks := list(marks_in(path))) == 5
+        assert np.max(marks) <= 600 // 10 + 1
+        assert set(re.findall(r"p(\d+)@", " ".join(Page(path).drawn))) == set("012")
+    run("explain model.elm t.csv --report rows.html")
+    assert f"p{who[0]}@" in " ".join(Page("rows.html").drawn)
+
+
 def test_a_constraint_is_on_the_positive_class(run, homes):
     run("fit train.csv -t grade --drop price --decreasing area --positive cheap")
     rows = [{"area": area, "town": "Ayr", "noise": 0} for area in range(300)]
@@ -143,12 +168,14 @@ def test_a_bond_that_cannot_hold_is_refused(refusal, homes, flags, message):
 def test_each_command_says_when_rows_are_held(run, rng, model):
     table = pd.DataFrame(rng.uniform(-1, 1, (500, 3)), columns=list("abc"))
     table.assign(y=table.prod(axis=1)).to_csv("t.csv", index=False)
-    for flag in ("", "--no-store-rows"):
+    for flag in ("", "--no-store-rows", "--store-rows"):
+        holds = flag == "--store-rows"
         for line in (
             f"fit t.csv -t y --model {model} {flag}",
             "inspect model.elm",
             "export model.elm -o model.onnx",
+            "export model.elm -o small.elm",
         ):
             said = run(line)
-            assert ("--no-store-rows" in said.out + said.err) == (not flag)
-        assert bool(run("inspect model.elm --json").json["training_rows_held"]) == (not flag)
+            assert f"Holds training rows: {'yes' if holds else 'no.'}" in said.out + said.err
+        assert bool(run("inspect model.elm --json").json["training_rows_held"]) == holds

@@ -121,13 +121,15 @@ def stream_cases():
         yield f"merged_{name}", elmwood.merge(sites), new, new_y
         long = kind(8, forgetting=0.99, random_state=0).partial_fit(X[:4297], targets[:4297])
         yield f"long_stream_{name}", long.partial_fit(X[4297:], targets[4297:]), new, new_y
+        kept = clone(long).set_params(store_rows=True).partial_fit(X[:4297], targets[:4297])
+        yield f"stored_stream_{name}", kept.partial_fit(X[4297:], targets[4297:]), new, new_y
     many, wide = numbers(500_000)[0], elmwood.ELMRegressor(101, alpha=1.0, random_state=0)
     yield "integer_sums", wide.fit(many, np.sin(many[:, 0])), new, new_y
     few = (
         elmwood.ELMRegressor(8, random_state=0).fit(X[:5], X[:5, 0]).partial_fit(X[5:7], X[5:7, 0])
     )
     yield "fewer_rows_than_neurons", few, new, new_y
-    early = elmwood.ELMRegressor(8, random_state=0).partial_fit(X[:300], y[:300])
+    early = elmwood.ELMRegressor(8, store_rows=True, random_state=0).partial_fit(X[:300], y[:300])
     early.predict(new)
     yield "early_stream_between_predictions", early.partial_fit(X[300:303], y[300:303]), new, new_y
 
@@ -166,12 +168,12 @@ def additive_cases():
     X = rng.uniform(-1, 1, (400, 3)).round(3)[np.r_[:400, :20]]
     auto = elmwood.AutoELMClassifier("fast", random_state=0).fit(X, X.prod(axis=1) > 0)
     yield "two_stages", auto, X[:6] + np.array([0, 0.25] * 3)[:, None], None
-    auto = elmwood.AutoELMRegressor(store_rows=False, random_state=0)
-    yield "centroid_layer", auto.fit(X, X.prod(axis=1)), X[:6] + 0.1, None
+    auto = elmwood.AutoELMRegressor("fast", store_rows=True, random_state=0)
+    yield "stored_rows", auto.fit(X, X.prod(axis=1)), X[:6] + 0.1, None
     additive = elmwood.AdditiveELMClassifier(threshold=0.05, pos_label=False, random_state=0)
     yield "threshold", additive.fit(X, X[:, 0] + X.prod(axis=1) > 0), X[:40], None
     noise = np.exp(2 * X[:, 1]) * rng.normal(size=len(X))
-    elm = elmwood.ELMRegressor(8, store_rows=False, random_state=0)
+    elm = elmwood.ELMRegressor(8, random_state=0)
     yield "shaped_intervals", elm.fit(X, X[:, 0] + noise), X[:6], X[:6, 0]
 
 
@@ -180,6 +182,10 @@ def dependent_cases():
     rows = [{"size": None if k == 3 else X[k, 0], "town": "abc"[y[k]]} for k in range(60)]
     stream = elmwood.ELMClassifier(4, forgetting="auto", random_state=0).partial_fit(rows, y)
     yield "filters", stream, pl.DataFrame(rows[:6]), y[:6]
+    names = [{"name": f"n{k % 45}"} for k in range(60)]
+    stream = elmwood.ELMRegressor(4, forgetting="auto", random_state=0).partial_fit(names, X[:, 0])
+    yield "filters_of_many_levels", stream, pl.DataFrame(names[12:18]), X[:6, 0]
+    yield "pooled_levels", elmwood.TableEncoder().fit(names), pl.DataFrame(names[:6]), None
     elm = elmwood.ELMRegressor(
         8, activation=("linear", "relu"), cv=TimeSeriesSplit(3), random_state=0
     )
@@ -223,10 +229,6 @@ def cases():
     yield "running_stream", stream.fit(X, y).partial_fit(X[:2] + 1, y[:2]), new, new_y
     yield "precomputed", elmwood.KernelELMRegressor("precomputed").fit(X @ X.T, y), new @ X.T, None
     yield "linear_map", seeded(elmwood.SpectralRegression(mapping="linear")).fit(X), new, None
-    # Enough rows for a stage of steps, and enough repeats for their targets to be recalled.
-    grid = np.random.default_rng(0).integers(8, size=(520, 5), dtype=np.uint8)[np.r_[:520, :20]]
-    auto = elmwood.AutoELMRegressor(effort="fast", random_state=0).fit(grid, (grid % 2).sum(axis=1))
-    yield "steps_and_recall", auto, grid[:6] + np.array([0, 0.25] * 3)[:, None], None
     yield from chain(command_cases(), stream_cases(), option_cases(), additive_cases())
     yield from dependent_cases()
 
@@ -240,7 +242,10 @@ def main():
             elmwood.save(model, path)
             rows = X.to_dict(as_series=False) if isinstance(X, pl.DataFrame) else X.tolist()
             inputs = {"X": rows, "y": None if y is None else y.tolist()}
-            record = {"inputs": inputs, "outputs": observe(model, **inputs)}
+            outputs = observe(model, **inputs)
+            if "resumed" in outputs:  # a stream's file fixes its layer, and has no sample
+                outputs["resumed"] = observe(elmwood.load(path), **inputs)["resumed"]
+            record = {"inputs": inputs, "outputs": outputs}
             path.with_suffix(".json").write_text(json.dumps(record) + "\n")
             print(f"{path.name}: {path.stat().st_size:,} bytes")
 

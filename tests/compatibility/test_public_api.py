@@ -19,6 +19,16 @@ HERE = Path(__file__).parent
 INHERITED = ("score", "fit_transform", "get_feature_names_out", "set_output")
 
 
+# Released lines that no longer hold, each with the words of its upgrade step in the changelog.
+CHANGED = {
+    "elmwood fit --no-store-rows: switch, default False": "`--store-rows`",
+    **{
+        f"elmwood.{name}(store_rows): keyword, default True": "`store_rows=True`"
+        for name in ("AutoELMClassifier", "AutoELMRegressor", "ELMClassifier", "ELMRegressor")
+    },
+}
+
+
 def signature_lines(name, function):
     yield name
     for place, each in enumerate(
@@ -81,8 +91,10 @@ def public_lines():
         yield from (f"the command's {choices.__name__}: {choice}" for choice in choices)
 
 
-def test_nothing_released_has_changed():
-    assert sorted(released() - set(public_lines())) == []
+def test_nothing_released_has_changed_without_an_upgrade_step():
+    assert released() - set(public_lines()) == CHANGED.keys()
+    changelog = (HERE.parents[1] / "CHANGELOG.md").read_text("utf-8")
+    assert [step for step in CHANGED.values() if step not in changelog] == []
 
 
 def test_nothing_becomes_public_by_accident():

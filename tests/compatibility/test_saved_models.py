@@ -10,6 +10,7 @@ from model_records import FIXTURES, numbers, observe
 from numpy.testing import assert_allclose
 
 import elmwood
+from elmwood._io.disclosure import rows_held
 from elmwood._io.model_files.container import FORMAT
 
 # Such a stream holds rows and no weights, so it is refitted.
@@ -38,8 +39,25 @@ def test_a_committed_file_gives_its_recorded_outputs_and_does_so_once_saved_agai
 
 def test_a_format_1_stream_in_its_first_rows_keeps_them_all():
     X, y = numbers(4300)
-    expected = elmwood.ELMRegressor(8, random_state=0).fit(X[:303], y[:303]).predict(X)
+    expected = (
+        elmwood.ELMRegressor(8, store_rows=True, random_state=0).fit(X[:303], y[:303]).predict(X)
+    )
     assert_allclose(elmwood.load(REFITTED).predict(X), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("name", "held"),
+    [
+        ("format1/AutoELMRegressor", "for its kernels"),
+        ("format2/ELMClassifier", "in its neurons"),
+        ("format2/NeighborEmbedding", "in its neurons"),
+        ("format2/AdditiveELMRegressor", "an error"),
+        ("format2/centroid_layer", "an error"),
+        ("format2/shaped_intervals", "fingerprints"),
+    ],
+)
+def test_an_old_file_is_said_to_hold_what_it_does(name, held):
+    assert held in rows_held(elmwood.load(FIXTURES / f"{name}.elm"), as_read=True)
 
 
 def test_every_public_estimator_has_a_file_of_the_present_format():
@@ -56,7 +74,7 @@ def records_in(value):
 
 
 def test_the_manual_lists_the_records_that_files_hold_and_no_private_name_is_among_them():
-    paths = (FIXTURES / f"format{FORMAT}").glob("*.elm")
+    paths = (path for path in FILES if path.parent.name != "format1")
     records = list(records_in([json.loads(path.read_bytes().split(b"\n")[2]) for path in paths]))
     page = (FIXTURES.parents[2] / "docs" / "model-files.md").read_text("utf-8")
     rows = dict(

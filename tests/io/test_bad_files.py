@@ -26,6 +26,7 @@ from elmwood._tabular.names import TableError
 
 FOLDER = FIXTURES / f"format{FORMAT}"
 GOOD = (FOLDER / "ELMClassifier.elm").read_bytes()
+CENTRES = "predictor.function.terms.0.second.0.rows"
 OLD = (FIXTURES / "format1" / "ELMClassifier.elm").read_bytes()
 
 
@@ -140,7 +141,9 @@ def test_malformed_format_1_behind_a_valid_checksum(change, cause, load):
 
 
 def part(document, path):
-    return reduce(getitem, path.split("."), document["model"])
+    return reduce(
+        getitem, (int(k) if k.isdigit() else k for k in path.split(".")), document["model"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -272,6 +275,10 @@ def as_bytes(contents):
         ("ELMRegressor", "predictor.function.coef", np.float16, "cannot be of float16"),
         ("ELMRegressor", "predictor.path.errors", lambda each: each * np.nan, "path: has parts"),
         ("ELMForecaster", "predictor.function.panel.last", lambda each: each + 2**62, "not fit"),
+        ("two_stages", f"{CENTRES}.codes", lambda each: each | 255, "a code with no value"),
+        ("two_stages", f"{CENTRES}.counts", lambda each: each - (each > 2), "a code with no value"),
+        ("two_stages", f"{CENTRES}.values", lambda each: each * np.inf, "is not finite"),
+        ("ELMRegressor", "predictor.output.intervals.coverages", np.flip, "intervals: has parts"),
         ("AutoELMRegressor", "attributes.feature_importances_", np.diff, "importances_: has a"),
         (
             "ELMClassifier",
@@ -295,8 +302,13 @@ def test_an_array_that_would_fail_later_is_refused(name, path, change, cause, lo
         ("command_map", "digits", 10**5, "digits: must be"),
         ("ELMClassifier", "coding", "multilabel", "resume: has other classes"),
         ("running_stream", "count", 5e-324, "count: must be"),
-        ("opening_stream", "n_neurons", 10**9, "resume: has another layer's size"),
-        ("opening_stream", "n_neurons", 0, "resume.layer: has parts"),
+        (
+            "early_stream_between_predictions",
+            "n_neurons",
+            10**9,
+            "resume: has another layer's size",
+        ),
+        ("early_stream_between_predictions", "n_neurons", 0, "resume.layer: has parts"),
     ],
 )
 def test_a_value_that_would_fail_later_is_refused(name, key, value, cause, load):

@@ -158,8 +158,8 @@ def test_sparse_rows_stay_sparse(wave, reloaded, path):
     assert path.stat().st_size < 8 * 120 * 10_000 / 20
 
 
-def test_a_stream_carries_on_where_it_stopped(blobs, reloaded):
-    (X, y), model = blobs, ELMClassifier(10, random_state=0)
+def test_a_stream_that_stores_rows_carries_on_where_it_stopped(blobs, reloaded):
+    (X, y), model = blobs, ELMClassifier(10, store_rows=True, random_state=0)
     twin = clone(model)
     for start in range(0, 90, 15):
         batch = X[start : start + 15], y[start : start + 15]

@@ -77,7 +77,7 @@ class Estimator(BaseEstimator):
     _predictor: Predictor
     _most_compared = MOST_COMPARED  # rows, among which near-copies are looked for
 
-    def _learn_rows(self, X: Table) -> Matrix:
+    def _learn_rows(self, X: Table, sample_weight: Table = None) -> Matrix:
         """Learn the columns of the training rows, and return those rows as numbers."""
         return check_rows(self, X, reset=True)
 
@@ -131,6 +131,9 @@ class Estimator(BaseEstimator):
     def _fitted(self) -> Predictor:
         self._require_fit()
         return self._predictor
+
+    def _to_save(self) -> Predictor:
+        return self._fitted()
 
     def _rows(self, X: Table) -> Matrix:
         """Return new rows as the function takes them."""
@@ -212,6 +215,11 @@ class RidgeEstimator(Estimator):
     def _shaped(self, columns: Array) -> Array:
         output = self._predictor.output
         return output.predict(columns) if isinstance(output, Numbers) else columns
+
+
+def stores_rows(model: Any) -> bool:
+    """Tell whether a model was asked to keep what single rows hold."""
+    return check_flag("store_rows", getattr(model, "store_rows", False))
 
 
 def weight_unit(model: Estimator) -> float:

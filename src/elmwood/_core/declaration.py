@@ -19,7 +19,8 @@ _ENTRIES = dedent("""
     init : {"auto", "data", "gaussian", "uniform"}, default="auto"
         "data" centres neurons on training rows, or points them from one row to another.
         "gaussian" draws weights of variance ``1 / n_columns``. "uniform" draws every parameter
-        from U[0, 1]. "auto" is "data" for neurons with a centre and "gaussian" for the rest.
+        from U[0, 1]. "auto" draws centres among the rows but on none, unless `store_rows`
+        is set, and other neurons as "gaussian" does.
     scaling : {"auto", "standard", "minmax", "common", None}, default="auto"
         How columns are scaled. "common" centres them and divides all by one number. "auto" is
         "common" for many columns of similar range, such as pixels, and otherwise "standard",
@@ -83,8 +84,9 @@ _ENTRIES = dedent("""
         How rows are held out to tune, calibrate and size intervals, as in scikit-learn's searches.
         Use `TimeSeriesSplit` for rows in time order. By default rows leave one at a time, each with
         its copies and near-copies, or else by the `groups` of `fit`.
-    store_rows : bool, default=True
-        False keeps every training row out of the model, its file and its ONNX graph.
+    store_rows : bool, default=False
+        Whether the model's file and ONNX graph may hold training rows, and what is known of single
+        ones. True can be a few per cent more accurate.
     threshold_ : float or None
         The threshold in use: 0.5 for two classes, unless another was asked for.
     feature_importances_ : ndarray of shape (n_features_in_,)

@@ -63,10 +63,7 @@ def _fit(
 ) -> tuple[tuple[Curve, ...], Array]:
     """Ridge regression on the rise between each two knots."""
     ramps = np.hstack([(each(X, predicted)[:, None] - each.values).clip(0, 1) for each in counting])
-    joint = np.column_stack([ramps, target])
-    centred = joint - (mean := weights @ joint / len(joint))
-    scatter = centred.T @ (weights[:, None] * centred)
-    system = Primal.of(Moments(len(joint), mean, scatter, ramps.shape[1], "float64"), True)
+    system = Primal.of(Moments.of(ramps, target[:, None], weights), True)
     rows = LeaveOneOutRows(ramps, target[:, None], weights, weights)
     solution = solve(system, _PENALTIES, lambda alphas: leave_one_out_path(system, rows, alphas))
     rises = np.split(solution.readout.coef[:, 0], np.cumsum([len(c.knots) for c in counting]))

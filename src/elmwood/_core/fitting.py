@@ -198,7 +198,7 @@ def require_memory_to_fit(problem: Problem, n_features: int) -> None:
     require_memory(8.0 * copies * n_features * min(n_rows, n_features), job, "Lower n_neurons.")
 
 
-def require_memory_for_gram(n_neurons: int) -> None:
+def require_memory_for_gram(n_neurons: int, remedy: str = "Lower n_neurons.") -> None:
     """Refuse a layer whose Gram matrix cannot be held, merged and solved, however few the rows."""
     job = f"The Gram matrix of {n_neurons:,} neurons"
-    require_memory(48.0 * n_neurons**2, job, "Lower n_neurons.")
+    require_memory(48.0 * n_neurons**2, job, remedy)

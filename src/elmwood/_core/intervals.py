@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,10 +13,51 @@ from elmwood._utils.blas import limit_blas
 from elmwood._utils.options import check_number
 from elmwood._utils.types import Array, Matrix
 
+_COVERAGES = np.r_[1, 5:80:5, 80:100, 99.5, 99.8, 99.9, 99.95] / 100
 _FEWEST_ROWS = 100  # from which the errors' sizes can be learnt
 _MOST_OUTPUTS = 16
 _BAND_ROWS, _MOST_BANDS = 200, 10
 _SPLITS = (0.5, 0.3, 0.7, 0.15, 0.85)  # skewed errors have their shortest interval off the middle
+
+
+@dataclass(frozen=True, eq=False)
+class Reach:
+    """How far one output's intervals reach: a scale for each row, times its band's quantiles."""
+
+    curves: tuple[Curve, ...]  # which sum to the logarithm of the scale
+    centres: Array  # the median prediction of each band of predictions
+    ends: Array  # coverages × bands × (below, above)
+
+    def at(self, X: Matrix, predicted: Array, place: float) -> Array:
+        """Return how far below and above the predictions they end, at a place among coverages."""
+        first, share = int(place), place % 1
+        ends = self.ends[first]
+        ends = (1 - share) * ends + share * self.ends[first + 1] if share else ends
+        scale = np.exp(np.minimum(sum(curve(X, predicted) for curve in self.curves), 700))
+        return np.column_stack([scale * np.interp(predicted, self.centres, e) for e in ends.T])
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    """Quantiles of held-out errors, at a few coverages. No row's own error is kept."""
+
+    n_held_out: int
+    coverages: Array
+    reaches: tuple[Reach, ...]  # one for each output
+    floor: Array | None = None  # the least that each target can be
+
+    def around(self, X: Matrix, predicted: Array, coverage: float) -> Array:
+        """Return the lower and upper ends, along a new last axis."""
+        _check_coverage(coverage, self.n_held_out)
+        place = float(np.interp(coverage, self.coverages, np.arange(len(self.coverages))))
+        columns = predicted.reshape(len(predicted), -1)
+        pairs = zip(self.reaches, columns.T, strict=True)
+        ends = columns[..., None] + np.stack(
+            [each.at(X, own, place) for each, own in pairs], axis=1
+        )
+        if self.floor is not None:
+            ends = np.maximum(ends, self.floor[:, None])
+        return ends.reshape(*predicted.shape, 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,18 +69,14 @@ class ErrorShape:
     centres: Array  # each band's median prediction
     below: float = 0.5  # the share of the misses that lie below their intervals
 
-    def ends(
-        self, X: Matrix, predicted: Array, errors: Array, weights: Array, coverage: float
-    ) -> Array:
-        """Return how far below and above the predictions their intervals end."""
-        scale = np.exp(np.minimum(sum(curve(X, predicted) for curve in self.curves), 700))
+    def reach(self, errors: Array, weights: Array, coverages: Array) -> Reach:
+        """Tabulate the ends. Where any band has too few rows for a coverage, all share them."""
         bands = [self.bands == k for k in range(len(self.centres))]
-        if not all(max(_ranks(band.sum(), coverage, self.below)) <= 1 for band in bands):
-            bands = [np.ones(len(errors), bool)]
-        ends = np.array([_tails(errors[k], weights[k], coverage, self.below) for k in bands])
-        return np.column_stack(
-            [scale * np.interp(predicted, self.centres[: len(ends)], each) for each in ends.T]
-        )
+        own = np.stack([_tails(errors[k], weights[k], coverages, self.below) for k in bands], 1)
+        too_few = _ranks(min(each.sum() for each in bands), coverages, self.below).max(axis=0) > 1
+        if too_few.any():
+            own[too_few] = _tails(errors, weights, coverages[too_few], self.below)[:, None]
+        return Reach(self.curves, self.centres, own)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,26 +114,35 @@ class Conformal:
             shapes.append(min(splits, key=width))
         return cls(errors, weights, tuple(shapes), floor)
 
-    def around(self, X: Matrix, predicted: Array, coverage: float) -> Array:
-        """Return the lower and upper ends, along a new last axis."""
-        check_number("coverage", coverage, above=0, at_most=1 - 1e-12)
-        if (share := _rank(count := len(self.weights), coverage)) > 1:
-            raise ValueError(
-                f"A coverage of {coverage:g} needs {math.ceil(coverage / (1 - coverage) - 1e-6):,} "
-                f"held-out rows. This model has {count:,}, which support at most "
-                f"{math.floor(1e4 * count / (count + 1)) / 1e4:g}."
-            )
-        columns = predicted.reshape(len(predicted), -1)
+    def tabulated(self, coverages: Array | None = None) -> Intervals:
+        """Keep only the ends of intervals: by default, for the usual coverages and the highest."""
+        count, weights = len(self.weights), self.weights
+        if coverages is None:
+            coverages = np.append(_COVERAGES[count / (count + 1) > _COVERAGES], count / (count + 1))
         if self.shapes:
-            parts = zip(self.shapes, columns.T, self.residuals.T, strict=True)
-            each = [shape.ends(X, own, e, self.weights, coverage) for shape, own, e in parts]
-            reach = np.stack(each, axis=1)
+            pairs = zip(self.shapes, self.residuals.T, strict=True)
+            reaches = [shape.reach(errors, weights, coverages) for shape, errors in pairs]
         else:
-            reach = weighted_quantile(self.residuals, self.weights, share)[:, None] * [-1, 1]
-        ends = columns[..., None] + reach
-        if self.floor is not None:
-            ends = np.maximum(ends, self.floor[:, None])
-        return ends.reshape(*predicted.shape, 2)
+            sizes = (
+                weighted_quantile(e, weights, _rank(count, coverages)) for e in self.residuals.T
+            )
+            reaches = [Reach((), np.zeros(1), each[:, None, None] * [-1, 1]) for each in sizes]
+        return Intervals(count, coverages, tuple(reaches), self.floor)
+
+    def around(self, X: Matrix, predicted: Array, coverage: float) -> Array:
+        """Do as `Intervals.around`. Files of formats 1 and 2 hold the errors themselves."""
+        _check_coverage(coverage, len(self.weights))
+        return self.tabulated(np.array([coverage])).around(X, predicted, coverage)
+
+
+def _check_coverage(coverage: float, count: int) -> None:
+    check_number("coverage", coverage, above=0, at_most=1 - 1e-12)
+    if _rank(count, coverage) > 1:
+        raise ValueError(
+            f"A coverage of {coverage:g} needs {math.ceil(coverage / (1 - coverage) - 1e-6):,} "
+            f"held-out rows. This model has {count:,}, which support at most "
+            f"{math.floor(1e4 * count / (count + 1)) / 1e4:g}."
+        )
 
 
 def _independent(errors: Array) -> float:
@@ -106,26 +152,28 @@ def _independent(errors: Array) -> float:
     return len(errors) * ((1 - lasting) / (1 + lasting) if lasting > 0.5 else 1)
 
 
-def _rank(count: int, share: float) -> float:
+def _rank(count: int, share: Any) -> Any:
     """Return the quantile of so many errors that holds a new one, which has a rank too."""
     return share * (count + 1) / max(count, 1e-300) - 1e-12
 
 
-def _ranks(count: int, coverage: float, below: float) -> tuple[float, float]:
-    """Return that quantile for the lower end, of the negated errors, and for the upper."""
-    return _rank(count, 1 - below * (1 - coverage)), _rank(count, 1 - (1 - below) * (1 - coverage))
+def _ranks(count: int, coverages: Array, below: float) -> Array:
+    """Return that quantile for the lower ends, of the negated errors, and for the upper."""
+    return _rank(count, 1 - np.outer([below, 1 - below], 1 - coverages))
 
 
 def _width(shape: ErrorShape, X: Matrix, predicted: Array, errors: Array, weights: Array) -> float:
     """Return the mean width of 90% intervals, with a small charge for uneven tails."""
-    widths = np.diff(shape.ends(X, predicted, errors, weights, 0.9))
+    widths = np.diff(shape.reach(errors, weights, np.array([0.9])).at(X, predicted, 0))
     return float(widths.mean()) * (1 + 0.05 * abs(shape.below - 0.5))
 
 
-def _tails(errors: Array, weights: Array, coverage: float, below: float) -> Array:
-    """Return ends that share out the misses so, and hold the prediction itself."""
-    sides, shares = np.array([-errors, errors]), _ranks(len(errors), coverage, below)
-    if max(shares) > 1:  # too few rows to tell the sides apart
-        sides, shares = abs(sides), (_rank(len(errors), coverage),) * 2
-    ends = (weighted_quantile(e[:, None], weights, s) for e, s in zip(sides, shares, strict=True))
-    return np.concatenate(list(ends)).clip(0) * [-1, 1]
+def _tails(errors: Array, weights: Array, coverages: Array, below: float) -> Array:
+    """Return, for each coverage, ends that share out the misses so and hold the prediction."""
+    shares = _ranks(len(errors), coverages, below)
+    sides = zip((-errors, errors), shares, strict=True)
+    ends = np.column_stack([weighted_quantile(side, weights, share) for side, share in sides])
+    if (too_few := shares.max(axis=0) > 1).any():  # to tell the sides apart
+        sizes = weighted_quantile(abs(errors), weights, _rank(len(errors), coverages[too_few]))
+        ends[too_few] = sizes[:, None]
+    return ends.clip(0) * [-1, 1]

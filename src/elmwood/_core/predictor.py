@@ -9,7 +9,7 @@ from elmwood._core.backends.passes import outputs_of
 from elmwood._core.backends.workers import Workers
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.maps import FeatureMap
-from elmwood._core.intervals import Conformal
+from elmwood._core.intervals import Conformal, Intervals
 from elmwood._core.linalg.penalty import PenaltyPath
 from elmwood._core.linalg.ridge import Readout
 from elmwood._core.thresholds import Threshold
@@ -41,7 +41,7 @@ class Numbers:
     """A regressor's outputs."""
 
     flat: bool  # whether a row gets a number, and not a row of them
-    intervals: Conformal | None = None
+    intervals: Intervals | Conformal | None = None
 
     def predict(self, outputs: Array) -> Array:
         """Shape the outputs as the targets were."""

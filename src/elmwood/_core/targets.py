@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from elmwood._core.backends.dask import in_memory
 from elmwood._core.base import Estimator, training, weight_unit
 from elmwood._core.coding import ENCODINGS, ClassCoding
-from elmwood._core.intervals import Conformal
+from elmwood._core.intervals import Conformal, Intervals
 from elmwood._core.predictor import Numbers
 from elmwood._core.problem import Fit, Problem
 from elmwood._utils.inputs import check_numeric_targets, check_weights, unit_of_weights
@@ -47,7 +47,7 @@ class Classifier(ClassifierMixin, Estimator):
     @training
     def _fit(self, X: Table, y: Table, sample_weight: Table, groups: Table) -> Self:
         encoding = check_choice("encoding", getattr(self, "encoding", "one_hot"), ENCODINGS)
-        X = self._learn_rows(X)
+        X = self._learn_rows(X, sample_weight)
         labels = check_labels(y, X.shape[0], multilabel=self._multilabel)
         given = self._in_weight_unit(check_weights(sample_weight, X.shape[0]), reset=True)
         weights = apply_class_weight(self.class_weight, labels, given)
@@ -151,7 +151,7 @@ class Regressor(RegressorMixin, Estimator):
 
     @training
     def _fit(self, X: Table, y: Table, sample_weight: Table, groups: Table) -> Self:
-        X = self._learn_rows(X)
+        X = self._learn_rows(X, sample_weight)
         y = check_numeric_targets(y, X.shape[0])
         weights = self._in_weight_unit(check_weights(sample_weight, X.shape[0]), reset=True)
         self._check_extremes(y, weights)
@@ -212,14 +212,17 @@ class IntervalRegressor(Regressor):
             The lower and the upper end.
         """
         predictor = self._fitted()
-        if predictor.output.intervals is None:
+        if (intervals := self._intervals()) is None:
             raise ValueError(
                 "This model has no intervals, since no rows were held out: it comes from a stream, "
                 "a merge, Dask or an earlier release. Call fit on a table in memory; partial_fit "
                 "can go on from there."
             )
         outputs = predictor.function.outputs(rows := self._rows(X), self._workers())
-        return predictor.output.intervals.around(rows, predictor.output.predict(outputs), coverage)
+        return intervals.around(rows, predictor.output.predict(outputs), coverage)
+
+    def _intervals(self) -> Intervals | Conformal | None:
+        return self._predictor.output.intervals
 
     def _problem(self, X: Any, Y: Any, weights: Array | None, **changes: Any) -> Problem:
         return super()._problem(X, Y, weights, **changes | {"wants_held_out": True})
@@ -239,6 +242,5 @@ def with_intervals(output: Numbers, problem: Problem, fit: Fit) -> Numbers:
     assert fit.held_out is not None
     rows, predicted, weights = fit.held_out.indices, fit.held_out.outputs, fit.held_out.weights
     truth, lowest = problem.Y[rows].astype(float), problem.Y[:].min(axis=0)
-    return replace(
-        output, intervals=Conformal.of(problem.X[rows], predicted, truth, weights, lowest)
-    )
+    errors = Conformal.of(problem.X[rows], predicted, truth, weights, lowest)
+    return replace(output, intervals=errors.tabulated())

@@ -40,6 +40,7 @@ class DistinctRows:
     indices: Array
     weights: Array  # the total over each row's copies among the rows looked at
     removed: Array
+    copies: Array  # the number of those rows, whatever their weights
     complete: bool  # whether every row with weight was looked at
     folds: Folds | None = None  # by which they leave, if not one at a time
     judged: Array | None = None  # those whose errors count, if not all
@@ -54,7 +55,7 @@ class DistinctRows:
 
     def take(self, kept: Array) -> "DistinctRows":
         """Return the rows at these positions."""
-        parts = (self.indices[kept], self.weights[kept], self.removed[kept])
+        parts = (self.indices[kept], self.weights[kept], self.removed[kept], self.copies[kept])
         complete = self.complete and len(kept) == len(self)
         judged = None if self.judged is None else self.judged[kept]
         return DistinctRows(*parts, complete, self.folds and self.folds[kept], judged)
@@ -133,4 +134,5 @@ def distinct_rows(
     removed = np.where(remeasured, np.minimum(copies, observation), copies)
     order = np.argsort(first)
     indices, complete = chosen[first[order]], len(chosen) == n_live
-    return DistinctRows(indices, seen[order], removed[order], complete, folds and folds[indices])
+    counts = seen[order], removed[order], np.bincount(group)[order]
+    return DistinctRows(indices, *counts, complete, folds and folds[indices])

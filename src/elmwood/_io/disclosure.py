@@ -3,56 +3,114 @@
 from collections.abc import Iterator
 from typing import Any
 
-from elmwood._core.base import Estimator, stages_of
+from elmwood._core.base import Estimator, stages_of, stores_rows
 from elmwood._core.features.kernels import KernelMap
 from elmwood._core.features.layer import Layer
+from elmwood._core.intervals import Conformal
+from elmwood._io.model_files.estimators import BY_ROW
+from elmwood._models.additive.axes import Cross
+from elmwood._models.additive.effects import Effects
 from elmwood._models.auto.local_kernels import LocalKernels
-from elmwood._models.auto.stack import Stack
-from elmwood._models.elm.hidden_layer import HiddenLayer, draws_from_rows, fitted_layer
+from elmwood._models.auto.stack import Stack, TwoStages
+from elmwood._models.elm.filters import Filters
+from elmwood._models.elm.hidden_layer import HiddenLayer, fitted_layer
 from elmwood._models.elm.stream import Stream
 from elmwood._models.elm.warm_up import WarmUp
 from elmwood._models.embedding.placement import Placement
 from elmwood._models.forecast.forecaster import Forecaster
+from elmwood._tabular.categories import CategoryColumn
 
 
-def rows_held(model: Any, resumable: bool = True, in_graph: bool = False) -> str | None:
-    """Say in a few words which training rows a model holds, or return None if it holds none."""
+def rows_held(
+    model: Any, resumable: bool = True, in_graph: bool = False, as_read: bool = False
+) -> str | None:
+    """Say in a few words which training rows a model's file holds, or return None for none.
+
+    That is the file that it would be saved to or, `as_read`, the one that it was loaded from.
+    """
     found: list[str] = []
-    for stage in stages_of(model):
-        if not hasattr(stage, "_predictor"):
-            continue
+    for stage in _fitted_stages(model, in_graph):
         found += _in_function(stage)
-        if resumable and not in_graph and _buffers_rows(getattr(stage, "_accumulator", None)):
-            found.append("those kept for its next update")
-        if not in_graph:  # such as a Markov sampler's pilot
-            inner = (each for each in vars(stage).values() if isinstance(each, Estimator))
-            found += filter(None, (rows_held(each, resumable) for each in inner))
+        found += _in_encoding(stage._predictor.encoding)
+        if not in_graph:
+            found += _beside_function(stage, resumable, as_read or stores_rows(stage))
     return " and ".join(dict.fromkeys(found)) or None
+
+
+def sums_few_rows(model: Any) -> bool:
+    """Tell whether a file's Gram matrix is of fewer rows than neurons, and so betrays them."""
+    for stage in _fitted_stages(model, in_graph=False):
+        state = getattr(stage, "_accumulator", None)
+        if isinstance(state, Filters):  # whose shortest memory is ten rows
+            return True
+        if isinstance(state, Stream):
+            summed = state.statistics.n_rows if state.statistics else 0
+            if summed + sum(map(len, state.waiting)) < state.layer.n_features:
+                return True
+    return False
+
+
+def _fitted_stages(model: Any, in_graph: bool) -> Iterator[Any]:
+    for stage in stages_of(model):
+        if hasattr(stage, "_predictor"):
+            yield stage
+        for each in () if in_graph else vars(stage).values():
+            if isinstance(each, Estimator):  # such as a Markov sampler, with its pilot
+                yield from _fitted_stages(each, in_graph)
 
 
 def _in_function(stage: Any) -> Iterator[str]:
     function = stage._fitted().function
     if isinstance(function, Stack):
-        terms = [part for term in function.terms for part in getattr(term, "second", [term])]
-        for each in terms:
-            if isinstance(each, LocalKernels):
-                yield f"all {len(each.X):,} distinct ones, for its kernels"
+        for term in function.terms:
+            for each in (term.effects, *term.second) if isinstance(term, TwoStages) else [term]:
+                yield from _in_term(each, stage)
         if function.lookup:
             yield "a fingerprint and the target of each"
+    yield from _in_term(function, stage)
     if isinstance(function, Forecaster):
         yield f"the last values of each of its {len(function.panel.names):,} series"
-    if isinstance(function, Placement):
-        yield f"up to {function.model.features.n_features:,} of them, in its neurons"
-    features = getattr(function, "features", function)
+    ridge = function.model if isinstance(function, Placement) else function
+    features = getattr(ridge, "features", ridge)
     if isinstance(features, KernelMap):
         yield f"{features.n_features:,} of them, as its kernel's centres"
-    elif isinstance(features, Layer):
-        layer = stage if isinstance(stage, HiddenLayer) else fitted_layer(stage)
-        if draws_from_rows(layer):
-            yield f"up to {features.n_features:,} of them, in its neurons"
+    elif isinstance(features, Layer) and _has_rows(features, stage):
+        yield f"up to {features.n_features:,} of them, in its neurons"
 
 
-def _buffers_rows(state: Any) -> bool:
-    if not isinstance(state, Stream):
-        return isinstance(state, WarmUp)
-    return bool(state.waiting) or any(e and e.sample for e in (state.statistics, state.basis))
+def _in_term(term: Any, stage: Any) -> Iterator[str]:
+    if isinstance(term, LocalKernels) and term.holds_rows:
+        yield f"all {len(term.X):,} distinct ones, for its kernels"
+    crosses = isinstance(term, Effects) and any(isinstance(each, Cross) for each in term.axes)
+    if crosses and stores_rows(stage):
+        yield "the pairs of categories that single rows have"
+
+
+def _has_rows(layer: Layer, stage: Any) -> bool:
+    if layer.holds_rows is not None:
+        return layer.holds_rows
+    if isinstance(stage._fitted().function, Placement):
+        return True
+    return (stage if isinstance(stage, HiddenLayer) else fitted_layer(stage))._spec().takes_rows
+
+
+def _in_encoding(encoding: Any) -> Iterator[str]:
+    for column in encoding.columns if encoding else ():
+        if isinstance(column, CategoryColumn) and column.names_single_rows:
+            yield "the categories that single rows have"
+
+
+def _beside_function(stage: Any, resumable: bool, is_whole: bool) -> Iterator[str]:
+    state = getattr(stage, "_accumulator", None) if resumable else None
+    if isinstance(state, WarmUp) and (is_whole or state.is_too_young):
+        yield "those kept for its next update"
+    if isinstance(state, Stream) and is_whole:
+        sums = list(filter(None, (state.statistics, state.basis)))
+        if state.waiting or any(each.sample for each in sums):
+            yield "those kept for its next update"
+        elif any(each.sketch is not None for each in sums):
+            yield "fingerprints of a few"
+    by_row = is_whole and any(getattr(stage, name, None) is not None for name in BY_ROW)
+    has_errors = isinstance(getattr(stage._predictor.output, "intervals", None), Conformal)
+    if by_row or has_errors or (isinstance(state, Filters) and stores_rows(stage)):
+        yield "an error or other result for each"

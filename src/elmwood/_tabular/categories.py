@@ -12,6 +12,8 @@ from elmwood._tabular.encoders import missing_indicator
 from elmwood._utils.types import Array
 
 FEW_LEVELS = 64  # up to here, every category has its own indicator
+UNPOOLED_LEVELS = 10  # among more, one that a single row has may well be somebody's name
+_ENOUGH_ROWS = 20  # to show a share
 _MOST_INDICATORS = 24
 CODE_WIDTH = 8
 _RARE = 5  # nothing can be learnt about a category with fewer rows, beyond its being rare
@@ -26,6 +28,8 @@ class CategoryColumn:
     `vectors` turns places into features. The first `n_indicators` levels have an indicator each.
     Where that is not all of them, the next ones have a row of `codes`, and every level its log
     count. If it is `numbered`, the place itself is the last feature.
+
+    If it `pools`, no level is kept that one row alone had: those `n_pooled` count as unseen.
     """
 
     name: str
@@ -35,22 +39,39 @@ class CategoryColumn:
     codes: Array
     has_missing: bool
     numbered: bool = False
+    pools: bool = False
+    n_pooled: int = 0
 
     kinds = ("text", "number", "date", "time")  # any value can be spelled
 
     @classmethod
-    def learn(cls, name: str, keys: pl.Series) -> Self:
+    def learn(cls, name: str, keys: pl.Series, store_rows: bool = False) -> Self:
         tally = keys.drop_nulls().rename("level").value_counts()
         tally = tally.sort("count", "level", descending=[True, False])
-        levels, counts = tuple(tally["level"]), tally["count"].to_numpy().astype(np.int64)
+        pools = len(tally) > UNPOOLED_LEVELS and not store_rows
+        kept = tally.filter(pl.col("count") > int(pools))
+        levels, counts = tuple(kept["level"]), kept["count"].to_numpy().astype(np.int64)
         n_indicators, coded = len(levels), levels[:0]
-        if len(levels) > FEW_LEVELS:
+        if len(tally) > FEW_LEVELS:
             common = counts >= max(_RARE, len(keys) / 200)
             n_indicators = min(_MOST_INDICATORS, int(common.sum()))
             end = int((counts >= _RARE).sum())
             if counts[n_indicators:end].sum() >= len(keys) / 20:
                 coded = levels[n_indicators:end]
-        return cls(name, levels, counts, n_indicators, hash_codes(coded), keys.has_nulls())
+        parts = levels, counts, n_indicators, hash_codes(coded), keys.has_nulls()
+        return cls(name, *parts, pools=pools, n_pooled=len(tally) - len(kept))
+
+    @property
+    def names_single_rows(self) -> bool:
+        """Whether, among many levels, it has kept one that a single row had."""
+        return len(self.levels) > UNPOOLED_LEVELS and self.counts.min() == 1
+
+    def expects(self, n_unseen: int, n_rows: int) -> bool:
+        """Tell whether so many unseen cells are no more than the pooled levels would give."""
+        if not self.n_pooled or n_rows < _ENOUGH_ROWS:
+            return not n_unseen
+        share = self.n_pooled / (self.n_pooled + self.counts.sum())
+        return n_unseen <= n_rows * share + 3 * np.sqrt(n_rows * share * (1 - share))
 
     def places(self, values: pl.Series) -> Array:
         """Return the place of each cell."""
@@ -98,6 +119,8 @@ class CategoryColumn:
         text = "1 category" if count == 1 else f"{count:,} categories"
         if self.n_indicators < count and not self.numbered:
             text += f", condensed to a width of {len(self.features())}"
+        if self.n_pooled:
+            text += f"; {self.n_pooled:,} more, of one row each, are pooled"
         return text + ("; missing values are marked" if self.has_missing else "")
 
 

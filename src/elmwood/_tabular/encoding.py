@@ -25,7 +25,7 @@ from elmwood._tabular.serving import RowEncoder
 from elmwood._tabular.source import column_groups
 from elmwood._tabular.table import read_frame
 from elmwood._tabular.text import TextColumn
-from elmwood._utils.inputs import as_records, require_finite, surely_finite
+from elmwood._utils.inputs import as_records, check_weights, require_finite, surely_finite
 from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array, Table
 
@@ -56,13 +56,36 @@ class UnseenCategoryWarning(UserWarning):
     """A column holds categories that it did not hold in training."""
 
 
-def _warn_of_unseen(name: str, levels: list[str]) -> None:
+# Is told of a column, and of each of its cells that is no known category.
+OnUnseen: TypeAlias = Callable[[CategoryColumn, list[str]], object]
+
+
+def ignore_unseen(*_: object) -> None:
+    """Say nothing."""
+
+
+def _warn_of_unseen(column: CategoryColumn, cells: list[str]) -> None:
     warnings.warn(
-        f"Column {name!r} holds categories not seen in training: {listed(levels)}. "
+        f"Column {column.name!r} holds categories not seen in training"
+        f"{', or seen only once' if column.n_pooled else ''}: {listed(dict.fromkeys(cells))}. "
         "They count as none of the known ones.",
         UnseenCategoryWarning,
         stacklevel=6,
     )
+
+
+@dataclass(frozen=True, eq=False)
+class Learning:
+    """What an encoding is learnt for, and from which rows."""
+
+    detailed: bool = False  # whether to add categories' numbers and dates' parts
+    store_rows: bool = False  # whether to keep the categories that one row alone has
+    weights: Table = None  # no category or word comes from a row of weight 0
+
+    def live(self, values: pl.Series) -> pl.Series:
+        """Return the values of the rows that have weight."""
+        weights = check_weights(self.weights, len(values))
+        return values if weights is None else values.filter(weights > 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,11 +118,12 @@ class Encoding:
         schema: Schema,
         values: Iterable[pl.Series],
         categorical: Collection[str],
-        detailed: bool = False,
+        how: Learning | None = None,
     ) -> "Encoding":
         """Learn from the typed values of a schema's columns."""
         forced, flags = set(categorical), {c.name for c in schema.columns if c.kind == "boolean"}
-        columns = [_learn(v, v.name in forced, detailed, v.name in flags) for v in values]
+        how = how or Learning()
+        columns = [_learn(v, v.name in forced, how, v.name in flags) for v in values]
         return cls.of(schema, columns)
 
     @classmethod
@@ -154,6 +178,16 @@ class Encoding:
         """For each feature, a `Role`."""
         return np.array([role for each in (self.origin or self).columns for role in _roles(each)])
 
+    @property
+    def pools(self) -> Array:
+        """For each feature, the place that lone levels take, or -1 if it pools none."""
+        whole = self.origin or self
+        places = [
+            len(c.levels) if isinstance(c, CategoryColumn) and c.pools else -1
+            for c in whole.columns
+        ]
+        return np.where(self.roles == Role.LEVEL, np.array(places)[whole.sources], -1)
+
     def pooled(self, slopes: Array) -> Array:
         """Return each column's share of its features' slopes.
 
@@ -171,12 +205,12 @@ class Encoding:
         """Say in one line how each column is read."""
         return {column.name: column.describe() for column in self.columns}
 
-    def apply(self, table: Table, on_unseen: Callable[..., object] | None = None) -> Array:
+    def apply(self, table: Table, on_unseen: OnUnseen | None = None) -> Array:
         """Return the features of each row of a frame or an array, as finite float64.
 
         A float64 array that needs no change is returned itself.
         """
-        on_unseen = on_unseen or ((lambda *_: None) if self.grows else _warn_of_unseen)
+        on_unseen = on_unseen or (ignore_unseen if self.grows else _warn_of_unseen)
         table = self._completed(collected(table))
         if (quick := _ROW_ENCODERS.get(self)) is None:
             quick = _ROW_ENCODERS[self] = RowEncoder(self.schema, self.columns)
@@ -222,7 +256,7 @@ class Encoding:
         self,
         values: Iterable[pl.Series],
         n_rows: int,
-        on_unseen: Callable[[str, list[str]], object] = _warn_of_unseen,
+        on_unseen: OnUnseen = _warn_of_unseen,
     ) -> Array:
         """Return the features of the schema's typed columns, telling of unseen categories."""
         shape = n_rows, len(self.sources)
@@ -237,7 +271,7 @@ class Encoding:
 
 
 def learn_encoding(
-    table: Table, categorical: Iterable[str | int] | None = (), *, detailed: bool = False
+    table: Table, categorical: Iterable[str | int] | None = (), **how: Any
 ) -> Encoding:
     """Work out what each column of a table holds, and how to turn it into numbers.
 
@@ -247,8 +281,8 @@ def learn_encoding(
         Numbers, categories, booleans, dates, free text, identifiers and missing values.
     categorical : list of str or int, optional
         The names or positions of columns that are categories whatever they look like.
-    detailed : bool, default=False
-        Whether to add what the additive model needs: each category's number, and dates' parts.
+    **how
+        The fields of `Learning`.
 
     Returns
     -------
@@ -270,7 +304,7 @@ def learn_encoding(
         found = {k: ColumnType(names[k], "text") for k in piece.cells}
         found |= infer_types({k: names[k] for k in piece.cells if k not in forced}, piece)
         for k, values in zip(found, converted(found, piece), strict=True):
-            columns[k] = _learn(values, k in forced, detailed, found[k].kind == "boolean")
+            columns[k] = _learn(values, k in forced, Learning(**how), found[k].kind == "boolean")
         types |= found
     schema = schema_of(frame, names, [types[k] for k in sorted(types)])
     encoding = Encoding.of(schema, [columns[k] for k in sorted(columns)])
@@ -289,17 +323,16 @@ def named_frame(table: Table) -> tuple[Frame, tuple[str, ...]]:
     return frame, names
 
 
-def _learn(values: pl.Series, forced: bool, detailed: bool, boolean: bool = False) -> Column:
+def _learn(values: pl.Series, forced: bool, how: Learning, boolean: bool = False) -> Column:
     name = values.name
     if forced or values.dtype == pl.String:
-        values = category_keys(values)
+        values = category_keys(how.live(values))
     if not values.count():
         return DroppedColumn(name, "it is empty")
     if values.dtype == pl.String:
-        column = CategoryColumn.learn(name, values) if forced else _learn_text(name, values)
-        return replace(column, numbered=detailed) if isinstance(column, CategoryColumn) else column
+        return _learn_text(name, values, forced, how)
     if values.dtype.is_temporal():
-        return DateColumn.learn(name, days_of(values), values.dtype != pl.Time, detailed)
+        return DateColumn.learn(name, days_of(values), values.dtype != pl.Time, how.detailed)
     if not all_finite(values):
         require_finite(values.fill_null(0).to_numpy()[:, None], "X", _NO_INFINITY, [name])
     if is_row_number(name, values):
@@ -308,16 +341,19 @@ def _learn(values: pl.Series, forced: bool, detailed: bool, boolean: bool = Fals
     return kind.learn(name, values.to_numpy(), values.has_nulls())
 
 
-def _learn_text(name: str, keys: pl.Series) -> Column:
-    known = keys.drop_nulls()
-    refuse_lists(name, known)
-    variety = known.n_unique() / len(known) if len(known) >= _ENOUGH_ROWS else 0
-    n_words = known.head(10_000).str.count_matches(r" |\p{Han}").to_numpy().mean() + 1
-    if variety > 0.5 and n_words >= 3:
-        return TextColumn.learn(name, keys)
+def _learn_text(name: str, keys: pl.Series, forced: bool, how: Learning) -> Column:
+    known, variety = keys.drop_nulls(), 0.0
+    if not forced:
+        refuse_lists(name, known)
+        variety = known.n_unique() / len(known) if len(known) >= _ENOUGH_ROWS else 0
+        n_words = known.head(10_000).str.count_matches(r" |\p{Han}").to_numpy().mean() + 1
+        if variety > 0.5 and n_words >= 3:
+            return TextColumn.learn(name, keys)
     if variety > 0.9:
         return DroppedColumn(name, "it is an identifier, different in nearly every row")
-    return CategoryColumn.learn(name, keys)
+    if not (column := CategoryColumn.learn(name, keys, how.store_rows)).levels:
+        return DroppedColumn(name, "no two rows share a category")
+    return replace(column, numbered=how.detailed)
 
 
 def refuse_lists(name: str, text: pl.Series) -> None:
@@ -342,7 +378,7 @@ def is_row_number(name: str, values: pl.Series) -> bool:
     return bool(dense and (numbers % 1 == 0).all() and values.n_unique() == len(values))
 
 
-def _encode(column: Column, values: pl.Series, on_unseen: Callable[..., object]) -> Array:
+def _encode(column: Column, values: pl.Series, on_unseen: OnUnseen) -> Array:
     assert not isinstance(column, DroppedColumn)
     if isinstance(column, TextColumn):
         return column.encode(category_keys(values))
@@ -351,8 +387,10 @@ def _encode(column: Column, values: pl.Series, on_unseen: Callable[..., object])
     if isinstance(column, NumberColumn):
         return column.encode(values.to_numpy())
     places = column.places(values)
-    if len(strangers := values.filter(places == len(column.levels))):
-        on_unseen(column.name, strangers.cast(pl.String).unique(maintain_order=True).to_list())
+    if not column.expects(
+        len(strangers := values.filter(places == len(column.levels))), len(places)
+    ):
+        on_unseen(column, strangers.cast(pl.String).to_list())
     return column.vectors(places)
 
 

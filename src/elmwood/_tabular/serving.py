@@ -29,7 +29,7 @@ _DATE = re.compile(r"[12]\d{3}-\d\d-\d\d([ T][012]\d:\d\d(:\d\d)?)?", re.A)
 _WHOLE = re.compile(r"(-?\d+)\.0", re.A)
 
 # A cell's features, or None where the general reader is needed. Unseen categories join the list.
-CellEncoder = Callable[[Any, list[tuple[str, str]]], Sequence[float] | None]
+CellEncoder = Callable[[Any, list[tuple[CategoryColumn, str]]], Sequence[float] | None]
 
 
 class RowEncoder:
@@ -44,7 +44,7 @@ class RowEncoder:
             isinstance(each, NumberColumn) and not each.has_missing for each in columns
         )
 
-    def __call__(self, table: Table, on_unseen: Callable[[str, list[str]], object]) -> Array | None:
+    def __call__(self, table: Table, on_unseen: Callable[..., object]) -> Array | None:
         """Return the features, or None."""
         if self.is_plain and isinstance(table, Frame) and table.names == self.schema.names:
             table = table if table.matrix is None else table.matrix  # another table's features
@@ -53,14 +53,16 @@ class RowEncoder:
             return table.astype(np.float64, copy=False) if fits else None
         if not (found := few_rows(table)) or not (places := self._places(found[0], found[1][0])):
             return None
-        features, unseen = list[float](), list[tuple[str, str]]()
+        features, unseen = list[float](), list[tuple[CategoryColumn, str]]()
         for row in found[1]:
             for place, encode in zip(places, self.encoders, strict=True):
                 if (own := encode(plain_cell(row[place]), unseen)) is None:
                     return None
                 features += own
-        for name in dict(unseen):
-            on_unseen(name, list(dict.fromkeys(text for each, text in unseen if each == name)))
+        for column in dict(unseen):
+            cells = [text for each, text in unseen if each is column]
+            if not column.expects(len(cells), len(found[1])):
+                on_unseen(column, cells)
         return np.array(features, float).reshape(len(found[1]), -1)
 
     def _places(self, names: Sequence[Any] | None, row: Sequence[Any]) -> list[int] | None:
@@ -108,7 +110,7 @@ def _for_category(column: CategoryColumn, spelled: ColumnType) -> CellEncoder:
     def vector(place: int) -> list[float]:
         return column.vectors(np.array([place]))[0].tolist()
 
-    def encode(cell: Any, unseen: list[tuple[str, str]]) -> Sequence[float] | None:
+    def encode(cell: Any, unseen: list[tuple[CategoryColumn, str]]) -> Sequence[float] | None:
         if cell is None:
             return vector(unseen_place + 1)
         if type(cell) not in (str, int, bool) and not (type(cell) is float and cell % 1 == 0):
@@ -121,7 +123,7 @@ def _for_category(column: CategoryColumn, spelled: ColumnType) -> CellEncoder:
             return vector(places[key])
         if markers or spelled.digits or not key.isascii():
             return None
-        unseen.append((column.name, text.strip()))
+        unseen.append((column, text.strip()))
         return vector(unseen_place)
 
     return encode

@@ -24,7 +24,6 @@ _FLAGS = {
     r"Consider balance=False": "Consider leaving out --balance",
     r"balance=True": "--balance",
     r"AutoELM, additive, ELM, .* of them": "Every --model can be, on numbers, categories and dates",
-    r"store_rows=False": "--no-store-rows",
     r'forgetting="auto"': "--forgetting auto",
     r"Name (the column that tells the series)": r"Use --series to name \1",
     r"(?<!--)\bhorizon (is limited|or lags)": r"--horizon \1",

@@ -48,6 +48,7 @@ def embed(
     mapping: Annotated[Mapping | None, Option(help="Implies spectral. [default: elm]")] = None,
     neurons: flags.Neurons = None,
     neighbors: flags.Neighbors = None,
+    store_rows: flags.StoreRows = None,
     seed: flags.Seed = 0,
     json: flags.JsonLines = False,
     quiet: flags.Quiet = False,
@@ -65,6 +66,7 @@ def embed(
       elmwood embed new.csv --load map.elm --keep id
     """  # noqa: D301
     import elmwood
+    from elmwood._io.disclosure import rows_held
     from elmwood.cli.steps import embedding
     from elmwood.cli.steps.dataset import Roles
     from elmwood.cli.steps.output import format_of, write_table
@@ -75,9 +77,8 @@ def embed(
     if save:
         checked_file(save, table, output, plot)
     columns = flags.given(target=target, categorical=categorical, case_sensitive=case_sensitive)
-    tuning = flags.given(
-        components=components, mapping=mapping, neurons=neurons, neighbors=neighbors
-    )
+    tuning = flags.given(components=components, mapping=mapping, neurons=neurons)
+    tuning |= flags.given(neighbors=neighbors) | flags.storing(store_rows, mapping)
     if load and (extra := columns | tuning | flags.given(drop=drop, method=method, save=save)):
         name = next(iter(extra)).replace("_", "-")
         raise ValueError(f"--{name} cannot go with --load, which uses the map as it was learnt.")
@@ -103,6 +104,7 @@ def embed(
                 elmwood.plot.embedding(embedding.matrix_of(points, fitted), colours, ax=axes)
     if save:
         elmwood.save(fitted, save)
+        console.say(f"Saved {save}. {wording.rows_line(rows_held(fitted))}")
     count = write_table([points], path, json)
     if path:
         console.say(f"Wrote {count:,} rows to {path}.")

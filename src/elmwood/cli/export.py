@@ -22,12 +22,12 @@ def export(
     """Write a model to ship: as ONNX, to run without Python, or as a small .elm file.
 
     The graph has an input for each raw column, and encodes them itself. An output that ends in
-    .elm predicts as the model does, but leaves out what fit --update needs. Either may hold
-    training rows, unless the model was fitted with --no-store-rows.
+    .elm predicts as the model does, but leaves out what fit --update needs. It says whether the
+    file holds training rows.
 
     \b
     Examples:
-      elmwood fit train.csv --target price --no-store-rows -o model.elm
+      elmwood fit train.csv --target price -o model.elm
       elmwood export model.elm -o model.onnx
       elmwood export model.elm -o small.elm
     """  # noqa: D301
@@ -47,7 +47,7 @@ def export(
         show_json({"output": str(path), **ends, "training_rows_held": held})
     details = "".join(f" {end.title()}: {listed(names, 20)}." for end, names in ends.items())
     Console(quiet).say(f"Wrote {path}, of {path.stat().st_size:,} bytes.{details}")
-    Console(quiet).say(rows_line(held, is_map=not hasattr(loaded, "predict")))
+    Console(quiet).say(rows_line(held))
 
 
 def _write_onnx(model: Any, path: Path) -> dict[str, list[str]]:

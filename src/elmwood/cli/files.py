@@ -92,9 +92,9 @@ def picture(path: Path) -> Iterator[Any]:
         figure.savefig(file, format=path.suffix[1:].lower())
 
 
-def abilities(model: Any) -> dict[str, Any]:
+def abilities(model: Any, as_read: bool = False) -> dict[str, Any]:
     """Tell what else can be done with a model."""
-    from elmwood._io.disclosure import rows_held
+    from elmwood._io.disclosure import rows_held, sums_few_rows
     from elmwood._io.onnx.plan import why_not_exportable
     from elmwood.cli.steps.models import can_update
 
@@ -106,5 +106,6 @@ def abilities(model: Any) -> dict[str, Any]:
         "exportable": not obstacle,
         "export_obstacle": obstacle,
         "updatable": can_update(estimator),
-        "training_rows_held": rows_held(model),
+        "training_rows_held": rows_held(model, as_read=as_read),
+        "sums_few_rows": sums_few_rows(model),
     }

@@ -77,9 +77,7 @@ def fit(
     positive: Annotated[
         str | None, Option(metavar="CLASS", help="The class that those four flags are about.")
     ] = None,
-    no_store_rows: Annotated[
-        bool, Option("--no-store-rows", help="Keep every training row out of the model.")
-    ] = False,
+    store_rows: flags.StoreRows = None,
     report: flags.Report = None,
     effort: Annotated[Effort | None, Option(help="For auto. [default: balanced]")] = None,
     interactions: Annotated[
@@ -127,7 +125,7 @@ def fit(
     \b
     Examples:
       elmwood fit train.csv --target price -o model.elm
-      elmwood fit train.csv --target price --increasing area --no-store-rows --report price.html
+      elmwood fit train.csv --target price --increasing area --report price.html
       elmwood fit customers.csv --target churn --positive yes --costs 1:5
       elmwood fit visits.xlsx --target outcome --group patient --class-weight balanced
       elmwood fit huge.parquet --target last --model elm
@@ -141,7 +139,7 @@ def fit(
     tuning |= flags.given(activation=activation, kernel=kernel, gamma=gamma, samples=samples)
     tuning |= flags.given(balance=balance, keep_shares=keep_shares)
     tuning |= flags.given(neighbors=neighbors, max_iter=max_iter)
-    tuning |= flags.given(interactions=interactions, no_store_rows=no_store_rows)
+    tuning |= flags.given(interactions=interactions) | flags.storing(store_rows, model)
     binding = flags.given(increasing=increasing, decreasing=decreasing, positive=positive)
     binding |= flags.given(choose_threshold=choose_threshold, costs=costs)
     criterion, rate = _criterion(choose_threshold, costs), flags.factor(forgetting)

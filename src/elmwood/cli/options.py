@@ -96,6 +96,12 @@ ThresholdLevel = Annotated[
     ),
 ]
 Positive = Annotated[str | None, Option(metavar="CLASS", help="The class that a threshold is for.")]
+StoreRows = Annotated[
+    bool | None,
+    Option(
+        help="Let the file hold training rows, which can be a little more accurate. [default: no]"
+    ),
+]
 Neurons = Annotated[int | None, _count("Hidden neurons. [default: to suit the table]")]
 Neighbors = Annotated[int | None, _count("Links from each row in the graph of similar rows.")]
 Samples = Annotated[int | None, _count("Rows that the Markov chain records. [default: 2000]")]
@@ -158,6 +164,13 @@ def required_target(target: str | None, names: Iterable[str]) -> str:
     if target is None:
         raise ValueError(f"Say what to predict with --target. The columns are {listed(names, 20)}.")
     return target
+
+
+def storing(store_rows: bool | None, method: object) -> dict[str, bool]:
+    """Return the option if it was set. Refuse a promise that the method cannot keep."""
+    if store_rows is False and method in ("kernel", "sparse"):
+        raise ValueError(f"--no-store-rows cannot go with {method}, which is made of its rows.")
+    return given(store_rows=store_rows)
 
 
 def given(**options: Any) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from elmwood._utils.labels import factorise_labels
 from elmwood._utils.options import check_count, did_you_mean
 from elmwood._utils.text import short_number
 from elmwood._utils.types import Array
+from elmwood.plot._bins import binned_curve
 from elmwood.plot._canvas import axes_or_new, commonest, legend, plain_numbers, scatter, shortened
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _UP, _DOWN = "#c8553d", "#2f6690"
 _MOST_BARS = 12
+_NAMED_ROWS = 5
 _MISSING = "(missing)"
 _PLAIN: dict[str, Any] = {"parse_math": False}
 
@@ -154,15 +156,26 @@ def effect(
     'sex'
     """
     places = [_place(explanation, each) for each in (column, other) if each is not None]
+    return _effect(explanation, places, output, axes_or_new(ax), binned=False)
+
+
+def binned_effect(explanation: Explanation, column: str, ax: Axes) -> None:
+    """Do as `effect`, but show only bins of rows, and name no rare category."""
+    _effect(explanation, [_place(explanation, column)], None, ax, binned=True)
+
+
+def _effect(
+    explanation: Explanation, places: list[int], output: int | None, ax: Axes, binned: bool
+) -> Axes:
     sizes = abs(np.atleast_3d(explanation.values)[:, places]).sum(axis=(0, 1))
     values, unit = _one_output(explanation, int(sizes.argmax()) if output is None else output)
     parts, unit = values[:, places].sum(axis=1), f"part in {unit}"
     names = [shortened(explanation.feature_names[k]) for k in places]
-    cells, ax = explanation.data[:, places].T, axes_or_new(ax)
-    if other is not None:
+    cells = explanation.data[:, places].T
+    if len(places) == 2:
         _grid(ax, cells, parts, unit)
     elif (along := _as_axis(cells[0])) is None:
-        levels, codes = _groups(cells[0], _MOST_BARS)
+        levels, codes = _groups(cells[0], _MOST_BARS, _NAMED_ROWS if binned else 1)
         means = np.bincount(codes, parts) / np.bincount(codes)
         order = np.argsort(-means, kind="stable")
         _bars(ax, [levels[k] for k in order], means[order])
@@ -170,18 +183,21 @@ def effect(
         plain_numbers(ax.xaxis)
         names = [f"mean {unit}", *names]
     else:
-        _curve(ax, cells[0], along, parts)
+        _curve(ax, cells[0], along, parts, binned)
         names.append(unit)
     ax.set_xlabel(names[0], **_PLAIN)
     ax.set_ylabel(names[1], **_PLAIN)
     return ax
 
 
-def _curve(ax: Axes, cells: Array, along: Array, parts: Array) -> None:
+def _curve(ax: Axes, cells: Array, along: Array, parts: Array, binned: bool) -> None:
     from matplotlib.dates import ConciseDateFormatter
 
     known = ~np.isnan(along)
-    scatter(ax, np.column_stack([along, parts])[known], color=_DOWN)
+    if binned:
+        binned_curve(ax, along[known], parts[known], _DOWN)
+    else:
+        scatter(ax, np.column_stack([along, parts])[known], color=_DOWN)
     ax.axhline(0, color="0.6", linewidth=1, zorder=0)
     if not known.all():
         legend(ax, [ax.axhline(parts[~known].mean(), color=_UP, linestyle="--")], [_MISSING])
@@ -215,10 +231,11 @@ def _bars(ax: Axes, names: list[str], lengths: Array, **style: Any) -> Any:
     return bars
 
 
-def _groups(cells: Array, most: int) -> tuple[list[str], Array]:
+def _groups(cells: Array, most: int, fewest: int = 1) -> tuple[list[str], Array]:
     """Name a few ranges of a column, or its commonest categories, and give each row's."""
     if (along := _as_axis(cells)) is None:
-        return commonest(*factorise_labels(np.array(list(map(_spelled, cells)))), most)
+        levels, codes = factorise_labels(np.array(list(map(_spelled, cells))))
+        return commonest(levels, codes, min(most, sum(np.bincount(codes) >= fewest)))
     edges = np.unique(along[known := ~np.isnan(along)])
     if len(edges) > most:
         edges = np.quantile(along[known], np.arange(1, most) / most, method="lower")

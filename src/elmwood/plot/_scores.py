@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.metrics import auc, r2_score, roc_curve, root_mean_squared_error
+from sklearn.metrics import r2_score, roc_auc_score, roc_curve, root_mean_squared_error
 
 from elmwood._utils.inputs import check_numeric_targets, find_missing
 from elmwood._utils.labels import factorise_labels
 from elmwood._utils.types import Array, Table
+from elmwood.plot._bins import binned_curve, bins_of
 from elmwood.plot._canvas import (
     axes_or_new,
     commonest,
@@ -118,9 +119,18 @@ def predicted_against_actual(y_true: Table, y_pred: Table, *, ax: Axes | None = 
     return ax
 
 
+def binned_predictions(actual: Array, predicted: Array, ax: Axes) -> None:
+    """Draw the targets in bins of the predictions, with the line where they agree."""
+    binned_curve(ax, predicted, actual)
+    ends = ax.dataLim.intervalx.copy()
+    ax.plot(ends, ends, **_REFERENCE)
+    ax.set(xlabel="predicted", ylabel="actual")
+    plain_numbers(ax.xaxis, ax.yaxis)
+
+
 def residuals(actual: Array, predicted: Array, ax: Axes) -> None:
-    """Scatter the errors against the predictions."""
-    scatter(ax, np.column_stack([predicted, actual - predicted]))
+    """Draw the errors in bins of the predictions."""
+    binned_curve(ax, predicted, actual - predicted)
     ax.axhline(0, **_REFERENCE)
     ax.set(xlabel="predicted", ylabel="actual − predicted")
     plain_numbers(ax.xaxis, ax.yaxis)
@@ -130,9 +140,11 @@ def roc(classes: dict[str, tuple[Array, Array]], weights: Array | None, ax: Axes
     """Draw each class's ROC curve, given which rows are of it and their probabilities."""
     lines, names = [], []
     for name, (truth, probabilities) in classes.items():
-        alarms, hits, _ = roc_curve(truth, probabilities, sample_weight=weights)
+        # A step for each row would give away the rows' classes, in order of their probabilities.
+        alarms, hits, _ = roc_curve(truth, bins_of(probabilities, 200), sample_weight=weights)
         lines += ax.plot(alarms, hits, linewidth=2)
-        names.append(f"{shortened(name)}: AUC {auc(alarms, hits):.3f}")
+        area = roc_auc_score(truth, probabilities, sample_weight=weights)
+        names.append(f"{shortened(name)}: AUC {area:.3f}")
     ax.plot([0, 1], [0, 1], **_REFERENCE)
     ax.set(xlabel="false positive rate", ylabel="true positive rate")
     legend(ax, lines, names, loc="lower right")
@@ -142,10 +154,7 @@ def calibration(classes: dict[str, tuple[Array, Array]], weights: Array | None, 
     """Draw how often each class comes true, in groups of rows of like probability."""
     lines = []
     for truth, probabilities in classes.values():
-        count = int(np.clip(len(truth) // 40, 2, 10))
-        groups = np.searchsorted(
-            np.quantile(probabilities, np.arange(1, count) / count), probabilities
-        )
+        groups = bins_of(probabilities, int(np.clip(len(truth) // 40, 2, 10)))
         mass = np.ones(len(truth)) if weights is None else weights
         total, said, found = (
             np.bincount(groups, mass * each) for each in (1, probabilities, truth)

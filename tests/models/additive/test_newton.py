@@ -72,7 +72,9 @@ def test_cross_fitted_scores_are_those_of_refits(rng, layer):
         full.predict(H)[:, None, None],
     )
     state = State(LINKS["identity"], y[:, None, None], weights, coef, None, 1.0, scores)
-    found = cross_fitted(layer, replace(state, posterior=posterior), folds, weights)[:, 0]
+    found = cross_fitted(layer, replace(state, posterior=posterior), folds, weights, 1 + 0 * folds)[
+        :, 0
+    ]
     for fold in range(4):
         refit = Ridge(1, fit_intercept=False).fit(H[folds != fold], y[folds != fold])
         assert_allclose(found[folds == fold], refit.predict(H[folds == fold]), atol=5)

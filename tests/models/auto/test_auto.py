@@ -101,9 +101,10 @@ def test_sharp_additive_steps_are_learnt(rng):
 
 def test_recurring_rows_are_looked_up_only_if_their_targets_agree(rng):
     X, y = rng.normal(size=(300, 3)), rng.normal(size=300)
-    twice = np.vstack([X, X[:50]])
-    assert_allclose(regressor().fit(twice, np.append(y, y[:50])).predict(X), y, atol=1e-9)
-    assert regressor().fit(twice, np.append(y, rng.normal(size=50))).score(X, y) < 0.3
+    twice, model = np.vstack([X, X[:50]]), regressor().set_params(store_rows=True)
+    assert_allclose(model.fit(twice, np.append(y, y[:50])).predict(X), y, atol=1e-9)
+    assert model.fit(twice, np.append(y, rng.normal(size=50))).score(X, y) < 0.3
+    assert regressor().fit(twice, np.append(y, y[:50])).score(X, y) < 0.3  # it remembers no row
 
 
 def test_a_coverage_beyond_the_rows_is_refused_with_the_rows_needed(wave):
@@ -275,7 +276,7 @@ def test_a_target_that_is_never_negative_gets_no_negative_prediction(rng):
 
 def test_recurring_rows_get_their_class_but_not_certainty(rng):
     X, y = rng.normal(size=(300, 3)), rng.random(300) < 0.5
-    model = classifier().fit(np.vstack([X, X[:50]]), np.append(y, y[:50]))
+    model = classifier(store_rows=True).fit(np.vstack([X, X[:50]]), np.append(y, y[:50]))
     own = model.predict_proba(X)[np.arange(300), y.astype(int)]
     assert 0.9 < own.min() <= own.max() < 0.9999
 

@@ -92,10 +92,11 @@ def test_dicts_bring_missing_values_and_new_categories(options, rng, tmp_path):
         model.partial_fit(rows[0] | {"colour": "red"}, 1.0)
 
 
-def test_the_encoder_keeps_its_width_and_tells_every_level_apart():
-    encoder = TableEncoder().partial_fit({"n": None, "shop": "s0"})
+@pytest.mark.parametrize("store_rows", [False, True])
+def test_the_encoder_keeps_its_width_and_tells_every_level_apart(store_rows):
+    encoder = TableEncoder(store_rows=store_rows).partial_fit({"n": None, "shop": "s0"})
     first = encoder.transform({"shop": "s0"})
-    encoder.partial_fit([{"n": k, "shop": f"s{k}"} for k in range(41)])
+    encoder.partial_fit([{"n": k, "shop": f"s{k}"} for k in range(41)] * (2 - store_rows))
     features = encoder.transform([{"shop": f"s{k}"} for k in range(42)])
     assert_array_equal(features[0], [20, *first[0, 1:]])
     assert len(np.unique(features, axis=0)) == 42

@@ -32,15 +32,16 @@ def test_activations_match_their_formulas(wave, name):
     )
 
 
-def test_radial_neurons_are_centred_on_rows(wave):
+@pytest.mark.parametrize("asked", [{"store_rows": True}, {"init": "data"}])
+def test_radial_neurons_are_centred_on_rows_if_asked(wave, asked):
     X = wave[0]
-    H = hidden(X, scaling=None)
+    H = hidden(X, scaling=None, **asked)
     squared = cdist(X, X[H.argmax(axis=0)], "sqeuclidean")
     widths = -np.log(H).sum(axis=0) / squared.sum(axis=0)
     assert_allclose(H, np.exp(-widths * squared), atol=1e-12)
-    M = hidden(X, scaling=None, activation="multiquadric")
+    M = hidden(X, scaling=None, activation="multiquadric", **asked)
     assert_allclose(M, np.sqrt(squared + M.min(axis=0) ** 2), atol=1e-12)
-    assert_allclose(hidden(X, scaling=None, width=2), H**0.25)
+    assert_allclose(hidden(X, scaling=None, width=2, **asked), H**0.25)
 
 
 def test_fourier_neurons_approach_the_gaussian_kernel(wave):

@@ -275,14 +275,20 @@ def test_repeated_epochs_do_not_collapse_the_penalty(rng):
 def test_rows_of_categories_count_as_repeated_measurements(rng):
     X, probabilities = rng.integers(0, 4, (8000, 3)), rng.uniform(0.2, 0.8, (4, 4, 4))
     y = (rng.uniform(size=8000) < probabilities[*X.T]).astype(float)
-    model = feed(ELMRegressor(random_state=0), X, y, 8)
+    model = feed(ELMRegressor(init="data", random_state=0), X, y, 8)  # a neuron for each cell
     assert np.std(model.predict(X) - probabilities[*X.T]) < 0.06  # the cells' own means err by 0.04
 
 
 @pytest.mark.parametrize("seen", [100, 5000])
-def test_a_saved_model_carries_on_where_it_stopped(rows, tmp_path, seen):
+def test_a_model_saved_with_its_rows_carries_on_where_it_stopped(rows, tmp_path, seen):
     X, y = rows[0], np.digitize(rows[1], [-1, 1])
-    model = feed(ELMClassifier(30, random_state=0), X[:seen], y[:seen], [seen - 5], peek=True)
+    model = feed(
+        ELMClassifier(30, store_rows=True, random_state=0),
+        X[:seen],
+        y[:seen],
+        [seen - 5],
+        peek=True,
+    )
     save(model, tmp_path / "model.elm")
     loaded = load(tmp_path / "model.elm")
     for start, stop in ((seen, seen + 3), (seen + 3, 6000)):

@@ -114,7 +114,9 @@ def test_no_component_is_spent_on_a_stray_clump(rng):
     X = np.vstack([slab, *(rng.normal(centre, 0.1, (8, 3)) for centre in 25 * np.eye(3))])
 
     def spread_on_the_slab(**options):
-        responses = embedding(scaling=None, n_neurons=50, **options).fit(X).responses_
+        responses = (
+            embedding(scaling=None, n_neurons=50, store_rows=True, **options).fit(X).responses_
+        )
         return responses[:1000].var(axis=0) / responses.var(axis=0)
 
     assert spread_on_the_slab().min() > 0.7

@@ -22,6 +22,7 @@ class Layer:
     activations: tuple[Activation, ...]
     counts: tuple[int, ...]  # how many neurons, in order, have each activation
     ranges: Array | None = None  # each column's least and greatest value in the rows drawn from
+    holds_rows: bool | None = None  # whether they can be read from it; older files do not say
 
     @property
     def n_features(self) -> int:

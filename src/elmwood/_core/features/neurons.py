@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from elmwood._core.features.activations import RADIAL, Activation, check_activations
+from elmwood._core.features.centres import FEWEST_ROWS, GROUP_ROWS, centres_near
 from elmwood._core.features.distances import lift_centres, squared_distances
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.samples import ReferenceSample, draw_by_weight, draw_reference
@@ -22,9 +23,10 @@ from elmwood._utils.matrices import (
     stack_rows,
 )
 from elmwood._utils.memory import require_memory
-from elmwood._utils.options import check_choice, check_number, check_size
+from elmwood._utils.options import check_choice, check_flag, check_number, check_size
 from elmwood._utils.types import Array, Matrix
 
+USUAL_NEURONS = (1000, 2000)
 INITS = ("auto", "gaussian", "uniform", "data")
 
 # A radial neuron's size follows the distance to this neighbour among the centres: narrow where
@@ -50,9 +52,18 @@ class LayerSpec:
     init: str
     scaling: str | None
     width: float
+    store_rows: bool = True  # whether init="auto" may centre neurons on rows
 
     @classmethod
-    def check(cls, n_neurons: Any, activation: Any, init: Any, scaling: Any, width: Any) -> Self:
+    def check(
+        cls,
+        n_neurons: Any,
+        activation: Any,
+        init: Any,
+        scaling: Any,
+        width: Any,
+        store_rows: Any = False,
+    ) -> Self:
         """Read the parameters as a user gave them."""
         activations = check_activations(activation)
         return cls(
@@ -61,7 +72,18 @@ class LayerSpec:
             check_choice("init", init, INITS),
             check_choice("scaling", scaling, SCALINGS),
             check_number("width", width, above=0),
+            check_flag("store_rows", store_rows),
         )
+
+    @property
+    def takes_rows(self) -> bool:
+        """Whether any neuron is centred on a row, or points from one to another."""
+        return any(self._init_of(each) == "data" for each in self.activations if each != "linear")
+
+    def _init_of(self, activation: Activation) -> str:
+        if self.init != "auto":
+            return self.init
+        return "gaussian" if activation not in RADIAL else "data" if self.store_rows else "groups"
 
     def draw(self, X: Matrix, weights: Array | None, rng: np.random.Generator) -> Layer:
         """Draw a layer for these rows."""
@@ -75,7 +97,8 @@ class LayerSpec:
         ]
         ranges = None if sparse.issparse(sample.rows) else np.array(column_ranges(sample.rows))
         scaler = scaler.ignoring_constants(X, weights) if self.scaling else scaler
-        return Layer(scaler, stack_rows(blocks), self.activations, counts, ranges)
+        holds_rows = self.takes_rows or X.shape[0] < FEWEST_ROWS
+        return Layer(scaler, stack_rows(blocks), self.activations, counts, ranges, holds_rows)
 
     def _counts(self, total: int, n_columns: int) -> tuple[int, ...]:
         """Split the neurons evenly, but give linear ones no more than there are columns."""
@@ -95,14 +118,13 @@ class LayerSpec:
         scaler: Scaler,
         rng: np.random.Generator,
     ) -> Matrix:
-        radial = activation in RADIAL
-        init = ("data" if radial else "gaussian") if self.init == "auto" else self.init
+        radial, init = activation in RADIAL, self._init_of(activation)
         shape = (count, sample.rows.shape[1])
-        if init != "data" or activation == "linear" or not sparse.issparse(sample.rows):
+        if init not in _CENTRES or activation == "linear" or not sparse.issparse(sample.rows):
             require_memory(
                 32.0 * count * shape[1],
                 f"A layer of {count:,} neurons on {shape[1]:,} columns",
-                'Lower n_neurons or, for sparse input, use init="data".',
+                'Lower n_neurons or, for sparse input, use init="data" or a radial activation.',
             )
         if activation == "linear":  # with fewer than the columns, random mixtures of them all
             links = (
@@ -114,8 +136,8 @@ class LayerSpec:
             if radial:
                 numbers = 1 / numbers if activation == "gaussian" else numbers**2
         elif radial:
-            from_data = init == "data"
-            vectors = _centres(sample, scaler, count, rng) if from_data else rng.normal(size=shape)
+            place = _CENTRES.get(init)
+            vectors = place(sample, scaler, count, rng) if place else rng.normal(size=shape)
             reach = _GAUSSIAN_REACH if activation == "gaussian" else _MULTIQUADRIC_REACH
             numbers = reach * _neighbour_distances(vectors, len(sample.weights))
         elif init == "data":
@@ -133,7 +155,7 @@ class LayerSpec:
 
 def default_neurons(n_distinct_rows: int) -> int:
     """Return a neuron a row up to 1,000, and 2,000 from 4,000 rows on."""
-    return min(n_distinct_rows, int(np.clip(n_distinct_rows // 2, 1000, 2000)))
+    return min(n_distinct_rows, int(np.clip(n_distinct_rows // 2, *USUAL_NEURONS)))
 
 
 def _radial_weights(activation: Activation, centres: Matrix, reach: Array) -> Matrix:
@@ -153,7 +175,7 @@ def _pairs(
     return [scaler(sample.rows[ends]) for ends in (first, second)]
 
 
-def _centres(
+def _on_rows(
     sample: ReferenceSample, scaler: Scaler, count: int, rng: np.random.Generator
 ) -> Matrix:
     """Return different rows and, once they run out, points between two of them."""
@@ -162,6 +184,21 @@ def _centres(
         start, end = _pairs(sample, scaler, missing, rng)
         centres = stack_rows([centres, start + scale_rows(end - start, rng.uniform(size=missing))])
     return centres
+
+
+def _in_groups(
+    sample: ReferenceSample, scaler: Scaler, count: int, rng: np.random.Generator
+) -> Matrix:
+    """Return a centre in the group of each row that `_on_rows` might have taken."""
+    rows = draw_by_weight(sample.weights, max(count, 8 * GROUP_ROWS), rng)
+    shares = sample.weights[rows] / sample.weights[rows].sum()
+    again = rng.choice(len(rows), max(0, count - len(rows)), p=shares)
+    return centres_near(
+        scaler(sample.rows[rows]), np.append(np.arange(len(rows))[:count], again), rng
+    )
+
+
+_CENTRES = {"data": _on_rows, "groups": _in_groups}
 
 
 def _neighbour_distances(centres: Matrix, n_rows: int) -> Array:

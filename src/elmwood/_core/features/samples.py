@@ -86,9 +86,11 @@ def quantiles(column: Array, weights: Array, count: int) -> tuple[Array, Array]:
     return values[picked], (below - shares / 2)[picked]
 
 
-def weighted_quantile(columns: Array, weights: Array, share: float) -> Array:
-    """Return each column's weighted quantile, which NumPy offers only from version 2."""
-    order = np.argsort(columns, axis=0)
-    running = np.cumsum(weights[order], axis=0)
-    places = np.argmax(running >= share * (1 - 1e-9) * running[-1], axis=0)
-    return np.take_along_axis(columns, np.take_along_axis(order, places[None], 0), 0)[0]
+def weighted_quantile(values: Array, weights: Array, shares: Array | float) -> Array:
+    """Return weighted quantiles along the first axis, which NumPy offers only from version 2."""
+
+    def of_column(column: Array) -> Array:
+        running = np.cumsum(weights[order := np.argsort(column)])
+        return column[order[np.searchsorted(running[:-1], shares * (1 - 1e-9) * running[-1])]]
+
+    return of_column(values) if values.ndim == 1 else np.apply_along_axis(of_column, 0, values)

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from elmwood._utils.matrices import gram_of
 from elmwood._utils.types import Array
 
 
@@ -22,6 +23,16 @@ class Moments:
     precision: str  # the coarsest type in which any of the products was taken
     coarse_share: float = 1.0  # the share of the weight whose products were taken in that type
     rounding: float = 0.0  # the most that was taken off the diagonal for rounding to integers
+
+    @classmethod
+    def of(cls, features: Array, targets: Array, weights: Array) -> Self:
+        """Sum a few rows that are all at hand, in the type of their features."""
+        joint = np.concatenate([features, targets], axis=1, dtype=features.dtype)
+        joint -= (mean := (weights / weights.sum()).astype(joint.dtype) @ joint)
+        joint *= np.sqrt(weights).astype(joint.dtype)[:, None]
+        return cls(
+            weights.sum(), mean.astype(float), gram_of(joint), features.shape[1], joint.dtype.name
+        )
 
     @classmethod
     def from_shifted(cls, products: Array, shift: Array, n_features: int, precision: str) -> Self:

@@ -1,6 +1,6 @@
 """The bytes of a model file: a signature, a header, a JSON document, arrays and a checksum.
 
-Nothing is compressed, so a file never unpacks to more than its own size.
+Nothing is compressed, so its arrays never take more than its own size.
 """
 
 import hashlib
@@ -19,7 +19,7 @@ from elmwood import __version__
 from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array
 
-FORMAT = 2
+FORMAT = 3
 SIGNATURE = b"elmwood model\n"
 MAX_HEADER_BYTES = 1024
 MAX_JSON_BYTES = 2**27

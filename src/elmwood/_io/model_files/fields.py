@@ -208,10 +208,10 @@ class Record(Field):
 
 
 class OneOf(Field):
-    """Any of several records, told apart by the word under `key`."""
+    """Any of several records, told apart by the word under `key`. Without one it is `untagged`."""
 
-    def __init__(self, key: str = "type", **records: Record) -> None:
-        self.key, self.records = key, records
+    def __init__(self, key: str = "type", untagged: str | None = None, **records: Record) -> None:
+        self.key, self.untagged, self.records = key, untagged, records
 
     def tag_of(self, value: Any) -> str | None:
         """Return the word for a value, if it is one of these records."""
@@ -224,7 +224,7 @@ class OneOf(Field):
 
     def read(self, data: Any, reader: Reader, sizes: Sizes) -> Any:
         require(isinstance(data, dict), "must be a record")
-        tag = data.get(self.key)
+        tag = data.get(self.key, self.untagged)
         require(
             type(tag) is str and tag in self.records,
             f"is a {tag!r}, which this release does not know there",

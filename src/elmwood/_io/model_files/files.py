@@ -7,7 +7,7 @@ from textwrap import shorten
 from typing import Any
 
 from elmwood._io.model_files.container import ModelFileError, read_contents, write_contents
-from elmwood._io.model_files.format2 import read_model, write_model
+from elmwood._io.model_files.estimators import read_model, write_model
 from elmwood._utils.files import write_atomically
 from elmwood._utils.options import check_flag
 
@@ -26,7 +26,8 @@ _MALFORMED = (
 def save(model: Any, path: str | os.PathLike[str], *, resumable: bool = True) -> None:
     """Write a model to one file of JSON and arrays, with no pickle in it.
 
-    The file appears whole or not at all, so a failure leaves any earlier one as it was.
+    The file appears whole or not at all, so a failure leaves any earlier one as it was. Unless
+    the model has ``store_rows=True``, attributes with an entry for each training row are left out.
 
     Parameters
     ----------
@@ -35,8 +36,8 @@ def save(model: Any, path: str | os.PathLike[str], *, resumable: bool = True) ->
     path : str or path
         Where to write. The usual ending is ``.elm``.
     resumable : bool, default=True
-        Whether to keep what `partial_fit` needs to carry on: the Gram matrix, and any rows that it
-        is holding. Without them the file is much smaller, and predicts the same.
+        Whether to keep what `partial_fit` needs to carry on, chiefly the Gram matrix. Without it
+        the file is much smaller, and predicts the same.
 
     Raises
     ------

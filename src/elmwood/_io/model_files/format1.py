@@ -1,6 +1,6 @@
 """Reading format 1, which was a dump of private attributes. No other module knows their names.
 
-The records become today's objects, which `load` then checks as it does those of format 2.
+The records become today's objects, which `load` then checks as it does those of later formats.
 """
 
 from collections import ChainMap
@@ -23,8 +23,8 @@ from elmwood._core.linalg.penalty import PenaltyPath
 from elmwood._core.linalg.ridge import Readout
 from elmwood._core.predictor import Model, Numbers, Predictor
 from elmwood._io.model_files.container import Contents
+from elmwood._io.model_files.estimators import restore
 from elmwood._io.model_files.fields import require
-from elmwood._io.model_files.format2 import restore
 from elmwood._io.model_files.resuming import RESUMING
 from elmwood._io.model_files.values import BUILDERS, Reader, Writer, entry
 from elmwood._models.auto.cells import Partition

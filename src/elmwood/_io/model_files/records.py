@@ -1,4 +1,4 @@
-"""The schema of format 2's predictors. The manual's page on model files describes each record.
+"""The schema of predictors. The manual's page on model files describes each record.
 
 The names here are the format's, and never change. "columns" is the number of numeric columns that
 go into the function, and "outputs" the number that come out.
@@ -49,7 +49,9 @@ LAYER: Record = Record(
         "counts": ListOf(COUNT, "groups"),
         "weights": ArrayOf("neurons", "columns+2", csr=True),
         "ranges": Maybe(ArrayOf(2, "columns")),
+        "holds_rows": Maybe(FLAG),
     },
+    optional=("holds_rows",),
     rule=lambda layer, sizes: 0 < sum(layer.counts) == sizes["neurons"],
 )
 KERNEL: Record = Record(
@@ -131,7 +133,7 @@ _ERROR_SHAPE = Record(
     rule=lambda each, sizes: len(np.unique(each.bands)) == sizes["bands"],
     optional=("below",),
 )
-_INTERVALS = Record(
+_ERRORS = Record(
     "_core.intervals:Conformal",
     {
         "residuals": ArrayOf("held_out", "outputs", finite=False),
@@ -142,9 +144,31 @@ _INTERVALS = Record(
     rule=lambda each, sizes: sizes["held_out"] and len(each.shapes) in (0, sizes["outputs"]),
     optional=("shapes", "floor"),
 )
+_REACH = Record(
+    "_core.intervals:Reach",
+    {
+        "curves": ListOf(_CURVE),
+        "centres": ArrayOf("bands"),
+        "ends": ArrayOf("coverages", "bands", 2, finite=False),
+    },
+    rule=lambda _, sizes: sizes["bands"],
+)
+_QUANTILES = Record(
+    "_core.intervals:Intervals",
+    {
+        "n_held_out": COUNT,
+        "coverages": ArrayOf("coverages"),
+        "reaches": ListOf(_REACH, "outputs"),
+        "floor": Maybe(ArrayOf("outputs", finite=False)),
+    },
+    rule=lambda each, sizes: sizes["coverages"] and (np.diff(each.coverages) > 0).all(),
+)
 NUMBERS = Record(
     "_core.predictor:Numbers",
-    {"flat": FLAG, "intervals": Maybe(_INTERVALS)},
+    {
+        "flat": FLAG,
+        "intervals": Maybe(OneOf(untagged="errors", quantiles=_QUANTILES, errors=_ERRORS)),
+    },
     rule=lambda each, sizes: not each.flat or sizes.get("outputs", 1) == 1,
 )
 PATH: Record = Record(
@@ -205,9 +229,13 @@ _ENCODER = OneOf(
     ),
     growing=Record(
         "_tabular.growing:GrowingColumn",
-        {"name": TEXT, "levels": ListOf(TEXT, "levels")},
-        build=GrowingColumn.of,
-        rule=lambda each, sizes: len(set(each.levels)) == sizes["levels"],
+        {"name": TEXT, "levels": ListOf(TEXT, "levels"), "lone": ListOf(TEXT), "pools": FLAG},
+        at={"lone": "lone_levels"},
+        build=lambda lone=(), **fields: GrowingColumn.of(**fields, once=lone),
+        rule=lambda each, sizes: (
+            len({*each.levels, *each.once}) == len(set(each.levels)) == sizes["levels"]
+        ),
+        optional=("lone", "pools"),
     ),
     date=Record(
         "_tabular.encoders:DateColumn",
@@ -235,8 +263,10 @@ _ENCODER = OneOf(
             "codes": ArrayOf("coded", "width"),
             "has_missing": FLAG,
             "numbered": FLAG,
+            "pools": FLAG,
+            "n_pooled": COUNT,
         },
-        optional=("numbered",),
+        optional=("numbered", "pools", "n_pooled"),
         rule=lambda each, sizes: (
             each.n_indicators <= len(set(each.levels)) == sizes["levels"] and each.counts.min() > 0
         ),

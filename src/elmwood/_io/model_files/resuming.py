@@ -1,4 +1,4 @@
-"""The schema of format 2's optional section: what an ELM needs in order to take more rows."""
+"""The schema of a file's optional section: what an ELM needs in order to take more rows."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -86,7 +86,9 @@ _LAYER_SPEC = Record(
         "init": choice(*INITS),
         "scaling": Maybe(choice(*filter(None, SCALINGS))),
         "width": number(5e-324, 1e150),  # it is squared
+        "store_rows": FLAG,
     },
+    optional=("store_rows",),
     rule=lambda each, sizes: each.n_neurons is None or each.n_neurons >= sizes["groups"],
 )
 _SEED = Field("a seed", lambda each: type(each) is int and each >= 0)

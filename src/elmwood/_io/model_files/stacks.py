@@ -9,6 +9,7 @@ from elmwood._core.features.grids import MOST_KNOTS
 from elmwood._core.features.kernels import DISTANCE_KERNELS
 from elmwood._io.model_files.fields import (
     COUNT,
+    FLAG,
     POSITIVE,
     ArrayOf,
     ListOf,
@@ -24,6 +25,7 @@ from elmwood._io.model_files.fields import (
 from elmwood._io.model_files.records import KERNEL, SCALER, ridge_of
 from elmwood._models.additive.effects import Effects
 from elmwood._models.additive.links import LINKS
+from elmwood._utils.memory import require_memory
 
 
 def _rises(values: Any) -> bool:
@@ -40,6 +42,42 @@ class _Compact(ArrayOf):
 
     def read(self, data: Any, reader: Any, sizes: Sizes) -> Any:
         return super().read(data, reader, sizes).astype(f"{self.kinds}8", copy=False)
+
+
+class _Coded(ArrayOf):
+    """A matrix that is written as a byte a cell, if no column has more than 256 values."""
+
+    def write(self, value: Any, writer: Any, place: str) -> Any:
+        values, codes = [], []
+        for column in value.T:
+            distinct, places = np.unique(column, return_inverse=True)
+            if len(distinct) > 256:
+                return super().write(value, writer, place)
+            values.append(distinct)
+            codes += [places.astype(np.uint8)] * (len(distinct) > 1)
+        parts = {
+            "values": np.concatenate(values),
+            "counts": np.array(list(map(len, values))),
+            "codes": np.array(codes, np.uint8).reshape(len(codes), len(value)),
+        }
+        return {name: writer.value(each, place) for name, each in parts.items()}
+
+    def read(self, data: Any, reader: Any, sizes: Sizes) -> Any:
+        if not (isinstance(data, dict) and "codes" in data):
+            return super().read(data, reader, sizes)
+        own = sizes.new_child()
+        values = ArrayOf("values", kinds="fu").read(data["values"], reader, own)
+        counts = ArrayOf("columns", kinds="i").read(data["counts"], reader, own)
+        varies = counts > 1
+        codes = ArrayOf(int(varies.sum()), "rows", kinds="u").read(data["codes"], reader, sizes)
+        fits = np.isin(counts, range(1, 257)).all() and counts.sum() == len(values)
+        require(fits and (counts[varies] > codes.T).all(), "has a code with no value")
+        require_memory(
+            16 * sizes["rows"] * len(counts), "Loading this model", "Use a larger machine."
+        )
+        places = np.tile(counts.cumsum() - counts, (sizes["rows"], 1))
+        places[:, varies] += codes.T.astype(places.dtype)
+        return values[places]
 
 
 _AXIS = OneOf(
@@ -138,19 +176,21 @@ _COMPONENT = Record(
         "share": number(0),
         "gammas": ArrayOf("cells"),
         "intercepts": ArrayOf("cells", "outputs"),
-        "coef": ArrayOf("members", "outputs"),
+        "coef": _Compact("members", "outputs"),
     },
 )
 LOCAL_KERNELS = Record(
     "_models.auto.local_kernels:LocalKernels",
     {
-        "rows": ArrayOf("rows", "columns", kinds="fu"),
-        "members": ArrayOf("members", below="rows"),
+        "rows": _Coded("rows", "columns", kinds="fu"),
+        "members": _Compact("members", below="rows"),
         "ends": ArrayOf("cells", kinds="i"),
         "partition": _PARTITION,
         "components": ListOf(_COMPONENT, empty=False),
+        "holds_rows": FLAG,
     },
     at={"rows": "X"},
+    optional=("holds_rows",),
     rule=lambda each, sizes: (
         (np.diff(each.ends, prepend=0) > 0).all() and each.ends[-1] == sizes["members"]
     ),

@@ -65,6 +65,7 @@ class Levels:
 
     column: int
     size: int
+    pool: int = -1  # while it is fitted: the node of the levels that have one row, if they share it
 
     width = 1
 
@@ -83,14 +84,18 @@ class Cross:
     columns: tuple[int, ...]
     sizes: tuple[int, ...]
     keys: Array  # rising
+    pool: int = -1  # as for `Levels`
 
     width = 1
 
     @classmethod
-    def seen(cls, parts: Sequence[Levels], X: Array) -> Self:
-        """Return the combinations that are in these rows."""
+    def seen(cls, parts: Sequence[Levels], X: Array, copies: Array | None) -> Self:
+        """Return the combinations that are in these rows: given their copies, in two at least."""
         columns, sizes = tuple(each.column for each in parts), tuple(each.size for each in parts)
-        return cls(columns, sizes, np.unique(_keys(X, columns, sizes)))
+        keys, places = np.unique(_keys(X, columns, sizes), return_inverse=True)
+        if copies is None:
+            return cls(columns, sizes, keys)
+        return cls(columns, sizes, keys := keys[np.bincount(places, copies) > 1], len(keys))
 
     @property
     def size(self) -> int:
@@ -119,8 +124,10 @@ class Frequency:
     def of(cls, levels: Levels | Cross, X: Array) -> Self:
         """Count the levels of the training rows."""
         counts = np.bincount(levels.positions(X).astype(np.intp), minlength=levels.size)
+        pooled = np.arange(levels.size) == levels.pool
+        counts[pooled] = counts[pooled].clip(max=1)
         knots = np.log(np.unique(np.geomspace(counts[counts > 0].min(), counts.max(), 10).round()))
-        return cls(levels, counts, knots)
+        return cls(levels, counts * ~pooled, knots)
 
     @property
     def columns(self) -> tuple[int, ...]:
@@ -165,6 +172,23 @@ def place_rows(terms: Sequence[Term], X: Array) -> Grids:
             axis.positions(X) * SHARE_UNIT + 0.5 if axis.width == 2 else axis.positions(X)
         )
     return Grids(positions, sides_of(terms, axes))
+
+
+def as_new_rows(terms: Sequence[Term], grids: Grids, copies: Array, leaving: Array) -> Grids:
+    """Move each row to where it would be after a fit without it and its `leaving` copies.
+
+    A level that is left with one row would then have been pooled.
+    """
+    axes, positions = axes_of(terms), grids.positions
+    for k, axis in enumerate(axes):
+        levels = axis.levels if isinstance(axis, Frequency) else axis
+        if not isinstance(levels, Knots) and levels.pool >= 0:
+            own = grids.positions[axes.index(levels)].astype(np.intp)
+            positions = positions.copy() if positions is grids.positions else positions
+            positions[k, np.bincount(own, copies)[own] - leaving < 1.5] = (
+                levels.pool if axis is levels else 0
+            )
+    return grids if positions is grids.positions else Grids(positions, grids.sides)
 
 
 def sides_of(terms: Sequence[Term], axes: Sequence[Axis]) -> Array:

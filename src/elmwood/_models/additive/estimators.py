@@ -27,6 +27,7 @@ class AdditiveEstimator(RawEstimator):
     n_interactions: int | str = "auto"
     _: KW_ONLY
     monotonic_cst: Any = None
+    store_rows: bool = False
     cv: Any = None
     n_jobs: int | None = None
     verbose: bool = False
@@ -42,7 +43,8 @@ class AdditiveEstimator(RawEstimator):
         rows, classes = problem.validation_rows(len(problem.X), rng), problem.classes is not None
         X = problem.X if len(rows) == len(problem.X) else problem.X[rows.indices]
         Y = problem.Y[rows.indices] > 0 if classes else problem.Y[rows.indices]
-        design = Design(encoding.roles, signs, links_for(Y, classes, link), n_pairs)
+        pools = None if self.store_rows else encoding.pools
+        design = Design(encoding.roles, signs, links_for(Y, classes, link), n_pairs, pools=pools)
         fit = fit_additive(Observations.of(X, Y.astype(float), rows, problem.workers), design, rng)
         effects, outputs = fit.effects, fit.held_out
         kept, few = rows.sample(HELD_OUT_ROWS, rng)
@@ -63,7 +65,7 @@ class AdditiveELMClassifier(AdditiveEstimator, RawClassifier):
 
     Parameters
     ----------
-    {n_interactions, monotonic_cst, class_weight, threshold, pos_label}
+    {n_interactions, monotonic_cst, store_rows, class_weight, threshold, pos_label}
     {cv, n_jobs, verbose, random_state}
 
     Attributes
@@ -101,7 +103,7 @@ class AdditiveELMRegressor(AdditiveEstimator, RawRegressor):
 
     Parameters
     ----------
-    {n_interactions, monotonic_cst, cv, n_jobs, verbose, random_state}
+    {n_interactions, monotonic_cst, store_rows, cv, n_jobs, verbose, random_state}
     link : {"auto", "identity", "log"}, default="auto"
         With "log" the effects multiply, as suits prices and counts; the prediction is still the
         mean. "auto" chooses by cross-validation, for a single target that is never negative.

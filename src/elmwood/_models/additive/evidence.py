@@ -7,6 +7,8 @@ from itertools import chain
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from elmwood._core.backends.histograms import grid_outputs
+from elmwood._models.additive.axes import as_new_rows
 from elmwood._models.additive.layer import AdditiveLayer
 from elmwood._models.additive.links import Expansion, Link
 from elmwood._models.additive.monotone import barrier, wrong_steps
@@ -113,14 +115,21 @@ def _updated(
     return replace(state, noise=state.noise_at(here))
 
 
-def cross_fitted(layer: AdditiveLayer, state: State, folds: Array, removed: Array) -> Array:
+def cross_fitted(
+    layer: AdditiveLayer, state: State, folds: Array, removed: Array, copies: Array
+) -> Array:
     """Return each row's scores from a fit without its fold: one Newton step, at these penalties."""
     objective, n_folds = _objective(layer, state), folds.max() + 1
     start, out = objective.posterior.standardised(state.coef), np.zeros_like(state.scores[:, 0])
     together = int(np.clip(2e6 // out.size, 1, n_folds))
+    leaving = np.maximum(1, copies * removed / np.maximum(state.weights, 1e-300))
+    grids = as_new_rows([each.term for each in layer.parts], layer.grids, copies, leaving)
     for first in range(0, n_folds, together):
         left = folds[:, None] == np.arange(first, min(first + together, n_folds))
         weights = np.maximum(objective.weights - left * removed[:, None] / state.noise, 0)
-        scores = replace(objective, weights=weights).step(start, state.scores, 1.0, 30)[1]
+        coef, scores, *_ = replace(objective, weights=weights).step(start, state.scores, 1.0, 30)
+        if grids is not layer.grids:
+            at_nodes = layer.at_nodes(objective.posterior.deviations[:, None, None] * coef)
+            scores = grid_outputs(grids, at_nodes, layer.workers)
         out[left.any(axis=1)] = scores[left]
     return out

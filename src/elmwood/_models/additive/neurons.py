@@ -11,7 +11,7 @@ from math import prod
 import numpy as np
 from scipy import sparse
 
-from elmwood._models.additive.axes import Axis, Cross, Knots, Term
+from elmwood._models.additive.axes import Axis, Cross, Knots, Levels, Term
 from elmwood._utils.types import Array, Matrix
 
 FEW_LEVELS = 128  # the commonest levels of a category, which join the Gram matrix
@@ -42,13 +42,14 @@ INTERCEPT = Neurons((), np.ones((1, 1)), np.ones((1, 1)), 1)
 
 def main_effect(axis: Axis, shares: Array) -> Neurons:
     """Return the neurons of one axis, given the share of the rows at each of its nodes."""
-    if axis.width == 1:
-        spectra = np.array([shares > 0], float)
+    if isinstance(axis, Levels | Cross):
+        # Pooled levels have only their rarity in common, which is another term's to learn.
+        spectra = np.array([(shares > 0) & (np.arange(axis.size) != axis.pool)], float)
         if axis.size <= FEW_LEVELS and not isinstance(axis, Cross):
             return Neurons((axis,), np.eye(axis.size), spectra, axis.size)
         n_dense = 0 if isinstance(axis, Cross) else FEW_LEVELS
         return Neurons((axis,), sparse.eye(axis.size, format="csr"), spectra, n_dense)
-    line = axis.knots / abs(axis.knots).max()  # type: ignore[union-attr]
+    line = axis.knots / abs(axis.knots).max()
     line = (line - line[0]) / (line[-1] - line[0])
     line -= shares @ line
     line /= np.sqrt(shares @ np.square(line) + 0.002)

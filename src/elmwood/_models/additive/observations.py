@@ -27,6 +27,7 @@ class Observations:
     Y: Array  # for classes, 0 or 1
     weights: Array
     removed: Array
+    copies: Array
     workers: Workers
     folds: Folds | None = None
 
@@ -37,7 +38,13 @@ class Observations:
         count = np.maximum(weights / np.maximum(removed, 1e-300), 1).sum() / weights.sum()
         kish = weights.sum() / (weights @ removed)
         scale = np.sqrt(count * kish)  # copies are neither one observation nor many
-        return cls(X, Y, scale * weights, scale * removed, workers, rows.folds)
+        return cls(X, Y, scale * weights, scale * removed, rows.copies, workers, rows.folds)
+
+    def take(self, rows: Array) -> "Observations":
+        """Return these rows, for a quiet fit with no folds."""
+        parts = (self.X, self.Y, self.weights, self.removed, self.copies)
+        X, Y, weights, removed, copies = (each[rows] for each in parts)
+        return Observations(X, Y, weights, removed, copies, self.workers.quiet())
 
     def shares(self, terms: Sequence[Term]) -> list[Array]:
         """Return the share of the weight at each node of each term."""

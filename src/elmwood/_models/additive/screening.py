@@ -76,8 +76,13 @@ class Residuals:
             yield axes[a], axes[b]
 
 
-def pair_terms(pairs: Sequence[tuple[Knots | Levels, Knots | Levels]], X: Array) -> list[Term]:
-    """Return a coarse grid for each pair, or the cross of two categories that have many levels."""
+def pair_terms(
+    pairs: Sequence[tuple[Knots | Levels, Knots | Levels]], X: Array, copies: Array | None
+) -> list[Term]:
+    """Return a coarse grid for each pair, or the cross of two categories that have many levels.
+
+    Given the rows' copies, a cross pools the cells that one row alone has.
+    """
     thinned, terms = cache(Knots.thinned), list[Term]()  # so that pairs share their axes
     for pair in pairs:
         down, across = sorted(pair, key=lambda axis: (axis.width, axis.size))
@@ -87,6 +92,8 @@ def pair_terms(pairs: Sequence[tuple[Knots | Levels, Knots | Levels]], X: Array)
             terms.append((down, thinned(across, max(fitting, default=_COARSE_KNOTS[0]))))
         else:
             assert isinstance(down, Levels)
-            small = is_small((down, across))
-            terms.append((down, across) if small else (Cross.seen((down, across), X),))
+            if is_small((down, across)):
+                terms.append((down, across))
+            elif len((cross := Cross.seen((down, across), X, copies)).keys):
+                terms.append((cross,))
     return terms

@@ -1,6 +1,6 @@
 """Which terms the model gets: an axis for each column, its main effect, and the best pairs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from math import prod
 
@@ -37,6 +37,19 @@ class Design:
     n_pairs: int | None = None  # the most; by default 25 grids and as many crosses
     n_columns: int = 400
     passes: int = 1  # searches for pairs
+    pools: Array | None = None  # the features' places for lone levels, unless rows may be stored
+
+
+def without_lone_levels(data: Observations, design: Design) -> Observations:
+    """Pool the levels that one of these rows alone has. The encoding may have seen more rows."""
+    X = data.X
+    for k, pool in enumerate(() if design.pools is None else design.pools):
+        if pool >= 0:
+            places = X[:, k].astype(np.intp)
+            if (lone := (np.bincount(places, data.copies)[places] == 1) & (places < pool)).any():
+                X = X.copy("K") if X is data.X else X
+                X[lone, k] = pool
+    return replace(data, X=X)
 
 
 def choose_axes(
@@ -48,7 +61,8 @@ def choose_axes(
         if (column := data.X[:, k]).min() == column.max():
             continue
         if design.roles[k] == Role.LEVEL:
-            axes.append(Levels(k, int(column.max()) + 2))
+            pool = -1 if design.pools is None else int(design.pools[k])
+            axes.append(Levels(k, max(int(column.max()) + 2, pool + 1), pool))
         elif (axis := Knots.at_quantiles(k, column[rows].astype(float), _KNOTS)).size > 1:
             axes.append(axis)
         else:  # it varies in too few rows for the sample
@@ -106,9 +120,8 @@ def choose_pairs(
     ):
         pairs += [pair for pair in residuals.sure_products(numbers, 20) if pair not in pairs]
     taken = {frozenset(columns_of(term)) for term in effects.terms}
-    terms = pair_terms(
-        [(a, b) for a, b in pairs if frozenset((a.column, b.column)) not in taken], data.X
-    )
+    pairs = [(a, b) for a, b in pairs if frozenset((a.column, b.column)) not in taken]
+    terms = pair_terms(pairs, data.X, None if design.pools is None else data.copies)
     gains, variances = residuals.gains(terms)
     counts = [_frequency(term[0], data.X) if len(term) == 1 else [] for term in terms]
     gains[[bool(each) for each in counts]] += residuals.gains([each[0] for each in counts if each])[

@@ -17,7 +17,13 @@ from elmwood._models.additive.layer import AdditiveLayer
 from elmwood._models.additive.links import LINKS, Link, Log
 from elmwood._models.additive.monotone import straighten
 from elmwood._models.additive.observations import Observations
-from elmwood._models.additive.terms import Design, choose_axes, choose_pairs, main_layer
+from elmwood._models.additive.terms import (
+    Design,
+    choose_axes,
+    choose_pairs,
+    main_layer,
+    without_lone_levels,
+)
 from elmwood._models.additive.trends import with_trends
 from elmwood._utils.blas import limit_blas
 from elmwood._utils.memory import require_memory
@@ -56,15 +62,9 @@ def _by_folds(data: Observations, design: Design, rng: np.random.Generator) -> t
     """Return the squared error and the outputs of whole refits, which choose their own pairs."""
     outputs, error = np.full(data.Y.shape, np.nan), 0.0
     for train, test in data.folds or ():
-        X, Y, weights, removed = (
-            each[train] for each in (data.X, data.Y, data.weights, data.removed)
-        )
-        own = (
-            replace(design, links=("identity",))
-            if "log" in design.links and not Y.any()
-            else design
-        )
-        effects = _fit(Observations(X, Y, weights, removed, data.workers.quiet()), own, rng)[0]
+        known = data.take(train)
+        is_zero = "log" in design.links and not known.Y.any()
+        effects = _fit(known, replace(design, links=("identity",)) if is_zero else design, rng)[0]
         found = outputs[test] = effects.outputs(data.X[test], data.workers)
         link = LINKS[effects.link]
         misses = (found if link.has_noise else link.mean(found)) - data.Y[test]
@@ -74,7 +74,7 @@ def _by_folds(data: Observations, design: Design, rng: np.random.Generator) -> t
 
 
 def _fit(data: Observations, design: Design, rng: np.random.Generator) -> tuple[Effects, Array]:
-    n_rows = len(data.X)
+    n_rows, data = len(data.X), without_lone_levels(data, design)
     require_memory(
         n_rows * (24.0 * min(data.X.shape[1], design.n_columns) + 160 * data.Y.shape[1]),
         f"The additive model on {n_rows:,} rows and {data.Y.shape[1]:,} outputs",
@@ -106,7 +106,7 @@ def _fit(data: Observations, design: Design, rng: np.random.Generator) -> tuple[
                 layer, _widened(state, layer, variances), _PAIR_ROUNDS, design.signs, rng
             )
         effects = _effects(data, layer, state, design.signs)
-        scores = cross_fitted(layer, state, folds, data.removed)
+        scores = cross_fitted(layer, state, folds, data.removed, data.copies)
     return with_trends(effects, data, design.roles), effects.finished(
         data.in_units(state.link, scores)
     )
@@ -148,7 +148,7 @@ def _matched(state: State) -> State:
 
 def _error(data: Observations, layer: AdditiveLayer, state: State, folds: Array) -> float:
     """Return the held-out squared error, in units of the largest target."""
-    scores = cross_fitted(layer, state, folds, data.removed).clip(
+    scores = cross_fitted(layer, state, folds, data.removed, data.copies).clip(
         state.scores.min(), state.scores.max()
     )
     mean = np.maximum(state.link.mean(data.in_units(state.link, scores)), 0)

@@ -1,5 +1,8 @@
 """The kernel candidates: each kernel solved in overlapping cells, alone and on the first stage."""
 
+from dataclasses import astuple, replace
+from functools import partial
+
 import numpy as np
 
 from elmwood._core.backends.workers import Workers
@@ -8,10 +11,12 @@ from elmwood._core.linalg.ridge import Readout
 from elmwood._models.auto.cells import make_cells
 from elmwood._models.auto.effort import Budget
 from elmwood._models.auto.local_kernels import KernelComponent, LocalKernels
-from elmwood._models.auto.local_problem import LocalFit
+from elmwood._models.auto.local_problem import KernelSetting, LocalFit
 from elmwood._models.auto.rows import TrainingRows
 from elmwood._models.auto.search import Inputs, Trial, tune
 from elmwood._models.auto.stacker import Candidate, ensemble_selection
+from elmwood._models.auto.stand_ins import StandIns
+from elmwood._models.auto.transforms import InputTransform
 from elmwood._utils.types import Array
 
 
@@ -19,20 +24,61 @@ def kernel_candidates(
     data: TrainingRows,
     inputs: Inputs,
     budget: Budget,
+    sources: Array | None,
     left_out: Array,
     rng: np.random.Generator,
     workers: Workers,
-) -> tuple[list[Candidate], Array]:
-    """Return the candidates, and which of the `left_out` rows they have outputs for."""
+) -> list[tuple[list[Candidate], Array]]:
+    """Return sets of candidates, each with the `left_out` rows that it has outputs for.
+
+    Given the column that each feature comes from, the centres are stand-ins, and not the rows. Each
+    kernel gets its own, so that their gaps average out.
+    """
     trials = _best_kernels(data, inputs, budget, rng, workers)
-    partition, cells = make_cells(inputs.transform, data.X, budget, rng, workers)
+    fit = partial(_in_cells, data, inputs.transform, budget, left_out, rng, workers)
+    if sources is None:
+        return [fit(trials, None)]
+    a_row = _centres_a_row(data, trials, budget)
+    return [
+        fit([_widened(each)], StandIns.of(data.X, sources, inputs.transform, a_row, rng))
+        for each in trials
+    ]
+
+
+def _centres_a_row(data: TrainingRows, trials: list[Trial], budget: Budget) -> float:
+    """Give more where the kernels save more of the first stage's error, and to a small table."""
+    saved, rows = 1.0, trials[0].rows
+    if data.judged is not None and (before := data.scored(rows).error(data.judged[rows])):
+        saved = 1 - min(each.error for each in trials) / before
+    return min(1, 0.25 + 2.5 * max(saved, 0)) * min(3, max(1, budget.one_cell / len(data.X)))
+
+
+def _widened(trial: Trial) -> Trial:
+    """Widen a kernel that was tuned on rows, since stand-ins can follow only its smooth part."""
+    kernel, relative_gamma, alpha = astuple(trial.setting)
+    return replace(trial, setting=KernelSetting(kernel, 0.4 * relative_gamma, 0.3 * alpha))
+
+
+def _in_cells(
+    data: TrainingRows,
+    transform: InputTransform,
+    budget: Budget,
+    left_out: Array,
+    rng: np.random.Generator,
+    workers: Workers,
+    trials: list[Trial],
+    stand_ins: StandIns | None,
+) -> tuple[list[Candidate], Array]:
+    kept = stand_ins.X if stand_ins else data.X
+    partition, cells = make_cells(transform, data.X, kept, budget, rng, workers)
     asked = partition.shares(data.X[left_out], workers)
     cells = [  # the last rows are the cheapest to leave out
         rows[np.argsort(np.isin(rows, left_out[places]), kind="stable")]
         for rows, (places, _) in zip(cells, asked, strict=True)
     ]
-    fits, smoothed, known = _fit_cells(data, cells, trials, left_out, asked, workers)
-    layout = (data.X, partition, np.concatenate(cells), np.cumsum(list(map(len, cells))))
+    fits, smoothed, known = _fit_cells(data, stand_ins, cells, trials, left_out, asked, workers)
+    members = list(map(stand_ins.near, cells)) if stand_ins else cells
+    layout = (kept, partition, np.concatenate(members), np.cumsum(list(map(len, members))))
     candidates = []
     for trial, own, outputs in zip(trials, fits, smoothed, strict=True):
         gammas = np.array([each.kernel.gamma for each in own])
@@ -42,7 +88,7 @@ def kernel_candidates(
             component = KernelComponent(
                 trial.transform, trial.setting, gammas, intercepts[k], coefs[k]
             )
-            kernels = LocalKernels(*layout, (component,))
+            kernels = LocalKernels(*layout, (component,), holds_rows=not stand_ins)
             candidates.append(
                 Candidate(trial.setting.kernel, kernels, held_out, on_residuals=bool(k))
             )
@@ -66,6 +112,7 @@ def _best_kernels(
 
 def _fit_cells(
     data: TrainingRows,
+    stand_ins: StandIns | None,
     cells: list[Array],
     trials: list[Trial],
     left_out: Array,
@@ -82,15 +129,23 @@ def _fit_cells(
         (places, shares), rows, trial = asked[task[0]], cells[task[0]], trials[task[1]]
         _, inside, members = np.intersect1d(left_out[places], rows, return_indices=True)
         local = data.local(trial.transform, rows)
-        if np.ptp(local.targets, axis=0).any():
-            solution = local.solve(trial.setting, local.distances(trial.setting.kernel), members)
-        else:
-            constant = Readout(np.zeros_like(local.targets), local.targets[0])
+        centres = trial.transform(stand_ins.X[stand_ins.near(rows)]) if stand_ins else local.points
+        if not np.ptp(local.targets, axis=0).any():
+            constant = Readout(np.zeros((len(centres), local.targets.shape[1])), local.targets[0])
             solution = LocalFit(Kernel(trial.setting.kernel), constant, local.targets[members])
+        elif stand_ins:
+            solution = local.solve_on(centres, trial.setting, members)
+        else:
+            solution = local.solve(trial.setting, local.distances(trial.setting.kernel), members)
         return solution, places[inside], shares[inside]
 
     tasks = [(cell, k) for cell in range(len(cells)) for k in range(len(trials))]
-    results = workers.map(solve, tasks, "Fitting cells", bytes_each=24 * max(map(len, cells)) ** 2)
+    results = workers.map(
+        solve,
+        tasks,
+        "Fitting cells",
+        bytes_each=(32 if stand_ins else 24) * max(map(len, cells)) ** 2,
+    )
     smoothed = np.zeros((len(trials), len(left_out), results[0][0].readout.coef.shape[1]))
     covered = np.zeros((len(trials), len(left_out), 1))
     solutions: list[list[LocalFit]] = [[] for _ in trials]

@@ -44,12 +44,20 @@ class Partition:
 
 
 def make_cells(
-    transform: InputTransform, X: Array, budget: Budget, rng: np.random.Generator, workers: Workers
+    transform: InputTransform,
+    X: Array,
+    kept: Array,
+    budget: Budget,
+    rng: np.random.Generator,
+    workers: Workers,
 ) -> tuple[Partition, list[Array]]:
-    """Return the partition, and the rows that each of its cells learns from."""
+    """Return the partition, and the rows that each of its cells learns from.
+
+    Its centres come from the points that the model has `kept`, since one may be a point itself.
+    """
     if len(X) <= budget.one_cell:
-        return Partition(transform, transform(X[:1]), np.ones(1)), [np.arange(len(X))]
-    centres = _place_centres(transform, X, -(-len(X) // budget.own_rows), rng)
+        return Partition(transform, transform(kept[:1]), np.ones(1)), [np.arange(len(X))]
+    centres = _place_centres(transform, kept, -(-len(X) // budget.own_rows), rng)
     cells, margins = _nearest(transform, centres, X, workers)
     members, reaches = [], []
     for slots in _by_cell(cells, np.arange(cells.size), len(centres)):

@@ -46,7 +46,6 @@ class Effort:
     raw: Budget  # on the columns, with weights of their own
     guided: Budget  # on the additive model's score, and the columns that it leans on
     least_gain: float  # the share of the additive model's squared error that a pilot must save
-    n_centres: int  # of the layer that takes their place, where no rows may be stored
     both: bool = False  # whether to fit both sets, and not only the more promising
     passes: int = 1  # of the additive model's search for pairs
 
@@ -58,19 +57,16 @@ EFFORTS = {
         Budget(1200, 600, 800, 1, 640, _KERNELS[1:3], 2, 700, 3),
         Budget(800, 450, 620, 1, 620, _KERNELS[1:2], 1),
         least_gain=0.08,
-        n_centres=800,
     ),
     "balanced": Effort(
         Budget(3000, 1000, 2000, 3, 1000, _KERNELS, 3, 1500, 6, 3),
         Budget(1500, 650, 1100, 3, 700, _KERNELS[1:3], 2),
         least_gain=0.002,
-        n_centres=2500,
     ),
     "best": Effort(
         Budget(6000, 1500, 4000, 4, 2000, _KERNELS, 4, 3000, 10, 4),
         Budget(4000, 1200, 2500, 4, 1300, _KERNELS[:3], 2),
         least_gain=0.0005,
-        n_centres=4000,
         both=True,
         passes=2,
     ),

@@ -13,7 +13,7 @@ from elmwood._models.additive.monotone import signs_for
 from elmwood._models.auto.effort import EFFORTS
 from elmwood._models.auto.training import Request, train
 from elmwood._models.table.raw import RawClassifier, RawEstimator, RawRegressor
-from elmwood._utils.options import check_choice, check_flag, make_rng
+from elmwood._utils.options import check_choice, make_rng
 
 _EVALUATIONS = 4000  # of the second stage, to rank the columns
 _FEWEST_EXPLAINED = 40
@@ -26,7 +26,7 @@ class AutoEstimator(RawEstimator):
     effort: str = "balanced"
     _: KW_ONLY
     monotonic_cst: Any = None
-    store_rows: bool = True
+    store_rows: bool = False
     cv: Any = None
     n_jobs: int | None = None
     verbose: bool = False
@@ -39,8 +39,10 @@ class AutoEstimator(RawEstimator):
         request = Request(
             EFFORTS[check_choice("effort", self.effort, EFFORTS)],
             encoding.roles,
+            (encoding.origin or encoding).sources,
             signs_for(self, problem),
-            check_flag("store_rows", self.store_rows),
+            encoding.pools,
+            self.store_rows,
         )
         stack, held_out, sizes = train(problem, request, rng)
         players = Players(len(encoding.columns), encoding.sources, rough=True)
@@ -62,7 +64,7 @@ class AutoELMClassifier(AutoEstimator, RawClassifier):
 
     It fits the additive model and then, if a pilot shows that they help, kernels in overlapping
     cells, so time grows in step with the rows. Held-out errors make every choice. It takes data
-    frames with text, dates and missing values as they are. The kernels hold the training rows.
+    frames with text, dates and missing values as they are.
 
     Parameters
     ----------

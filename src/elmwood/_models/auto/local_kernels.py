@@ -51,11 +51,12 @@ class KernelComponent:
 class LocalKernels:
     """The sum of some components, averaged over the cells that are nearest to a row."""
 
-    X: Array
+    X: Array  # the centres
     partition: Partition
-    members: Array  # the rows of X that each cell learnt from, one cell after another
+    members: Array  # those of each cell, one cell after another
     ends: Array  # where each cell's members end
     components: tuple[KernelComponent, ...]
+    holds_rows: bool = True  # whether the centres are the training rows, and not stand-ins
 
     @cached_property
     def typical(self) -> Array:
@@ -85,12 +86,12 @@ class LocalKernels:
             workers.run(answer, tasks, "Predicting", collect=add)
         return out
 
-    def describe(self) -> list[str]:
-        """Give a line on the cells, and one on each kernel."""
-        count, total = len(self.ends), sum(each.share for each in self.components) or 1
+    def describe(self, total: float) -> list[str]:
+        """Give a line on the cells, and one on each kernel, with its share of some total."""
+        count, kind = len(self.ends), "distinct rows" if self.holds_rows else "stand-ins for rows"
         cells = "one exact solve" if count == 1 else f"{count:,} overlapping cells"
-        return [f"{len(self.X):,} distinct rows in {cells}"] + [
-            f"  {each.share / total:4.0%} {_KERNEL_NAMES[each.setting.kernel]} kernel, "
+        return [f"{len(self.X):,} {kind} in {cells}"] + [
+            f"  {each.share / (total or 1):4.0%} {_KERNEL_NAMES[each.setting.kernel]} kernel, "
             f"scaling: {each.transform.kind}, relative gamma {each.setting.relative_gamma:.3g}, "
             f"alpha {each.setting.alpha:.2g}"
             for each in self.components
@@ -136,9 +137,11 @@ def mix_kernels(weighted: list[tuple[LocalKernels, float]]) -> LocalKernels:
     for model, weight in weighted:
         for each in model.components:
             groups.setdefault(each.setting, []).append((each, weight))
-    components = []
+    components, first = [], weighted[0][0]
     for group in groups.values():
         linear = ("intercepts", "coef", "share")
         mixed: Any = {name: sum(w * getattr(each, name) for each, w in group) for name in linear}
+        if not first.holds_rows and len(first.ends) > 1:  # which halves a large file
+            mixed["coef"] = mixed["coef"].astype(np.float32).astype(float)
         components.append(replace(group[0][0], **mixed))
-    return replace(weighted[0][0], components=tuple(components))
+    return replace(first, components=tuple(components))

@@ -1,5 +1,6 @@
 """AutoELM's fitted function."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -58,7 +59,7 @@ class TwoStages:
         (additive,) = self.effects.describe()
         if not self.second:
             return [f"an additive model: {additive}", "  kernels added nothing"]
-        lines = [line for each in self.second for line in each.describe()]
+        lines = _described(self.second)
         if not self.weight:
             return [*lines, "  the additive model added nothing"]
         return [*lines, f"  stacked with an additive model of weight {self.weight:.2f}: {additive}"]
@@ -124,8 +125,16 @@ class Stack:
 
     def describe(self) -> list[str]:
         """Say what was kept."""
-        lines = []
-        for term, weight in zip(self.terms, self.weights, strict=True):
-            steps = [f"  on top of {weight:.0%} of a sum of one-column steps"]
-            lines += steps if isinstance(term, Model) else term.describe()
-        return lines
+        steps = [
+            f"  on top of {weight:.0%} of a sum of one-column steps"
+            for term, weight in zip(self.terms, self.weights, strict=True)
+            if isinstance(term, Model)
+        ]
+        return _described([each for each in self.terms if not isinstance(each, Model)]) + steps
+
+
+def _described(terms: Sequence[Any]) -> list[str]:
+    """Describe each term. The shares of all their kernels add up to one."""
+    kernels = [each for each in terms if isinstance(each, LocalKernels)]
+    total = sum(component.share for each in kernels for component in each.components)
+    return [line for t in terms for line in (t.describe(total) if t in kernels else t.describe())]

@@ -10,7 +10,6 @@ from elmwood._core.linalg.ridge import LeaveOneOutRows
 from elmwood._models.additive.effects import Effects
 from elmwood._models.additive.links import LINKS
 from elmwood._models.auto.cells import Partition
-from elmwood._models.auto.centroid_layer import CentroidLayer, mix_layers
 from elmwood._models.auto.local_kernels import LocalKernels, mix_kernels
 from elmwood._models.auto.lookup import fit_lookup
 from elmwood._models.auto.rows import TrainingRows
@@ -27,7 +26,7 @@ class Candidate:
     """A predictor, and its outputs for the held-out rows."""
 
     family: str  # candidates of one family cost no more to predict with than one of them
-    term: LocalKernels | CentroidLayer | Effects | None
+    term: LocalKernels | Effects | None
     held_out: Array
     on_residuals: bool = False  # whether it is to be added to the additive model
 
@@ -61,8 +60,6 @@ def fit_stack(
         if isinstance(each.term, LocalKernels):
             by_cells.setdefault(each.term.partition, []).append((each.term, weight))
     terms: tuple[Any, ...] = tuple(map(mix_kernels, by_cells.values()))
-    if layers := [(c.term, w) for c, w in weights.items() if isinstance(c.term, CentroidLayer)]:
-        terms += (mix_layers(layers),)
     if additive and isinstance(additive.term, Effects):
         terms = (TwoStages(additive.term, weights.get(additive, 0.0), terms),)
     truth = data.means

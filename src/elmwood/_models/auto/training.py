@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from elmwood._core.backends.workers import Workers
-from elmwood._core.features.samples import draw_reference
+from elmwood._core.features.samples import ReferenceSample, draw_reference
 from elmwood._core.problem import Problem
 from elmwood._core.validation import HELD_OUT_ROWS, HeldOut
 from elmwood._models.additive.links import LINKS, links_for
@@ -15,12 +15,12 @@ from elmwood._models.additive.terms import Design
 from elmwood._models.additive.training import AdditiveFit, fit_additive
 from elmwood._models.additive.trends import has_trend
 from elmwood._models.auto.candidates import kernel_candidates
-from elmwood._models.auto.centroid_layer import fit_centroid_layer
 from elmwood._models.auto.effort import Budget, Effort
 from elmwood._models.auto.rows import TrainingRows
 from elmwood._models.auto.search import Inputs, choose_inputs, pilot
 from elmwood._models.auto.stack import Stack, with_scores
 from elmwood._models.auto.stacker import Candidate, fit_stack
+from elmwood._models.auto.stand_ins import on_grids
 from elmwood._models.auto.transforms import InputTransform
 from elmwood._tabular.encoding import Role
 from elmwood._utils.memory import require_memory
@@ -43,7 +43,9 @@ class Request:
 
     effort: Effort
     roles: Array  # of the features
+    sources: Array  # the column that each comes from
     signs: Array  # of their monotone constraints
+    pools: Array  # and their places for lone levels
     store_rows: bool
 
 
@@ -54,14 +56,15 @@ def train(
     workers, effort, roles, signs = problem.workers, request.effort, request.roles, request.signs
     _require_memory(problem, effort.raw.for_width(problem.X.shape[1]))
     data = staged = TrainingRows.of(problem, rng)
-    sample = draw_reference(data.X, data.weights, rng)
+    sample = _reference(data, request, rng)
     links = links_for(data.truth, data.has_classes)
     common = np.mean(sample.rows != 0, axis=0) > _RARE
     # Only the additive model, which can hold to a constraint, may see a constrained column.
     usable = ((roles == Role.NUMBER) | (roles == Role.CODE) & common) & (signs == 0)
     effects, n_numbers = None, int(np.count_nonzero(roles == Role.NUMBER))
     if _wants_additive(data, roles):
-        design = Design(roles, signs, links, n_columns=_ADDITIVE_COLUMNS, passes=effort.passes)
+        pools = None if request.store_rows else request.pools
+        design = Design(roles, signs, links, None, _ADDITIVE_COLUMNS, effort.passes, pools)
         observations = Observations.of(data.X, data.means, data.distinct, workers)
         first = fit_additive(observations, design, rng)
         effects = first.effects
@@ -74,14 +77,19 @@ def train(
         budget = effort.raw.for_width(n_numbers)
         inputs, sizes = choose_inputs(data, sample, usable, None, budget, rng, workers)
         plans = [(inputs, budget)]
-    second = _kernels if request.store_rows or not plans else _layer
-    candidates, rows = second(staged, plans, effort, rng, workers)
+    candidates, rows = _kernels(staged, plans, request, rng, workers)
     additive = Candidate("additive", effects, first.held_out[rows]) if effects else None
     if effects and has_trend(effects, roles):  # which any other candidate would flatten
         candidates = [each for each in candidates if each.on_residuals]
     matched = (roles != Role.CODE) & (request.store_rows and not signs.any())
     stack, outputs = fit_stack(candidates, additive, data, rows, links[0], matched)
     return stack, data.distinct.take(rows).held_out(outputs, data.has_classes), sizes
+
+
+def _reference(data: TrainingRows, request: Request, rng: np.random.Generator) -> ReferenceSample:
+    """Return the rows that transforms learn from. Ranks keep hundreds of their values."""
+    sample = draw_reference(data.X, data.weights, rng)
+    return sample if request.store_rows else replace(sample, rows=on_grids(sample.rows))
 
 
 def _on_top_of(
@@ -102,29 +110,23 @@ def _on_top_of(
 
 
 def _kernels(
-    data: TrainingRows, plans: list[Plan], _: Effort, rng: np.random.Generator, workers: Workers
-) -> tuple[list[Candidate], Array]:
-    """Return the second stage's candidates, and the rows that all have held-out outputs for."""
-    rows = data.distinct.sample(_STACKING_ROWS if plans else HELD_OUT_ROWS, rng)[0]
-    fitted = [kernel_candidates(data, *plan, rows, rng, workers) for plan in plans]
-    known = np.all([np.ones(len(rows), bool), *(each for _, each in fitted)], axis=0)
-    return [replace(c, held_out=c.held_out[known]) for each, _ in fitted for c in each], rows[known]
-
-
-def _layer(
     data: TrainingRows,
     plans: list[Plan],
-    effort: Effort,
+    request: Request,
     rng: np.random.Generator,
     workers: Workers,
 ) -> tuple[list[Candidate], Array]:
-    """Do the same without storing rows, on the columns that the kernels would have used."""
-    strengths = plans[-1][0].transform.weights
-    layers, outputs, rows = fit_centroid_layer(
-        data, strengths, effort.n_centres, _STACKING_ROWS, rng, workers
-    )
-    pairs = enumerate(zip(layers, outputs, strict=True))
-    return [Candidate("layer", *pair, on_residuals=bool(k)) for k, pair in pairs], rows
+    """Return the second stage's candidates, and the rows that all have held-out outputs for."""
+    rows = data.distinct.sample(_STACKING_ROWS if plans else HELD_OUT_ROWS, rng)[0]
+    n_scores = data.X.shape[1] - len(request.sources)  # which count as one more column
+    sources = None if request.store_rows else np.append(request.sources, np.full(n_scores, -1))
+    fitted = [
+        each
+        for plan in plans
+        for each in kernel_candidates(data, *plan, sources, rows, rng, workers)
+    ]
+    known = np.all([np.ones(len(rows), bool), *(each for _, each in fitted)], axis=0)
+    return [replace(c, held_out=c.held_out[known]) for each, _ in fitted for c in each], rows[known]
 
 
 def _wants_additive(data: TrainingRows, roles: Array) -> bool:
@@ -150,7 +152,7 @@ def _plans(
     """Return the sets of kernels worth fitting, on rows that end in the additive scores."""
     if request.signs.any() and not usable.any():
         return []
-    sample, effort = draw_reference(data.X, data.weights, rng), request.effort
+    sample, effort = _reference(data, request, rng), request.effort
     # The scores tell where a class is in doubt. They only blur a regression's kernels, a
     # constrained column moves them, and they have seen the rest of their row's fold.
     helpful = data.has_classes and not (request.signs.any() or data.distinct.folds)

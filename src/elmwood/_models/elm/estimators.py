@@ -6,21 +6,20 @@ from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any, Self
 
-import numpy as np
 from sklearn.utils import Tags
 
 from elmwood._core.backends.dask import is_dask
-from elmwood._core.base import training, undoable, weight_unit
-from elmwood._core.coding import ENCODINGS, USUAL_INVERSE_TEMPERATURE, ClassCoding, CodedRows
+from elmwood._core.base import stores_rows, training, undoable, weight_unit
+from elmwood._core.coding import ENCODINGS, ClassCoding, CodedRows
 from elmwood._core.declaration import estimator
 from elmwood._core.fitting import fit_features
-from elmwood._core.intervals import Conformal
+from elmwood._core.intervals import Conformal, Intervals
 from elmwood._core.predictor import Numbers, Predictor
 from elmwood._core.problem import Fit, Problem
 from elmwood._core.targets import Classifier, IntervalRegressor, with_intervals
 from elmwood._models.elm.batch import Batch, Settings, fade
 from elmwood._models.elm.filters import Filters
-from elmwood._models.elm.hidden_layer import draw_at_once, draw_layer, fitted_layer, layer_source
+from elmwood._models.elm.hidden_layer import draw_layer, fitted_layer, layer_source
 from elmwood._models.elm.partitioned import fit_partitions, score_partitions
 from elmwood._models.elm.reader import StreamReader
 from elmwood._models.elm.stream import Stream
@@ -30,15 +29,12 @@ from elmwood._utils.inputs import check_numeric_targets
 from elmwood._utils.labels import check_labels
 from elmwood._utils.options import (
     check_choice,
-    check_flag,
     check_number,
     fixed_seed,
     is_auto,
     make_rng,
 )
 from elmwood._utils.types import Array, Table
-
-_INTERVAL_ROWS = 500
 
 
 @estimator
@@ -56,7 +52,7 @@ class BaseELM(StreamReader):
     fit_intercept: bool = True
     precision: str = "auto"
     forgetting: float | str = 1.0
-    store_rows: bool = True
+    store_rows: bool = False
     cv: Any = None
     device: str | None = None
     n_jobs: int | None = None
@@ -125,7 +121,10 @@ class BaseELM(StreamReader):
         )
         rows = Batch(problem.X, y, problem.weights)
         stream = Stream.after(fit, rows, coding, self._settings())
-        self._accumulator: Accumulator | None = self._storable(stream)
+        # The Gram matrix of a layer that outnumbers its rows could be huge, so it waits for a save.
+        if not stores_rows(self) and stream.layer.n_features <= len(rows):
+            stream = stream.without_rows(problem.workers)
+        self._accumulator: Accumulator | None = stream
 
     def _batch_weights(self, sample_weight: Table, n_rows: int, first: bool) -> Array | None:
         if sample_weight is None and not first and weight_unit(self) != 1:
@@ -153,38 +152,24 @@ class BaseELM(StreamReader):
         seeds = fixed_seed(random_state), fixed_seed(self.random_state)
         if is_auto(self.forgetting):
             return Filters.start(source, batch, settings, coding, make_rng(seeds[0]))
-        if self.store_rows:
-            return WarmUp(source, *seeds, settings, coding)
-        layer = draw_at_once(source, batch.X, batch.weights, make_rng(seeds[0]))  # none may wait
-        usual = coding and replace(coding, inverse_temperature=USUAL_INVERSE_TEMPERATURE)
-        return Stream(layer, settings, usual)
+        return WarmUp(source, *seeds, settings, coding)
 
     def _resume(self, state: Accumulator, output: ClassCoding | Numbers) -> Self:
         """Take an accumulator as the model. It is solved when an output is first asked for."""
         encoding = self._predictor.encoding if hasattr(self, "_predictor") else None
-        self._accumulator = self._storable(state)
+        self._accumulator = state
         self._predictor = Predictor(output=output, encoding=encoding)
         if isinstance(state, Filters):  # which are solved already
             self._predictor = self._fitted()
         return self
 
-    def _storable(self, state: Accumulator) -> Accumulator:
-        if check_flag("store_rows", self.store_rows) or isinstance(state, Filters):
-            return state
-        return state.settled(self._workers()).without_rows(self._workers())
-
     def _fitted(self) -> Predictor:
         if (predictor := super()._fitted()).function is not None:
             return predictor
-        fit, coding = (state := self._state()).solved(self._workers())
-        output = coding or predictor.output
-        if isinstance(state, Filters) and coding is None:  # the first row had nothing to go by
-            errors = abs(state.errors[-_INTERVAL_ROWS:][1:])
-            output = Numbers(
-                predictor.output.flat,
-                Conformal(errors, np.ones(len(errors))) if len(errors) else None,
-            )
-        return Predictor(fit.model, output, predictor.encoding, fit.alpha, fit.path)
+        fit, coding = self._state().solved(self._workers())
+        return Predictor(
+            fit.model, coding or predictor.output, predictor.encoding, fit.alpha, fit.path
+        )
 
     def _answer(self, X: Table, finish: Callable[[Any, Array], Array]) -> Array:
         if not is_dask(X):
@@ -364,9 +349,18 @@ class ELMRegressor(BaseELM, IntervalRegressor):
                 f"y has {Y.shape[1]} targets, but the model has learnt {known}. They must match."
             )
         output = Numbers(flat=y.ndim == 1) if first else self._predictor.output
+        output = Numbers(output.flat) if self._filters_rows else output  # whose errors move on
         weights = self._batch_weights(sample_weight, len(y), first)
         self._check_extremes(y, weights)
         return self._learn(Batch(X, Y, weights), output, first)
 
     def _keep(self, problem: Problem, fit: Fit, output: Any = None) -> None:
         super()._keep(problem, fit, with_intervals(output, problem, fit))
+
+    def _to_save(self) -> Predictor:
+        predictor = self._fitted()
+        return replace(predictor, output=replace(predictor.output, intervals=self._intervals()))
+
+    def _intervals(self) -> Intervals | Conformal | None:
+        state = getattr(self, "_accumulator", None)
+        return super()._intervals() or (state.intervals if isinstance(state, Filters) else None)

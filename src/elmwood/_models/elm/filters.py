@@ -14,6 +14,7 @@ from elmwood._core.features.activations import RADIAL
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.neurons import LayerSpec
 from elmwood._core.features.scaler import Scaler
+from elmwood._core.intervals import Conformal, Intervals
 from elmwood._core.linalg.ridge import Readout
 from elmwood._core.predictor import Model
 from elmwood._core.problem import Fit
@@ -26,6 +27,8 @@ from elmwood._utils.types import Array
 RATES = np.array([0.9, 0.99, 0.999, 0.9999, 1.0])
 _RATES = RATES.tolist()
 KEPT_ERRORS = 2000
+_INTERVAL_ROWS = 500
+_GOLDEN = (5**0.5 - 1) / 2  # whose multiples, less whole numbers, are even in any stretch
 _NEURONS, _MOST_LINKS = 60, 100
 _ALPHA = 1.0
 _WIDTH = 1.7  # so few neurons do best when each bends gently
@@ -137,6 +140,27 @@ class Filters:
         """Return the mixture, which is linear in the layer, and the coding with its temperature."""
         return self._fit, self.coding
 
+    def without_rows(self, _: Workers) -> "Filters":
+        """Return filters whose latest errors are made up, but have the true ones' quantiles."""
+        if self.coding or len(sizes := self._latest) < 2:
+            return replace(self, errors=self.errors[:0])
+        shares, spread = np.linspace(0, 1, 21), np.arange(len(sizes) + 1) * _GOLDEN % 1
+        quantiles = np.quantile(sizes, shares, axis=0)
+        return replace(self, errors=np.array([np.interp(spread, shares, q) for q in quantiles.T]).T)
+
+    @cached_property
+    def intervals(self) -> Intervals | None:
+        """A regressor's, from its latest errors."""
+        return (
+            Conformal(sizes, np.ones(len(sizes))).tabulated()
+            if len(sizes := self._latest)
+            else None
+        )
+
+    @property
+    def _latest(self) -> Array:
+        return abs(self.errors[-_INTERVAL_ROWS:][1:])  # the first row had nothing to go by
+
     @cached_property
     def _mixture(self) -> Array:
         return _shares(self.losses)
@@ -166,7 +190,9 @@ def _draw(spec: LayerSpec, n_columns: int, rng: np.random.Generator) -> Layer:
     if n_links == n_columns:
         weights[:n_links, :-2] = np.eye(n_columns)
     counts = (n_links, *map(len, np.array_split(range(count), len(kinds))))
-    return Layer(Scaler(*np.zeros((2, n_columns))), weights, ("linear", *kinds), counts)
+    return Layer(
+        Scaler(*np.zeros((2, n_columns))), weights, ("linear", *kinds), counts, None, False
+    )
 
 
 def _alpha(settings: Settings) -> float:

@@ -1,8 +1,7 @@
 """The random feature map, as a transformer."""
 
-import warnings
 from copy import copy
-from dataclasses import KW_ONLY, fields, replace
+from dataclasses import KW_ONLY, fields
 from typing import Any, Self
 
 import numpy as np
@@ -11,21 +10,16 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 
 from elmwood._core.backends.passes import features_of
-from elmwood._core.base import Estimator, training
+from elmwood._core.base import Estimator, stores_rows, training
 from elmwood._core.declaration import estimator
-from elmwood._core.features.activations import RADIAL
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.neurons import LayerSpec
 from elmwood._core.fitting import require_memory_to_fit
 from elmwood._core.predictor import Predictor
 from elmwood._core.problem import Problem
 from elmwood._utils.inputs import check_rows, check_weights
-from elmwood._utils.matrices import dense
 from elmwood._utils.options import is_auto, make_rng
-from elmwood._utils.types import Array, Matrix, Table
-
-_STREAM_NEURONS = 1000
-_FEWEST_ROWS = 10
+from elmwood._utils.types import Array, Table
 
 
 @estimator
@@ -34,7 +28,7 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     Parameters
     ----------
-    {n_neurons, activation, init, scaling, width, n_jobs, verbose, random_state}
+    {n_neurons, activation, init, scaling, width, store_rows, n_jobs, verbose, random_state}
 
     Attributes
     ----------
@@ -57,6 +51,7 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     init: str = "auto"
     scaling: str | None = "auto"
     width: float = 1.0
+    store_rows: bool = False
     n_jobs: int | None = None
     verbose: bool = False
     random_state: Any = None
@@ -110,7 +105,9 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return self.n_neurons_
 
     def _spec(self) -> LayerSpec:
-        return LayerSpec.check(self.n_neurons, self.activation, self.init, self.scaling, self.width)
+        return LayerSpec.check(
+            self.n_neurons, self.activation, self.init, self.scaling, self.width, self.store_rows
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -134,33 +131,6 @@ def draw_layer(owner: Any, problem: Problem) -> Layer:
     return source.draw(problem.X, problem.weights, make_rng(random_state))
 
 
-def draw_at_once(
-    source: Layer | LayerSpec, X: Matrix, weights: Array | None, rng: np.random.Generator
-) -> Layer:
-    """Return a stream's layer from its first batch, whose mean must not give a row away."""
-    if isinstance(source, Layer):
-        return source
-    source = replace(source, n_neurons=source.n_neurons or _STREAM_NEURONS)
-    if X.shape[0] >= _FEWEST_ROWS:
-        return source.draw(X, weights, rng)
-    warnings.warn(
-        f"With store_rows=False the first batch fixes the layer, and {X.shape[0]} rows cannot tell "
-        f"the columns' scales, which were guessed. Start with {_FEWEST_ROWS} rows or more, or pass "
-        "a fitted hidden_layer.",
-        stacklevel=2,
-    )
-    sizes = 4.0 ** np.ceil(np.log2(np.clip(abs(dense(X)).max(axis=0), 1, 1e300)) / 2)
-    return source.draw(sizes * rng.normal(size=(100, len(sizes))), None, rng)
-
-
-def draws_from_rows(layer: HiddenLayer) -> bool:
-    """Tell whether any neuron is centred on a training row, or points from one to another."""
-    spec = layer._spec()
-    return spec.init == "data" or (
-        spec.init == "auto" and any(a in RADIAL for a in spec.activations)
-    )
-
-
 def fitted_layer(owner: Any) -> HiddenLayer:
     """Return the model's neurons, as a fitted transformer."""
     if not isinstance(neurons := owner._fitted().function.features, Layer):
@@ -176,15 +146,11 @@ def fitted_layer(owner: Any) -> HiddenLayer:
 def described_layer(owner: Any) -> HiddenLayer:
     """Return the transformer that an estimator's parameters describe."""
     layer = _as_given(owner)
-    if is_auto(getattr(owner, "forgetting", 1)) and not hasattr(layer, "n_features_in_"):
-        return layer.set_params(init="gaussian")
-    if getattr(owner, "store_rows", True) or not draws_from_rows(layer):
+    if hasattr(layer, "n_features_in_"):
         return layer
-    if layer.init == "data" or hasattr(layer, "n_features_in_"):
-        raise ValueError(
-            'store_rows=False cannot go with neurons that are drawn from rows. Use init="gaussian".'
-        )
-    return layer.set_params(init="gaussian")
+    if is_auto(getattr(owner, "forgetting", 1)):
+        return layer.set_params(init="gaussian")
+    return layer.set_params(store_rows=True) if stores_rows(owner) else layer
 
 
 def _as_given(owner: Any) -> HiddenLayer:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from elmwood._core.base import RidgeEstimator
+from elmwood._core.base import RidgeEstimator, stores_rows
 from elmwood._core.predictor import Predictor
 from elmwood._models.elm.filters import Filters, with_means
 from elmwood._utils.inputs import (
@@ -42,7 +42,7 @@ class StreamReader(RidgeEstimator):
         from elmwood._models.table.encoder import adopt
         from elmwood._tabular.growing import learn_more, start_encoding
 
-        learnt, rows = learn_more(encoding or start_encoding(X), X)
+        learnt, rows = learn_more(encoding or start_encoding(X), X, stores_rows(self))
         if first:
             adopt(self, Predictor(encoding=learnt))
         elif learnt is not encoding:

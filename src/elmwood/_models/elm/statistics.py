@@ -20,7 +20,7 @@ from elmwood._models.elm.sketch import merge_sketches, novel_rows, sketch_of
 from elmwood._utils.types import Array
 
 SAMPLE_ROWS = 1000  # rows that a classifier keeps, to calibrate its probabilities
-FEWEST_TO_CALIBRATE = 200
+_FEWEST_TO_CALIBRATE = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +76,8 @@ class Statistics:
             moments = self.moments.merge(later.moments)
         parts = (self, later)
         count = 1 / sum((part.moments.weight / moments.weight) ** 2 / part.count for part in parts)
+        if self.sketch is None and _are_copies(self.moments, later.moments):
+            count = max(self.count, later.count)
         sample = self.sample or later.sample
         if self.sample and later.sample:
             sample = Batch.join((self.sample, later.sample))
@@ -109,6 +111,11 @@ class Statistics:
         moments = self.moments.with_targets(*new.map_from(old))
         return replace(self, moments=moments, sample=self.sample and self.sample.recoded(old, new))
 
+    def without_rows(self) -> "Statistics":
+        """Return the moments alone, with a count that leaves out the copies among the rows."""
+        novel = self.n_rows if self.sketch is None else novel_rows(self.sketch, self.n_rows)
+        return Statistics(self.moments, self.n_rows, min(self.count, novel))
+
     def system(self, settings: Settings, workers: Workers) -> Primal:
         """Return the ridge problem of these rows."""
         return Primal.of(self.moments, settings.fit_intercept, workers.backend)
@@ -117,8 +124,7 @@ class Statistics:
         """Return the estimated error of each α that the settings allow."""
         if settings not in self._cache:
             candidates = None if settings.alpha is None else np.atleast_1d(settings.alpha)
-            novel = self.n_rows if self.sketch is None else novel_rows(self.sketch, self.n_rows)
-            count = min(self.count, novel)
+            count = self.without_rows().count
             self._cache[settings] = cross_validation_path(
                 self.system(settings, workers), self.moments, count, candidates
             )
@@ -136,7 +142,7 @@ class Statistics:
     ) -> ClassCoding:
         """Fit the temperature to the sample's leave-one-out outputs, if it is large enough."""
         sample, key = self.sample, (settings, "calibration")
-        if sample is None or len(sample) < min(FEWEST_TO_CALIBRATE, self.n_rows):
+        if sample is None or len(sample) < min(_FEWEST_TO_CALIBRATE, self.n_rows):
             return coding
         if key not in self._cache:
             problem = Problem(sample.X, sample.targets(coding), sample.weights, workers=workers)
@@ -145,3 +151,9 @@ class Statistics:
             outputs = self.solve(settings, workers).held_out(distinct.scored(values, problem.Y))
             self._cache[key] = coding.calibrated(distinct.held_out(outputs), sample.y)
         return self._cache[key]
+
+
+def _are_copies(first: Moments, second: Moments) -> bool:
+    """Tell, with no sketch, if the same rows have come again: new ones would move the means."""
+    deviations = np.sqrt(abs(first.scatter.diagonal()) / first.weight)
+    return bool((abs(first.mean - second.mean) <= 1e-6 * deviations).all())

@@ -19,7 +19,7 @@ from elmwood._core.problem import Fit
 from elmwood._core.solve import in_least_precision, precisions_for, require_finite_system, solve
 from elmwood._models.elm.batch import Batch, Settings, appended
 from elmwood._models.elm.sketch import sketch_of
-from elmwood._models.elm.statistics import FEWEST_TO_CALIBRATE, Statistics
+from elmwood._models.elm.statistics import Statistics
 
 MOST_WAITING = 128  # rows that may wait outside the statistics, and reach the solution by low rank
 GROWTH = 0.25  # the share of new rows at which α and the temperature are chosen again
@@ -94,16 +94,17 @@ class Stream:
         return self._summed(None, workers) if self.waiting else self
 
     def without_rows(self, workers: Workers) -> "Stream":
-        """Return a settled stream less its sample of rows, which first calibrates it if it can."""
-        coding, sample = self.coding, self.basis and self.basis.sample
-        if coding and self.basis and sample and len(sample) >= FEWEST_TO_CALIBRATE:
-            coding = self.basis.calibrate(self.layer, coding, self.settings, workers)
-        statistics, basis = (
-            replace(each, sample=None) if each and each.sample else each
-            for each in (self.statistics, self.basis)
-        )
-        basis = statistics if self.basis is self.statistics else basis
-        return replace(self, coding=coding, statistics=statistics, basis=basis)
+        """Return the stream as one sum of all its rows, with what the others were kept to choose.
+
+        The difference between the statistics and their basis could be the sum of a single row.
+        """
+        require_memory_for_gram(self.layer.n_features, "Save it with resumable=False.")
+        statistics, path = replace(self, warned=True).settled(workers).statistics, self.path
+        assert statistics is not None
+        if self.basis and not (path or isinstance(self.settings.alpha, float)):
+            path = self.basis.path(self.settings, workers)
+        parts: Any = {"statistics": statistics.without_rows(), "waiting": (), "basis": None}
+        return replace(self, coding=self._calibrated(workers), path=path, **parts)
 
     def tuned(self) -> "Stream":
         """Return a settled stream that chooses α and the temperature from the rows so far."""
@@ -127,11 +128,13 @@ class Stream:
         """Return the model of all the rows so far, and the coding with its temperature."""
         if "solved" not in self._cache:
             with workers.limited():
-                coding = self.coding
-                if coding and self.basis:
-                    coding = self.basis.calibrate(self.layer, coding, self.settings, workers)
-                self._cache["solved"] = self._solve(workers), coding
+                self._cache["solved"] = self._solve(workers), self._calibrated(workers)
         return self._cache["solved"]
+
+    def _calibrated(self, workers: Workers) -> ClassCoding | None:
+        if not (self.coding and self.basis):
+            return self.coding
+        return self.basis.calibrate(self.layer, self.coding, self.settings, workers)
 
     @property
     def _n_waiting(self) -> int:

@@ -8,8 +8,9 @@ import numpy as np
 
 from elmwood._core.backends.workers import Workers
 from elmwood._core.coding import ClassCoding
+from elmwood._core.features.centres import FEWEST_ROWS
 from elmwood._core.features.layer import Layer
-from elmwood._core.features.neurons import LayerSpec
+from elmwood._core.features.neurons import USUAL_NEURONS, LayerSpec
 from elmwood._core.fitting import fit_features
 from elmwood._core.problem import Fit
 from elmwood._models.elm.batch import Batch, Settings, appended
@@ -44,10 +45,18 @@ class WarmUp:
         """The number of a regressor's targets."""
         return self.batches[0].y.shape[1]
 
+    @property
+    def n_rows(self) -> int:
+        return sum(map(len, (*self.batches, *self.recent)))
+
+    @property
+    def is_too_young(self) -> bool:
+        """Whether so few rows could not tell the columns' scales, and no sum would hide them."""
+        return self.n_rows < FEWEST_ROWS and isinstance(self.source, LayerSpec)
+
     def add(self, batch: Batch, workers: Workers) -> "Accumulator":
         """Return the state with these rows too, all of which have weight."""
-        fitted = sum(map(len, self.batches))
-        total = fitted + sum(map(len, self.recent)) + len(batch)
+        fitted, total = sum(map(len, self.batches)), self.n_rows + len(batch)
         if total > max(WARM_UP_ROWS, 2 * (self.source.n_neurons or 0)):
             return self._closed_by(batch, workers)
         if _ALWAYS_REFITTED < total < (1 + GROWTH) * fitted and len(batch) <= MOST_WAITING:
@@ -73,6 +82,16 @@ class WarmUp:
     def settled(self, workers: Workers) -> Stream:
         """Return the stream that these rows begin, with the layer that they have now."""
         return self._provisional(workers).settled(workers)
+
+    def without_rows(self, workers: Workers) -> "WarmUp | Stream":
+        """Fix the layer now, at a size that suits a long stream, and sum the rows."""
+        if self.is_too_young:
+            return self
+        rows, source = Batch.join((*self.batches, *self.recent)), self.source
+        if isinstance(source, LayerSpec) and not source.n_neurons:
+            source = replace(source, n_neurons=int(np.clip(len(rows), *USUAL_NEURONS)))
+        stream = replace(self, source=source, batches=(rows,), recent=())._provisional(workers)
+        return replace(stream, warned=False).without_rows(workers)
 
     def solved(self, workers: Workers) -> tuple[Fit, ClassCoding | None]:
         """Return the model of all the rows so far, and the coding with its temperature."""

@@ -55,7 +55,7 @@ class NeighborEmbedding(Embedding, ReadsRawColumns):
         How columns are scaled. "auto" keeps many columns of similar range, such as pixels, in one
         unit. In other tables it lets no column take over: long tails are drawn in, and another
         category is about as far away as a neighbour.
-    {n_jobs, verbose, random_state}
+    {store_rows, n_jobs, verbose, random_state}
 
     Attributes
     ----------
@@ -77,6 +77,7 @@ class NeighborEmbedding(Embedding, ReadsRawColumns):
     n_neighbors: int | str = "auto"
     n_neurons: int | str = "auto"
     scaling: str | None = "auto"
+    store_rows: bool = False
     n_jobs: int | None = None
     verbose: bool = False
     random_state: Any = None
@@ -117,12 +118,13 @@ class NeighborEmbedding(Embedding, ReadsRawColumns):
         anchors, size = Anchors.on(layout, rng), n_neurons or min(_NEURONS, len(points))
         problem = Problem(points, anchors.responses(layout), None, _ALPHA, workers=workers)
         require_memory_to_fit(problem, size)
-        layer = LayerSpec.check(size, "gaussian", "data", None, _WIDTH).draw(points, None, rng)
+        spec = LayerSpec.check(size, "gaussian", "auto", None, _WIDTH, self.store_rows)
+        layer = spec.draw(points, None, rng)
         placement = Placement(space, fit_features(layer, problem, rng).model, anchors)
         self._predictor = replace(self._predictor, function=placement)
         return self
 
-    def _learn_rows(self, X: Table) -> Matrix:
+    def _learn_rows(self, X: Table, sample_weight: Table = None) -> Matrix:
         if not sparse.issparse(X):
             return super()._learn_rows(X)
         self._predictor = Predictor()

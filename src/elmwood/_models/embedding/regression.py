@@ -26,7 +26,7 @@ def hard_rows(problem: Problem, count: int, scaling: str | None, rng: np.random.
     """
     rows = subsample(problem.X.shape[0], None, 10 * count, rng)
     X, Y = problem.X[rows], problem.Y[rows]
-    layer = LayerSpec.check(_FIRST_NEURONS, "gaussian", "auto", scaling, 1.0).draw(X, None, rng)
+    layer = LayerSpec.check(_FIRST_NEURONS, "gaussian", "data", scaling, 1.0).draw(X, None, rng)
     first = fit_features(layer, Problem(X, Y, workers=problem.workers), rng)
     errors = squared_norms(first.model.outputs(X, problem.workers) - Y) + 1e-300
     return np.sort(rows[draw_by_weight(errors, count, rng)])

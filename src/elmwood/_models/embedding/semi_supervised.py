@@ -45,7 +45,7 @@ class SemiSupervisedELMClassifier(Classifier, RidgeEstimator):
         The weight of the graph, from 0 to about 1e6. For "laplacian" it is λ/α, in units of one
         over the largest eigenvalue of ``HᵀLH``.
     {n_neighbors, affinity, n_neurons, hidden_layer, scaling, alpha, class_weight}
-    {n_jobs, verbose, random_state}
+    {store_rows, n_jobs, verbose, random_state}
 
     Attributes
     ----------
@@ -79,6 +79,7 @@ class SemiSupervisedELMClassifier(Classifier, RidgeEstimator):
     scaling: str | None = "auto"
     alpha: Any = "auto"
     class_weight: Any = None
+    store_rows: bool = False
     n_jobs: int | None = None
     verbose: bool = False
     random_state: Any = None

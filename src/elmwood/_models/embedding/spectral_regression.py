@@ -49,7 +49,7 @@ class SpectralRegression(RidgeEmbedding):
     mapping : {"elm", "kernel", "linear"}, default="elm"
         Regress on a hidden layer (extreme spectral regression), a kernel, or the columns. With
         labels for all of 4,000 rows or more, the default layer has up to 3,000 neurons, centred
-        on rows that a small first fit finds hard.
+        among rows that a small first fit finds hard.
     {n_neurons, hidden_layer, kernel, gamma, scaling, alpha, fit_intercept}
     n_neighbors : int or "auto", default="auto"
         Rows that each row is linked to in the graph. "auto" is 5, and adds weak links to farther
@@ -59,7 +59,7 @@ class SpectralRegression(RidgeEmbedding):
         "none" ignores `y`, for use in a pipeline. "auto" uses it, and refuses a continuous one.
     unlabeled : object, optional
         A value of `y` that means no label, as None and NaN always do.
-    {device, n_jobs, verbose, random_state}
+    {store_rows, device, n_jobs, verbose, random_state}
 
     Attributes
     ----------
@@ -95,6 +95,7 @@ class SpectralRegression(RidgeEmbedding):
     affinity: Any = "heat"
     supervision: str = "auto"
     unlabeled: Any = None
+    store_rows: bool = False
     device: str | None = None
     n_jobs: int | None = None
     verbose: bool = False

@@ -31,7 +31,7 @@ class UnsupervisedELM(RidgeEmbedding):
     smoothness : float, default=1e5
         λ, in units of one over the largest eigenvalue of ``HᵀLH``. 0 gives the principal
         components of the hidden outputs.
-    {n_neurons, hidden_layer, scaling, n_jobs, verbose, random_state}
+    {n_neurons, hidden_layer, scaling, store_rows, n_jobs, verbose, random_state}
 
     Attributes
     ----------
@@ -56,6 +56,7 @@ class UnsupervisedELM(RidgeEmbedding):
     n_neurons: int | str = "auto"
     hidden_layer: Any = None
     scaling: str | None = "auto"
+    store_rows: bool = False
     n_jobs: int | None = None
     verbose: bool = False
     random_state: Any = None

@@ -7,6 +7,7 @@ import numpy as np
 
 from elmwood._core.backends.passes import features_of, moments_of
 from elmwood._core.backends.workers import Workers, split_rows
+from elmwood._core.features.centres import centres_near
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.scaler import Scaler
 from elmwood._core.linalg.moments import Moments
@@ -101,12 +102,13 @@ def _readout(moments: Moments, layer: Layer, powers: tuple[int, int]) -> Readout
 
 
 def _draw(X: Array, lags: int, count: int, rng: np.random.Generator) -> Layer:
-    """Each rectifier points from one window to another, over a recent stretch of its own length."""
+    """Each rectifier joins two made-up windows, over a recent stretch of its own length."""
     width = X.shape[1]
     scaler, links = Scaler(np.zeros(width), np.ones(width)), np.eye(width, width + 2)
     if not count:
         return Layer(scaler, links, ("linear",), (width,))
-    start, end = X[rng.integers(len(X), size=(2, count))].astype(float)
+    some = X[rng.integers(len(X), size=4 * count)].astype(float)
+    start, end = np.split(centres_near(some, np.arange(2 * count), rng), 2)
     ages, reaches = np.arange(width)[::-1], np.exp(rng.uniform(0, np.log(2 * lags), (count, 1)))
     is_lag = ages < min(lags, width)
     emphasis = np.where(is_lag, np.exp(-ages / reaches), rng.choice([0, 0.3, 1], (count, 1)))

@@ -39,6 +39,7 @@ class MarkovEstimator(Estimator):
     estimator: Any = None
     balance: bool | str = False
     sampler: MarkovSampler | None = None
+    store_rows: bool = False
     random_state: Any = None
 
     estimator_ = property(inner_estimator)
@@ -56,7 +57,7 @@ class MarkovEstimator(Estimator):
                 raise ValueError(f"estimator must be like {default!r}; got {each!r}.")
         # This estimator's own options win wherever they differ from their defaults.
         own, defaults = self.get_params(deep=False), MarkovSampler().get_params()
-        shared = own.keys() & {"n_samples", "balance", "random_state"}
+        shared = own.keys() & {"n_samples", "balance", "store_rows", "random_state"}
         self.sampler_ = clone(sampler).set_params(
             **{
                 name: own[name]
@@ -101,7 +102,7 @@ class MarkovELMClassifier(MarkovEstimator, Classifier):
     sampler : MarkovSampler, optional
         Sets the chain's other options. `n_samples`, `balance` and `random_state` override its
         own, unless left at their defaults.
-    {random_state}
+    {store_rows, random_state}
 
     Attributes
     ----------
@@ -145,7 +146,7 @@ class MarkovELMClassifier(MarkovEstimator, Classifier):
         """
         X = check_rows(self, X, reset=True, finite=False)
         labels = check_labels(y, X.shape[0])
-        drawn, unseen = self._fit_chain(X, labels, ELMClassifier())
+        drawn, unseen = self._fit_chain(X, labels, ELMClassifier(store_rows=self.store_rows))
         coding = self._calibrate(X, labels, with_every_class(drawn, labels))
         self._predictor, self.holdout_error_ = replace(self._predictor, output=coding), np.nan
         if len(unseen):
@@ -195,7 +196,7 @@ class MarkovELMRegressor(MarkovEstimator, Regressor):
     sampler : MarkovSampler, optional
         Sets the chain's other options. `n_samples` and `random_state` override its own, unless
         left at their defaults.
-    {random_state}
+    {store_rows, random_state}
 
     Attributes
     ----------
@@ -238,7 +239,7 @@ class MarkovELMRegressor(MarkovEstimator, Regressor):
         """
         X = check_rows(self, X, reset=True, finite=False)
         y = check_numeric_targets(y, X.shape[0])
-        _, unseen = self._fit_chain(X, y, ELMRegressor())
+        _, unseen = self._fit_chain(X, y, ELMRegressor(store_rows=self.store_rows))
         self.holdout_error_ = np.nan
         if len(unseen):
             predicted = np.reshape(use_rows(self.estimator_.predict, X, unseen), y[unseen].shape)

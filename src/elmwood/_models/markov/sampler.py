@@ -71,7 +71,7 @@ class MarkovSampler(Estimator):
         again, as in the textbook chain. "force" skips until patience runs out, then accepts.
     replace : bool, default=True
         Whether a row may be recorded more than once.
-    {random_state}
+    {store_rows, random_state}
 
     Attributes
     ----------
@@ -120,6 +120,7 @@ class MarkovSampler(Estimator):
     boost: float = 1.2
     on_refusal: str = "skip"
     replace: bool = True
+    store_rows: bool = False
     random_state: Any = None
 
     estimator_ = property(inner_estimator)
@@ -194,9 +195,8 @@ class MarkovSampler(Estimator):
 
     def _default_pilot(self, y: Table, n_rows: int) -> Any:
         values = as_targets(y, n_rows)
-        return (
-            ELMRegressor() if values.size > n_rows or looks_continuous(values) else ELMClassifier()
-        )
+        kind = ELMRegressor if values.size > n_rows or looks_continuous(values) else ELMClassifier
+        return kind(store_rows=self.store_rows)
 
     def _sample(
         self, X: Table, targets: Labels | Array, pilot: Any, rng: np.random.Generator

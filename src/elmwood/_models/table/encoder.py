@@ -1,13 +1,14 @@
 """Text, dates and missing values to numbers, as a transformer."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 
-from elmwood._core.base import Estimator, training
+from elmwood._core.base import Estimator, stores_rows, training
 from elmwood._core.declaration import estimator
 from elmwood._core.predictor import Predictor
 from elmwood._tabular.encoding import learn_encoding
@@ -36,6 +37,9 @@ class TableEncoder(TransformerMixin, Estimator):
     ----------
     categorical : list of str or int, optional
         The names or positions of columns that are categories whatever they look like.
+    store_rows : bool, default=False
+        True keeps every category. By default, in a column of more than 10, those that one row alone
+        has count as unseen, and their names are not kept.
 
     Attributes
     ----------
@@ -59,6 +63,8 @@ class TableEncoder(TransformerMixin, Estimator):
     """
 
     categorical: Sequence[str | int] | None = None
+    _: KW_ONLY
+    store_rows: bool = False
 
     @training
     def fit(self, X: Table, y: Table = None) -> Self:
@@ -75,7 +81,10 @@ class TableEncoder(TransformerMixin, Estimator):
         -------
         self
         """
-        adopt(self, Predictor(encoding=learn_encoding(X, self.categorical)))
+        adopt(
+            self,
+            Predictor(encoding=learn_encoding(X, self.categorical, store_rows=stores_rows(self))),
+        )
         return self
 
     @training
@@ -105,7 +114,7 @@ class TableEncoder(TransformerMixin, Estimator):
         """
         first, X = not hasattr(self, "_predictor"), collected(X)
         encoding = start_encoding(X, self.categorical) if first else self._predictor.encoding
-        adopt(self, Predictor(encoding=learn_more(encoding, X)[0]))
+        adopt(self, Predictor(encoding=learn_more(encoding, X, stores_rows(self))[0]))
         return self
 
     def transform(self, X: Table) -> Array:

@@ -9,9 +9,9 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
-from elmwood._core.base import Estimator, inner_estimator, training
+from elmwood._core.base import Estimator, inner_estimator, stores_rows, training
 from elmwood._core.declaration import estimator
-from elmwood._core.intervals import Conformal
+from elmwood._core.intervals import Conformal, Intervals
 from elmwood._core.predictor import Numbers, Predictor
 from elmwood._core.thresholds import Threshold, ThresholdRule
 from elmwood._models.table.notebook import ShowsSummary
@@ -19,7 +19,7 @@ from elmwood._models.table.raw import RawEstimator, threshold_of
 from elmwood._models.table.raw_columns import input_for
 from elmwood._models.table.wording import column_lines, estimate_lines, model_lines, task_lines
 from elmwood._tabular.categories import CategoryColumn
-from elmwood._tabular.encoding import Encoding
+from elmwood._tabular.encoding import Encoding, Learning, ignore_unseen
 from elmwood._tabular.labels import positions_of, spellings_of
 from elmwood._tabular.schema import ColumnType, Schema
 from elmwood._tabular.table import read_frame
@@ -76,10 +76,12 @@ class TableModel(ShowsSummary, Estimator):
     def fit(self, X: Table, y: Table = None, sample_weight: Table = None) -> Self:
         """Learn the encoding and a copy of the estimator afresh, from a frame and its targets."""
         values = read_frame(X, self.schema)
-        encoding = Encoding.learn(
-            self.schema, values, self.categorical, isinstance(self.estimator, RawEstimator)
+        how = Learning(
+            isinstance(self.estimator, RawEstimator), stores_rows(self.estimator), sample_weight
         )
-        features = encoding.encode((values[c.name] for c in encoding.schema.columns), len(values))
+        encoding = Encoding.learn(self.schema, values, self.categorical, how)
+        used = (values[c.name] for c in encoding.schema.columns)
+        features = encoding.encode(used, len(values), ignore_unseen)
         features = input_for(self.estimator, features, encoding)
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         self._hold(clone(self.estimator).fit(features, y, **weights), encoding, {})
@@ -171,7 +173,7 @@ class TableModel(ShowsSummary, Estimator):
         report: dict[str, Any],
         target: ColumnType | None = None,
         weight: ColumnType | None = None,
-        intervals: Conformal | None = None,
+        intervals: Intervals | Conformal | None = None,
     ) -> Self:
         if isinstance(fitted, Estimator) and (own := fitted._predictor.encoding):
             # It saw a bare matrix, and would describe its columns as x0, x1, ...

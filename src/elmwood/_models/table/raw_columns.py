@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
-from elmwood._core.base import Estimator
+from elmwood._core.base import Estimator, stores_rows
 from elmwood._core.predictor import Predictor
 from elmwood._models.table.encoder import adopt
-from elmwood._tabular.encoding import Encoding, learn_encoding
+from elmwood._tabular.encoding import Encoding, OnUnseen, ignore_unseen, learn_encoding
 from elmwood._tabular.frames import as_frame, collected
 from elmwood._utils.inputs import surely_finite
 from elmwood._utils.memory import require_memory
@@ -22,19 +22,24 @@ class ReadsRawColumns(Estimator):
 
     _detailed = True  # as `learn_encoding` takes it
 
-    def _learn_rows(self, X: Table) -> Matrix:
+    def _learn_rows(self, X: Table, sample_weight: Table = None) -> Matrix:
         X = _densified(collected(X))
-        adopt(self, Predictor(encoding=learn_encoding(X, detailed=self._detailed)))
-        return self._encoded(X)
+        how = {
+            "detailed": self._detailed,
+            "store_rows": stores_rows(self),
+            "weights": sample_weight,
+        }
+        adopt(self, Predictor(encoding=learn_encoding(X, **how)))
+        return self._encoded(X, ignore_unseen)
 
-    def _encoded(self, X: Table) -> Array:
+    def _encoded(self, X: Table, on_unseen: OnUnseen | None = None) -> Array:
         # Pixels and float32 would grow up to eightfold as float64, so they are left as they are.
         encoding = self._predictor.encoding
         if isinstance(X, np.ndarray) and X.dtype in (np.float32, np.uint8):
             encoding.apply(X[:1])  # checks the shape
             if encoding.feature_names == encoding.names and surely_finite(X):
                 return np.asarray(X)
-        return encoding.apply(X)
+        return encoding.apply(X, on_unseen)
 
     def _rows(self, X: Table) -> Matrix:
         return self._encoded(_densified(X))

@@ -164,15 +164,18 @@ def ability_lines(report: Report) -> list[str]:
     export = "yes" if report["exportable"] else f"no, {report['export_obstacle']}"
     update = "yes" if report["updatable"] else "no, only the file that fit --model elm writes"
     lines = [f"Can be exported to ONNX: {export}.", f"Can take more rows (fit --update): {update}."]
-    return [*lines, rows_line(report["training_rows_held"], report.get("task") == "embedding")]
+    lines.append(rows_line(report["training_rows_held"]))
+    if report["sums_few_rows"] and not report["training_rows_held"]:
+        lines.append(
+            "But its sums for updates are of so few rows that an expert could solve for them. "
+            "To share it, use elmwood export."
+        )
+    return lines
 
 
-def rows_line(held: str | None, is_map: bool) -> str:
-    """Say whether a file holds training rows, and how to get one that does not."""
-    if held is None:
-        return "Holds training rows: no."
-    remedy = "embed with --mapping linear" if is_map else "fit with --no-store-rows"
-    return f"Holds training rows: yes, {held}. For a model that holds none, {remedy}."
+def rows_line(held: str | None) -> str:
+    """Say whether a file holds training rows."""
+    return f"Holds training rows: yes, {held}." if held else "Holds training rows: no."
 
 
 def _score(key: str, value: float | None) -> str:

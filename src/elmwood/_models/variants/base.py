@@ -23,6 +23,7 @@ class LayerVariant(RidgeEstimator):
     scaling: str | None = "auto"
     width: float = 1.0
     alpha: Any = "auto"
+    store_rows: bool = False
     n_jobs: int | None = None
     verbose: bool = False
     random_state: Any = None

@@ -24,7 +24,9 @@ class GrowingEstimator(LayerVariant):
     precision: str = "auto"
 
     def _solve(self, problem: Problem) -> Fit:
-        spec = LayerSpec.check(None, self.activation, self.init, self.scaling, self.width)
+        spec = LayerSpec.check(
+            None, self.activation, self.init, self.scaling, self.width, self.store_rows
+        )
         most = check_count("max_neurons", self.max_neurons, minimum=len(spec.activations))
         tol = check_number("tol", self.tol, at_least=0, at_most=0.5)
         seed = fixed_seed(self.random_state)
@@ -51,7 +53,7 @@ class GrowingELMClassifier(GrowingEstimator, Classifier):
         Growth stops once a doubling lowers the leave-one-out RMSE by less than this share.
         With ``alpha="auto"``, it goes on while the model does no better than a constant.
     {activation, init, scaling, width, alpha, fit_intercept, precision}
-    {class_weight, encoding, n_jobs, verbose, random_state}
+    {store_rows, class_weight, encoding, n_jobs, verbose, random_state}
 
     Attributes
     ----------
@@ -93,7 +95,7 @@ class GrowingELMRegressor(GrowingEstimator, Regressor):
         Growth stops once a doubling lowers the leave-one-out RMSE by less than this share.
         With ``alpha="auto"``, it goes on while the model does no better than a constant.
     {activation, init, scaling, width, alpha, fit_intercept, precision}
-    {n_jobs, verbose, random_state}
+    {store_rows, n_jobs, verbose, random_state}
 
     Attributes
     ----------

@@ -46,7 +46,7 @@ class PrunedELMClassifier(PrunedEstimator, Classifier):
     tol : float, default=0.01
         The share by which the estimated RMSE may exceed its least value, for fewer neurons.
     {activation, init, scaling, width, hidden_layer, alpha, fit_intercept, precision}
-    {class_weight, encoding, n_jobs, verbose, random_state}
+    {store_rows, class_weight, encoding, n_jobs, verbose, random_state}
 
     Attributes
     ----------
@@ -86,7 +86,7 @@ class PrunedELMRegressor(PrunedEstimator, Regressor):
     tol : float, default=0.01
         The share by which the estimated RMSE may exceed its least value, for fewer neurons.
     {activation, init, scaling, width, hidden_layer, alpha, fit_intercept, precision}
-    {n_jobs, verbose, random_state}
+    {store_rows, n_jobs, verbose, random_state}
 
     Attributes
     ----------

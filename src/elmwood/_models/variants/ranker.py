@@ -34,7 +34,7 @@ class ELMRanker(LayerVariant):
     alpha : float, list of floats or "auto", default="auto"
         The penalty α. Among several, or with "auto", the least error on the pairs of a row that
         was left out wins.
-    {n_jobs, verbose, random_state}
+    {store_rows, n_jobs, verbose, random_state}
 
     Attributes
     ----------

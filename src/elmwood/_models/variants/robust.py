@@ -31,7 +31,7 @@ class RobustELMRegressor(LayerVariant, Regressor):
         Rounds end once the fitted values move by less than this, in units of `scale_`, or by
         rounding alone.
     {activation, init, scaling, width, hidden_layer, alpha, fit_intercept, precision}
-    {n_jobs, verbose, random_state}
+    {store_rows, n_jobs, verbose, random_state}
 
     Attributes
     ----------

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from elmwood._core.intervals import Conformal
+from elmwood._core.intervals import Intervals
 from elmwood._models.table.model import TableModel
 from elmwood._tabular import labels
-from elmwood._tabular.encoding import Encoding
+from elmwood._tabular.encoding import Encoding, Learning
 from elmwood._tabular.names import TableError, fold, listed
 from elmwood._tabular.options import Note
 from elmwood._tabular.schema import ColumnType, Schema
@@ -72,7 +72,7 @@ class Dataset:
     facts: dict[str, Any]
 
     def packed(
-        self, fitted: Any, intervals: Conformal | None = None, **findings: Any
+        self, fitted: Any, intervals: Intervals | None = None, **findings: Any
     ) -> TableModel:
         """Return a model that was fitted to these examples, made to take raw columns."""
         parts, report = self.converter, self.facts | findings
@@ -112,6 +112,7 @@ def load(
     most: int | None = None,
     seed: int = 0,
     detailed: bool = False,
+    store_rows: bool = False,
 ) -> Dataset:
     """Read and encode every row, or a sample of at `most` so many.
 
@@ -156,7 +157,8 @@ def load(
         if not (unlabelled or labelled.all()):
             chunk = chunk.take(np.flatnonzero(labelled))
     declared = [name for name in table.categorical if name != roles.time]
-    _encode(converter, chunk, replace(roles, categorical=[*roles.categorical, *declared]), detailed)
+    how = Learning(detailed, store_rows, converter.weights(chunk, np.ones(len(chunk.lines), bool)))
+    _encode(converter, chunk, replace(roles, categorical=[*roles.categorical, *declared]), how)
     facts["columns"] = _describe(table.names, columns, converter, roles)
     return Dataset(converter, chunk, converter.examples(chunk), typed, facts)
 
@@ -223,7 +225,7 @@ def _column_of(
     return None if name is None else columns[name]
 
 
-def _encode(converter: Converter, chunk: Chunk, roles: Roles, detailed: bool) -> None:
+def _encode(converter: Converter, chunk: Chunk, roles: Roles, how: Learning) -> None:
     others = roles.not_inputs
     inputs = [column for column in converter.encoding.schema.columns if column.name not in others]
     if not inputs:
@@ -232,7 +234,7 @@ def _encode(converter: Converter, chunk: Chunk, roles: Roles, detailed: bool) ->
         )
     schema = replace(converter.encoding.schema, columns=tuple(inputs))
     values = (chunk.values[column.name] for column in inputs)
-    converter.encoding = Encoding.learn(schema, values, roles.categorical, detailed)
+    converter.encoding = Encoding.learn(schema, values, roles.categorical, how)
 
 
 def _describe(

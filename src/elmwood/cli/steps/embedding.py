@@ -43,7 +43,7 @@ def learn_map(
     schema = infer_schema(table, roles)
     if roles.target:
         _refuse_amounts(table, schema, roles.target)
-    data = load(table, schema, roles, notes, unlabelled=True)
+    data = load(table, schema, roles, notes, unlabelled=True, store_rows="store_rows" in options)
     estimator = _METHODS[method](**as_parameters(options))
     setting = "unsupervised"
     with naming_cells(data.examples, data.converter.encoding):

@@ -10,7 +10,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from elmwood._core.backends.workers import split_rows
 from elmwood._core.features.hashing import find_known, hash_rows
-from elmwood._core.intervals import Conformal
+from elmwood._core.intervals import Conformal, Intervals
 from elmwood._core.thresholds import Threshold
 from elmwood._tabular.options import Note
 from elmwood._utils.progress import track
@@ -39,14 +39,16 @@ class Estimate:
         named = {"method": self.method, "description": self.description}
         return named | score(self.outcomes, facts, threshold)
 
-    def intervals(self, targets: Array) -> Conformal | None:
+    def intervals(self, targets: Array) -> Intervals | None:
         """Return a regressor's intervals from its errors, evenly thinned if they are many."""
         if self.outcomes.predicted.ndim > 1 or self.rows is None:
             return None
         order = np.argsort(self.rows.lines if self.rows.times is None else self.rows.times)
         rows = self.rows[kept := order[:: -(-len(order) // _MOST_RESIDUALS)]]
         predicted, lowest = self.outcomes.predicted[kept, None], np.nanmin(targets, keepdims=True)
-        return Conformal.of(rows.X, predicted, rows.y[:, None], np.ones(len(rows)), lowest)
+        return Conformal.of(
+            rows.X, predicted, rows.y[:, None], np.ones(len(rows)), lowest
+        ).tabulated()
 
 
 def asked_split(data: Dataset, holdout: float | None, seed: int) -> splits.Split | None:

@@ -68,6 +68,7 @@ def fit_table(
         most=most,
         seed=choice.seed,
         detailed=choice.reads_details,
+        store_rows="store_rows" in choice.options,
     )
     _require_memory(choice, *data.examples.X.shape)
     if choice.forgets and roles.time:

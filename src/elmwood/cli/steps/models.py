@@ -23,13 +23,9 @@ _CHAIN = ("samples", "balance", "keep_shares")
 
 # Each model's classifier, its regressor, and the options that it takes.
 MODELS: dict[str, tuple[str | None, str | None, tuple[str, ...]]] = {
-    "auto": ("AutoELMClassifier", "AutoELMRegressor", ("effort", "no_store_rows")),
-    "additive": (
-        "AdditiveELMClassifier",
-        "AdditiveELMRegressor",
-        ("interactions", "no_store_rows"),
-    ),
-    "elm": ("ELMClassifier", "ELMRegressor", (*_LAYER, "forgetting", "no_store_rows")),
+    "auto": ("AutoELMClassifier", "AutoELMRegressor", ("effort",)),
+    "additive": ("AdditiveELMClassifier", "AdditiveELMRegressor", ("interactions",)),
+    "elm": ("ELMClassifier", "ELMRegressor", (*_LAYER, "forgetting")),
     "kernel": ("KernelELMClassifier", "KernelELMRegressor", _KERNEL),
     "markov": ("MarkovELMClassifier", "MarkovELMRegressor", (*_LAYER, *_CHAIN)),
     "semi": ("SemiSupervisedELMClassifier", None, ("neurons", "alpha", "neighbors")),
@@ -73,7 +69,7 @@ class ModelChoice:
     verbose: bool = False
 
     def __post_init__(self) -> None:
-        for option in self.options.keys() - set(MODELS[self.name][2]):
+        for option in self.options.keys() - {*MODELS[self.name][2], "store_rows"}:
             takers = ", ".join(name for name, model in MODELS.items() if option in model[2])
             raise ValueError(
                 f"--{option.replace('_', '-')} is not an option of --model {self.name}. "
@@ -108,8 +104,7 @@ class ModelChoice:
         """Return the estimator: a classifier of `labels`, or a regressor if there are none."""
         check_shares(self.options, labels is not None)
         options = as_parameters(self.options)
-        if options.pop("no_store_rows", False) and self.name != "additive":  # which stores none
-            options["store_rows"] = False
+        options.pop("store_rows", None)
         if self.class_weight and (labels is None or class_rows is None):
             raise ValueError(
                 "--class-weight needs classes. Use --task classification, or --weight."
@@ -128,6 +123,7 @@ class ModelChoice:
     def _estimator(self, model: str, labels: Array | None, options: dict[str, Any]) -> Any:
         kind = getattr(elmwood, str(MODELS[model][labels is None]))
         shared = {"random_state": self.seed, "n_jobs": self.jobs, "verbose": self.verbose}
+        shared["store_rows"] = "store_rows" in self.options
         taken = kind().get_params()
         return kind(**options, **{name: shared[name] for name in shared if name in taken})
 

@@ -1,4 +1,7 @@
-"""One self-contained page about a model: its scores, its pictures and its reasons."""
+"""One self-contained page about a model: its scores, its pictures and its reasons.
+
+Only the reasons are of single rows.
+"""
 
 import warnings
 from base64 import b64encode
@@ -17,9 +20,11 @@ from elmwood._models.table import wording
 from elmwood._utils.files import write_atomically
 from elmwood._utils.text import printable
 from elmwood.cli.steps.scores import Outcomes
-from elmwood.plot._scores import calibration, residuals, roc
+from elmwood.plot._explanations import binned_effect
+from elmwood.plot._scores import binned_predictions, calibration, residuals, roc
 
 _MOST_CURVES, _MOST_EFFECTS = 6, 7
+_BINS = "Each point is the mean of a bin of rows, and the band holds the middle 80% of them."
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1d2329; background: #fff; }
 main { max-width: 1000px; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere; }
@@ -72,14 +77,14 @@ def scores_section(
         yield _grid(_class_figures(outcomes, list(scores["classes"]), positive))
     elif outcomes:
         pair = outcomes.truth, outcomes.predicted
-        exact, even = (
-            "Points on the line are exactly right.",
-            "The spread is the size of the errors.",
-        )
+        exact = "On the dashed line, they are right on average."
+        yield _element("p", _BINS)
         yield _grid(
             [
-                _figure(partial(plot.predicted_against_actual, *pair), f"Predictions. {exact}"),
-                _figure(partial(residuals, *pair), f"Residuals. {even}"),
+                _figure(partial(binned_predictions, *pair), f"Predictions. {exact}"),
+                _figure(
+                    partial(residuals, *pair), "Residuals. The band is the size of the errors."
+                ),
             ]
         )
 
@@ -108,11 +113,11 @@ def effects_section(explanation: Explanation | None) -> Iterator[str]:
         f"Each row's output is a typical value plus a part for each column. These are the parts of "
         f"{len(explanation.values):,} rows. They show what the model does, and not causes."
     )
-    yield _element("p", about)
+    yield from _paragraphs([about, _BINS])
     main = [name for name, share in explanation.importances.items() if share >= 0.005]
     figures = [_figure(partial(plot.importances, explanation), "The columns that matter most.")]
     for name in main[:_MOST_EFFECTS]:
-        figures.append(_figure(partial(plot.effect, explanation, name), f"The effect of {name}."))
+        figures.append(_figure(partial(binned_effect, explanation, name), f"The effect of {name}."))
     yield _grid(figures)
 
 

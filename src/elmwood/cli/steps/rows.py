@@ -12,6 +12,7 @@ from sklearn.base import is_classifier
 
 from elmwood._core.features.hashing import hash_rows
 from elmwood._models.table.model import TableModel
+from elmwood._tabular.categories import CategoryColumn
 from elmwood._tabular.cells import category_keys
 from elmwood._tabular.labels import MISSING, UNKNOWN, positions, relabelled, spellings_of, tally
 from elmwood._tabular.names import TableError, listed
@@ -70,7 +71,7 @@ class Converter:
     weight: ColumnType | None = None
     time: ColumnType | None = None
     group: str | None = None
-    unseen: dict[str, dict[str, None]] = field(default_factory=dict)
+    unseen: dict[CategoryColumn, dict[str, None]] = field(default_factory=dict)
     unknown_labels: Counter[str] = field(default_factory=Counter)
     empty: set[str] | None = None  # the inputs that have had no value so far
 
@@ -110,8 +111,8 @@ class Converter:
             return self.encoding.hand_over(values, chunk.lines)
         return self.encoding.encode(values, len(chunk.lines), self._met)
 
-    def _met(self, name: str, levels: list[str]) -> None:
-        if len(met := self.unseen.setdefault(name, {})) <= _MOST_UNSEEN:
+    def _met(self, column: CategoryColumn, levels: list[str]) -> None:
+        if len(met := self.unseen.setdefault(column, {})) <= _MOST_UNSEEN:
             met.update(dict.fromkeys(levels))
 
     def examples(self, chunk: Chunk) -> Examples:
@@ -122,7 +123,7 @@ class Converter:
             times = as_times(chunk.values[self.time.name])
         if self.group:
             groups = category_keys(chunk.exact[self.group]).fill_null("").hash().to_numpy()
-        weights = self._weights(chunk, labelled)
+        weights = self.weights(chunk, labelled)
         return Examples(self.features(chunk), y, labelled, chunk.lines, weights, times, groups)
 
     def targets(self, chunk: Chunk) -> tuple[Array, Array]:
@@ -154,14 +155,18 @@ class Converter:
         if self.empty:
             text = f"Every value is missing in {listed(sorted(self.empty))}, which the model uses."
             notes.append(Note(text, warning=True))
-        for name, levels in self.unseen.items():
+        for column, levels in self.unseen.items():
             many = len(levels) > _MOST_UNSEEN  # and so no longer counted
             named = f"{listed(list(levels)[:5])} and many more" if many else listed(levels)
-            text = f"Column {name!r} holds categories that are new to the model: {named}."
+            lone = ", or had one row" if column.n_pooled else ""
+            text = (
+                f"Column {column.name!r} holds categories that are new to the model{lone}: {named}."
+            )
             notes.append(Note(f"{text} They count as none of the known ones.", warning=True))
         return notes
 
-    def _weights(self, chunk: Chunk, labelled: Array) -> Array | None:
+    def weights(self, chunk: Chunk, labelled: Array) -> Array | None:
+        """Return the rows' weights, if a column gives any."""
         if self.weight is None:
             return None
         weights = chunk.values[self.weight.name].to_numpy()

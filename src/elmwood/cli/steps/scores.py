@@ -77,7 +77,7 @@ def _relative_errors(outcomes: Outcomes, predicted: Array) -> dict[str, float | 
     if not (used := (outcomes.truth != 0) & (weights > 0)).any():
         return {"mape": None, "median_ape": None}
     errors, weights = abs(predicted[used] / outcomes.truth[used] - 1), weights[used]
-    median = weighted_quantile(errors[:, None], weights, 0.5)[0]
+    median = weighted_quantile(errors, weights, 0.5)
     return {"mape": float(np.average(errors, weights=weights)), "median_ape": float(median)}
 
 

@@ -1,4 +1,4 @@
-"""Format 2: an estimator's public name, parameters and attributes, around its solved predictor."""
+"""An estimator's record: its name, parameters and attributes, around its solved predictor."""
 
 from collections import ChainMap
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 
 import elmwood
 from elmwood._core.backends.workers import Workers
-from elmwood._core.base import Estimator, steps_of
+from elmwood._core.base import Estimator, steps_of, stores_rows
 from elmwood._io.model_files.container import FORMAT, Contents
 from elmwood._io.model_files.fields import (
     COUNT,
@@ -57,6 +57,11 @@ _OTHER_CLASSES = {
 _LEFT_OUT = ("memory", "_metadata_request")
 _OUTPUT_CONFIG = "_sklearn_output_config"
 _HELD_APART = ("_predictor", "_accumulator", "n_features_in_", "feature_names_in_", _OUTPUT_CONFIG)
+# Each tells something of single training rows.
+BY_ROW = (
+    *("loo_indices_", "loo_predictions_", "loo_probabilities_", "trust_", "transduction_"),
+    *("energies_", "graph_", "graph_rows_", "responses_"),
+)
 
 
 class _Estimator(Record):
@@ -69,22 +74,25 @@ class _Estimator(Record):
     def write(self, value: Any, writer: Any, place: str) -> Any:
         state, names = vars(value), value.get_params(deep=False)
 
+        private = () if stores_rows(value) else BY_ROW
+
         def members(wanted: Iterable[str]) -> dict[str, Any]:
             return {n: writer.value(state[n], f"{place}.{n}") for n in wanted if n not in _LEFT_OUT}
 
         record = {
             "name": type(value).__name__,
             "parameters": members(name for name in state if name in names),
-            "attributes": members(sorted(state.keys() - {*names, *_HELD_APART})),
+            "attributes": members(sorted(state.keys() - {*names, *_HELD_APART, *private})),
             "container": state.get(_OUTPUT_CONFIG, {}).get("transform"),
         }
         if "_predictor" in state:
             record["n_inputs"] = int(value.n_features_in_)
             record["input_names"] = _NAMES.write(state.get("feature_names_in_"), writer, place)
-            record["predictor"] = _PREDICTOR.write(value._fitted(), writer, place)
-        if writer.resumable and state.get("_accumulator"):
+            record["predictor"] = _PREDICTOR.write(value._to_save(), writer, place)
+        if writer.resumable and (sums := state.get("_accumulator")):
+            sums = sums if stores_rows(value) else sums.without_rows(value._workers())
             record["resume"] = len(writer.resume)
-            writer.resume.append(RESUMING.write(value._accumulator, writer, place))
+            writer.resume.append(RESUMING.write(sums, writer, place))
         return record
 
     def read(self, data: Any, reader: Any, sizes: Sizes) -> Any:
@@ -183,7 +191,10 @@ def class_named(name: str) -> type | None:
 
 
 def restore(name: str, parameters: dict[str, Any], attributes: dict[str, Any]) -> Any:
-    """Build an estimator. A parameter that is newer than the file takes its default."""
+    """Build an estimator. A parameter that is newer than the file takes its default.
+
+    But a file from before an estimator had `store_rows` did store them.
+    """
     if (kind := class_named(name)) is None:
         raise ValueError(f"it holds a {name!r}, which this release does not know")
     for each in (*parameters, *attributes):  # data must not take the place of code
@@ -195,6 +206,8 @@ def restore(name: str, parameters: dict[str, Any], attributes: dict[str, Any]) -
             f"it sets {name}.{each}, which is not data",
         )
     model = kind(**parameters)
+    if hasattr(kind, "store_rows") and "store_rows" not in parameters:
+        model.store_rows = True
     vars(model).update(attributes)
     return model
 
