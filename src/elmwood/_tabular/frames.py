@@ -183,7 +183,7 @@ def _from_numpy(values: Array) -> pl.Series:
 
 
 def _from_objects(cells: list[Any]) -> pl.Series:
-    if set(map(type, cells)) - {str, type(None)}:
+    if set(map(type, cells)) - {str, int, type(None)}:
         cells = list(map(plain_cell, cells))
     kinds = set(map(type, cells)) - {type(None)}
     if kinds <= {int, float} and kinds != {int}:

@@ -19,6 +19,8 @@ from elmwood._models.auto.stand_ins import StandIns
 from elmwood._models.auto.transforms import InputTransform
 from elmwood._utils.types import Array
 
+_LEAST_SAVED = 0.001
+
 
 def kernel_candidates(
     data: TrainingRows,
@@ -35,22 +37,26 @@ def kernel_candidates(
     kernel gets its own, so that their gaps average out.
     """
     trials = _best_kernels(data, inputs, budget, rng, workers)
-    fit = partial(_in_cells, data, inputs.transform, budget, left_out, rng, workers)
+    fit = partial(_in_cells, data, inputs.transform, left_out, rng, workers)
     if sources is None:
-        return [fit(trials, None)]
-    a_row = _centres_a_row(data, trials, budget)
-    return [
-        fit([_widened(each)], StandIns.of(data.X, sources, inputs.transform, a_row, rng))
-        for each in trials
-    ]
+        return [fit(budget, trials, None)]
+    if (saved := _saved(data, trials)) < _LEAST_SAVED:
+        return []
+    share = min(1, 0.25 + 2.5 * saved)  # what is lost with fewer centres is a part of what is saved
+    a_row = share * min(3, max(1, budget.one_cell / len(data.X)))  # a small table can afford more
+    draw = partial(StandIns.of, data.X, sources, inputs.transform, a_row)
+    drawn = workers.map(
+        draw, rng.spawn(len(trials)), "Drawing centres", bytes_each=3 * data.X.nbytes
+    )
+    return [fit(budget.shrunk(share), [_widened(t)], s) for t, s in zip(trials, drawn, strict=True)]
 
 
-def _centres_a_row(data: TrainingRows, trials: list[Trial], budget: Budget) -> float:
-    """Give more where the kernels save more of the first stage's error, and to a small table."""
-    saved, rows = 1.0, trials[0].rows
-    if data.judged is not None and (before := data.scored(rows).error(data.judged[rows])):
-        saved = 1 - min(each.error for each in trials) / before
-    return min(1, 0.25 + 2.5 * max(saved, 0)) * min(3, max(1, budget.one_cell / len(data.X)))
+def _saved(data: TrainingRows, trials: list[Trial]) -> float:
+    """Return the share of the first stage's error that the best kernel saved in its trial."""
+    if data.judged is None:
+        return 1.0
+    before = data.scored(rows := trials[0].rows).error(data.judged[rows])
+    return 1 - min(each.error for each in trials) / before if before else 0.0
 
 
 def _widened(trial: Trial) -> Trial:
@@ -62,10 +68,10 @@ def _widened(trial: Trial) -> Trial:
 def _in_cells(
     data: TrainingRows,
     transform: InputTransform,
-    budget: Budget,
     left_out: Array,
     rng: np.random.Generator,
     workers: Workers,
+    budget: Budget,
     trials: list[Trial],
     stand_ins: StandIns | None,
 ) -> tuple[list[Candidate], Array]:

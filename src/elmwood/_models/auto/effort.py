@@ -22,6 +22,11 @@ class Budget:
     rounds: int = 0  # of reweighting the columns
     local_rounds: int = 0  # of the same within neighbourhoods
 
+    def shrunk(self, share: float) -> "Budget":
+        """Return the budget whose cells cost about this share as much for each centre."""
+        own_rows, cell_rows = (int(share**0.5 * each) for each in (self.own_rows, self.cell_rows))
+        return replace(self, own_rows=own_rows, cell_rows=cell_rows)
+
     def for_width(self, n_columns: int) -> "Budget":
         """Return the budget for a table of this width."""
         if n_columns <= WIDE:

@@ -19,7 +19,7 @@ from elmwood._utils.matrices import mean_row, middle_of
 from elmwood._utils.types import Array
 
 _QUERY_ROWS = 200_000  # rows routed to cells at a time
-_KEPT_BYTES = 2**28
+_KEPT_BYTES = 2**27
 _CENTRES = WeakKeyDictionary[Any, dict[int, list[Array]]]()  # apart, so that no pickle holds them
 _METRICS = {
     "exponential": "euclidean",
@@ -100,16 +100,22 @@ class LocalKernels:
     def _span(self, cell: int) -> slice:
         return slice(self.ends[cell - 1] if cell else 0, self.ends[cell])
 
+    def _centres(self, cell: int) -> list[Array]:
+        """Return a cell's centres as each component sees them, and keep them: they are slow."""
+        kept = _CENTRES.setdefault(self, {})
+        if (centres := kept.get(cell)) is None:
+            rows = self.X[self.members[self._span(cell)]]
+            centres = [each.transform(rows) for each in self.components]
+            if len(kept) * sum(each.nbytes for each in centres) < _KEPT_BYTES:
+                kept[cell] = centres
+        return centres
+
     def _for_few(self, X: Array, out: Array, workers: Workers) -> Array:
-        """Answer on this thread. Transforming a cell's rows would cost most, so they are kept."""
-        kept, points = _CENTRES.setdefault(self, {}), [c.transform(X) for c in self.components]
+        """Answer on this thread."""
+        points = [each.transform(X) for each in self.components]
         cells, shares = self.partition.nearest(X, workers)
         for row, place in zip(*shares.nonzero(), strict=True):
-            own = self._span(cell := cells[row, place])
-            if (centres := kept.get(cell)) is None:
-                centres = [each.transform(self.X[self.members[own]]) for each in self.components]
-                if len(kept) * sum(each.nbytes for each in centres) < _KEPT_BYTES:
-                    kept[cell] = centres
+            own, centres = self._span(cell := cells[row, place]), self._centres(cell)
             for each, near, point in zip(self.components, centres, points, strict=True):
                 distances = cdist(point[row, None], near, _METRICS[each.setting.kernel])[0]
                 values = Kernel(each.setting.kernel, each.gammas[cell]).of_distances(distances)
@@ -119,12 +125,11 @@ class LocalKernels:
     def _in_cell(self, cell: int, X: Array, backend: Backend) -> Array:
         own = self._span(cell)
         out = np.tile(sum(each.intercepts[cell] for each in self.components), (len(X), 1))
-        for each in self.components:
+        for each, centres in zip(self.components, self._centres(cell), strict=True):
             if not (coef := each.coef[own]).any():  # the cell's rows all have the same target
                 continue
-            centres, points = each.transform(self.X[self.members[own]]), each.transform(X)
             middle, kernel = middle_of(centres), Kernel(each.setting.kernel, each.gammas[cell])
-            centres -= middle
+            centres, points = centres - middle, each.transform(X)
             for part in split_rows(len(X), 512 if X.shape[1] > 50 else 128):
                 block = np.empty((part.stop - part.start, len(centres)))
                 out[part] += backend.kernel(kernel, points[part] - middle, centres, block) @ coef
