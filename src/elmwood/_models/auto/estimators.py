@@ -69,7 +69,7 @@ class AutoELMClassifier(AutoEstimator, RawClassifier):
     Parameters
     ----------
     effort : {"fast", "balanced", "best"}, default="balanced"
-        "fast" is little more than the additive model. "best" takes about five times as long as
+        "fast" is little more than the additive model. "best" takes about four times as long as
         "balanced".
     {monotonic_cst, store_rows, class_weight, threshold, pos_label}
     {cv, n_jobs, verbose, random_state}
@@ -114,7 +114,7 @@ class AutoELMRegressor(AutoEstimator, RawRegressor):
     Parameters
     ----------
     effort : {"fast", "balanced", "best"}, default="balanced"
-        "fast" is little more than the additive model. "best" takes about five times as long as
+        "fast" is little more than the additive model. "best" takes about four times as long as
         "balanced".
     {monotonic_cst, store_rows, cv, n_jobs, verbose, random_state}
 

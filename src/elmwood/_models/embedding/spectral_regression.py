@@ -11,6 +11,7 @@ from elmwood._core.coding import CodedRows
 from elmwood._core.declaration import estimator
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.maps import LinearMap
+from elmwood._core.features.neurons import LayerSpec
 from elmwood._core.features.samples import draw_reference, subsample
 from elmwood._core.features.scaler import Scaler
 from elmwood._core.fitting import fit_features, require_memory_to_fit
@@ -32,6 +33,7 @@ from elmwood._utils.types import Array, Matrix, Table
 
 _MAPPINGS = ("elm", "kernel", "linear")
 _SUPERVISED_NEURONS = 3000
+_HARD_WIDTH = 0.7  # a group of hard rows mixes classes, and sharper neurons make up for that
 _SHOWN_ROWS = 1000
 
 
@@ -186,6 +188,8 @@ class SpectralRegression(RidgeEmbedding):
         require_memory_to_fit(problem, size)
         rows = hard_rows(problem, size, self.scaling, make_rng(self.random_state))
         source, random_state = layer_source(copy(self).set_params(n_neurons=size))
+        assert isinstance(source, LayerSpec)
+        source = source if source.store_rows else replace(source, width=_HARD_WIDTH)
         return source.draw(problem.X[rows], None, make_rng(random_state))
 
     def _solve(self, problem: Problem) -> Fit:
