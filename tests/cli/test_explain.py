@@ -141,6 +141,18 @@ def test_a_page_shows_bins_and_names_nobody(run, rng, target):
     assert f"p{who[0]}@" in " ".join(Page("rows.html").drawn)
 
 
+def test_a_page_draws_no_effect_of_a_column_in_which_every_row_differs(run, rng):
+    rich = rng.random(200) < 0.5
+    notes = [f"{'big villa' if each else 'small flat'} for owner{k}" for k, each in enumerate(rich)]
+    pd.DataFrame({"note": notes, "pay": rich + rng.normal(0, 0.1, 200)}).to_csv(
+        "t.csv", index=False
+    )
+    run("fit t.csv -t pay --report fit.html")
+    assert "note" in " ".join((page := Page("fit.html")).drawn)  # among the importances
+    assert "The effect of note" not in page.text
+    assert "owner" not in " ".join(page.drawn)
+
+
 def test_a_constraint_is_on_the_positive_class(run, homes):
     run("fit train.csv -t grade --drop price --decreasing area --positive cheap")
     rows = [{"area": area, "town": "Ayr", "noise": 0} for area in range(300)]

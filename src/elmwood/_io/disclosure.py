@@ -34,7 +34,7 @@ def rows_held(
         found += _in_encoding(stage._predictor.encoding)
         if not in_graph:
             found += _beside_function(stage, resumable, as_read or stores_rows(stage))
-    return " and ".join(dict.fromkeys(found)) or None
+    return "; ".join(dict.fromkeys(found)) or None
 
 
 def sums_few_rows(model: Any) -> bool:

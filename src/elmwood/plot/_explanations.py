@@ -159,6 +159,12 @@ def effect(
     return _effect(explanation, places, output, axes_or_new(ax), binned=False)
 
 
+def can_be_binned(explanation: Explanation, column: str) -> bool:
+    """Tell whether a column has numbers, or some category that enough rows share."""
+    cells = explanation.data[:, _place(explanation, column)]
+    return _as_axis(cells) is not None or len(_groups(cells, 1, _NAMED_ROWS)[0]) > 1
+
+
 def binned_effect(explanation: Explanation, column: str, ax: Axes) -> None:
     """Do as `effect`, but show only bins of rows, and name no rare category."""
     _effect(explanation, [_place(explanation, column)], None, ax, binned=True)

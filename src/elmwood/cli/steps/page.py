@@ -20,7 +20,7 @@ from elmwood._models.table import wording
 from elmwood._utils.files import write_atomically
 from elmwood._utils.text import printable
 from elmwood.cli.steps.scores import Outcomes
-from elmwood.plot._explanations import binned_effect
+from elmwood.plot._explanations import binned_effect, can_be_binned
 from elmwood.plot._scores import binned_predictions, calibration, residuals, roc
 
 _MOST_CURVES, _MOST_EFFECTS = 6, 7
@@ -116,7 +116,7 @@ def effects_section(explanation: Explanation | None) -> Iterator[str]:
     yield from _paragraphs([about, _BINS])
     main = [name for name, share in explanation.importances.items() if share >= 0.005]
     figures = [_figure(partial(plot.importances, explanation), "The columns that matter most.")]
-    for name in main[:_MOST_EFFECTS]:
+    for name in [each for each in main if can_be_binned(explanation, each)][:_MOST_EFFECTS]:
         figures.append(_figure(partial(binned_effect, explanation, name), f"The effect of {name}."))
     yield _grid(figures)
 
