@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from catalogue import outputs
 
-from elmwood._core.base import stages_of
+from elmwood._core.estimator.stages import stages_of
 
 FIXTURES = Path(__file__).parent / "compatibility" / "files"
 

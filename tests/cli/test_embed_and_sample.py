@@ -65,7 +65,9 @@ def test_a_saved_map_places_rows_where_they_were(run, refusal, plants):
 
 def test_a_picture_weighs_a_file_as_python_weighs_its_frame(run, rng):
     table = pd.DataFrame({"a": rng.normal(size=200), "b": rng.lognormal(size=200)}).round(4)
-    table["day"] = (np.datetime64("2024-01-01") + rng.integers(700, size=200).astype("m8[D]")).astype(str)
+    table["day"] = (
+        np.datetime64("2024-01-01") + rng.integers(700, size=200).astype("m8[D]")
+    ).astype(str)
     table.assign(town=rng.choice(list("pqrst"), 200)).to_csv("t.csv", index=False)
     expected = elmwood.NeighborEmbedding(random_state=0).fit_transform(pd.read_csv("t.csv"))
     np.testing.assert_allclose(run("embed t.csv").table, expected, atol=1e-3)

@@ -12,7 +12,7 @@ from sklearn.linear_model import Ridge
 import elmwood
 from elmwood import AdditiveELMRegressor, AutoELMClassifier, AutoELMRegressor, ELMRegressor
 from elmwood._core.backends.workers import Workers
-from elmwood._core.near_copies import near_copy_groups
+from elmwood._core.validation.near_copies import near_copy_groups
 
 REGRESSORS = [
     each(random_state=0) for each in (ELMRegressor, AdditiveELMRegressor, AutoELMRegressor)

@@ -6,7 +6,7 @@ from scipy import sparse
 
 from elmwood._core.backends.workers import Workers
 from elmwood._core.features.hashing import hash_rows
-from elmwood._core.validation import distinct_rows
+from elmwood._core.validation.held_out import distinct_rows
 
 
 def test_hashes_depend_on_values_alone():

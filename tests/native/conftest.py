@@ -8,5 +8,5 @@ from elmwood._native import PANELS
 def native(request, monkeypatch):
     """Each instruction set of this processor in turn, used for problems of any size."""
     monkeypatch.setenv("ELMWOOD_BACKEND", request.param)
-    monkeypatch.setattr("elmwood._core.solve._SMALL_PROBLEM", 0)
+    monkeypatch.setattr("elmwood._core.ridge.solve._SMALL_PROBLEM", 0)
     return native_backend(request.param)

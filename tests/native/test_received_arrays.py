@@ -41,7 +41,7 @@ def rebuilt(change, content, dtype, shape):
 @pytest.mark.parametrize("change", [at_an_odd_address, marked_little_endian])
 @pytest.mark.parametrize("model", numeric_models(), ids=name_of)
 def test_received_models_and_rows_give_the_same_outputs(model, change, blobs, monkeypatch):
-    monkeypatch.setattr("elmwood._core.solve._SMALL_PROBLEM", 0)
+    monkeypatch.setattr("elmwood._core.ridge.solve._SMALL_PROBLEM", 0)
     X, model = blobs[0], clone(model)
     if "n_neurons" in model.get_params():
         model.set_params(n_neurons=20)  # fewer than the rows, so that the kernels sum them
@@ -56,7 +56,7 @@ def test_received_models_and_rows_give_the_same_outputs(model, change, blobs, mo
 @pytest.mark.parametrize("change", [at_an_odd_address, marked_little_endian])
 @pytest.mark.parametrize("kind", [ELMClassifier, ELMRegressor])
 def test_received_models_go_on_learning(kind, change, blobs, monkeypatch):
-    monkeypatch.setattr("elmwood._core.solve._SMALL_PROBLEM", 0)
+    monkeypatch.setattr("elmwood._core.ridge.solve._SMALL_PROBLEM", 0)
     X, y = blobs
     model = kind(20, alpha=0.1, random_state=0).fit(X[::2], y[::2])
     outputs(model.partial_fit(X[1:2], y[1:2]), X)  # which leaves a factor to update

@@ -3,21 +3,22 @@
 from collections.abc import Iterator
 from typing import Any
 
-from elmwood._core.base import Estimator, stages_of, stores_rows
+from elmwood._core.calibration.intervals import Conformal
+from elmwood._core.estimator.base import Estimator
+from elmwood._core.estimator.stages import stages_of
 from elmwood._core.features.kernels import KernelMap
 from elmwood._core.features.layer import Layer
-from elmwood._core.intervals import Conformal
 from elmwood._io.model_files.estimators import BY_ROW
 from elmwood._models.additive.axes import Cross
 from elmwood._models.additive.effects import Effects
 from elmwood._models.auto.local_kernels import LocalKernels
 from elmwood._models.auto.stack import Stack, TwoStages
-from elmwood._models.elm.filters import Filters
 from elmwood._models.elm.hidden_layer import HiddenLayer, fitted_layer
-from elmwood._models.elm.stream import Stream
-from elmwood._models.elm.warm_up import WarmUp
 from elmwood._models.embedding.placement import Placement
 from elmwood._models.forecast.forecaster import Forecaster
+from elmwood._models.online.filters import Filters
+from elmwood._models.online.stream import Stream
+from elmwood._models.online.warm_up import WarmUp
 from elmwood._tabular.categories import CategoryColumn
 
 
@@ -33,7 +34,7 @@ def rows_held(
         found += _in_function(stage)
         found += _in_encoding(stage._predictor.encoding)
         if not in_graph:
-            found += _beside_function(stage, resumable, as_read or stores_rows(stage))
+            found += _beside_function(stage, resumable, as_read or stage._stores_rows)
     return "; ".join(dict.fromkeys(found)) or None
 
 
@@ -43,10 +44,8 @@ def sums_few_rows(model: Any) -> bool:
         state = getattr(stage, "_accumulator", None)
         if isinstance(state, Filters):  # whose shortest memory is ten rows
             return True
-        if isinstance(state, Stream):
-            summed = state.statistics.n_rows if state.statistics else 0
-            if summed + sum(map(len, state.waiting)) < state.layer.n_features:
-                return True
+        if isinstance(state, Stream) and state.n_rows < state.layer.n_features:
+            return True
     return False
 
 
@@ -82,7 +81,7 @@ def _in_term(term: Any, stage: Any) -> Iterator[str]:
     if isinstance(term, LocalKernels) and term.holds_rows:
         yield f"all {len(term.X):,} distinct ones, for its kernels"
     crosses = isinstance(term, Effects) and any(isinstance(each, Cross) for each in term.axes)
-    if crosses and stores_rows(stage):
+    if crosses and stage._stores_rows:
         yield "the pairs of categories that single rows have"
 
 
@@ -112,5 +111,5 @@ def _beside_function(stage: Any, resumable: bool, is_whole: bool) -> Iterator[st
             yield "fingerprints of a few"
     by_row = is_whole and any(getattr(stage, name, None) is not None for name in BY_ROW)
     has_errors = isinstance(getattr(stage._predictor.output, "intervals", None), Conformal)
-    if by_row or has_errors or (isinstance(state, Filters) and stores_rows(stage)):
+    if by_row or has_errors or (isinstance(state, Filters) and stage._stores_rows):
         yield "an error or other result for each"

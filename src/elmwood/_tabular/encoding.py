@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import polars as pl
 
-from elmwood._core.shapley import as_shares
+from elmwood._core.functions.shapley import as_shares
 from elmwood._tabular.categories import FEW_LEVELS, CategoryColumn
 from elmwood._tabular.cells import category_keys
 from elmwood._tabular.encoders import BooleanColumn, DateColumn, DroppedColumn, NumberColumn

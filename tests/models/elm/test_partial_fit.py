@@ -145,7 +145,7 @@ def test_the_penalty_is_chosen_by_generalised_cross_validation(rows, layer):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_stream_leaves_float32_before_its_rounding_limits_the_penalty(rows, monkeypatch, seed):
-    monkeypatch.setattr("elmwood._core.solve._SMALL_PROBLEM", 0)
+    monkeypatch.setattr("elmwood._core.ridge.solve._SMALL_PROBLEM", 0)
     monkeypatch.setenv("ELMWOOD_BACKEND", "numpy")  # the native one sums integers instead
     X, y = np.tile(rows[0], (8, 1)), np.tile(rows[1], 8)
     layer = HiddenLayer(60, width=4, random_state=seed).fit(X)

@@ -24,7 +24,7 @@ from elmwood import (
     TableEncoder,
     explain,
 )
-from elmwood._core.shapley import Players, shapley_values
+from elmwood._core.functions.shapley import Players, shapley_values
 
 
 def totals(why):

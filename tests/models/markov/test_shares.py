@@ -11,8 +11,8 @@ from sklearn.pipeline import make_pipeline
 
 import elmwood
 from elmwood import ELMClassifier, MarkovELMClassifier, MarkovELMRegressor, MarkovSampler
-from elmwood._core.coding import ClassCoding
-from elmwood._core.validation import HeldOut
+from elmwood._core.calibration.coding import ClassCoding
+from elmwood._core.validation.held_out import HeldOut
 from elmwood._models.markov.correction import matched_rows
 from elmwood._models.markov.quotas import proportional_quotas
 

@@ -76,7 +76,7 @@ def test_too_few_rounds_warn(wave):
 
 @pytest.mark.parametrize("precision", ["auto", "float32"])
 def test_rounding_is_not_taken_for_movement(precision, monkeypatch):
-    monkeypatch.setattr("elmwood._core.solve._SMALL_PROBLEM", 0)
+    monkeypatch.setattr("elmwood._core.ridge.solve._SMALL_PROBLEM", 0)
     X, y = make_friedman1(3000, n_features=5, noise=1, random_state=0)
     y[::10] = 80
     options = {"n_neurons": 200, "alpha": 0.1, "tol": 1e-7, "random_state": 0}

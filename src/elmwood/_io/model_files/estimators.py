@@ -11,7 +11,8 @@ from sklearn.base import is_classifier
 
 import elmwood
 from elmwood._core.backends.workers import Workers
-from elmwood._core.base import Estimator, steps_of, stores_rows
+from elmwood._core.estimator.base import Estimator
+from elmwood._core.estimator.stages import steps_of
 from elmwood._io.model_files.container import FORMAT, Contents
 from elmwood._io.model_files.fields import (
     COUNT,
@@ -74,7 +75,7 @@ class _Estimator(Record):
     def write(self, value: Any, writer: Any, place: str) -> Any:
         state, names = vars(value), value.get_params(deep=False)
 
-        private = () if stores_rows(value) else BY_ROW
+        private = () if state.get("store_rows") else BY_ROW
 
         def members(wanted: Iterable[str]) -> dict[str, Any]:
             return {n: writer.value(state[n], f"{place}.{n}") for n in wanted if n not in _LEFT_OUT}
@@ -90,7 +91,7 @@ class _Estimator(Record):
             record["input_names"] = _NAMES.write(state.get("feature_names_in_"), writer, place)
             record["predictor"] = _PREDICTOR.write(value._to_save(), writer, place)
         if writer.resumable and (sums := state.get("_accumulator")):
-            sums = sums if stores_rows(value) else sums.without_rows(value._workers())
+            sums = sums if value._stores_rows else sums.without_rows(value._workers())
             record["resume"] = len(writer.resume)
             writer.resume.append(RESUMING.write(sums, writer, place))
         return record
@@ -128,7 +129,7 @@ _FUNCTION_OF = {  # by the start of an estimator's name
     "": "ridge",
 }
 _PREDICTOR = Record(
-    "_core.predictor:Predictor",
+    "_core.estimator.predictor:Predictor",
     {
         "encoding": Maybe(OneOf(columns=COLUMNS)),
         "function": Maybe(_FUNCTION),
@@ -198,15 +199,14 @@ def restore(name: str, parameters: dict[str, Any], attributes: dict[str, Any]) -
     if (kind := class_named(name)) is None:
         raise ValueError(f"it holds a {name!r}, which this release does not know")
     for each in (*parameters, *attributes):  # data must not take the place of code
-        taken = each in attributes and (
-            hasattr(kind, each) or each in parameters or each in _HELD_APART
-        )
+        is_code = hasattr(kind, each) and each not in _PRIVATE
+        taken = each in attributes and (is_code or each in parameters or each in _HELD_APART)
         require(
             not (taken or each in _LEFT_OUT or each.startswith("__")),
             f"it sets {name}.{each}, which is not data",
         )
     model = kind(**parameters)
-    if hasattr(kind, "store_rows") and "store_rows" not in parameters:
+    if "store_rows" in vars(model) and "store_rows" not in parameters:
         model.store_rows = True
     vars(model).update(attributes)
     return model
@@ -234,8 +234,8 @@ def _read_fitted(model: Any, data: dict[str, Any], reader: _ModelReader) -> None
         with within("resume"):
             model._accumulator = RESUMING.read(entry(reader.resume, data["resume"]), reader, sizes)
             _check_accumulator(model)
-    require(isinstance(getattr(model, "device", None), str | int | None), "its device has no name")
-    Workers(getattr(model, "n_jobs", None), bool(getattr(model, "verbose", False)))
+    require(isinstance(model.device, str | int | None), "its device has no name")
+    Workers(model.n_jobs, bool(model.verbose))
     if raw and data["name"] != "TableModel":
         bind(sizes, "inputs", len(predictor.encoding.columns))
 

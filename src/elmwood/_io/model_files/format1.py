@@ -11,17 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from elmwood._core.coding import ClassCoding
+from elmwood._core.calibration.coding import ClassCoding
+from elmwood._core.calibration.intervals import Conformal
+from elmwood._core.estimator.predictor import Numbers, Predictor
 from elmwood._core.features.kernels import Kernel, KernelMap, PrecomputedMap
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.maps import LinearMap
 from elmwood._core.features.neurons import LayerSpec
 from elmwood._core.features.scaler import Scaler
-from elmwood._core.intervals import Conformal
 from elmwood._core.linalg.moments import Moments
 from elmwood._core.linalg.penalty import PenaltyPath
 from elmwood._core.linalg.ridge import Readout
-from elmwood._core.predictor import Model, Numbers, Predictor
+from elmwood._core.ridge.model import Model
 from elmwood._io.model_files.container import Contents
 from elmwood._io.model_files.estimators import restore
 from elmwood._io.model_files.fields import require
@@ -34,10 +35,10 @@ from elmwood._models.auto.lookup import ExactMatchLookup
 from elmwood._models.auto.stack import Stack
 from elmwood._models.auto.steps import StepMap
 from elmwood._models.auto.transforms import InputTransform
-from elmwood._models.elm.batch import Batch, Settings
-from elmwood._models.elm.statistics import Statistics
-from elmwood._models.elm.stream import Stream
-from elmwood._models.elm.warm_up import WarmUp
+from elmwood._models.online.batch import Batch, Settings
+from elmwood._models.online.statistics import Statistics
+from elmwood._models.online.stream import Stream
+from elmwood._models.online.warm_up import WarmUp
 from elmwood._models.table.model import TableModel
 from elmwood._tabular.categories import CategoryColumn
 from elmwood._tabular.dates import ISO, TIME

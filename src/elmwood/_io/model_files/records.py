@@ -12,7 +12,7 @@ import numpy as np
 from elmwood._core.features.activations import IN_PLACE
 from elmwood._core.features.kernels import KERNELS, Kernel, KernelMap
 from elmwood._core.linalg.ridge import Readout
-from elmwood._core.predictor import Model
+from elmwood._core.ridge.model import Model
 from elmwood._io.model_files.fields import (
     COUNT,
     FLAG,
@@ -79,7 +79,7 @@ PRECOMPUTED = Record(
 
 def ridge_of(features: OneOf) -> Record:
     return Record(
-        "_core.predictor:Model",
+        "_core.ridge.model:Model",
         {
             "features": features,
             "coef": ArrayOf("features", "outputs"),
@@ -104,7 +104,7 @@ def _classes_fit(coding: Any, sizes: Sizes) -> bool:
 
 
 CLASSES: Record = Record(
-    "_core.coding:ClassCoding",
+    "_core.calibration.coding:ClassCoding",
     {
         "classes": Field(
             "an array of labels", lambda each: isinstance(each, np.ndarray) and each.ndim == 1
@@ -116,14 +116,16 @@ CLASSES: Record = Record(
     at={"coding": "kind"},
     rule=_classes_fit,
 )
-THRESHOLD: Record = Record("_core.thresholds:Threshold", {"level": number(0, 1), "positive": COUNT})
+THRESHOLD: Record = Record(
+    "_core.calibration.thresholds:Threshold", {"level": number(0, 1), "positive": COUNT}
+)
 _CURVE = Record(
-    "_core.error_scale:Curve",
+    "_core.calibration.error_scale:Curve",
     {"column": Maybe(COUNT), "knots": ArrayOf("knots"), "values": ArrayOf("knots")},
     rule=lambda each, sizes: sizes["knots"] and (each.column or 0) < sizes["columns"],
 )
 _ERROR_SHAPE = Record(
-    "_core.intervals:ErrorShape",
+    "_core.calibration.intervals:ErrorShape",
     {
         "curves": ListOf(_CURVE, empty=False),
         "centres": ArrayOf("bands"),
@@ -134,7 +136,7 @@ _ERROR_SHAPE = Record(
     optional=("below",),
 )
 _ERRORS = Record(
-    "_core.intervals:Conformal",
+    "_core.calibration.intervals:Conformal",
     {
         "residuals": ArrayOf("held_out", "outputs", finite=False),
         "weights": ArrayOf("held_out"),
@@ -145,7 +147,7 @@ _ERRORS = Record(
     optional=("shapes", "floor"),
 )
 _REACH = Record(
-    "_core.intervals:Reach",
+    "_core.calibration.intervals:Reach",
     {
         "curves": ListOf(_CURVE),
         "centres": ArrayOf("bands"),
@@ -154,7 +156,7 @@ _REACH = Record(
     rule=lambda _, sizes: sizes["bands"],
 )
 _QUANTILES = Record(
-    "_core.intervals:Intervals",
+    "_core.calibration.intervals:Intervals",
     {
         "n_held_out": COUNT,
         "coverages": ArrayOf("coverages"),
@@ -164,7 +166,7 @@ _QUANTILES = Record(
     rule=lambda each, sizes: sizes["coverages"] and (np.diff(each.coverages) > 0).all(),
 )
 NUMBERS = Record(
-    "_core.predictor:Numbers",
+    "_core.estimator.predictor:Numbers",
     {
         "flat": FLAG,
         "intervals": Maybe(OneOf(untagged="errors", quantiles=_QUANTILES, errors=_ERRORS)),

@@ -8,7 +8,7 @@ import numpy as np
 from elmwood._core.features.neurons import INITS
 from elmwood._core.features.scaler import SCALINGS
 from elmwood._core.linalg.penalty import check_penalty
-from elmwood._core.problem import PRECISIONS
+from elmwood._core.ridge.problem import PRECISIONS
 from elmwood._io.model_files.fields import (
     COUNT,
     FLAG,
@@ -28,7 +28,7 @@ from elmwood._io.model_files.fields import (
 from elmwood._io.model_files.records import ACTIVATION_NAMES, CLASSES, LAYER, PATH, PRECISION
 
 _ROWS = Record(
-    "_models.elm.batch:Batch",
+    "_models.online.batch:Batch",
     {
         "rows": ArrayOf("rows", "columns", kinds="biuf", csr=True),
         "targets": Field("an array", lambda each: isinstance(each, np.ndarray)),
@@ -55,7 +55,7 @@ _MOMENTS = Record(
     optional=("rounding",),
 )
 _STATISTICS = Record(
-    "_models.elm.statistics:Statistics",
+    "_models.online.statistics:Statistics",
     {
         "moments": _MOMENTS,
         "n_rows": COUNT,
@@ -65,7 +65,7 @@ _STATISTICS = Record(
     },
 )
 _SETTINGS = Record(
-    "_models.elm.batch:Settings",
+    "_models.online.batch:Settings",
     {
         "alpha": Field(
             "a penalty",
@@ -119,7 +119,7 @@ def _stream_fits(stream: Any, sizes: Sizes) -> bool:
 
 
 _STREAM = Record(
-    "_models.elm.stream:Stream",
+    "_models.online.stream:Stream",
     {
         "layer": LAYER,
         "settings": _SETTINGS,
@@ -137,7 +137,7 @@ _STREAM = Record(
     rule=_stream_fits,
 )
 _WARM_UP = Record(
-    "_models.elm.warm_up:WarmUp",
+    "_models.online.warm_up:WarmUp",
     {
         "layer": OneOf("as", drawn=LAYER, to_draw=_LAYER_SPEC),
         "layer_seed": _SEED,
@@ -151,11 +151,11 @@ _WARM_UP = Record(
     rule=lambda state, sizes: _targets_fit(state.batches + state.recent, state.coding, sizes),
 )
 _SCALE = Record(
-    "_models.elm.running_scale:RunningScale",
+    "_models.online.running_scale:RunningScale",
     {name: ArrayOf("columns") for name in ("counts", "means", "deviations")},
 )
 _FILTERS = Record(
-    "_models.elm.filters:Filters",
+    "_models.online.filters:Filters",
     {
         "layer": LAYER,
         "settings": _SETTINGS,

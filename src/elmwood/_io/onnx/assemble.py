@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import onnx
 
-from elmwood._core.coding import ClassCoding
+from elmwood._core.calibration.coding import ClassCoding
+from elmwood._core.calibration.thresholds import Threshold
+from elmwood._core.estimator.predictor import Numbers
 from elmwood._core.features.kernels import PrecomputedMap
 from elmwood._core.features.layer import Layer
-from elmwood._core.predictor import Model, Numbers
-from elmwood._core.thresholds import Threshold
+from elmwood._core.ridge.model import Model
 from elmwood._io.onnx.columns import encode_columns, encode_matrix
 from elmwood._io.onnx.features import map_features
 from elmwood._io.onnx.graph import ROWS, Graph

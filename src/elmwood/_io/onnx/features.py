@@ -12,7 +12,7 @@ import numpy as np
 from elmwood._core.features.kernels import DISTANCE_KERNELS, Kernel, KernelMap, PrecomputedMap
 from elmwood._core.features.maps import LinearMap
 from elmwood._core.features.scaler import LARGEST, Scaler
-from elmwood._core.predictor import Model
+from elmwood._core.ridge.model import Model
 from elmwood._io.onnx.graph import Graph
 from elmwood._models.auto.steps import StepMap
 from elmwood._utils.matrices import dense

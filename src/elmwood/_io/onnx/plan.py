@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from elmwood._core.base import Estimator, steps_of
+from elmwood._core.estimator.base import Estimator
+from elmwood._core.estimator.stages import steps_of
 from elmwood._core.features.kernels import KernelMap
 from elmwood._core.features.layer import Layer
-from elmwood._core.predictor import Model
+from elmwood._core.ridge.model import Model
 from elmwood._models.additive.effects import Effects
 from elmwood._models.auto.local_kernels import LocalKernels
 from elmwood._models.auto.stack import Stack, TwoStages

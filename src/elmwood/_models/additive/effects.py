@@ -12,7 +12,7 @@ import numpy as np
 from elmwood._core.backends.histograms import grid_outputs
 from elmwood._core.backends.workers import Workers, split_rows
 from elmwood._core.features.curves import FEW_ROWS
-from elmwood._core.shapley import Attribution, Players
+from elmwood._core.functions.shapley import Attribution, Players
 from elmwood._models.additive.axes import Axis, Cross, Term, axes_of, columns_of, place_rows
 from elmwood._models.additive.links import LINKS
 from elmwood._models.additive.placement import Placement

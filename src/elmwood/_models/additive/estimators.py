@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from elmwood._core.declaration import estimator
-from elmwood._core.problem import Fit, Problem
-from elmwood._core.shapley import Players
-from elmwood._core.validation import HELD_OUT_ROWS
+from elmwood._core.estimator.declaration import estimator
+from elmwood._core.functions.shapley import Players
+from elmwood._core.ridge.problem import Fit, Problem
+from elmwood._core.validation.held_out import HELD_OUT_ROWS
 from elmwood._models.additive.links import links_for
 from elmwood._models.additive.monotone import signs_for
 from elmwood._models.additive.observations import Observations

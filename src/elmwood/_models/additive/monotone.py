@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.isotonic import isotonic_regression
 
-from elmwood._core.problem import Problem
-from elmwood._core.thresholds import positive_class
+from elmwood._core.calibration.thresholds import positive_class
+from elmwood._core.ridge.problem import Problem
 from elmwood._models.additive.axes import Knots, Term
 from elmwood._models.additive.layer import AdditiveLayer
 from elmwood._tabular.encoders import DroppedColumn, NumberColumn

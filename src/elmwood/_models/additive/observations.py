@@ -8,8 +8,8 @@ import numpy as np
 from elmwood._core.backends.histograms import grid_sums
 from elmwood._core.backends.workers import Workers
 from elmwood._core.features.samples import subsample
-from elmwood._core.folds import Folds
-from elmwood._core.validation import DistinctRows
+from elmwood._core.validation.folds import Folds
+from elmwood._core.validation.held_out import DistinctRows
 from elmwood._models.additive.axes import Term, place_rows
 from elmwood._models.additive.evidence import State
 from elmwood._models.additive.links import Link, Log

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from elmwood._core.shapley import Players
+from elmwood._core.functions.shapley import Players
 from elmwood._models.additive.axes import Knots
 from elmwood._models.additive.effects import Effects
 from elmwood._models.additive.links import LINKS

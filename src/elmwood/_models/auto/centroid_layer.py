@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from elmwood._core.backends.workers import Workers, split_rows
-from elmwood._core.predictor import Model
+from elmwood._core.ridge.model import Model
 from elmwood._models.auto.transforms import InputTransform
 from elmwood._utils.types import Array
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from elmwood._core.declaration import estimator
+from elmwood._core.estimator.declaration import estimator
 from elmwood._core.features.samples import subsample
-from elmwood._core.problem import Fit, Problem
-from elmwood._core.shapley import MOST_COLUMNS, Players
+from elmwood._core.functions.shapley import MOST_COLUMNS, Players
+from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._models.additive.monotone import signs_for
 from elmwood._models.auto.effort import EFFORTS
 from elmwood._models.auto.training import Request, train

@@ -7,14 +7,14 @@ import numpy as np
 
 from elmwood._core.backends.backend import Backend
 from elmwood._core.backends.native import backend_here
-from elmwood._core.cross_validation import dual_trials
 from elmwood._core.features.kernels import Kernel
-from elmwood._core.folds import Folds
 from elmwood._core.linalg.factors import cholesky
 from elmwood._core.linalg.lapack import solve_lower
 from elmwood._core.linalg.moments import Moments
 from elmwood._core.linalg.ridge import Dual, LeaveOneOutRows, Primal, Readout
-from elmwood._core.solve import Solution, solve_definite
+from elmwood._core.ridge.cross_validation import dual_trials
+from elmwood._core.ridge.solve import Solution, solve_definite
+from elmwood._core.validation.folds import Folds
 from elmwood._models.auto.effort import WIDE
 from elmwood._utils.matrices import middle_of
 from elmwood._utils.types import Array

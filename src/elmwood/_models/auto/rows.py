@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 from scipy.optimize import nnls
 
-from elmwood._core.coding import CodedRows
+from elmwood._core.calibration.coding import CodedRows
 from elmwood._core.linalg.ridge import LeaveOneOutRows
-from elmwood._core.problem import Problem
-from elmwood._core.validation import DistinctRows
+from elmwood._core.ridge.problem import Problem
+from elmwood._core.validation.held_out import DistinctRows
 from elmwood._models.additive.observations import relative_moments
 from elmwood._models.auto.cells import neighbourhoods
 from elmwood._models.auto.local_problem import LocalProblem

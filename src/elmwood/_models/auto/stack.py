@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from elmwood._core.backends.workers import Workers, split_rows
-from elmwood._core.predictor import Model
-from elmwood._core.shapley import Attribution, Players, shapley_values
+from elmwood._core.functions.shapley import Attribution, Players, shapley_values
+from elmwood._core.ridge.model import Model
 from elmwood._models.additive.effects import Effects
 from elmwood._models.additive.links import LINKS
 from elmwood._models.auto.centroid_layer import CentroidLayer

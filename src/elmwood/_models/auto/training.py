@@ -7,8 +7,8 @@ import numpy as np
 
 from elmwood._core.backends.workers import Workers
 from elmwood._core.features.samples import ReferenceSample, draw_reference
-from elmwood._core.problem import Problem
-from elmwood._core.validation import HELD_OUT_ROWS, HeldOut
+from elmwood._core.ridge.problem import Problem
+from elmwood._core.validation.held_out import HELD_OUT_ROWS, HeldOut
 from elmwood._models.additive.links import LINKS, links_for
 from elmwood._models.additive.observations import Observations
 from elmwood._models.additive.terms import Design

@@ -6,39 +6,34 @@ from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any, Self
 
-from sklearn.utils import Tags
-
 from elmwood._core.backends.dask import is_dask
-from elmwood._core.base import stores_rows, training, undoable, weight_unit
-from elmwood._core.coding import ENCODINGS, ClassCoding, CodedRows
-from elmwood._core.declaration import estimator
-from elmwood._core.fitting import fit_features
-from elmwood._core.intervals import Conformal, Intervals
-from elmwood._core.predictor import Numbers, Predictor
-from elmwood._core.problem import Fit, Problem
-from elmwood._core.targets import Classifier, IntervalRegressor, with_intervals
-from elmwood._models.elm.batch import Batch, Settings, fade
-from elmwood._models.elm.filters import Filters
+from elmwood._core.calibration.coding import ENCODINGS, ClassCoding, CodedRows
+from elmwood._core.calibration.intervals import Conformal, Intervals
+from elmwood._core.estimator.base import CrossValidated, training
+from elmwood._core.estimator.declaration import estimator
+from elmwood._core.estimator.predictor import Numbers, Predictor
+from elmwood._core.estimator.targets import Classifier, IntervalRegressor, with_intervals
+from elmwood._core.features.layer import Layer
+from elmwood._core.features.neurons import LayerSpec
+from elmwood._core.ridge.fitting import fit_features
+from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._models.elm.hidden_layer import draw_layer, fitted_layer, layer_source
 from elmwood._models.elm.partitioned import fit_partitions, score_partitions
-from elmwood._models.elm.reader import StreamReader
-from elmwood._models.elm.stream import Stream
-from elmwood._models.elm.warm_up import Accumulator, WarmUp
-from elmwood._models.elm.weights import check_batch_weights, weigh_batch
+from elmwood._models.online.batch import Batch, fade
+from elmwood._models.online.estimator import OnlineEstimator
+from elmwood._models.online.stream import Stream
+from elmwood._models.online.weights import weigh_batch
 from elmwood._utils.inputs import check_numeric_targets
 from elmwood._utils.labels import check_labels
 from elmwood._utils.options import (
     check_choice,
-    check_number,
-    fixed_seed,
-    is_auto,
     make_rng,
 )
 from elmwood._utils.types import Array, Table
 
 
 @estimator
-class BaseELM(StreamReader):
+class BaseELM(OnlineEstimator, CrossValidated):
     """A hidden layer and one ridge solve, with an accumulator that can take more rows."""
 
     n_neurons: int | str = "auto"
@@ -79,7 +74,7 @@ class BaseELM(StreamReader):
         -------
         self
         """
-        if is_auto(self.forgetting):
+        if self._memory.is_sequential:
             return self._fit_in_order(X, y, sample_weight, groups)
         if is_dask(X) and not (self.cv is None and groups is None):
             raise ValueError("cv and groups need a table in memory. With Dask, give a fixed alpha.")
@@ -95,19 +90,8 @@ class BaseELM(StreamReader):
 
     hidden_layer_ = property(fitted_layer)
 
-    @undoable
-    def _fit_in_order(self, X: Table, y: Table, sample_weight: Table, groups: Table) -> Self:
-        if is_dask(X) or not (self.cv is None and groups is None):
-            raise ValueError(
-                'forgetting="auto" tests on each row and then learns it, in order, so it takes no '
-                "Dask table, cv or groups. Leave those out, or give forgetting a number."
-            )
-        for name in ("n_features_in_", "feature_names_in_", "_predictor", "_accumulator"):
-            self.__dict__.pop(name, None)
-        return self.partial_fit(X, y, sample_weight=sample_weight)  # type: ignore[attr-defined]
-
     def _solve(self, problem: Problem) -> Fit:
-        weights = fade(problem.weights, problem.X.shape[0], self._settings().forgetting)
+        weights = fade(problem.weights, problem.X.shape[0], self._memory.rate)
         layer = draw_layer(self, problem)
         problem = replace(
             problem, weights=weights, folds=problem.folds and problem.folds.checked(weights)
@@ -122,54 +106,9 @@ class BaseELM(StreamReader):
         rows = Batch(problem.X, y, problem.weights)
         stream = Stream.after(fit, rows, coding, self._settings())
         # The Gram matrix of a layer that outnumbers its rows could be huge, so it waits for a save.
-        if not stores_rows(self) and stream.layer.n_features <= len(rows):
+        if not self._stores_rows and stream.layer.n_features <= len(rows):
             stream = stream.without_rows(problem.workers)
-        self._accumulator: Accumulator | None = stream
-
-    def _batch_weights(self, sample_weight: Table, n_rows: int, first: bool) -> Array | None:
-        if sample_weight is None and not first and weight_unit(self) != 1:
-            sample_weight = 1.0
-        return self._in_weight_unit(check_batch_weights(sample_weight, n_rows), reset=first)
-
-    def _learn(self, batch: Batch, output: ClassCoding | Numbers, first: bool) -> Self:
-        settings, workers, batch = self._settings(), self._workers(), batch.live()
-        coding = output if isinstance(output, ClassCoding) else None
-        if first and not len(batch):
-            raise ValueError("Every weight in the first batch is zero; one must be positive.")
-        if first:
-            self._accumulator = self._start(batch, settings, coding)
-            coding = self._accumulator.coding
-        if is_auto(self.forgetting) != isinstance(self._state(), Filters):
-            raise ValueError(
-                'A stream cannot change between forgetting="auto" and a number. Fit it afresh.'
-            )
-        state = self._state().changed(settings, coding, workers)
-        state = state.add(batch, workers) if len(batch) else state
-        return self if state is self._accumulator else self._resume(state, output)
-
-    def _start(self, batch: Batch, settings: Settings, coding: ClassCoding | None) -> Accumulator:
-        source, random_state = layer_source(self)
-        seeds = fixed_seed(random_state), fixed_seed(self.random_state)
-        if is_auto(self.forgetting):
-            return Filters.start(source, batch, settings, coding, make_rng(seeds[0]))
-        return WarmUp(source, *seeds, settings, coding)
-
-    def _resume(self, state: Accumulator, output: ClassCoding | Numbers) -> Self:
-        """Take an accumulator as the model. It is solved when an output is first asked for."""
-        encoding = self._predictor.encoding if hasattr(self, "_predictor") else None
-        self._accumulator = state
-        self._predictor = Predictor(output=output, encoding=encoding)
-        if isinstance(state, Filters):  # which are solved already
-            self._predictor = self._fitted()
-        return self
-
-    def _fitted(self) -> Predictor:
-        if (predictor := super()._fitted()).function is not None:
-            return predictor
-        fit, coding = self._state().solved(self._workers())
-        return Predictor(
-            fit.model, coding or predictor.output, predictor.encoding, fit.alpha, fit.path
-        )
+        self._accumulator = stream
 
     def _answer(self, X: Table, finish: Callable[[Any, Array], Array]) -> Array:
         if not is_dask(X):
@@ -181,25 +120,8 @@ class BaseELM(StreamReader):
         model._predictor, model._accumulator = self._fitted(), None
         return map_partitions(partial(model._answer, finish=finish), X)
 
-    def _state(self) -> Accumulator:
-        if (state := getattr(self, "_accumulator", None)) is None:
-            raise ValueError(
-                "This model was saved with resumable=False, so it has no Gram matrix to add rows "
-                "to. Use a copy that was saved with resumable=True, or fit it afresh."
-            )
-        return state
-
-    def _settings(self) -> Settings:
-        if isinstance(self.forgetting, str):
-            check_choice("forgetting, if a word,", self.forgetting, ["auto"])
-        forgetting = 1.0 if is_auto(self.forgetting) else self.forgetting
-        forgetting = check_number("forgetting", forgetting, above=0, at_most=1)
-        return Settings.of(*self._ridge_settings(), forgetting)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = is_auto(self.forgetting)
-        return tags
+    def _layer_source(self) -> tuple[Layer | LayerSpec, Any]:
+        return layer_source(self)
 
 
 @estimator
@@ -349,7 +271,6 @@ class ELMRegressor(BaseELM, IntervalRegressor):
                 f"y has {Y.shape[1]} targets, but the model has learnt {known}. They must match."
             )
         output = Numbers(flat=y.ndim == 1) if first else self._predictor.output
-        output = Numbers(output.flat) if self._filters_rows else output  # whose errors move on
         weights = self._batch_weights(sample_weight, len(y), first)
         self._check_extremes(y, weights)
         return self._learn(Batch(X, Y, weights), output, first)
@@ -362,5 +283,4 @@ class ELMRegressor(BaseELM, IntervalRegressor):
         return replace(predictor, output=replace(predictor.output, intervals=self._intervals()))
 
     def _intervals(self) -> Intervals | Conformal | None:
-        state = getattr(self, "_accumulator", None)
-        return super()._intervals() or (state.intervals if isinstance(state, Filters) else None)
+        return super()._intervals() or (self._accumulator.intervals if self._accumulator else None)

@@ -10,13 +10,13 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 
 from elmwood._core.backends.passes import features_of
-from elmwood._core.base import Estimator, stores_rows, training
-from elmwood._core.declaration import estimator
+from elmwood._core.estimator.base import Estimator, training
+from elmwood._core.estimator.declaration import estimator
+from elmwood._core.estimator.predictor import Predictor
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.neurons import LayerSpec
-from elmwood._core.fitting import require_memory_to_fit
-from elmwood._core.predictor import Predictor
-from elmwood._core.problem import Problem
+from elmwood._core.ridge.fitting import require_memory_to_fit
+from elmwood._core.ridge.problem import Problem
 from elmwood._utils.inputs import check_rows, check_weights
 from elmwood._utils.options import is_auto, make_rng
 from elmwood._utils.types import Array, Table
@@ -150,7 +150,7 @@ def described_layer(owner: Any) -> HiddenLayer:
         return layer
     if is_auto(getattr(owner, "forgetting", 1)):
         return layer.set_params(init="gaussian")
-    return layer.set_params(store_rows=True) if stores_rows(owner) else layer
+    return layer.set_params(store_rows=True) if owner._stores_rows else layer
 
 
 def _as_given(owner: Any) -> HiddenLayer:

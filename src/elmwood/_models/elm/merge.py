@@ -8,15 +8,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from elmwood._core.base import weight_unit
-from elmwood._core.coding import USUAL_INVERSE_TEMPERATURE, ClassCoding
+from elmwood._core.calibration.coding import USUAL_INVERSE_TEMPERATURE, ClassCoding
+from elmwood._core.estimator.predictor import Numbers
 from elmwood._core.features.layer import Layer
-from elmwood._core.predictor import Numbers
 from elmwood._models.elm.estimators import BaseELM, ELMClassifier
-from elmwood._models.elm.filters import Filters
 from elmwood._models.elm.hidden_layer import copy_columns, require_same_columns
-from elmwood._models.elm.statistics import Statistics
-from elmwood._models.elm.stream import Stream
+from elmwood._models.online.filters import Filters
+from elmwood._models.online.statistics import Statistics
+from elmwood._models.online.stream import Stream
 from elmwood._tabular.growing import GrowingColumn, RunningColumn
 
 ELM = TypeVar("ELM", bound=BaseELM)
@@ -77,7 +76,7 @@ def _stream_of(model: BaseELM, first: BaseELM, number: int) -> Stream:
         )
     model._require_fit()
     require_same_columns(first, model, "Model 0", f"model {number}")
-    if weight_unit(model) != weight_unit(first):
+    if model._weight_unit != first._weight_unit:
         raise ValueError(
             f"The weights of models 0 and {number} are too extreme to be added. Divide all of them "
             "by one number, and fit again."

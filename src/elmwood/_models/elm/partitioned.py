@@ -11,21 +11,21 @@ from sklearn.base import is_classifier
 
 from elmwood._core.backends import dask
 from elmwood._core.backends.workers import Workers
-from elmwood._core.base import undoable
-from elmwood._core.coding import ENCODINGS, ClassCoding
+from elmwood._core.calibration.coding import ENCODINGS, ClassCoding
+from elmwood._core.estimator.base import undoable
+from elmwood._core.estimator.predictor import Numbers, Predictor
+from elmwood._core.estimator.targets import to_score
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.samples import reference_size
 from elmwood._core.features.scaler import Scaler
-from elmwood._core.fitting import require_memory_for_gram
-from elmwood._core.predictor import Numbers, Predictor
-from elmwood._core.solve import in_least_precision, precisions_for, require_finite_system
-from elmwood._core.targets import to_score
-from elmwood._models.elm.batch import Batch
+from elmwood._core.ridge.fitting import require_memory_for_gram
+from elmwood._core.ridge.solve import in_least_precision, precisions_for, require_finite_system
 from elmwood._models.elm.hidden_layer import copy_columns, layer_source
 from elmwood._models.elm.reservoir import ClassTotals, Reservoir
-from elmwood._models.elm.statistics import Statistics
-from elmwood._models.elm.stream import Stream
-from elmwood._models.elm.weights import check_batch_weights, weigh_batch
+from elmwood._models.online.batch import Batch
+from elmwood._models.online.statistics import Statistics
+from elmwood._models.online.stream import Stream
+from elmwood._models.online.weights import check_batch_weights, weigh_batch
 from elmwood._utils.inputs import as_targets, check_numeric_targets, check_rows
 from elmwood._utils.labels import apply_class_weight, check_labels
 from elmwood._utils.options import check_choice, draw_seed, make_rng

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from elmwood._core.coding import ClassCoding
+from elmwood._core.calibration.coding import ClassCoding
 from elmwood._utils.labels import Labels
 from elmwood._utils.matrices import stack_rows
 from elmwood._utils.types import Array, Matrix

@@ -2,7 +2,8 @@
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from elmwood._core.base import Estimator, RidgeEstimator
+from elmwood._core.estimator.base import Estimator
+from elmwood._core.estimator.ridge import RidgeEstimator
 from elmwood._models.elm.hidden_layer import fitted_layer
 from elmwood._utils.types import Array, Table
 

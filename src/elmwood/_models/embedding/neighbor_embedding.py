@@ -6,15 +6,15 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from elmwood._core.base import training
-from elmwood._core.declaration import estimator
+from elmwood._core.estimator.base import training
+from elmwood._core.estimator.declaration import estimator
+from elmwood._core.estimator.predictor import Predictor
 from elmwood._core.features.hashing import hash_rows
 from elmwood._core.features.neurons import LayerSpec
 from elmwood._core.features.samples import draw_reference, subsample
 from elmwood._core.features.scaler import SCALINGS
-from elmwood._core.fitting import fit_features, require_memory_to_fit
-from elmwood._core.predictor import Predictor
-from elmwood._core.problem import Problem
+from elmwood._core.ridge.fitting import fit_features, require_memory_to_fit
+from elmwood._core.ridge.problem import Problem
 from elmwood._models.embedding.base import Embedding
 from elmwood._models.embedding.layout import lay_out, neighbour_shares
 from elmwood._models.embedding.placement import Anchors, Placement

@@ -14,7 +14,7 @@ from scipy.special import softmax
 from sklearn.cluster import KMeans
 
 from elmwood._core.backends.workers import Workers, split_rows
-from elmwood._core.predictor import Model
+from elmwood._core.ridge.model import Model
 from elmwood._models.embedding.space import Space
 from elmwood._utils.blas import single_threaded
 from elmwood._utils.options import draw_seed

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from elmwood._core.coding import CodedRows
+from elmwood._core.calibration.coding import CodedRows
 from elmwood._core.features.neurons import LayerSpec
 from elmwood._core.features.samples import draw_by_weight, subsample
-from elmwood._core.fitting import fit_features
 from elmwood._core.linalg.ridge import Readout
-from elmwood._core.problem import Fit, Problem
+from elmwood._core.ridge.fitting import fit_features
+from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._models.embedding.responses import contrasts, signs_of
 from elmwood._utils.matrices import squared_norms
 from elmwood._utils.types import Array

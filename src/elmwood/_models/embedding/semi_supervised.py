@@ -7,11 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from elmwood._core.base import RidgeEstimator, training
-from elmwood._core.coding import ClassCoding
-from elmwood._core.declaration import estimator
+from elmwood._core.calibration.coding import ClassCoding
+from elmwood._core.estimator.base import training
+from elmwood._core.estimator.declaration import estimator
+from elmwood._core.estimator.ridge import RidgeEstimator
+from elmwood._core.estimator.targets import Classifier
 from elmwood._core.features.scaler import SCALINGS
-from elmwood._core.targets import Classifier
 from elmwood._models.elm.hidden_layer import draw_layer, fitted_layer
 from elmwood._models.embedding.landmarks import graph_of
 from elmwood._models.embedding.smoothness import (

@@ -11,12 +11,12 @@ from scipy.special import softmax
 from elmwood._core.backends.passes import features_of
 from elmwood._core.backends.workers import Workers
 from elmwood._core.features.maps import FeatureMap
-from elmwood._core.fitting import fit_features, solve_kernel
 from elmwood._core.linalg.ridge import Readout
-from elmwood._core.predictor import Model
-from elmwood._core.problem import Fit, Problem
-from elmwood._core.solve import precisions_for
-from elmwood._core.validation import HeldOut
+from elmwood._core.ridge.fitting import fit_features, solve_kernel
+from elmwood._core.ridge.model import Model
+from elmwood._core.ridge.problem import Fit, Problem
+from elmwood._core.ridge.solve import precisions_for
+from elmwood._core.validation.held_out import HeldOut
 from elmwood._models.embedding.landmarks import RowGraph
 from elmwood._models.embedding.responses import graph_responses, signs_of
 from elmwood._utils.matrices import gram_of, row_products

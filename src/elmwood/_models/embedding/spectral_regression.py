@@ -6,16 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from elmwood._core.base import training
-from elmwood._core.coding import CodedRows
-from elmwood._core.declaration import estimator
+from elmwood._core.calibration.coding import CodedRows
+from elmwood._core.estimator.base import training
+from elmwood._core.estimator.declaration import estimator
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.maps import LinearMap
 from elmwood._core.features.neurons import LayerSpec
 from elmwood._core.features.samples import draw_reference, subsample
 from elmwood._core.features.scaler import Scaler
-from elmwood._core.fitting import fit_features, require_memory_to_fit
-from elmwood._core.problem import Fit, Problem
+from elmwood._core.ridge.fitting import fit_features, require_memory_to_fit
+from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._models.elm.hidden_layer import draw_layer, layer_source
 from elmwood._models.embedding.base import RidgeEmbedding
 from elmwood._models.embedding.collapse import spent_on_a_clump, warn_if_collapsed

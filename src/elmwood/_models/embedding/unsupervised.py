@@ -3,10 +3,10 @@
 from dataclasses import KW_ONLY
 from typing import Any, Self
 
-from elmwood._core.base import training
-from elmwood._core.declaration import estimator
+from elmwood._core.estimator.base import training
+from elmwood._core.estimator.declaration import estimator
+from elmwood._core.estimator.predictor import Predictor
 from elmwood._core.features.scaler import SCALINGS
-from elmwood._core.predictor import Predictor
 from elmwood._models.elm.hidden_layer import draw_layer
 from elmwood._models.embedding.base import RidgeEmbedding
 from elmwood._models.embedding.landmarks import graph_of

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from elmwood._core.shapley import Attribution
+from elmwood._core.functions.shapley import Attribution
 from elmwood._models.explanation.explainer import Explainer
 from elmwood._utils.options import fixed_seed
 from elmwood._utils.types import Array, Table

@@ -7,12 +7,13 @@ import numpy as np
 import polars as pl
 
 from elmwood._core.backends.passes import features_of
-from elmwood._core.base import Estimator, stages_of
-from elmwood._core.coding import ClassCoding
+from elmwood._core.calibration.coding import ClassCoding
+from elmwood._core.estimator.base import Estimator
+from elmwood._core.estimator.stages import stages_of
 from elmwood._core.features.kernels import KernelMap, PrecomputedMap
 from elmwood._core.features.layer import Layer
-from elmwood._core.predictor import Model
-from elmwood._core.shapley import Attribution, Players, shapley_values
+from elmwood._core.functions.shapley import Attribution, Players, shapley_values
+from elmwood._core.ridge.model import Model
 from elmwood._utils.matrices import dense, mean_row
 from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array, Table

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from elmwood._core.backends.workers import Workers, split_rows
-from elmwood._core.predictor import Model
+from elmwood._core.ridge.model import Model
 from elmwood._models.forecast.windows import FORMS, Design, Windows
 from elmwood._utils.options import check_number
 from elmwood._utils.types import Array

@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import stdtrit
 
 from elmwood._core.backends.workers import Workers, split_rows
-from elmwood._core.predictor import Model
+from elmwood._core.ridge.model import Model
 from elmwood._models.forecast.blend import BLOCK_ORIGINS, LEVELS, Blend, Opinions, opinions
 from elmwood._models.forecast.windows import N_NAIVE, Windows
 from elmwood._utils.types import Array

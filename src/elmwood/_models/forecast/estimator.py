@@ -4,9 +4,9 @@ import warnings
 from dataclasses import KW_ONLY
 from typing import Any, Self
 
-from elmwood._core.base import Estimator, training
-from elmwood._core.declaration import estimator
-from elmwood._core.predictor import Predictor
+from elmwood._core.estimator.base import Estimator, training
+from elmwood._core.estimator.declaration import estimator
+from elmwood._core.estimator.predictor import Predictor
 from elmwood._models.forecast.backtest import backtest
 from elmwood._models.forecast.forecaster import Forecaster, fit_forecaster
 from elmwood._models.forecast.layout import Layout

@@ -12,8 +12,8 @@ from elmwood._core.features.layer import Layer
 from elmwood._core.features.scaler import Scaler
 from elmwood._core.linalg.moments import Moments
 from elmwood._core.linalg.ridge import Primal, Readout
-from elmwood._core.predictor import Model
-from elmwood._core.solve import precisions_for, solve_definite
+from elmwood._core.ridge.model import Model
+from elmwood._core.ridge.solve import precisions_for, solve_definite
 from elmwood._models.forecast.windows import Windows
 from elmwood._utils.types import Array
 

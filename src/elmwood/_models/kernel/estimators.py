@@ -5,11 +5,12 @@ from typing import Any
 
 from sklearn.utils import Tags
 
-from elmwood._core.base import Estimator, RidgeEstimator
-from elmwood._core.declaration import estimator
+from elmwood._core.estimator.base import Estimator
+from elmwood._core.estimator.declaration import estimator
+from elmwood._core.estimator.ridge import RidgeEstimator
+from elmwood._core.estimator.targets import Classifier, Regressor
 from elmwood._core.features.kernels import KernelMap
-from elmwood._core.problem import Fit, Problem
-from elmwood._core.targets import Classifier, Regressor
+from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._models.kernel.solve import KernelSpec
 
 

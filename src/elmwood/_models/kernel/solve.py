@@ -13,10 +13,10 @@ from elmwood._core.features.kernels import DISTANCE_KERNELS, Kernel, KernelMap, 
 from elmwood._core.features.maps import FeatureMap
 from elmwood._core.features.samples import draw_reference
 from elmwood._core.features.scaler import SCALINGS, Scaler
-from elmwood._core.fitting import kernel_path, solve_kernel
-from elmwood._core.predictor import Model
-from elmwood._core.problem import Fit, Problem
-from elmwood._core.validation import DistinctRows
+from elmwood._core.ridge.fitting import kernel_path, solve_kernel
+from elmwood._core.ridge.model import Model
+from elmwood._core.ridge.problem import Fit, Problem
+from elmwood._core.validation.held_out import DistinctRows
 from elmwood._utils.memory import require_memory
 from elmwood._utils.options import check_choice, check_number, is_auto
 from elmwood._utils.types import Array, Matrix

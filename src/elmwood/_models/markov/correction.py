@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from elmwood._core.base import Estimator, steps_of
-from elmwood._core.predictor import Model
-from elmwood._core.validation import HeldOut
+from elmwood._core.estimator.base import Estimator
+from elmwood._core.estimator.stages import steps_of
+from elmwood._core.ridge.model import Model
+from elmwood._core.validation.held_out import HeldOut
 from elmwood._models.additive.effects import Effects
 from elmwood._utils.types import Array
 

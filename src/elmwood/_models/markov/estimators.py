@@ -6,11 +6,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
 
-from elmwood._core.base import Estimator, inner_estimator, training
-from elmwood._core.coding import ClassCoding
-from elmwood._core.declaration import estimator
-from elmwood._core.predictor import Predictor
-from elmwood._core.targets import Classifier, Regressor
+from elmwood._core.calibration.coding import ClassCoding
+from elmwood._core.estimator.base import Estimator, training
+from elmwood._core.estimator.declaration import estimator
+from elmwood._core.estimator.predictor import Predictor
+from elmwood._core.estimator.stages import inner_estimator
+from elmwood._core.estimator.targets import Classifier, Regressor
 from elmwood._models.elm.estimators import ELMClassifier, ELMRegressor
 from elmwood._models.markov.correction import (
     can_shift,

@@ -11,9 +11,10 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from elmwood._core.base import Estimator, inner_estimator, training
-from elmwood._core.declaration import estimator
-from elmwood._core.predictor import Predictor
+from elmwood._core.estimator.base import Estimator, training
+from elmwood._core.estimator.declaration import estimator
+from elmwood._core.estimator.predictor import Predictor
+from elmwood._core.estimator.stages import inner_estimator
 from elmwood._models.elm.estimators import ELMClassifier, ELMRegressor
 from elmwood._models.markov.chain import REFUSALS, Rule, effective_sample_size, run_chain
 from elmwood._models.markov.energies import ENERGIES, class_energies, regression_energies

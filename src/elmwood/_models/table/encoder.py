@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 
-from elmwood._core.base import Estimator, stores_rows, training
-from elmwood._core.declaration import estimator
-from elmwood._core.predictor import Predictor
+from elmwood._core.estimator.base import Estimator, training
+from elmwood._core.estimator.declaration import estimator
+from elmwood._core.estimator.predictor import Predictor
 from elmwood._tabular.encoding import learn_encoding
 from elmwood._tabular.frames import collected
 from elmwood._tabular.growing import learn_more, start_encoding
@@ -83,7 +83,7 @@ class TableEncoder(TransformerMixin, Estimator):
         """
         adopt(
             self,
-            Predictor(encoding=learn_encoding(X, self.categorical, store_rows=stores_rows(self))),
+            Predictor(encoding=learn_encoding(X, self.categorical, store_rows=self._stores_rows)),
         )
         return self
 
@@ -114,7 +114,7 @@ class TableEncoder(TransformerMixin, Estimator):
         """
         first, X = not hasattr(self, "_predictor"), collected(X)
         encoding = start_encoding(X, self.categorical) if first else self._predictor.encoding
-        adopt(self, Predictor(encoding=learn_more(encoding, X, stores_rows(self))[0]))
+        adopt(self, Predictor(encoding=learn_more(encoding, X, self._stores_rows)[0]))
         return self
 
     def transform(self, X: Table) -> Array:

@@ -9,11 +9,12 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
-from elmwood._core.base import Estimator, inner_estimator, stores_rows, training
-from elmwood._core.declaration import estimator
-from elmwood._core.intervals import Conformal, Intervals
-from elmwood._core.predictor import Numbers, Predictor
-from elmwood._core.thresholds import Threshold, ThresholdRule
+from elmwood._core.calibration.intervals import Conformal, Intervals
+from elmwood._core.calibration.thresholds import Threshold, ThresholdRule
+from elmwood._core.estimator.base import Estimator, training
+from elmwood._core.estimator.declaration import estimator
+from elmwood._core.estimator.predictor import Numbers, Predictor
+from elmwood._core.estimator.stages import inner_estimator
 from elmwood._models.table.notebook import ShowsSummary
 from elmwood._models.table.raw import RawEstimator, threshold_of
 from elmwood._models.table.raw_columns import input_for
@@ -77,7 +78,7 @@ class TableModel(ShowsSummary, Estimator):
         """Learn the encoding and a copy of the estimator afresh, from a frame and its targets."""
         values = read_frame(X, self.schema)
         how = Learning(
-            isinstance(self.estimator, RawEstimator), stores_rows(self.estimator), sample_weight
+            isinstance(self.estimator, RawEstimator), self.estimator._stores_rows, sample_weight
         )
         encoding = Encoding.learn(self.schema, values, self.categorical, how)
         used = (values[c.name] for c in encoding.schema.columns)

@@ -6,11 +6,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import is_classifier
 
-from elmwood._core.coding import CodedRows
-from elmwood._core.declaration import estimator
-from elmwood._core.problem import Fit, Problem
-from elmwood._core.targets import Classifier, IntervalRegressor, with_intervals
-from elmwood._core.thresholds import Threshold, ThresholdRule
+from elmwood._core.calibration.coding import CodedRows
+from elmwood._core.calibration.thresholds import Threshold, ThresholdRule
+from elmwood._core.estimator.base import CrossValidated
+from elmwood._core.estimator.declaration import estimator
+from elmwood._core.estimator.targets import Classifier, IntervalRegressor, with_intervals
+from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._models.table.notebook import ShowsSummary
 from elmwood._models.table.raw_columns import ReadsRawColumns
 from elmwood._models.table.wording import threshold_lines
@@ -32,7 +33,7 @@ def threshold_report(model: Any, threshold: Threshold | None) -> dict[str, Any]:
     return {"threshold": {"level": threshold.level, "positive": positive}}
 
 
-class RawEstimator(ShowsSummary, ReadsRawColumns):
+class RawEstimator(ShowsSummary, ReadsRawColumns, CrossValidated):
     """A table's detailed encoding, then a function of its features."""
 
     feature_importances_: Array

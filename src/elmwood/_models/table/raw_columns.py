@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
-from elmwood._core.base import Estimator, stores_rows
-from elmwood._core.predictor import Predictor
+from elmwood._core.estimator.base import Estimator
+from elmwood._core.estimator.predictor import Predictor
 from elmwood._models.table.encoder import adopt
 from elmwood._tabular.encoding import Encoding, OnUnseen, ignore_unseen, learn_encoding
 from elmwood._tabular.frames import as_frame, collected
@@ -26,7 +26,7 @@ class ReadsRawColumns(Estimator):
         X = _densified(collected(X))
         how = {
             "detailed": self._detailed,
-            "store_rows": stores_rows(self),
+            "store_rows": self._stores_rows,
             "weights": sample_weight,
         }
         adopt(self, Predictor(encoding=learn_encoding(X, **how)))

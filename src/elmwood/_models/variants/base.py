@@ -3,11 +3,11 @@
 from dataclasses import KW_ONLY
 from typing import Any
 
-from elmwood._core.base import RidgeEstimator
-from elmwood._core.declaration import estimator
+from elmwood._core.estimator.declaration import estimator
+from elmwood._core.estimator.ridge import RidgeEstimator
 from elmwood._core.features.layer import Layer
-from elmwood._core.fitting import require_memory_for_gram
-from elmwood._core.problem import Problem
+from elmwood._core.ridge.fitting import require_memory_for_gram
+from elmwood._core.ridge.problem import Problem
 from elmwood._models.elm.hidden_layer import draw_layer, fitted_layer, layer_source
 
 _LARGE_LAYER = 10_000

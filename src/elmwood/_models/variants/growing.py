@@ -3,11 +3,11 @@
 from dataclasses import KW_ONLY, replace
 from typing import Any
 
-from elmwood._core.declaration import estimator
+from elmwood._core.estimator.declaration import estimator
+from elmwood._core.estimator.targets import Classifier, Regressor
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.neurons import LayerSpec
-from elmwood._core.problem import Fit, Problem
-from elmwood._core.targets import Classifier, Regressor
+from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._models.variants.base import LayerVariant
 from elmwood._models.variants.growth import grow
 from elmwood._utils.options import check_count, check_number, fixed_seed, make_rng

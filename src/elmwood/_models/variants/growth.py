@@ -7,8 +7,8 @@ import numpy as np
 
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.samples import draw_reference
-from elmwood._core.fitting import fit_features, require_memory_to_fit
-from elmwood._core.problem import Fit, Problem
+from elmwood._core.ridge.fitting import fit_features, require_memory_to_fit
+from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._utils.types import Array
 
 _FEWEST = 100  # neurons to start from; below it, one draw's luck hides the trend

@@ -8,10 +8,10 @@ import numpy as np
 
 from elmwood._core.backends.passes import moments_of
 from elmwood._core.features.layer import Layer
-from elmwood._core.fitting import TUNING_ROWS, fit_features
 from elmwood._core.linalg.moments import add_outer
 from elmwood._core.linalg.ridge import Primal
-from elmwood._core.problem import Fit, Problem
+from elmwood._core.ridge.fitting import TUNING_ROWS, fit_features
+from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._utils.progress import track
 from elmwood._utils.types import Array
 

@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.utils import Tags
 
 from elmwood._core.backends.dask import in_memory
-from elmwood._core.base import training
-from elmwood._core.declaration import estimator
-from elmwood._core.predictor import Numbers
+from elmwood._core.estimator.base import training
+from elmwood._core.estimator.declaration import estimator
+from elmwood._core.estimator.predictor import Numbers
 from elmwood._models.variants.base import LayerVariant
 from elmwood._models.variants.concordance import concordance
 from elmwood._models.variants.ranking import fit_ranking

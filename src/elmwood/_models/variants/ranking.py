@@ -12,12 +12,12 @@ import numpy as np
 from elmwood._core.backends.passes import features_of, moments_of
 from elmwood._core.backends.workers import Workers, split_rows
 from elmwood._core.features.maps import FeatureMap
-from elmwood._core.fitting import TUNING_ROWS
 from elmwood._core.linalg.penalty import PenaltyPath, leave_one_out_path
 from elmwood._core.linalg.ridge import LeaveOneOutRows, Primal
-from elmwood._core.predictor import Model
-from elmwood._core.problem import Fit, Problem
-from elmwood._core.solve import solve
+from elmwood._core.ridge.fitting import TUNING_ROWS
+from elmwood._core.ridge.model import Model
+from elmwood._core.ridge.problem import Fit, Problem
+from elmwood._core.ridge.solve import solve
 from elmwood._utils.types import Array, Matrix
 
 _QUERIES_AT_ONCE = 2048  # whose mean features are held together

@@ -10,8 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from elmwood._core.features.maps import FeatureMap
 from elmwood._core.features.samples import weighted_quantile
-from elmwood._core.fitting import fit_features
-from elmwood._core.problem import Fit, Problem
+from elmwood._core.ridge.fitting import fit_features
+from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._utils.types import Array
 
 # Residuals are often heavy-tailed without being wrong, and their median would understate them.

@@ -3,9 +3,9 @@
 from dataclasses import KW_ONLY
 from typing import Any
 
-from elmwood._core.declaration import estimator
-from elmwood._core.problem import Fit, Problem
-from elmwood._core.targets import Regressor
+from elmwood._core.estimator.declaration import estimator
+from elmwood._core.estimator.targets import Regressor
+from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._models.elm.hidden_layer import draw_layer
 from elmwood._models.variants.base import LayerVariant
 from elmwood._models.variants.reweighting import fit_robust

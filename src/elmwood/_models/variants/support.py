@@ -8,10 +8,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from elmwood._core.backends.passes import features_of
 from elmwood._core.backends.workers import Workers
-from elmwood._core.fitting import kernel_path
 from elmwood._core.linalg.ridge import Readout
-from elmwood._core.predictor import Model
-from elmwood._core.problem import Fit, Problem
+from elmwood._core.ridge.fitting import kernel_path
+from elmwood._core.ridge.model import Model
+from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._models.kernel.solve import KernelSpec
 from elmwood._models.variants.hinge import Hinge, KernelRows, solve_hinge, solver_bytes
 from elmwood._utils.types import Array, Matrix

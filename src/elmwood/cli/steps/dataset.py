@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from elmwood._core.intervals import Intervals
+from elmwood._core.calibration.intervals import Intervals
 from elmwood._models.table.model import TableModel
 from elmwood._tabular import labels
 from elmwood._tabular.encoding import Encoding, Learning

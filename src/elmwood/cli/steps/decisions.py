@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from elmwood._core.thresholds import ThresholdRule
+from elmwood._core.calibration.thresholds import ThresholdRule
 from elmwood._models.additive.monotone import check_constraints
 from elmwood._tabular.labels import position_of
 from elmwood._tabular.names import listed

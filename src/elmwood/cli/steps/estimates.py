@@ -9,9 +9,9 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from elmwood._core.backends.workers import split_rows
+from elmwood._core.calibration.intervals import Conformal, Intervals
+from elmwood._core.calibration.thresholds import Threshold
 from elmwood._core.features.hashing import find_known, hash_rows
-from elmwood._core.intervals import Conformal, Intervals
-from elmwood._core.thresholds import Threshold
 from elmwood._tabular.options import Note
 from elmwood._utils.progress import track
 from elmwood._utils.types import Array

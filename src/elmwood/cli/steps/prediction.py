@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from elmwood._core.base import stages_of, steps_of
-from elmwood._core.coding import ClassCoding
-from elmwood._core.thresholds import Threshold
+from elmwood._core.calibration.coding import ClassCoding
+from elmwood._core.calibration.thresholds import Threshold
+from elmwood._core.estimator.stages import stages_of, steps_of
 from elmwood._models.table.model import TableModel
 from elmwood._tabular.labels import position_of, spellings_of
 from elmwood._tabular.names import TableError, listed

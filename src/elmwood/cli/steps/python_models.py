@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from elmwood._core.base import steps_of
-from elmwood._core.predictor import Predictor
+from elmwood._core.estimator.predictor import Predictor
+from elmwood._core.estimator.stages import steps_of
 from elmwood._models.table.model import TableModel
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.schema import ColumnType, Schema

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn import metrics
 
+from elmwood._core.calibration.thresholds import Threshold
 from elmwood._core.features.samples import weighted_quantile
-from elmwood._core.thresholds import Threshold
 from elmwood._tabular.labels import spellings_of
 from elmwood._utils.types import Array
 from elmwood.cli.steps.rows import Examples

@@ -9,7 +9,7 @@ import polars as pl
 
 from elmwood._core.backends.workers import Workers
 from elmwood._core.features.hashing import hash_rows
-from elmwood._core.near_copies import near_copy_groups
+from elmwood._core.validation.near_copies import near_copy_groups
 from elmwood._tabular.names import TableError
 from elmwood._utils.types import Array
 from elmwood.cli.steps.rows import Examples, as_times

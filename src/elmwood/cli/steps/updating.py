@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from elmwood._models.elm.stream import OutsideRangeWarning
+from elmwood._models.online.stream import OutsideRangeWarning
 from elmwood._models.table.model import TableModel
 from elmwood._tabular import labels
 from elmwood._tabular.encoding import Encoding

@@ -8,7 +8,7 @@ from elmwood._core.features.samples import MAX_DENSE_COLUMNS
 from elmwood._core.linalg.moments import Moments
 from elmwood._core.linalg.penalty import leave_one_out_path
 from elmwood._core.linalg.ridge import LeaveOneOutRows, Primal
-from elmwood._core.solve import solve
+from elmwood._core.ridge.solve import solve
 from elmwood._utils.matrices import dense
 from elmwood._utils.types import Array, Matrix
 

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from elmwood._core.backends.passes import features_of, moments_of
-from elmwood._core.cross_validation import cross_validate, dual_trials, primal_trials
 from elmwood._core.features.activations import BOUNDED
 from elmwood._core.features.kernels import DISTANCE_KERNELS, KernelMap, PrecomputedMap
 from elmwood._core.features.layer import Layer
@@ -14,16 +13,17 @@ from elmwood._core.features.maps import FeatureMap
 from elmwood._core.features.samples import subsample
 from elmwood._core.linalg.penalty import PenaltyPath, climbing_path, leave_one_out_path
 from elmwood._core.linalg.ridge import Dual, Primal, Readout
-from elmwood._core.predictor import Model
-from elmwood._core.problem import Fit, Problem
-from elmwood._core.solve import (
+from elmwood._core.ridge.cross_validation import cross_validate, dual_trials, primal_trials
+from elmwood._core.ridge.model import Model
+from elmwood._core.ridge.problem import Fit, Problem
+from elmwood._core.ridge.solve import (
     Solution,
     in_least_precision,
     precisions_for,
     require_finite_system,
     solve,
 )
-from elmwood._core.validation import DistinctRows, HeldOut
+from elmwood._core.validation.held_out import DistinctRows, HeldOut
 from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array
 

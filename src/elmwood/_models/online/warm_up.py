@@ -7,15 +7,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from elmwood._core.backends.workers import Workers
-from elmwood._core.coding import ClassCoding
+from elmwood._core.calibration.coding import ClassCoding
 from elmwood._core.features.centres import FEWEST_ROWS
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.neurons import USUAL_NEURONS, LayerSpec
-from elmwood._core.fitting import fit_features
-from elmwood._core.problem import Fit
-from elmwood._models.elm.batch import Batch, Settings, appended
-from elmwood._models.elm.filters import Filters
-from elmwood._models.elm.stream import GROWTH, MOST_WAITING, Stream
+from elmwood._core.ridge.fitting import fit_features
+from elmwood._core.ridge.problem import Fit
+from elmwood._models.online.batch import Batch, Settings, appended
+from elmwood._models.online.filters import Filters
+from elmwood._models.online.stream import GROWTH, MOST_WAITING, Stream
 
 WARM_UP_ROWS = 4000
 _ALWAYS_REFITTED = 256  # so few rows are quick to fit afresh
@@ -39,6 +39,20 @@ class WarmUp:
     batches: tuple[Batch, ...] = ()
     recent: tuple[Batch, ...] = ()
     _cache: dict[str, Any] = field(default_factory=dict, init=False)
+
+    intervals = None
+
+    @classmethod
+    def start(
+        cls,
+        source: Layer | LayerSpec,
+        seeds: tuple[int, int],
+        first: Batch,
+        settings: Settings,
+        coding: ClassCoding | None,
+    ) -> "WarmUp":
+        """Return a buffer that has no rows yet. The seeds are the layer's and the fit's."""
+        return cls(source, *seeds, settings, coding)
 
     @property
     def n_targets(self) -> int:

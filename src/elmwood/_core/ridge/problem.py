@@ -7,10 +7,10 @@ import numpy as np
 
 from elmwood._core.backends.passes import Targets
 from elmwood._core.backends.workers import Workers
-from elmwood._core.folds import Folds
 from elmwood._core.linalg.moments import Moments
 from elmwood._core.linalg.penalty import Penalty, PenaltyPath
-from elmwood._core.validation import DistinctRows, HeldOut, distinct_rows
+from elmwood._core.validation.folds import Folds
+from elmwood._core.validation.held_out import DistinctRows, HeldOut, distinct_rows
 from elmwood._utils.types import Array, Matrix
 
 PRECISIONS = ("auto", "float32", "float64")

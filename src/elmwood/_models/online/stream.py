@@ -8,18 +8,23 @@ import numpy as np
 
 from elmwood._core.backends.passes import features_of
 from elmwood._core.backends.workers import Workers
-from elmwood._core.coding import ClassCoding
+from elmwood._core.calibration.coding import ClassCoding
 from elmwood._core.features.layer import Layer
-from elmwood._core.fitting import require_memory_for_gram
 from elmwood._core.linalg.factors import Cholesky
 from elmwood._core.linalg.penalty import PenaltyPath
 from elmwood._core.linalg.recursion import Recursion
-from elmwood._core.predictor import Model
-from elmwood._core.problem import Fit
-from elmwood._core.solve import in_least_precision, precisions_for, require_finite_system, solve
-from elmwood._models.elm.batch import Batch, Settings, appended
-from elmwood._models.elm.sketch import sketch_of
-from elmwood._models.elm.statistics import Statistics
+from elmwood._core.ridge.fitting import require_memory_for_gram
+from elmwood._core.ridge.model import Model
+from elmwood._core.ridge.problem import Fit
+from elmwood._core.ridge.solve import (
+    in_least_precision,
+    precisions_for,
+    require_finite_system,
+    solve,
+)
+from elmwood._models.online.batch import Batch, Settings, appended
+from elmwood._models.online.sketch import sketch_of
+from elmwood._models.online.statistics import Statistics
 
 MOST_WAITING = 128  # rows that may wait outside the statistics, and reach the solution by low rank
 GROWTH = 0.25  # the share of new rows at which α and the temperature are chosen again
@@ -46,6 +51,8 @@ class Stream:
     warned: bool = False
     _cache: dict[str, Any] = field(default_factory=dict, init=False)
 
+    intervals = None  # it holds no rows out
+
     @classmethod
     def after(cls, fit: Fit, rows: Batch, coding: ClassCoding | None, settings: Settings) -> Self:
         """Carry on from an ordinary fit of these rows."""
@@ -66,6 +73,10 @@ class Stream:
             path=fit.path,
             until_tuning=GROWTH * statistics.count,
         )
+
+    @property
+    def n_rows(self) -> int:
+        return (self.statistics.n_rows if self.statistics else 0) + self._n_waiting
 
     @property
     def n_targets(self) -> int:

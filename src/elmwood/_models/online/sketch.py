@@ -9,9 +9,9 @@ from zlib import crc32
 
 import numpy as np
 
-from elmwood._core.coding import ClassCoding
+from elmwood._core.calibration.coding import ClassCoding
 from elmwood._core.features.hashing import hash_rows
-from elmwood._models.elm.batch import Batch
+from elmwood._models.online.batch import Batch
 from elmwood._utils.types import Array
 
 _KEPT = 256

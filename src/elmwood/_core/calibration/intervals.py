@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from elmwood._core.error_scale import Curve, fit_error_scale
+from elmwood._core.calibration.error_scale import Curve, fit_error_scale
 from elmwood._core.features.samples import weighted_quantile
 from elmwood._utils.blas import limit_blas
 from elmwood._utils.options import check_number

@@ -9,17 +9,17 @@ import numpy as np
 from scipy.linalg.blas import dgemm
 
 from elmwood._core.backends.workers import Workers
-from elmwood._core.coding import USUAL_INVERSE_TEMPERATURE, ClassCoding
+from elmwood._core.calibration.coding import USUAL_INVERSE_TEMPERATURE, ClassCoding
+from elmwood._core.calibration.intervals import Conformal, Intervals
 from elmwood._core.features.activations import RADIAL
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.neurons import LayerSpec
 from elmwood._core.features.scaler import Scaler
-from elmwood._core.intervals import Conformal, Intervals
 from elmwood._core.linalg.ridge import Readout
-from elmwood._core.predictor import Model
-from elmwood._core.problem import Fit
-from elmwood._models.elm.batch import Batch, Settings
-from elmwood._models.elm.running_scale import RunningScale
+from elmwood._core.ridge.model import Model
+from elmwood._core.ridge.problem import Fit
+from elmwood._models.online.batch import Batch, Settings
+from elmwood._models.online.running_scale import RunningScale
 from elmwood._utils.matrices import dense
 from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array
@@ -57,15 +57,15 @@ class Filters:
     def start(
         cls,
         source: Layer | LayerSpec,
+        seeds: tuple[int, int],
         first: Batch,
         settings: Settings,
         coding: ClassCoding | None,
-        rng: np.random.Generator,
     ) -> Self:
         """Return filters that have learnt nothing, for rows like these."""
         layer, scale = source, None
         if not isinstance(layer, Layer):
-            layer = _draw(layer, first.X.shape[1], rng)
+            layer = _draw(layer, first.X.shape[1], np.random.default_rng(seeds[0]))
             scale = RunningScale(*np.zeros((3, first.X.shape[1])))
         size, target = layer.n_features + 1, first.targets(coding)[:1][0]
         job = f'forgetting="auto" with {layer.n_features:,} neurons'

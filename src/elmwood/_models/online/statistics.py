@@ -7,16 +7,16 @@ import numpy as np
 
 from elmwood._core.backends.passes import features_of, moments_of
 from elmwood._core.backends.workers import Workers
-from elmwood._core.coding import ClassCoding
+from elmwood._core.calibration.coding import ClassCoding
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.samples import subsample
 from elmwood._core.linalg.moments import Moments
 from elmwood._core.linalg.penalty import PenaltyPath, cross_validation_path
 from elmwood._core.linalg.ridge import Primal
-from elmwood._core.problem import Problem
-from elmwood._core.solve import Solution, solve
-from elmwood._models.elm.batch import Batch, Settings
-from elmwood._models.elm.sketch import merge_sketches, novel_rows, sketch_of
+from elmwood._core.ridge.problem import Problem
+from elmwood._core.ridge.solve import Solution, solve
+from elmwood._models.online.batch import Batch, Settings
+from elmwood._models.online.sketch import merge_sketches, novel_rows, sketch_of
 from elmwood._utils.types import Array
 
 SAMPLE_ROWS = 1000  # rows that a classifier keeps, to calibrate its probabilities

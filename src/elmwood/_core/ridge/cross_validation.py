@@ -8,12 +8,12 @@ import numpy as np
 
 from elmwood._core.backends.passes import moments_of
 from elmwood._core.features.maps import FeatureMap
-from elmwood._core.folds import Folds
 from elmwood._core.linalg.factors import Spectrum, factorise
 from elmwood._core.linalg.moments import Moments
 from elmwood._core.linalg.penalty import Penalty, PenaltyPath
 from elmwood._core.linalg.ridge import Dual, LeaveOneOutRows, Primal, System
-from elmwood._core.problem import Problem
+from elmwood._core.ridge.problem import Problem
+from elmwood._core.validation.folds import Folds
 from elmwood._utils.types import Array
 
 # A fold's system, the rows that it tests, and what its weights multiply for those rows.

@@ -9,11 +9,11 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
 from elmwood._core.backends.dask import in_memory
-from elmwood._core.base import Estimator, training, weight_unit
-from elmwood._core.coding import ENCODINGS, ClassCoding
-from elmwood._core.intervals import Conformal, Intervals
-from elmwood._core.predictor import Numbers
-from elmwood._core.problem import Fit, Problem
+from elmwood._core.calibration.coding import ENCODINGS, ClassCoding
+from elmwood._core.calibration.intervals import Conformal, Intervals
+from elmwood._core.estimator.base import Estimator, training
+from elmwood._core.estimator.predictor import Numbers
+from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._utils.inputs import check_numeric_targets, check_weights, unit_of_weights
 from elmwood._utils.labels import apply_class_weight, check_labels
 from elmwood._utils.options import check_choice
@@ -24,6 +24,7 @@ from elmwood._utils.types import Array, Table
 class Classifier(ClassifierMixin, Estimator):
     """Classes are coded as targets, and probabilities are calibrated on held-out outputs."""
 
+    encoding: str = "one_hot"  # unless it is made a parameter
     _multilabel = True
 
     def fit(self, X: Table, y: Table, sample_weight: Table = None) -> Self:
@@ -46,12 +47,12 @@ class Classifier(ClassifierMixin, Estimator):
 
     @training
     def _fit(self, X: Table, y: Table, sample_weight: Table, groups: Table) -> Self:
-        encoding = check_choice("encoding", getattr(self, "encoding", "one_hot"), ENCODINGS)
+        encoding = check_choice("encoding", self.encoding, ENCODINGS)
         X = self._learn_rows(X, sample_weight)
         labels = check_labels(y, X.shape[0], multilabel=self._multilabel)
         given = self._in_weight_unit(check_weights(sample_weight, X.shape[0]), reset=True)
         weights = apply_class_weight(self.class_weight, labels, given)
-        if weight_unit(self) == 1:  # the classes' weights may be the extreme ones
+        if self._weight_unit == 1:  # the classes' weights may be the extreme ones
             weights = self._in_weight_unit(weights, reset=True)
         coding = ClassCoding.of(labels, encoding)
         problem = self._problem(X, coding.targets(labels.codes), weights, wants_held_out=True)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import brentq, minimize
 from scipy.special import expit, log_softmax, softmax
 
-from elmwood._core.validation import HeldOut
+from elmwood._core.validation.held_out import HeldOut
 from elmwood._utils.labels import Labels
 from elmwood._utils.types import Array, Rows
 

@@ -9,8 +9,8 @@ from elmwood._core.backends.passes import Targets
 from elmwood._core.backends.workers import Workers, split_rows
 from elmwood._core.features.hashing import find_known, hash_rows
 from elmwood._core.features.samples import subsample
-from elmwood._core.folds import Folds
 from elmwood._core.linalg.ridge import LeaveOneOutRows
+from elmwood._core.validation.folds import Folds
 from elmwood._utils.outliers import gross_outliers
 from elmwood._utils.types import Array, Matrix, Rows
 

@@ -8,9 +8,9 @@ from scipy import sparse
 
 from elmwood._core.backends.passes import Targets
 from elmwood._core.backends.workers import Workers
-from elmwood._core.coding import ClassCoding
+from elmwood._core.calibration.coding import ClassCoding
 from elmwood._core.linalg.penalty import Penalty
-from elmwood._core.problem import Problem
+from elmwood._core.ridge.problem import Problem
 from elmwood._utils.matrices import stack_rows
 from elmwood._utils.types import Array, Matrix, Rows
 

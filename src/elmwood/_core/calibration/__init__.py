@@ -1,0 +1,1 @@
+"""What held-out outputs are turned into: probabilities, thresholds and intervals."""

@@ -1,0 +1,33 @@
+"""A fitted model as plain data: what predicts, what a model file holds and what ONNX exports."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from elmwood._core.calibration.intervals import Conformal, Intervals
+from elmwood._core.calibration.thresholds import Threshold
+from elmwood._core.linalg.penalty import PenaltyPath
+from elmwood._utils.types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """A regressor's outputs."""
+
+    flat: bool  # whether a row gets a number, and not a row of them
+    intervals: Intervals | Conformal | None = None
+
+    def predict(self, outputs: Array) -> Array:
+        """Shape the outputs as the targets were."""
+        return outputs[:, 0] if self.flat else outputs
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """Rows go through the encoding, if they are raw columns, then the function, then the output."""
+
+    function: Any = None  # a Model, a Stack, a Layer or another estimator
+    output: Any = None  # a ClassCoding or Numbers; a transformer has none
+    encoding: Any = None
+    alpha: float | None = None  # the penalty that the function was solved with,
+    path: PenaltyPath | None = None  # and those that it was chosen from
+    threshold: Threshold | None = None

@@ -1,0 +1,1 @@
+"""Penalised generalised linear models: links, losses, Newton's method and the evidence."""

@@ -1,0 +1,1 @@
+"""Ridge regression on a feature map or a kernel, with its penalty chosen on held-out rows."""

@@ -1,0 +1,1 @@
+"""Which rows leave a fit together, to give held-out outputs."""

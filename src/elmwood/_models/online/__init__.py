@@ -1,0 +1,1 @@
+"""Learning from a stream: the accumulators that an ELM adds rows to."""

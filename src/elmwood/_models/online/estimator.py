@@ -1,0 +1,130 @@
+"""The base of an estimator that goes on learning, by adding batches to an accumulator."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import Tags
+
+from elmwood._core.backends.dask import is_dask
+from elmwood._core.calibration.coding import ClassCoding
+from elmwood._core.estimator.base import undoable
+from elmwood._core.estimator.predictor import Numbers, Predictor
+from elmwood._core.estimator.ridge import RidgeEstimator
+from elmwood._core.features.layer import Layer
+from elmwood._core.features.neurons import LayerSpec
+from elmwood._models.online.batch import Batch, Settings
+from elmwood._models.online.memory import FixedMemory, check_forgetting
+from elmwood._models.online.warm_up import Accumulator
+from elmwood._models.online.weights import check_batch_weights
+from elmwood._utils.options import fixed_seed, is_auto
+from elmwood._utils.types import Array, Matrix, Table
+
+
+class OnlineEstimator(RidgeEstimator):
+    """Its accumulator is solved when an output is first asked for."""
+
+    forgetting: Any
+    hidden_layer: Any
+    random_state: Any
+
+    _accumulator: Accumulator | None = None
+
+    def _layer_source(self) -> tuple[Layer | LayerSpec, Any]:
+        """Return a fitted layer or else how to draw one, and its seed."""
+        raise NotImplementedError
+
+    @property
+    def _memory(self) -> FixedMemory:
+        return check_forgetting(self.forgetting)
+
+    def _settings(self) -> Settings:
+        return Settings.of(*self._ridge_settings(), self._memory.rate)
+
+    def _state(self) -> Accumulator:
+        if self._accumulator is None:
+            raise ValueError(
+                "This model was saved with resumable=False, so it has no Gram matrix to add rows "
+                "to. Use a copy that was saved with resumable=True, or fit it afresh."
+            )
+        return self._accumulator
+
+    @undoable
+    def _fit_in_order(self, X: Table, y: Table, sample_weight: Table, groups: Table) -> Self:
+        if is_dask(X) or not (self.cv is None and groups is None):  # type: ignore[attr-defined]
+            raise ValueError(
+                'forgetting="auto" tests on each row and then learns it, in order, so it takes no '
+                "Dask table, cv or groups. Leave those out, or give forgetting a number."
+            )
+        for name in ("n_features_in_", "feature_names_in_", "_predictor", "_accumulator"):
+            self.__dict__.pop(name, None)
+        return self.partial_fit(X, y, sample_weight=sample_weight)  # type: ignore[attr-defined]
+
+    def _streamed(self, X: Table, y: Table, first: bool) -> tuple[Matrix, Table]:
+        """Return a batch as numbers. Raw columns get an encoding that goes on learning."""
+        if not (first or isinstance(self._state(), self._memory.accumulators)):
+            raise ValueError(
+                'A stream cannot change between forgetting="auto" and a number. Fit it afresh.'
+            )
+        encoding = None if first else self._predictor.encoding
+        y = [y] if isinstance(X, Mapping) and np.ndim(y) == 0 else y
+        is_free = first and not hasattr(self.hidden_layer, "n_features_in_")
+        if encoding is None and not (is_free and self._memory.needs_encoding(X)):
+            return self._memory.to_learn(self, X, first), y
+        # These bring Polars, which those who have only arrays should not wait for.
+        from elmwood._models.table.encoder import adopt
+        from elmwood._tabular.growing import learn_more, start_encoding
+
+        learnt, rows = learn_more(encoding or start_encoding(X), X, self._stores_rows)
+        if first:
+            adopt(self, Predictor(encoding=learnt))
+        elif learnt is not encoding:
+            self._predictor = replace(self._predictor, encoding=learnt)
+        return rows, y
+
+    def _batch_weights(self, sample_weight: Table, n_rows: int, first: bool) -> Array | None:
+        if sample_weight is None and not first and self._weight_unit != 1:
+            sample_weight = 1.0
+        return self._in_weight_unit(check_batch_weights(sample_weight, n_rows), reset=first)
+
+    def _learn(self, batch: Batch, output: ClassCoding | Numbers, first: bool) -> Self:
+        settings, workers, batch = self._settings(), self._workers(), batch.live()
+        coding = output if isinstance(output, ClassCoding) else None
+        if first and not len(batch):
+            raise ValueError("Every weight in the first batch is zero; one must be positive.")
+        if first:
+            source, random_state = self._layer_source()
+            seeds = fixed_seed(random_state), fixed_seed(self.random_state)
+            kind = self._memory.accumulators[0]
+            self._accumulator = kind.start(source, seeds, batch, settings, coding)
+            coding = self._state().coding
+        state = self._state().changed(settings, coding, workers)
+        state = state.add(batch, workers) if len(batch) else state
+        return self if state is self._accumulator else self._resume(state, output)
+
+    def _resume(self, state: Accumulator, output: ClassCoding | Numbers) -> Self:
+        """Take an accumulator as the model."""
+        encoding = self._predictor.encoding if hasattr(self, "_predictor") else None
+        self._accumulator, self._predictor = state, Predictor(output=output, encoding=encoding)
+        if self._memory.is_sequential:  # it is solved already, and has later errors
+            output = Numbers(output.flat) if isinstance(output, Numbers) else output
+            self._predictor = self._solved(output)
+        return self
+
+    def _fitted(self) -> Predictor:
+        predictor = super()._fitted()
+        return self._solved(predictor.output) if predictor.function is None else predictor
+
+    def _solved(self, output: ClassCoding | Numbers) -> Predictor:
+        fit, coding = self._state().solved(self._workers())
+        return Predictor(fit.model, coding or output, self._predictor.encoding, fit.alpha, fit.path)
+
+    def _rows(self, X: Table) -> Matrix:
+        encoding = self._predictor.encoding
+        return encoding.apply(X) if encoding else self._memory.to_predict(self, X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = is_auto(self.forgetting)
+        return tags
