@@ -213,6 +213,6 @@ def test_a_constant_target_is_predicted(wave, value):
 
 
 def test_steps_that_do_not_settle_warn_and_keep_their_progress(blobs, monkeypatch):
-    monkeypatch.setattr("elmwood._models.additive.evidence._SETTLED", -1.0)
+    monkeypatch.setattr("elmwood._core.glm.evidence._SETTLED", -1.0)
     with pytest.warns(ConvergenceWarning, match="did not settle"):
         assert classifier().fit(*blobs).score(*blobs) > 0.9

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.optimize import brentq, minimize
-from scipy.special import expit, log_softmax, softmax
+from scipy.optimize import Bounds, brentq
+from scipy.special import expit, softmax
 
+from elmwood._core.glm.stacking import smoothed, stack_scores
 from elmwood._core.validation.held_out import HeldOut
 from elmwood._utils.labels import Labels
 from elmwood._utils.types import Array, Rows
@@ -162,37 +163,27 @@ class ClassCoding:
         This is bias-corrected temperature scaling, or Platt scaling for two classes. Each bias
         has a standard normal prior, so that a few rows cannot move it far.
         """
-        scores, truth = self._scores_and_truth(held_out, codes)
+        scores, truth = (
+            each.reshape(len(each), -1) for each in self._scores_and_truth(held_out, codes)
+        )
         weights = held_out.weights * held_out.count / held_out.weights.sum()
-        n_scores = 1 if self.kind == "binary" else len(self.classes)
-        if self.kind == "binary":  # the logistic function of s is the softmax of 0 and s
-            scores, truth = np.outer(scores, [0, 1]), np.column_stack([1 - truth, truth])
-
-        def loss_and_gradient(point: Array) -> tuple[float, Array]:
-            logits, biases = np.exp(point[0]) * scores, point[1:]
-            logs = log_softmax(logits + np.pad(biases, (truth.shape[1] - n_scores, 0)), axis=1)
-            excess = weights[:, None] * (np.exp(logs) - truth)
-            loss = biases @ biases / 2 - weights @ (truth * logs).sum(axis=1)
-            return loss, np.append(np.vdot(excess, logits), excess.sum(axis=0)[-n_scores:] + biases)
-
-        bounds = [np.log(_INVERSE_TEMPERATURES), *[(None, None)] * n_scores]
-        start, options = np.zeros(1 + n_scores), {"ftol": 1e-12}
-        best = minimize(loss_and_gradient, start, jac=True, bounds=bounds, options=options).x
-        inverse_temperature = float(np.exp(best[0]))
-        shift = best[1:] / inverse_temperature
-        return replace(self, inverse_temperature=inverse_temperature), shift
+        is_bias = np.arange(1 + scores.shape[1]) > 0
+        low, high = _INVERSE_TEMPERATURES
+        bounds = Bounds(np.where(is_bias, -np.inf, low), np.where(is_bias, np.inf, high))
+        (factor,), biases = stack_scores(
+            scores[None], truth, weights, 1.0 - is_bias, is_bias, bounds
+        )
+        return replace(self, inverse_temperature=float(factor)), biases / factor
 
     def _scores_and_truth(self, held_out: HeldOut, codes: Array) -> tuple[Array, Array]:
         """Return the held-out rows' scores, and the probabilities that those should give."""
         low, high = self.targets(codes).bounds
-        # Clipped, so that a few wild outputs do not flatten every probability.
+        # Clipped, so that a few outlying outputs do not flatten every probability.
         limits = (-30, 30) if held_out.are_logits else (low - 2, high + 2)
         codes = codes[held_out.indices]
         paired = self.kind in ("binary", "multilabel")
         truth = codes.astype(float) if paired else np.eye(len(self.classes))[codes]
-        # Platt's smoothing: a few rows that are all right do not justify certainty.
-        doubt = 1 / (held_out.count + 2)
-        truth = (1 - 2 * doubt) * truth + 2 * doubt / (2 if paired else len(self.classes))
+        truth = smoothed(truth, held_out.count, 2 if paired else len(self.classes))
         return self.scores(held_out.outputs.clip(*limits)), truth
 
     def least_log_loss(self, held_out: HeldOut, codes: Array) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 
 from elmwood._core.features.grids import MOST_KNOTS
 from elmwood._core.features.kernels import DISTANCE_KERNELS
+from elmwood._core.glm.links import LINKS
 from elmwood._io.model_files.fields import (
     COUNT,
     FLAG,
@@ -24,7 +25,6 @@ from elmwood._io.model_files.fields import (
 )
 from elmwood._io.model_files.records import KERNEL, SCALER, ridge_of
 from elmwood._models.additive.effects import Effects
-from elmwood._models.additive.links import LINKS
 from elmwood._utils.memory import require_memory
 
 
@@ -109,9 +109,11 @@ _AXIS = OneOf(
 )
 
 
-def _effects(axes: Any, grids: Any, **fields: Any) -> Effects:
+def _effects(axes: Any, grids: Any, link: str, **fields: Any) -> Effects:
     require(all(k < len(axes) for grid in grids for k in grid), "grids: point outside the axes")
-    return Effects(tuple(tuple(axes[k] for k in grid) for grid in grids), **fields)
+    return Effects(
+        tuple(tuple(axes[k] for k in grid) for grid in grids), link=LINKS[link], **fields
+    )
 
 
 def _effects_fit(effects: Effects, sizes: Sizes) -> bool:
@@ -122,7 +124,7 @@ def _effects_fit(effects: Effects, sizes: Sizes) -> bool:
         and sum(prod(axis.size for axis in term) for term in effects.terms) == sizes["nodes"]
         and sizes["outputs"]
         and ((low <= high) & (low < np.inf) & (high > -np.inf)).all()
-        and (effects.link != "log" or (low.min() > -745 and high.max() < 710))
+        and (not effects.link.multiplies or (low.min() > -745 and high.max() < 710))
     )
 
 
@@ -136,6 +138,7 @@ EFFECTS = Record(
         "link": choice(*LINKS),
         "bounds": ArrayOf(2, "outputs", finite=False),
     },
+    at={"link": "link.name"},
     build=_effects,
     rule=_effects_fit,
 )

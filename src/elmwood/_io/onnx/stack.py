@@ -40,7 +40,7 @@ def function_outputs(g: Graph, function: Any, rows: str) -> str:
 
 def _two_stages(g: Graph, stages: TwoStages, rows: str) -> str:
     scores = effects_scores(g, effects := stages.effects, rows)
-    total = g("Mul", g("Exp", scores) if effects.link == "log" else scores, float(stages.weight))
+    total = g("Mul", g("Exp", scores) if effects.link.multiplies else scores, float(stages.weight))
     for each in stages.second:
         widened = g.join([rows, g("Sub", scores, effects.intercept)])
         total = g("Add", total, function_outputs(g, each, widened))

@@ -13,8 +13,8 @@ from elmwood._core.backends.histograms import grid_outputs
 from elmwood._core.backends.workers import Workers, split_rows
 from elmwood._core.features.curves import FEW_ROWS
 from elmwood._core.functions.shapley import Attribution, Players
+from elmwood._core.glm.links import Link
 from elmwood._models.additive.axes import Axis, Cross, Term, axes_of, columns_of, place_rows
-from elmwood._models.additive.links import LINKS
 from elmwood._models.additive.placement import Placement
 from elmwood._utils.types import Array
 
@@ -31,7 +31,7 @@ class Effects:
     terms: tuple[Term, ...]
     values: Array  # nodes × outputs; each term's mean over the training rows is zero
     intercept: Array
-    link: str
+    link: Link
     bounds: Array  # the least and the greatest score of each output
 
     @property
@@ -62,8 +62,7 @@ class Effects:
 
     def finished(self, scores: Array) -> Array:
         """Return the outputs of these scores."""
-        scores, link = scores.clip(*self.bounds), LINKS[self.link]
-        return link.mean(scores) if link.has_noise else scores
+        return self.link.outputs(scores.clip(*self.bounds))
 
     def scaled(self, factor: float) -> "Effects":
         """Return the model whose scores are so many times these."""
@@ -131,5 +130,5 @@ class Effects:
         pairs = sum(len(columns_of(term)) > 1 for term in self.terms)
         return [
             f"{len(self.terms) - pairs:,} effects of one column (smooth curves, steps and levels) "
-            f"and {pairs:,} of two, with the {self.link} link"
+            f"and {pairs:,} of two, with the {self.link.name} link"
         ]

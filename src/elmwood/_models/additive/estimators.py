@@ -9,10 +9,10 @@ from elmwood._core.estimator.declaration import estimator
 from elmwood._core.functions.shapley import Players
 from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._core.validation.held_out import HELD_OUT_ROWS
-from elmwood._models.additive.links import links_for
+from elmwood._models.additive.families import families_for
 from elmwood._models.additive.monotone import signs_for
 from elmwood._models.additive.observations import Observations
-from elmwood._models.additive.terms import Design
+from elmwood._models.additive.terms import Specification
 from elmwood._models.additive.training import fit_additive
 from elmwood._models.table.raw import RawClassifier, RawEstimator, RawRegressor
 from elmwood._utils.options import check_choice, check_size, make_rng
@@ -33,19 +33,21 @@ class AdditiveEstimator(RawEstimator):
     verbose: bool = False
     random_state: Any = None
 
+    link = "auto"  # a parameter only of the regressor
     _error_attribute = "cv_error_"
 
     def _solve(self, problem: Problem) -> Fit:
         encoding, rng = self._predictor.encoding, make_rng(self.random_state)
-        link = check_choice("link", getattr(self, "link", "auto"), ("auto", "identity", "log"))
+        link = check_choice("link", self.link, ("auto", "identity", "log"))
         n_pairs = check_size("n_interactions", self.n_interactions, minimum=0)
         signs = signs_for(self, problem)
         rows, classes = problem.validation_rows(len(problem.X), rng), problem.classes is not None
         X = problem.X if len(rows) == len(problem.X) else problem.X[rows.indices]
         Y = problem.Y[rows.indices] > 0 if classes else problem.Y[rows.indices]
         pools = None if self.store_rows else encoding.pools
-        design = Design(encoding.roles, signs, links_for(Y, classes, link), n_pairs, pools=pools)
-        fit = fit_additive(Observations.of(X, Y.astype(float), rows, problem.workers), design, rng)
+        families = families_for(Y, classes, link)
+        spec = Specification(encoding.roles, signs, families, n_pairs, pools=pools)
+        fit = fit_additive(Observations.of(X, Y.astype(float), rows, problem.workers), spec, rng)
         effects, outputs = fit.effects, fit.held_out
         kept, few = rows.sample(HELD_OUT_ROWS, rng)
         players = Players(len(encoding.columns), encoding.sources)

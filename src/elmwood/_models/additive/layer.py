@@ -15,10 +15,10 @@ from elmwood._utils.types import Array, Matrix
 
 
 class AdditiveLayer:
-    """Some terms' neurons, side by side. Arrays of weights have a line for each neuron."""
+    """Some terms' neurons, side by side: the `Design` that the GLM solver is given."""
 
     def __init__(self, parts: Sequence[Neurons], X: Array, workers: Workers) -> None:
-        self.parts, self.workers = parts, workers
+        self.parts, self.n_rows, self.workers = parts, len(X), workers
         self.grids = place_rows([each.term for each in parts], X)
         self.basis = _diagonal([each.basis for each in parts])
         self.spectra = _diagonal([each.spectra for each in parts])
@@ -38,16 +38,13 @@ class AdditiveLayer:
         return (self.basis @ coef.reshape(len(coef), -1)).reshape(-1, *coef.shape[1:])
 
     def outputs(self, coef: Array) -> Array:
-        """Return H times some weights."""
         return grid_outputs(self.grids, self.at_nodes(coef), self.workers)
 
     def sums(self, values: Array) -> Array:
-        """Return Hᵀ times values of the rows."""
         sums = grid_sums(self.grids, values.reshape(len(values), -1), self.workers)
         return (self._transposed @ sums).reshape(-1, *values.shape[1:])
 
     def gram(self, weights: Array) -> tuple[Array, Array]:
-        """Return the lower triangle of HᵀWH among the neurons `in_gram`, and all its diagonal."""
         chosen = [k for k, each in enumerate(self.parts) if each.n_dense]
         sides, bases = self.grids.sides[chosen], []
         for side, part in zip(sides, (self.parts[k] for k in chosen), strict=True):

@@ -1,4 +1,4 @@
-"""Monotone effects, by an active set: steps that go the wrong way are held flat."""
+"""Monotone constraints: the signs that a user asks for, and the steps that must have them."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -15,8 +15,6 @@ from elmwood._tabular.encoders import DroppedColumn, NumberColumn
 from elmwood._tabular.encoding import Encoding
 from elmwood._tabular.names import locate
 from elmwood._utils.types import Array, Matrix
-
-_STIFFNESS = 10.0  # of a held step, relative to the weight of all the rows
 
 
 def signs_for(model: Any, problem: Problem) -> Array:
@@ -62,26 +60,13 @@ def sign_of(term: Term, signs: Array) -> int:
     return int(signs[term[0].column]) if len(term) == 1 and isinstance(term[0], Knots) else 0
 
 
-def wrong_steps(layer: AdditiveLayer, coef: Array, signs: Array) -> Array:
-    """Tell, for each node, whether the step to the next one goes the wrong way."""
-    wrong = np.zeros(layer.grids.edges[-1], bool)
-    if signs.any():
-        at_nodes = layer.at_nodes(coef)[:, 0, 0]
-        for sign, start, stop in _constrained(layer, signs):
-            wrong[start : stop - 1] = sign * np.diff(at_nodes[start:stop]) < 0
-    return wrong
-
-
-def barrier(layer: AdditiveLayer, held: Array, weight: float) -> Matrix | None:
-    """Return the held steps as rows that must be nearly zero.
-
-    One that presses the wrong way stays a little wrong, and so held; any other is let go.
-    """
-    if not len(nodes := np.flatnonzero(held)):
-        return None
-    return sparse.csr_array(layer.basis[nodes + 1] - layer.basis[nodes]) * np.sqrt(
-        _STIFFNESS * weight
-    )
+def steps_along(layer: AdditiveLayer, signs: Array) -> Matrix | None:
+    """Return what turns the weights into each constrained step, which must not be negative."""
+    steps = [
+        sign * (layer.basis[start + 1 : stop] - layer.basis[start : stop - 1])
+        for sign, start, stop in _constrained(layer, signs)
+    ]
+    return sparse.csr_array(sparse.vstack(steps)) if steps else None
 
 
 def straighten(layer: AdditiveLayer, at_nodes: Array, shares: Array, signs: Array) -> None:

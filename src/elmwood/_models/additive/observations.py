@@ -8,11 +8,10 @@ import numpy as np
 from elmwood._core.backends.histograms import grid_sums
 from elmwood._core.backends.workers import Workers
 from elmwood._core.features.samples import subsample
+from elmwood._core.glm.evidence import State
 from elmwood._core.validation.folds import Folds
 from elmwood._core.validation.held_out import DistinctRows
 from elmwood._models.additive.axes import Term, place_rows
-from elmwood._models.additive.evidence import State
-from elmwood._models.additive.links import Link, Log
 from elmwood._models.additive.screening import Residuals
 from elmwood._utils.types import Array
 
@@ -57,29 +56,9 @@ class Observations:
     def residuals(self, state: State, rng: np.random.Generator) -> Residuals:
         """Return what is left to explain, on enough rows to choose terms by."""
         rows = subsample(len(self.X), None, _SCREENING_ROWS, rng)
-        here = state.link.expand(state.scores[rows, 0], state.Y[rows, 0])
-        weights = self.weights[rows] / state.noise
+        here = state.family.expand(state.scores[rows, 0], state.Y[rows, 0])
+        weights = self.weights[rows] / state.dispersion
         X = np.asfortranarray(self.X[rows])
         return Residuals(
             X, weights[:, None] * here.residuals, weights * here.curvature, self.workers
         )
-
-    def scaling(self, link: Link) -> tuple[Array, Array]:
-        """Return the origin and the unit that bring the targets to a size of about 1."""
-        if not link.has_noise:
-            return np.zeros(1), np.ones(1)
-        size, mean, spread = relative_moments(self.Y, self.weights)
-        return (np.zeros(1), mean * size) if isinstance(link, Log) else (mean * size, spread * size)
-
-    def in_units(self, link: Link, scores: Array) -> Array:
-        """Return scores of the scaled targets as those of the targets themselves."""
-        origin, unit = self.scaling(link)
-        return scores + np.log(unit) if isinstance(link, Log) else scores * unit + origin
-
-
-def relative_moments(Y: Array, weights: Array) -> tuple[Array, Array, Array]:
-    """Return each target's size, and its mean and spread in that unit, where nothing overflows."""
-    size = np.maximum(abs(Y).max(axis=0), 1e-300)
-    mean = np.average(Y / size, axis=0, weights=weights)
-    spread = np.sqrt(np.average(np.square(Y / size - mean), axis=0, weights=weights))
-    return size, mean, np.where(spread > 1e-15, spread, 1)

@@ -7,9 +7,10 @@ from math import prod
 import numpy as np
 
 from elmwood._core.features.samples import subsample
+from elmwood._core.glm.evidence import State
+from elmwood._core.glm.losses import Family
 from elmwood._models.additive.axes import Cross, Frequency, Knots, Levels, Term, columns_of
 from elmwood._models.additive.effects import Effects
-from elmwood._models.additive.evidence import State
 from elmwood._models.additive.layer import AdditiveLayer
 from elmwood._models.additive.neurons import INTERCEPT, Neurons, is_small, main_effect, pair_effect
 from elmwood._models.additive.observations import Observations
@@ -28,22 +29,22 @@ _LEAST_GAIN = 3.0  # in log evidence, for a pair
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class Specification:
     """What the model may use."""
 
     roles: Array  # of the features
     signs: Array  # of their monotone constraints
-    links: tuple[str, ...]  # held-out errors choose among them
+    families: tuple[Family, ...]  # out-of-fold errors choose among them
     n_pairs: int | None = None  # the most; by default 25 grids and as many crosses
     n_columns: int = 400
     passes: int = 1  # searches for pairs
     pools: Array | None = None  # the features' places for lone levels, unless rows may be stored
 
 
-def without_lone_levels(data: Observations, design: Design) -> Observations:
+def without_lone_levels(data: Observations, spec: Specification) -> Observations:
     """Pool the levels that one of these rows alone has. The encoding may have seen more rows."""
     X = data.X
-    for k, pool in enumerate(() if design.pools is None else design.pools):
+    for k, pool in enumerate(() if spec.pools is None else spec.pools):
         if pool >= 0:
             places = X[:, k].astype(np.intp)
             if (lone := (np.bincount(places, data.copies)[places] == 1) & (places < pool)).any():
@@ -53,15 +54,15 @@ def without_lone_levels(data: Observations, design: Design) -> Observations:
 
 
 def choose_axes(
-    data: Observations, design: Design, rng: np.random.Generator
+    data: Observations, spec: Specification, rng: np.random.Generator
 ) -> list[Knots | Levels]:
     """Return an axis for each feature that varies."""
     rows, axes = subsample(len(data.X), None, _KNOT_ROWS, rng), list[Knots | Levels]()
-    for k in map(int, np.flatnonzero(design.roles <= Role.LEVEL)):
+    for k in map(int, np.flatnonzero(spec.roles <= Role.LEVEL)):
         if (column := data.X[:, k]).min() == column.max():
             continue
-        if design.roles[k] == Role.LEVEL:
-            pool = -1 if design.pools is None else int(design.pools[k])
+        if spec.roles[k] == Role.LEVEL:
+            pool = -1 if spec.pools is None else int(spec.pools[k])
             axes.append(Levels(k, max(int(column.max()) + 2, pool + 1), pool))
         elif (axis := Knots.at_quantiles(k, column[rows].astype(float), _KNOTS)).size > 1:
             axes.append(axis)
@@ -73,15 +74,15 @@ def choose_axes(
 def main_layer(
     data: Observations,
     axes: list[Knots | Levels],
-    design: Design,
+    spec: Specification,
     start: State,
     rng: np.random.Generator,
 ) -> AdditiveLayer:
     """Return the main effects. In a wide table, only the columns that promise most get curves."""
-    if len(axes) > (n_curves := min(_CURVES, design.n_columns)):
+    if len(axes) > (n_curves := min(_CURVES, spec.n_columns)):
         coarse = [(axis.thinned(8) if isinstance(axis, Knots) else axis,) for axis in axes]
         order = np.argsort(-data.residuals(start, rng).gains(coarse)[0], kind="stable")
-        lines = [axes[k] for k in order[n_curves : design.n_columns]]
+        lines = [axes[k] for k in order[n_curves : spec.n_columns]]
         lines = [axis.thinned(2) if isinstance(axis, Knots) else axis for axis in lines]
         lines = [axis for axis in lines if axis.size <= 8]  # and categories of few levels
         axes = [axes[k] for k in order[:n_curves]] + lines
@@ -103,12 +104,12 @@ def choose_pairs(
     effects: Effects,
     state: State,
     axes: list[Knots | Levels],
-    design: Design,
+    spec: Specification,
     rng: np.random.Generator,
 ) -> tuple[list[Neurons], Array]:
     """Return the best new pairs, and the variances from which their groups start."""
-    free = {axis.column: axis for axis in axes if not design.signs[axis.column]}
-    if design.n_pairs == 0 or len(free) < 2:
+    free = {axis.column: axis for axis in axes if not spec.signs[axis.column]}
+    if spec.n_pairs == 0 or len(free) < 2:
         return [], np.zeros(0)
     residuals = data.residuals(state, rng)
     few = residuals.X[:: 1 + len(residuals.X) // 3000]
@@ -121,26 +122,26 @@ def choose_pairs(
         pairs += [pair for pair in residuals.sure_products(numbers, 20) if pair not in pairs]
     taken = {frozenset(columns_of(term)) for term in effects.terms}
     pairs = [(a, b) for a, b in pairs if frozenset((a.column, b.column)) not in taken]
-    terms = pair_terms(pairs, data.X, None if design.pools is None else data.copies)
+    terms = pair_terms(pairs, data.X, None if spec.pools is None else data.copies)
     gains, variances = residuals.gains(terms)
     counts = [_frequency(term[0], data.X) if len(term) == 1 else [] for term in terms]
     gains[[bool(each) for each in counts]] += residuals.gains([each[0] for each in counts if each])[
         0
     ].clip(0)
     order = [k for k in np.argsort(-gains, kind="stable") if gains[k] > _LEAST_GAIN]
-    if design.n_pairs is None:
+    if spec.n_pairs is None:
         small = [k for k in order if is_small(terms[k])]
         order = small[:_PAIRS] + [k for k in order if k not in small][:_PAIRS]
     parts, starts = list[Neurons](), list[float]()
     n_nodes = sum(
-        prod(axis.size for axis in terms[k]) for k in order[: design.n_pairs] if is_small(terms[k])
+        prod(axis.size for axis in terms[k]) for k in order[: spec.n_pairs] if is_small(terms[k])
     )
     require_memory(
         24.0 * n_nodes**2,
-        f"Fitting {len(order[: design.n_pairs]):,} pairs",
+        f"Fitting {len(order[: spec.n_pairs]):,} pairs",
         "Lower n_interactions.",
     )
-    for k in order[: design.n_pairs]:
+    for k in order[: spec.n_pairs]:
         if len(terms[k]) == 2:
             own = [pair_effect(terms[k], *(residuals.sides[axis] for axis in terms[k]))]
         else:
@@ -148,5 +149,5 @@ def choose_pairs(
             own = list(map(main_effect, (term[0] for term in both), data.shares(both)))
         parts += own
         starts += [variances[k] / len(own[0].spectra)] * len(own[0].spectra)
-        starts += [0.01 * state.noise] * sum(len(each.spectra) for each in own[1:])
+        starts += [0.01 * state.dispersion] * sum(len(each.spectra) for each in own[1:])
     return parts, np.array(starts)

@@ -7,7 +7,6 @@ import numpy as np
 from elmwood._core.functions.shapley import Players
 from elmwood._models.additive.axes import Knots
 from elmwood._models.additive.effects import Effects
-from elmwood._models.additive.links import LINKS
 from elmwood._models.additive.observations import Observations
 from elmwood._tabular.encoding import Role
 from elmwood._utils.types import Array
@@ -20,24 +19,24 @@ _MOST_ROWS = 50_000
 
 def with_trends(effects: Effects, data: Observations, roles: Array) -> Effects:
     """Return a regressor's effects with a ramp after the last day of each date that has a trend."""
-    if not LINKS[effects.link].has_noise:
+    if effects.link.gives_logits:
         return effects
     step = 1 + len(data.X) // _MOST_ROWS
     X, Y, weights = data.X[::step], data.Y[::step], data.weights[::step]
     for column in np.flatnonzero(roles == Role.TIME).tolist():
         if not (span := float(np.ptp(days := X[:, column]))):
             continue
-        # The effect of the day itself, which is the feature before, and what the model left.
+        # The effect of the day itself, which is the feature before, and the working residual.
         players = Players(2, 1 * (np.arange(len(roles)) == column - 1))
         outputs = effects.outputs(X, data.workers)
-        left = Y / outputs - 1 if effects.link == "log" else Y - outputs
+        left = (Y - outputs) / effects.link.derivatives(outputs)[0]
         partial = effects.parts(X, players, data.workers)[:, 1] + left
         times = (days - days.min()) / span
         rises = _REACH * np.array([_slope(times, each, weights) for each in partial.T])
         if rises.any():
             last = float(data.X[:, column].max())
             ramp = Knots(column, np.array([last, last + _REACH * span]))
-            slack = np.sort([0 * rises, rises.clip(-5, 5)], axis=0) * (effects.link == "log")
+            slack = np.sort([0 * rises, rises.clip(-5, 5)], axis=0) * effects.link.multiplies
             effects = replace(
                 effects,
                 terms=(*effects.terms, (ramp,)),
@@ -53,7 +52,7 @@ def has_trend(effects: Effects, roles: Array) -> bool:
 
 
 def _slope(times: Array, values: Array, weights: Array) -> float:
-    """Return the recent slope, if at some earlier times a line always beat a level."""
+    """Return the recent slope, if from earlier times a trend always forecast best."""
     bins = np.minimum(times * _BINS, _BINS - 1).astype(int)
     used = (mass := np.bincount(bins, weights)) > 0
     unit = abs(values).max() or 1.0

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from elmwood._core.features.hashing import find_known, hash_rows
-from elmwood._models.additive.links import Link
+from elmwood._core.glm.links import Link
 from elmwood._utils.types import Array
 
 _LEAST_REPEATS = 10
@@ -31,7 +31,7 @@ class ExactMatchLookup:
             return
         means = link.mean(outputs[hits])
         means += self.trust[places, None] * (self.means[places] - means)
-        outputs[hits] = link.scores(means if link.has_noise else means.clip(1e-12, 1 - 1e-12))
+        outputs[hits] = link.scores(means.clip(1e-12, 1 - 1e-12) if link.gives_logits else means)
 
 
 def fit_lookup(
@@ -48,7 +48,7 @@ def fit_lookup(
         return None
     means = np.column_stack([np.bincount(group, copies * each) / totals for each in targets.T])
     noise = copies @ np.square(targets - means[group]).mean(axis=1) / repeats
-    if not link.has_noise:  # a few repeats that all agree do not justify certainty
+    if link.gives_logits:  # a few repeats that all agree do not justify certainty
         noise += unexplained / (repeats + 2)
     if noise > unexplained / 2:
         return None

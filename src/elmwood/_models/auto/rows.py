@@ -7,10 +7,10 @@ import numpy as np
 from scipy.optimize import nnls
 
 from elmwood._core.calibration.coding import CodedRows
+from elmwood._core.glm.links import relative_moments
 from elmwood._core.linalg.ridge import LeaveOneOutRows
 from elmwood._core.ridge.problem import Problem
 from elmwood._core.validation.held_out import DistinctRows
-from elmwood._models.additive.observations import relative_moments
 from elmwood._models.auto.cells import neighbourhoods
 from elmwood._models.auto.local_problem import LocalProblem
 from elmwood._models.auto.transforms import InputTransform

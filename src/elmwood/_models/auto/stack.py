@@ -9,9 +9,9 @@ import numpy as np
 
 from elmwood._core.backends.workers import Workers, split_rows
 from elmwood._core.functions.shapley import Attribution, Players, shapley_values
+from elmwood._core.glm.links import LINKS
 from elmwood._core.ridge.model import Model
 from elmwood._models.additive.effects import Effects
-from elmwood._models.additive.links import LINKS
 from elmwood._models.auto.centroid_layer import CentroidLayer
 from elmwood._models.auto.local_kernels import LocalKernels
 from elmwood._models.auto.lookup import ExactMatchLookup
@@ -22,7 +22,7 @@ _QUERY_ROWS = 200_000
 
 def with_scores(X: Array, effects: Effects, outputs: Array) -> Array:
     """Return the rows with further columns: the scores of the additive model's outputs for them."""
-    scores = (np.log(outputs) if effects.link == "log" else outputs) - effects.intercept
+    scores = effects.link.scores_of_outputs(outputs) - effects.intercept
     return np.concatenate([X, scores], axis=1, dtype=np.result_type(X.dtype, np.float32))
 
 

@@ -4,17 +4,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import Bounds
 
+from elmwood._core.glm.links import LINKS
+from elmwood._core.glm.stacking import smoothed, stack_scores
 from elmwood._core.linalg.ridge import LeaveOneOutRows
 from elmwood._models.additive.effects import Effects
-from elmwood._models.additive.links import LINKS
 from elmwood._models.auto.cells import Partition
 from elmwood._models.auto.local_kernels import LocalKernels, mix_kernels
 from elmwood._models.auto.lookup import fit_lookup
 from elmwood._models.auto.rows import TrainingRows
 from elmwood._models.auto.stack import Stack, TwoStages
-from elmwood._utils.blas import limit_blas
 from elmwood._utils.types import Array
 
 _SELECTION_STEPS = 16
@@ -46,13 +46,13 @@ def fit_stack(
     scored, shift = data.scored(rows), np.zeros(len(data.unit))
     candidates = [*filter(None, [additive]), *kernels]
     if data.has_classes and additive:
-        weights, shift = logistic_weights(candidates, scored, link)
+        weights, shift = logistic_weights(candidates, scored)
     else:
         weights = _mixture_weights(candidates, scored)
     if data.has_classes and not additive:
         # Log loss would favour the most timid kernel, which makes more errors. It only scales them.
         mixture = Candidate("", None, _weighted_sum(weights))
-        (scale,) = logistic_weights([mixture], scored, link)[0].values()
+        (scale,) = logistic_weights([mixture], scored)[0].values()
         weights = {each: scale * weight for each, weight in weights.items()}
     sums = shift + _weighted_sum(weights)
     by_cells: dict[Partition, list[tuple[LocalKernels, float]]] = {}
@@ -91,37 +91,22 @@ def _mixture_weights(
 
 
 def logistic_weights(
-    candidates: list[Candidate], scored: LeaveOneOutRows, link: str
+    candidates: list[Candidate], scored: LeaveOneOutRows
 ) -> tuple[dict[Candidate, float], Array]:
     """Return the non-negative weights of least log loss, and the additive model's intercepts."""
     outputs = np.array([each.held_out for each in candidates])
     count, n_rows, n_outputs = outputs.shape
-    # Platt's smoothing: a few rows that are all right do not justify certainty.
-    doubt, shares = 1 / (n_rows + 2), scored.weights / scored.weights.sum()
-    truth = (1 - 2 * doubt) * (scored.targets > 0) + 2 * doubt / max(2, n_outputs)
+    truth = smoothed(scored.targets > 0, n_rows, max(2, n_outputs))
+    weights = scored.weights * (n_rows + 2) / scored.weights.sum()
     # A weak prior holds to the additive model as it is.
     additive = np.array([isinstance(each.term, Effects) for each in candidates])
-    centre = np.append(additive, np.zeros(n_outputs))
-    stiffness = doubt * np.append(np.where(additive, 1, 0.1), np.full(n_outputs, 1.0))
-
-    def loss(weights: Array) -> tuple[float, Array]:
-        scores = np.tensordot(weights[:count], outputs, 1) + weights[count:]
-        mean, pull = LINKS[link].mean(scores), stiffness * (weights - centre)
-        if link == "logistic":
-            normaliser = np.logaddexp(0, scores[:, 0])
-        else:
-            normaliser = scores.max(axis=1) - np.log(mean.max(axis=1))
-        value = shares @ (normaliser - (truth * scores).sum(axis=1)) + pull @ (weights - centre) / 2
-        excess = shares[:, None] * (mean - truth)
-        return value, np.append(np.tensordot(outputs, excess, 2), excess.sum(axis=0)) + pull
-
-    bounds = [(0, None)] * count + [(None, None) if additive.any() else (0, 0)] * n_outputs
-    with limit_blas(1):
-        best = minimize(
-            loss, centre, jac=True, bounds=bounds, options={"ftol": 1e-13, "gtol": 1e-9}
-        ).x
-    kept = {c: float(w) for c, w in zip(candidates, best, strict=False) if w > 0}
-    return kept or {candidates[0]: 0.0}, best[count:]
+    prior = np.append(additive, np.zeros(n_outputs))
+    precision = np.append(np.where(additive, 1, 0.1), np.ones(n_outputs))
+    reach = np.full(n_outputs, np.inf if additive.any() else 0)
+    bounds = Bounds(np.append(np.zeros(count), -reach), np.append(np.full(count, np.inf), reach))
+    factors, biases = stack_scores(outputs, truth, weights, prior, precision, bounds)
+    kept = {c: float(w) for c, w in zip(candidates, factors, strict=True) if w > 0}
+    return kept or {candidates[0]: 0.0}, biases
 
 
 def ensemble_selection(

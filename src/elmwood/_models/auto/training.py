@@ -9,9 +9,9 @@ from elmwood._core.backends.workers import Workers
 from elmwood._core.features.samples import ReferenceSample, draw_reference
 from elmwood._core.ridge.problem import Problem
 from elmwood._core.validation.held_out import HELD_OUT_ROWS, HeldOut
-from elmwood._models.additive.links import LINKS, links_for
+from elmwood._models.additive.families import families_for
 from elmwood._models.additive.observations import Observations
-from elmwood._models.additive.terms import Design
+from elmwood._models.additive.terms import Specification
 from elmwood._models.additive.training import AdditiveFit, fit_additive
 from elmwood._models.additive.trends import has_trend
 from elmwood._models.auto.candidates import kernel_candidates
@@ -57,16 +57,16 @@ def train(
     _require_memory(problem, effort.raw.for_width(problem.X.shape[1]))
     data = staged = TrainingRows.of(problem, rng)
     sample = _reference(data, request, rng)
-    links = links_for(data.truth, data.has_classes)
+    families = families_for(data.truth, data.has_classes)
     common = np.mean(sample.rows != 0, axis=0) > _RARE
     # Only the additive model, which can hold to a constraint, may see a constrained column.
     usable = ((roles == Role.NUMBER) | (roles == Role.CODE) & common) & (signs == 0)
     effects, n_numbers = None, int(np.count_nonzero(roles == Role.NUMBER))
     if _wants_additive(data, roles):
         pools = None if request.store_rows else request.pools
-        design = Design(roles, signs, links, None, _ADDITIVE_COLUMNS, effort.passes, pools)
+        spec = Specification(roles, signs, families, None, _ADDITIVE_COLUMNS, effort.passes, pools)
         observations = Observations.of(data.X, data.means, data.distinct, workers)
-        first = fit_additive(observations, design, rng)
+        first = fit_additive(observations, spec, rng)
         effects = first.effects
         if not request.store_rows:
             effects = effects.thinned(_CROSSED_CELLS, data.X)
@@ -82,7 +82,7 @@ def train(
     if effects and has_trend(effects, roles):  # which any other candidate would flatten
         candidates = [each for each in candidates if each.on_residuals]
     matched = (roles != Role.CODE) & (request.store_rows and not signs.any())
-    stack, outputs = fit_stack(candidates, additive, data, rows, links[0], matched)
+    stack, outputs = fit_stack(candidates, additive, data, rows, families[0].link.name, matched)
     return stack, data.distinct.take(rows).held_out(outputs, data.has_classes), sizes
 
 
@@ -96,7 +96,7 @@ def _on_top_of(
     first: AdditiveFit, data: TrainingRows, rng: np.random.Generator, workers: Workers
 ) -> TrainingRows:
     """Return the rows as the second stage sees them, given the first's held-out outputs."""
-    effects, held = first.effects, first.crossed
+    effects, held = first.effects, first.out_of_fold
     X = with_scores(data.X, effects, held)
     if not data.has_classes:
         return replace(data, X=X, base=held, judged=first.held_out)
@@ -105,7 +105,7 @@ def _on_top_of(
     spreads = (held - effects.outputs(data.X, workers)).std(axis=0)
     order = np.argsort(held[:, 0])  # so that the rows' own order does not matter
     X[order, -len(spreads) :] += rng.normal(0, _SCORE_NOISE * spreads, held.shape)
-    base, judged = (2 * LINKS[effects.link].mean(each) - 1 for each in (held, first.held_out))
+    base, judged = (2 * effects.link.mean(each) - 1 for each in (held, first.held_out))
     return replace(data, X=X, base=base, judged=judged)
 
 

@@ -15,7 +15,7 @@ from elmwood._core.estimator.ridge import RidgeEstimator
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.neurons import LayerSpec
 from elmwood._models.online.batch import Batch, Settings
-from elmwood._models.online.memory import FixedMemory, check_forgetting
+from elmwood._models.online.memory import FixedMemory, check_forgetting, memory_in_use
 from elmwood._models.online.warm_up import Accumulator
 from elmwood._models.online.weights import check_batch_weights
 from elmwood._utils.options import fixed_seed, is_auto
@@ -121,8 +121,9 @@ class OnlineEstimator(RidgeEstimator):
         return Predictor(fit.model, coding or output, self._predictor.encoding, fit.alpha, fit.path)
 
     def _rows(self, X: Table) -> Matrix:
-        encoding = self._predictor.encoding
-        return encoding.apply(X) if encoding else self._memory.to_predict(self, X)
+        if encoding := self._predictor.encoding:
+            return encoding.apply(X)
+        return memory_in_use(self.forgetting, self._accumulator).to_predict(self, X)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -15,7 +15,7 @@ from elmwood._utils.inputs import (
     surely_finite,
     text_columns,
 )
-from elmwood._utils.options import check_choice, check_number
+from elmwood._utils.options import check_choice, check_number, is_auto
 from elmwood._utils.types import Matrix, Table
 
 
@@ -62,11 +62,17 @@ class AdaptiveMemory(FixedMemory):
         return with_means(layer, rows) if isinstance(rows, np.ndarray) else rows
 
 
-_BY_NAME = {"auto": AdaptiveMemory()}
+_FIXED, _ADAPTIVE = FixedMemory(), AdaptiveMemory()
 
 
 def check_forgetting(forgetting: Any) -> FixedMemory:
     """Return the memory that the parameter asks for."""
     if isinstance(forgetting, str):
-        return _BY_NAME[check_choice("forgetting, if a word,", forgetting, _BY_NAME)]
+        check_choice("forgetting, if a word,", forgetting, ["auto"])
+        return _ADAPTIVE
     return FixedMemory(check_number("forgetting", forgetting, above=0, at_most=1))
+
+
+def memory_in_use(forgetting: Any, accumulator: object) -> FixedMemory:
+    """Return the kind that a model was fitted with. Its parameter may have changed since."""
+    return _ADAPTIVE if isinstance(accumulator, Filters) or is_auto(forgetting) else _FIXED

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from elmwood._core.glm.design import Design
+from elmwood._core.glm.losses import Expansion, Family
 from elmwood._core.linalg.factors import Cholesky, cholesky
-from elmwood._models.additive.layer import AdditiveLayer
-from elmwood._models.additive.links import Expansion, Link
 from elmwood._utils.types import Array, Matrix
 
 _NEGLIGIBLE = 0.02  # a neuron's information, relative to its prior's
@@ -32,26 +32,26 @@ class Posterior:
     @classmethod
     def of(
         cls,
-        layer: AdditiveLayer,
+        design: Design,
         variances: Array,
         gram: Array,
         diagonal: Array,
-        noise: float,
+        dispersion: float,
         barrier: Matrix | None = None,
     ) -> "Posterior":
         """Factor the Hessian, given the Gram matrix under the rows' curvatures."""
-        information = variances * diagonal / noise
+        information = variances * diagonal / dispersion
         information[0] = max(information[0], 1)  # the intercept is always factored
-        on = (information > _NEGLIGIBLE) | ~layer.in_dense_term
+        on = (information > _NEGLIGIBLE) | ~design.in_dense_term
         deviations = np.sqrt(variances) * on
-        least = np.where(layer.in_dense_term, _NEGLIGIBLE, 1)
+        least = np.where(design.in_dense_term, _NEGLIGIBLE, 1)
         # The more rows, the dearer each iteration is beside the factor.
-        most = int(np.clip(5 * np.sqrt(layer.grids.n_rows), 700, 3000))
-        ranked = np.argsort(-information * layer.in_gram, kind="stable")[:most]
-        factored = np.sort(ranked[layer.in_gram[ranked] & (information > least)[ranked]])
+        most = int(np.clip(5 * np.sqrt(design.n_rows), 700, 3000))
+        ranked = np.argsort(-information * design.in_gram, kind="stable")[:most]
+        factored = np.sort(ranked[design.in_gram[ranked] & (information > least)[ranked]])
         places, scales = (
-            (layer.in_gram.cumsum() - 1)[factored],
-            deviations[factored] / np.sqrt(noise),
+            (design.in_gram.cumsum() - 1)[factored],
+            deviations[factored] / np.sqrt(dispersion),
         )
         matrix = gram[places].take(places, axis=1)
         matrix *= scales
@@ -96,26 +96,27 @@ class Posterior:
 class Objective:
     """The weighted loss, plus the penalties."""
 
-    layer: AdditiveLayer
+    design: Design
     posterior: Posterior
-    link: Link
+    family: Family
     Y: Array  # rows × 1 × outputs
-    weights: Array  # rows × fits, over the noise's variance
+    weights: Array  # rows × fits, over the dispersion
+    offset: Array | float = 0.0  # the part of the scores that is given
 
     def scores(self, coef: Array) -> Array:
-        return self.layer.outputs(self._scales * coef)
+        return self._outputs(coef) + self.offset
 
     def step(
         self, coef: Array, scores: Array, tolerance: float, most: int
     ) -> tuple[Array, Array, Expansion, float]:
         """Return better weights, their scores, the loss there and the most that any fit gained."""
-        here = self.link.expand(scores, self.Y)
+        here = self.family.expand(scores, self.Y)
         right = self._sums(here.residuals) - self.posterior.penalised(coef)
         step, change = self.solve(here, right, tolerance, most)
         before, length = self._value(here, coef), np.ones(right.shape[1])
         for _ in range(_HALVINGS):  # nearly separable classes make full steps overshoot
             moved, shifted = coef + length[:, None] * step, scores + length[:, None] * change
-            there = self.link.expand(shifted, self.Y)
+            there = self.family.expand(shifted, self.Y)
             gains = before - self._value(there, moved)
             if not (worse := ~(gains >= -1e-3 - 1e-9 * abs(before))).any():
                 return moved, shifted, there, float(gains.max())
@@ -134,7 +135,7 @@ class Objective:
             if count and energy.max() < tolerance:
                 break
             direction, last = guess + (energy / last)[:, None] * direction, energy + 1e-300
-            change = self.scores(direction)
+            change = self._outputs(direction)
             product = self._sums(here.times_hessian(change)) + self.posterior.penalised(direction)
             length = (energy / (_inner(direction, product) + 1e-300))[:, None]
             solution += length * direction
@@ -146,8 +147,11 @@ class Objective:
     def _scales(self) -> Array:
         return self.posterior.deviations[:, None, None]
 
+    def _outputs(self, coef: Array) -> Array:
+        return self.design.outputs(self._scales * coef)
+
     def _sums(self, values: Array) -> Array:
-        return self._scales * self.layer.sums(self.weights[..., None] * values)
+        return self._scales * self.design.sums(self.weights[..., None] * values)
 
     def _value(self, here: Expansion, coef: Array) -> Array:
         losses = np.einsum("if,if->f", self.weights, here.losses)
