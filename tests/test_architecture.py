@@ -1,11 +1,21 @@
-"""Imports point one way, and the command starts light."""
+"""Imports point one way, no registry lacks a kind of function, and the command starts light."""
 
 import ast
+import importlib
+import inspect
+import pkgutil
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import elmwood
+from elmwood._core.functions.function import Function
+from elmwood._io.model_files import estimators
+from elmwood._io.model_files.fields import Field, Record
+from elmwood._io.onnx.functions import GRAPHS
+from elmwood._models.forecast.forecaster import Forecaster
 
 # A part may import only from earlier lines, and from itself.
 LAYERS = [
@@ -72,3 +82,37 @@ def test_the_command_starts_without_the_numerical_libraries():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
     assert result.stdout.strip() == "set()"
+
+
+def kinds_of_function():
+    for module in pkgutil.walk_packages(elmwood.__path__, "elmwood."):
+        if module.name.startswith("elmwood._models"):
+            importlib.import_module(module.name)
+    kinds = Function.__subclasses__()
+    for each in kinds:
+        kinds += each.__subclasses__()
+    return kinds
+
+
+def recorded_in(field):
+    """Yield the address of every class that a field of a model file may hold."""
+    if isinstance(field, Record):
+        yield getattr(field, "address", None)
+    for value in vars(field).values():
+        for each in value.values() if isinstance(value, dict) else [value]:
+            if isinstance(each, Field):
+                yield from recorded_in(each)
+
+
+@pytest.mark.parametrize("kind", kinds_of_function(), ids=lambda kind: kind.__name__)
+def test_every_kind_of_function_can_be_saved_exported_and_asked_for_its_rows(kind):
+    assert not inspect.isabstract(kind), kind.__abstractmethods__
+    address = f"{kind.__module__.removeprefix('elmwood.')}:{kind.__name__}"
+    assert address in set(recorded_in(estimators._PREDICTOR))
+    assert kind in GRAPHS or kind is Forecaster
+
+
+def test_no_two_classes_share_a_name():
+    trees = (ast.parse(path.read_text(encoding="utf-8")) for path in ROOT.glob("_*/**/*.py"))
+    names = [n.name for tree in trees for n in tree.body if isinstance(n, ast.ClassDef)]
+    assert sorted({name for name in names if names.count(name) > 1 and name[0] != "_"}) == []

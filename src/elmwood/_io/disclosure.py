@@ -6,16 +6,8 @@ from typing import Any
 from elmwood._core.calibration.intervals import Conformal
 from elmwood._core.estimator.base import Estimator
 from elmwood._core.estimator.stages import stages_of
-from elmwood._core.features.kernels import KernelMap
-from elmwood._core.features.layer import Layer
 from elmwood._io.model_files.estimators import BY_ROW
-from elmwood._models.additive.axes import Cross
-from elmwood._models.additive.effects import Effects
-from elmwood._models.auto.local_kernels import LocalKernels
-from elmwood._models.auto.stack import Stack, TwoStages
-from elmwood._models.elm.hidden_layer import HiddenLayer, fitted_layer
-from elmwood._models.embedding.placement import Placement
-from elmwood._models.forecast.forecaster import Forecaster
+from elmwood._models.elm.hidden_layer import HiddenLayer
 from elmwood._models.online.filters import Filters
 from elmwood._models.online.stream import Stream
 from elmwood._models.online.warm_up import WarmUp
@@ -31,7 +23,8 @@ def rows_held(
     """
     found: list[str] = []
     for stage in _fitted_stages(model, in_graph):
-        found += _in_function(stage)
+        if function := stage._fitted().function:
+            found += function.rows_held(_asks_for_rows(stage))
         found += _in_encoding(stage._predictor.encoding)
         if not in_graph:
             found += _beside_function(stage, resumable, as_read or stage._stores_rows)
@@ -58,39 +51,10 @@ def _fitted_stages(model: Any, in_graph: bool) -> Iterator[Any]:
                 yield from _fitted_stages(each, in_graph)
 
 
-def _in_function(stage: Any) -> Iterator[str]:
-    function = stage._fitted().function
-    if isinstance(function, Stack):
-        for term in function.terms:
-            for each in (term.effects, *term.second) if isinstance(term, TwoStages) else [term]:
-                yield from _in_term(each, stage)
-        if function.lookup:
-            yield "a fingerprint and the target of each"
-    yield from _in_term(function, stage)
-    if isinstance(function, Forecaster):
-        yield f"the last values of each of its {len(function.panel.names):,} series"
-    ridge = function.model if isinstance(function, Placement) else function
-    features = getattr(ridge, "features", ridge)
-    if isinstance(features, KernelMap):
-        yield f"{features.n_features:,} of them, as its kernel's centres"
-    elif isinstance(features, Layer) and _has_rows(features, stage):
-        yield f"up to {features.n_features:,} of them, in its neurons"
-
-
-def _in_term(term: Any, stage: Any) -> Iterator[str]:
-    if isinstance(term, LocalKernels) and term.holds_rows:
-        yield f"all {len(term.X):,} distinct ones, for its kernels"
-    crosses = isinstance(term, Effects) and any(isinstance(each, Cross) for each in term.axes)
-    if crosses and stage._stores_rows:
-        yield "the pairs of categories that single rows have"
-
-
-def _has_rows(layer: Layer, stage: Any) -> bool:
-    if layer.holds_rows is not None:
-        return layer.holds_rows
-    if isinstance(stage._fitted().function, Placement):
-        return True
-    return (stage if isinstance(stage, HiddenLayer) else fitted_layer(stage))._spec().takes_rows
+def _asks_for_rows(stage: Any) -> bool:
+    """Tell what an estimator's parameters say, for the parts that do not record it themselves."""
+    layer = stage if isinstance(stage, HiddenLayer) else getattr(stage, "hidden_layer_", None)
+    return layer._spec().takes_rows if layer else stage._stores_rows
 
 
 def _in_encoding(encoding: Any) -> Iterator[str]:

@@ -2,28 +2,29 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import polars as pl
 
-from elmwood._tabular.cells import category_keys
-from elmwood._tabular.encoders import missing_indicator
+from elmwood._tabular.cells import category_key, distinct_spellings
+from elmwood._tabular.encoders import Column, OnUnseen, Role, missing_indicator
 from elmwood._utils.types import Array
 
 FEW_LEVELS = 64  # up to here, every category has its own indicator
 UNPOOLED_LEVELS = 10  # among more, one that a single row has may well be somebody's name
-_ENOUGH_ROWS = 20  # to show a share
+ENOUGH_ROWS = 20  # to show a share, and not all to differ by chance
 _MOST_INDICATORS = 24
 CODE_WIDTH = 8
 _RARE = 5  # nothing can be learnt about a category with fewer rows, beyond its being rare
 
 
 @dataclass(frozen=True, eq=False)
-class CategoryColumn:
+class CategoryColumn(Column):
     """A lookup from each category to a fixed row of features.
 
-    `levels` are spelled as `category_keys` spells them, commonest first. A cell's place is its
+    `levels` are spelled as `category_key` spells them, commonest first. A cell's place is its
     level's position, or ``len(levels)`` if it is unseen, or one more if it is a missing value;
     `vectors` turns places into features. The first `n_indicators` levels have an indicator each.
     Where that is not all of them, the next ones have a row of `codes`, and every level its log
@@ -68,22 +69,30 @@ class CategoryColumn:
 
     def expects(self, n_unseen: int, n_rows: int) -> bool:
         """Tell whether so many unseen cells are no more than the pooled levels would give."""
-        if not self.n_pooled or n_rows < _ENOUGH_ROWS:
+        if not self.n_pooled or n_rows < ENOUGH_ROWS:
             return not n_unseen
         share = self.n_pooled / (self.n_pooled + self.counts.sum())
         return n_unseen <= n_rows * share + 3 * np.sqrt(n_rows * share * (1 - share))
 
+    @cached_property
+    def _places(self) -> dict[str | None, int]:
+        return {None: len(self.levels) + 1} | {level: k for k, level in enumerate(self.levels)}
+
+    def place_of(self, text: str) -> int:
+        """Return the place of a cell. Tables, single rows and ONNX graphs all go by this."""
+        return self._places.get(category_key(text), len(self.levels))
+
     def places(self, values: pl.Series) -> Array:
-        """Return the place of each cell."""
-        text, unseen = values.cast(pl.String), len(self.levels)
-        spellings = text.drop_nulls().unique()
-        keys = category_keys(spellings)
-        found = keys.cast(pl.Enum(self.levels), strict=False).to_physical().cast(pl.Int64)
-        lookup = np.append(
-            np.where(keys.is_null(), unseen + 1, found.fill_null(unseen)), unseen + 1
-        )
-        which = text.cast(pl.Enum(spellings)).to_physical().cast(pl.Int64)
-        return lookup[which.fill_null(len(spellings)).to_numpy()].astype(np.int64)
+        """Return the place of each cell of a column."""
+        spellings, which = distinct_spellings(values)
+        return np.array([*map(self.place_of, spellings), self._places[None]])[which]
+
+    def encode(self, values: pl.Series, on_unseen: OnUnseen) -> Array:
+        places = self.places(values)
+        unseen = values.filter(places == len(self.levels))
+        if not self.expects(len(unseen), len(places)):
+            on_unseen(self, unseen.cast(pl.String).to_list())
+        return self.vectors(places)
 
     def vectors(self, places: Array) -> Array:
         """Return the features of each place."""
@@ -113,6 +122,10 @@ class CategoryColumn:
             names.append(f"{self.name}_frequency")
         names += missing_indicator(self.name, self.has_missing)
         return names + [f"{self.name}_level"] * self.numbered
+
+    def roles(self) -> list[Role]:
+        roles = super().roles()
+        return [Role.CODE] * (len(roles) - 1) + [Role.LEVEL] if self.numbered else roles
 
     def describe(self) -> str:
         count = len(self.levels)

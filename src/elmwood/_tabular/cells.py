@@ -1,10 +1,13 @@
 """Tidying the text of cells, and knowing a missing value by its spelling."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 import polars as pl
 
 from elmwood._tabular.names import fold
+from elmwood._utils.types import Array
 
 STOPS = ".,;:"  # punctuation that may have strayed onto the end of a word
 MISSING_MARKERS = ("", "?", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n")
@@ -14,11 +17,12 @@ _NO_VALUE = ("-", "--", "–", "—", ".", "..", "none", "nil", "nat", "n.a.", "
 _SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
 MISSING_NUMBER_MARKERS = MISSING_MARKERS + _NO_VALUE + _SPREADSHEET_ERRORS
 
+_SPACES = re.compile(r"[^\S\x1c-\x1f]+")  # Unicode's white space, which Python's goes beyond
 
-def tidy(text: pl.Series) -> pl.Series:
+
+def tidy(text: str) -> str:
     """Return text in lower case, with single spaces inside and none around."""
-    plain = text.str.normalize("NFKC").str.to_lowercase()
-    return plain.str.replace_all(r"\s\s+|[^\S ]", " ").str.strip_chars()
+    return _SPACES.sub(" ", unicodedata.normalize("NFKC", text).lower()).strip(" ")
 
 
 def without_markers(text: pl.Series, markers: Iterable[str]) -> pl.Series:
@@ -37,7 +41,22 @@ def stacked(columns: Sequence[pl.Series]) -> pl.Series:
     return pl.concat(columns, rechunk=True)
 
 
+def category_key(text: str) -> str | None:
+    """Spell a category as its equals are: "1.0" is "1", " Red" is "red", and "N/A" is None."""
+    key = tidy(text)
+    if key.endswith(".0") and key[:-2].removeprefix("-").isdecimal():
+        return key[:-2]
+    return None if key in MISSING_MARKERS else key
+
+
 def category_keys(values: pl.Series) -> pl.Series:
-    """Spell any column so that equal categories are equal text: 1.0 is "1", " Red" is "red"."""
-    keys = tidy(values.cast(pl.String)).str.replace(r"^(-?\d+)\.0$", "${1}")
-    return blank_out(keys, keys.is_in(MISSING_MARKERS))
+    """Do as `category_key` for a column of any type."""
+    spellings, which = distinct_spellings(values)
+    return pl.Series(values.name, [*map(category_key, spellings), None], pl.String).gather(which)
+
+
+def distinct_spellings(values: pl.Series) -> tuple[list[str], Array]:
+    """Return a column's spellings, and each cell's place among them, or past them if it is null."""
+    spellings = (text := values.cast(pl.String)).drop_nulls().unique()
+    places = text.cast(pl.Enum(spellings)).to_physical().cast(pl.Int64)
+    return spellings.to_list(), places.fill_null(len(spellings)).to_numpy()

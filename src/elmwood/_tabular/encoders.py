@@ -1,12 +1,13 @@
-"""How numbers, booleans, dates and times become features.
+"""What every kind of column offers, and how numbers, booleans, dates and times become features."""
 
-Each kind of column is a frozen value with `learn`, `encode`, `features` and `describe`.
-"""
-
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from enum import IntEnum
+from typing import Any, Self, TypeAlias
 
 import numpy as np
+import polars as pl
 
 from elmwood._utils.types import Array
 
@@ -20,17 +21,55 @@ CYCLES = {"year": (365.2425, 365.0), "week": (7.0, 14.0), "day": (1.0, 1.0)}
 CALENDAR = ("month", "day_of_year", "day_of_month", "days_to_month_end", "weekday", "hour")
 
 
+class Role(IntEnum):
+    """What a feature of a detailed encoding is for."""
+
+    NUMBER = 0  # any model
+    LEVEL = 1  # a category's place, commonest first, which is no measure of distance
+    CODE = 2  # distances only: it says again what a level or a part of the calendar says
+    TIME = 3  # the feature before it, a date's day, but not clipped to those of training
+
+
+# Is told of a column, and of each of its cells that is no known category.
+OnUnseen: TypeAlias = Callable[[Any, list[str]], object]
+
+
+class Column(ABC):
+    """A frozen rule, learnt from one column, that turns its typed values into features."""
+
+    name: str
+    grows = False  # whether it is a stream's, and goes on learning
+
+    @abstractmethod
+    def encode(self, values: pl.Series, on_unseen: OnUnseen) -> Array:
+        """Return a line of features for each value."""
+
+    @abstractmethod
+    def features(self) -> list[str]:
+        """Name the features."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """Say in a line how the column is read."""
+
+    def roles(self) -> list[Role]:
+        return [Role.NUMBER] * len(self.features())
+
+
 def missing_indicator(name: str, has_missing: bool) -> list[str]:
     """Return the name of the column's missing indicator, if it has one."""
     return [f"{name}_missing"] if has_missing else []
 
 
 @dataclass(frozen=True)
-class DroppedColumn:
+class DroppedColumn(Column):
     """A column that gives no features, and need not be in later tables."""
 
     name: str
     reason: str
+
+    def encode(self, values: pl.Series, on_unseen: OnUnseen) -> Array:
+        return np.empty((len(values), 0))
 
     def features(self) -> list[str]:
         return []
@@ -40,7 +79,7 @@ class DroppedColumn:
 
 
 @dataclass(frozen=True)
-class NumberColumn:
+class NumberColumn(Column):
     """The number, or `fill` where it is missing; then a missing indicator if `has_missing`."""
 
     name: str
@@ -59,9 +98,9 @@ class NumberColumn:
         low, high = map(float, np.partition(known, middle)[middle])
         return cls(name, low / 2 + high / 2, has_missing)
 
-    def encode(self, values: Array) -> Array:
-        missing = np.isnan(values)
-        filled = np.where(missing, self.fill, values)
+    def encode(self, values: pl.Series, on_unseen: OnUnseen) -> Array:
+        missing = np.isnan(numbers := values.to_numpy())
+        filled = np.where(missing, self.fill, numbers)
         return np.column_stack([filled, missing]) if self.has_missing else filled[:, None]
 
     def features(self) -> list[str]:
@@ -84,10 +123,10 @@ class BooleanColumn(NumberColumn):
 
 
 @dataclass(frozen=True)
-class DateColumn:
+class DateColumn(Column):
     """Days since 1970, a sine and cosine for each of `cycles`, `calendar`, any missing indicator.
 
-    The days are held within `span`, those of training: a neuron is silent far from its rows, so
+    The days are clipped to `span`, those of training: a neuron is silent far from its rows, so
     a later date is better taken for the last one known. A time of day is the daily cycle alone.
     """
 
@@ -97,7 +136,7 @@ class DateColumn:
     span: tuple[float, float] | None  # None for a time of day
     cycles: tuple[str, ...]
     calendar: tuple[str, ...] = ()
-    unheld: bool = False  # whether the days follow again as they are, for a trend that goes on
+    unclipped: bool = False  # whether the days follow again as they are, for a trend that goes on
 
     @classmethod
     def learn(cls, name: str, days: Array, trend: bool, detailed: bool) -> Self:
@@ -117,10 +156,14 @@ class DateColumn:
     def kinds(self) -> tuple[str]:
         return ("date" if self.trend else "time",)
 
-    def encode(self, days: Array) -> Array:
+    def encode(self, values: pl.Series, on_unseen: OnUnseen) -> Array:
+        return self.of_days(days_of(values))
+
+    def of_days(self, days: Array) -> Array:
+        """Return the features of days since 1970, or of NaN."""
         missing = np.isnan(days)
         days = np.where(missing, self.fill, days)
-        parts = [days.clip(*self.span), *[days] * self.unheld] if self.span else []
+        parts = [days.clip(*self.span), *[days] * self.unclipped] if self.span else []
         for cycle in self.cycles:
             angle = 2 * np.pi * (days / CYCLES[cycle][0] % 1)
             parts += [np.where(missing, 0, wave(angle)) for wave in (np.sin, np.cos)]
@@ -132,13 +175,24 @@ class DateColumn:
     def features(self) -> list[str]:
         waves = [f"{self.name}_{cycle}_{wave}" for cycle in self.cycles for wave in ("sin", "cos")]
         parts = waves + [f"{self.name}_{part}" for part in self.calendar]
-        days = [self.name] * self.trend + [f"{self.name}_unheld"] * self.unheld
+        days = [self.name] * self.trend + [f"{self.name}_unheld"] * self.unclipped
         return days + parts + missing_indicator(self.name, self.has_missing)
+
+    def roles(self) -> list[Role]:
+        waves = [Role.CODE if self.calendar else Role.NUMBER] * 2 * len(self.cycles)
+        first = [Role.NUMBER] * self.trend + [Role.TIME] * self.unclipped + waves
+        return first + super().roles()[len(first) :]
 
     def describe(self) -> str:
         if not self.trend:
             return "time of day"
         return "date" + (f", with its place in the {', '.join(self.cycles)}" if self.cycles else "")
+
+
+def days_of(values: pl.Series) -> Array:
+    """Return dates as days since 1970, and times as fractions of a day."""
+    per_day = 86_400e9 if values.dtype == pl.Time else 86_400e6
+    return values.to_physical().cast(pl.Float64).to_numpy() / per_day
 
 
 def _shows(cycle: str, days: Array) -> bool:

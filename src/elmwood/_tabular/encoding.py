@@ -2,20 +2,28 @@
 
 import re
 import warnings
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from enum import IntEnum
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
 
 from elmwood._core.functions.shapley import as_shares
-from elmwood._tabular.categories import FEW_LEVELS, CategoryColumn
+from elmwood._tabular.categories import ENOUGH_ROWS, FEW_LEVELS, CategoryColumn
 from elmwood._tabular.cells import category_keys
-from elmwood._tabular.encoders import BooleanColumn, DateColumn, DroppedColumn, NumberColumn
+from elmwood._tabular.encoders import (
+    BooleanColumn,
+    Column,
+    DateColumn,
+    DroppedColumn,
+    NumberColumn,
+    OnUnseen,
+    Role,
+    days_of,
+)
 from elmwood._tabular.frames import Frame, as_frame, collected
 from elmwood._tabular.inference import infer_types
 from elmwood._tabular.names import TableError, listed, locate, require_distinct
@@ -29,11 +37,8 @@ from elmwood._utils.inputs import as_records, check_weights, require_finite, sur
 from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array, Table
 
-Column: TypeAlias = NumberColumn | DateColumn | CategoryColumn | TextColumn | DroppedColumn
-
 _NO_INFINITY = "Missing values are fine, but infinity is not: make it NaN or a finite number."
 _ROW_ENCODERS = WeakKeyDictionary[Any, RowEncoder]()  # apart, so that no pickle holds them
-_ENOUGH_ROWS = 20  # fewer rows may all differ by chance
 _ROW_NUMBER_NAME = re.compile(
     r"(?i:|id|idx|index|#|no\.?|nr\.?|row[ _]?(id|no|nr|num|number|names)?|unnamed: 0|.*[ _.]id)"
     r"|.*[a-z](Id|ID)"
@@ -43,21 +48,8 @@ _NESTED = rf"(?is)^(?:\[{_ITEMS}\]|\[-?\d+\]|\({_ITEMS}\)|\{{{_ITEMS}\}})$"
 _INTERVAL = r"^.[-\d.inf]+, ?[-\d.inf]+.$"  # a bin's name, such as [0, 10]
 
 
-class Role(IntEnum):
-    """What a feature of a detailed encoding is for."""
-
-    NUMBER = 0  # any model
-    LEVEL = 1  # a category's place, commonest first, which is no measure of distance
-    CODE = 2  # distances only: it says again what a level or a part of the calendar says
-    TIME = 3  # the feature before it, a date's day, but not held within those of training
-
-
 class UnseenCategoryWarning(UserWarning):
     """A column holds categories that it did not hold in training."""
-
-
-# Is told of a column, and of each of its cells that is no known category.
-OnUnseen: TypeAlias = Callable[[CategoryColumn, list[str]], object]
 
 
 def ignore_unseen(*_: object) -> None:
@@ -139,7 +131,7 @@ class Encoding:
         """Return the same encoding of columns with these names."""
         new = dict(zip(self.names, names, strict=True))
         types = tuple(replace(each, name=new[each.name]) for each in self.schema.columns)
-        columns = tuple(replace(each, name=new[each.name]) for each in self.columns)
+        columns = tuple(replace(each, name=new[each.name]) for each in list[Any](self.columns))
         return Encoding(replace(self.schema, columns=types, names=tuple(names)), columns)
 
     @property
@@ -171,12 +163,12 @@ class Encoding:
     @property
     def grows(self) -> bool:
         """Whether it is a stream's, where new categories and absent keys are no surprise."""
-        return any(hasattr(column, "grows") for column in self.columns)
+        return any(column.grows for column in self.columns)
 
     @property
     def roles(self) -> Array:
         """For each feature, a `Role`."""
-        return np.array([role for each in (self.origin or self).columns for role in _roles(each)])
+        return np.array([role for each in (self.origin or self).columns for role in each.roles()])
 
     @property
     def pools(self) -> Array:
@@ -263,7 +255,7 @@ class Encoding:
         require_memory(8 * shape[0] * shape[1], "Encoding this table", "Encode it in chunks.")
         features, start = np.empty(shape, order="F"), 0
         for column, cells in zip((c for c in self.columns if c.features()), values, strict=True):
-            block = _encode(column, cells, on_unseen)
+            block = column.encode(cells, on_unseen)
             features[:, start : start + block.shape[1]] = block
             start += block.shape[1]
         require_finite(features, "X", _NO_INFINITY, [self.columns[k].name for k in self.sources])
@@ -345,7 +337,7 @@ def _learn_text(name: str, keys: pl.Series, forced: bool, how: Learning) -> Colu
     known, variety = keys.drop_nulls(), 0.0
     if not forced:
         refuse_lists(name, known)
-        variety = known.n_unique() / len(known) if len(known) >= _ENOUGH_ROWS else 0
+        variety = known.n_unique() / len(known) if len(known) >= ENOUGH_ROWS else 0
         n_words = known.head(10_000).str.count_matches(r" |\p{Han}").to_numpy().mean() + 1
         if variety > 0.5 and n_words >= 3:
             return TextColumn.learn(name, keys)
@@ -361,7 +353,7 @@ def refuse_lists(name: str, text: pl.Series) -> None:
     sample = text.gather_every(len(text) // 1000 + 1)
     if sample.str.contains(_NESTED).sum() <= len(sample) / 2:
         return
-    most_bins = min(FEW_LEVELS, max(len(sample), _ENOUGH_ROWS) / 2)
+    most_bins = min(FEW_LEVELS, max(len(sample), ENOUGH_ROWS) / 2)
     if sample.n_unique() > most_bins or not sample.str.contains(_INTERVAL).all():
         raise TableError(
             f"Column {name!r} holds lists or records, such as {listed(sample[:1])}. Give each of "
@@ -371,44 +363,11 @@ def refuse_lists(name: str, text: pl.Series) -> None:
 
 def is_row_number(name: str, values: pl.Series) -> bool:
     """Tell whether a column numbers the rows. Its name must say so: years also count upwards."""
-    if not _ROW_NUMBER_NAME.fullmatch(name) or len(values) < _ENOUGH_ROWS or values.has_nulls():
+    if not _ROW_NUMBER_NAME.fullmatch(name) or len(values) < ENOUGH_ROWS or values.has_nulls():
         return False
     numbers = values.cast(pl.Float64).to_numpy()
     dense = np.ptp(numbers) < 4 * len(numbers)  # a random split leaves holes
     return bool(dense and (numbers % 1 == 0).all() and values.n_unique() == len(values))
-
-
-def _encode(column: Column, values: pl.Series, on_unseen: OnUnseen) -> Array:
-    assert not isinstance(column, DroppedColumn)
-    if isinstance(column, TextColumn):
-        return column.encode(category_keys(values))
-    if isinstance(column, DateColumn):
-        return column.encode(days_of(values))
-    if isinstance(column, NumberColumn):
-        return column.encode(values.to_numpy())
-    places = column.places(values)
-    if not column.expects(
-        len(strangers := values.filter(places == len(column.levels))), len(places)
-    ):
-        on_unseen(column, strangers.cast(pl.String).to_list())
-    return column.vectors(places)
-
-
-def _roles(column: Column) -> list[Role]:
-    roles = [Role.NUMBER] * len(column.features())
-    if isinstance(column, CategoryColumn) and column.numbered:
-        return [Role.CODE] * (len(roles) - 1) + [Role.LEVEL]
-    if isinstance(column, DateColumn) and column.unheld:
-        roles[1] = Role.TIME
-    if isinstance(column, DateColumn) and column.calendar:
-        first, count = column.trend + column.unheld, 2 * len(column.cycles)
-        roles[first : first + count] = [Role.CODE] * count
-    return roles
-
-
-def days_of(values: pl.Series) -> Array:
-    per_day = 86_400e9 if values.dtype == pl.Time else 86_400e6
-    return values.to_physical().cast(pl.Float64).to_numpy() / per_day
 
 
 def forced_places(categorical: Iterable[str | int] | None, names: tuple[str, ...]) -> set[int]:

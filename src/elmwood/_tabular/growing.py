@@ -5,20 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
-import polars as pl
 
 from elmwood._tabular.categories import CODE_WIDTH, UNPOOLED_LEVELS, CategoryColumn, hash_codes
-from elmwood._tabular.cells import category_keys
-from elmwood._tabular.encoders import CYCLES, DateColumn, NumberColumn
-from elmwood._tabular.encoding import (
-    Column,
-    Encoding,
-    days_of,
-    forced_places,
-    named_frame,
-    refuse_lists,
-    schema_of,
-)
+from elmwood._tabular.cells import category_key
+from elmwood._tabular.encoders import CYCLES, Column, DateColumn, NumberColumn, days_of
+from elmwood._tabular.encoding import Encoding, forced_places, named_frame, refuse_lists, schema_of
 from elmwood._tabular.inference import infer_type
 from elmwood._tabular.names import listed
 from elmwood._tabular.schema import ColumnType
@@ -162,7 +153,7 @@ def learn_more(
             known = features[:, start + 1] == 0
             columns[k], stale = column.after(features[known, start]), stale or not known.all()
         elif isinstance(column, GrowingColumn) and len(column.levels) < _MOST_LEVELS:
-            keys = list(category_keys(pl.Series(unseen[column]))) if column in unseen else []
+            keys = list(filter(None, map(category_key, unseen.get(column, ()))))
             keys += [
                 each
                 for each in column.lone_levels

@@ -9,13 +9,20 @@ from difflib import get_close_matches
 import numpy as np
 import polars as pl
 
-from elmwood._tabular.cells import MISSING_MARKERS, MISSING_NUMBER_MARKERS, STOPS, tidy
+from elmwood._tabular.cells import (
+    MISSING_MARKERS,
+    MISSING_NUMBER_MARKERS,
+    STOPS,
+    distinct_spellings,
+    tidy,
+)
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.options import Note
 from elmwood._utils.types import Array
 
 MAX_CLASSES = 1_000
 MISSING, UNKNOWN = -1, -2
+_WHOLE = re.compile(r"^\+?(-?\d+)(?:[.,]0{1,2})?$")
 
 
 def tally(spelled: pl.Series) -> Counter[str]:
@@ -112,9 +119,8 @@ def positions_of(
 
 def positions(spelled: pl.Series, classes: Sequence[str], missing: Sequence[str] = ()) -> Array:
     """Do as `positions_of` for a whole column."""
-    found = spelled.drop_nulls().unique().to_list()
-    which = spelled.cast(pl.Enum(found)).to_physical().cast(pl.Int64).fill_null(len(found))
-    return np.array([*positions_of(found, classes, missing), MISSING])[which.to_numpy()]
+    found, which = distinct_spellings(spelled)
+    return np.array([*positions_of(found, classes, missing), MISSING])[which]
 
 
 def position_of(label: str, classes: Sequence[str], flag: str) -> int:
@@ -142,8 +148,7 @@ def _bare(label: str) -> str:
 
 
 def _keys(spellings: Sequence[str]) -> list[str]:
-    text = tidy(pl.Series(spellings, dtype=pl.String))
-    return text.str.replace(r"^\+?(-?\d+)(?:[.,]0{1,2})?$", "${1}").to_list()
+    return [_WHOLE.sub(r"\1", tidy(each)) for each in spellings]
 
 
 def are_numbers(keys: Sequence[str]) -> bool:

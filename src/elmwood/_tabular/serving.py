@@ -1,7 +1,7 @@
 """Encoding a few rows cell by cell, as a service does.
 
-Polars takes about a millisecond a column, however short. This takes only the cells whose meaning
-is plain, and leaves any other table to the general reader.
+Polars takes about a millisecond a column, however short. This reads only the cells whose meaning
+is plain, and leaves any other table to the general reader. Their features are each column's own.
 """
 
 import datetime as dt
@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from elmwood._tabular.categories import CategoryColumn
-from elmwood._tabular.cells import MISSING_MARKERS
 from elmwood._tabular.dates import ISO
 from elmwood._tabular.encoders import DateColumn, NumberColumn
 from elmwood._tabular.frames import Frame, few_rows, plain_cell
@@ -26,7 +25,6 @@ from elmwood._utils.types import Array, Table
 _EPOCH = dt.datetime(1970, 1, 1)
 _NUMBER = re.compile(r"-?\d{1,15}(\.(\d\d?|\d{4,15}))?", re.A)  # 1.234 may be in thousands
 _DATE = re.compile(r"[12]\d{3}-\d\d-\d\d([ T][012]\d:\d\d(:\d\d)?)?", re.A)
-_WHOLE = re.compile(r"(-?\d+)\.0", re.A)
 
 # A cell's features, or None where the general reader is needed. Unseen categories join the list.
 CellEncoder = Callable[[Any, list[tuple[CategoryColumn, str]]], Sequence[float] | None]
@@ -103,8 +101,6 @@ def _for_number(column: NumberColumn, spelled: ColumnType) -> CellEncoder:
 
 def _for_category(column: CategoryColumn, spelled: ColumnType) -> CellEncoder:
     unseen_place, markers = len(column.levels), set(map(fold, spelled.missing))
-    places = {level: k for k, level in enumerate(column.levels) if fold(level) not in markers}
-    places |= dict.fromkeys(MISSING_MARKERS, unseen_place + 1)
 
     @lru_cache(4096)
     def vector(place: int) -> list[float]:
@@ -115,16 +111,14 @@ def _for_category(column: CategoryColumn, spelled: ColumnType) -> CellEncoder:
             return vector(unseen_place + 1)
         if type(cell) not in (str, int, bool) and not (type(cell) is float and cell % 1 == 0):
             return None
-        if not (text := str(cell)).isprintable() or (type(cell) is not str and abs(cell) > 1e12):
+        if type(cell) is not str and abs(cell) > 1e12:  # which Polars spells otherwise
             return None
-        key = " ".join(text.lower().split())
-        key = whole[1] if (whole := _WHOLE.fullmatch(key)) else key
-        if key in places:
-            return vector(places[key])
-        if markers or spelled.digits or not key.isascii():
+        place = column.place_of(text := str(cell))
+        if (markers and fold(text) in markers) or (spelled.digits and place == unseen_place):
             return None
-        unseen.append((column, text.strip()))
-        return vector(unseen_place)
+        if place == unseen_place:
+            unseen.append((column, text.strip()))
+        return vector(place)
 
     return encode
 
@@ -132,7 +126,7 @@ def _for_category(column: CategoryColumn, spelled: ColumnType) -> CellEncoder:
 def _for_date(column: DateColumn, spelled: ColumnType) -> CellEncoder:
     @lru_cache(1024)
     def features(days: float) -> list[float]:
-        return column.encode(np.array([days]))[0].tolist()
+        return column.of_days(np.array([days]))[0].tolist()
 
     def encode(cell: Any, _: Any) -> Sequence[float] | None:
         if type(cell) is str and spelled.date_format == ISO and _DATE.fullmatch(cell):

@@ -9,7 +9,8 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from elmwood._tabular.encoders import missing_indicator
+from elmwood._tabular.cells import category_keys
+from elmwood._tabular.encoders import Column, OnUnseen, missing_indicator
 from elmwood._utils.types import Array
 
 _MOST_WORDS = 2_000
@@ -19,7 +20,7 @@ _RARE = 3
 
 
 @dataclass(frozen=True, eq=False)
-class TextColumn:
+class TextColumn(Column):
     """Latent semantic analysis: TF-IDF over `words`, projected on the columns of `topics`."""
 
     name: str
@@ -47,7 +48,8 @@ class TextColumn:
             topics = np.ascontiguousarray(axes[strengths > 1e-8 * strengths[0]].T)
         return cls(name, words, weights, topics, keys.has_nulls())
 
-    def encode(self, keys: pl.Series) -> Array:
+    def encode(self, values: pl.Series, on_unseen: OnUnseen) -> Array:
+        keys = category_keys(values)
         parts = [np.log1p(keys.str.len_chars().fill_null(0).to_numpy().astype(float))]
         if self.words:
             parts.append(_bags(keys, self.words, self.weights) @ self.topics)

@@ -63,7 +63,7 @@ def reproduce(
 
     output.mkdir(parents=True, exist_ok=True)
     sizes = tuple(dict.fromkeys(m or experiment.TABLE_SIZES))
-    settings = experiment.Settings(repeats, sizes, neurons, lam, seed)
+    settings = experiment.Experiment(repeats, sizes, neurons, lam, seed)
     results = experiment.run(tasks, settings, verbose=not quiet)
     report.write_tables(output, results, settings)
     scores, pictures = Scores(results), []

@@ -50,13 +50,13 @@ def forecast(
     """
     from matplotlib.dates import ConciseDateFormatter
 
-    from elmwood._models.forecast.layout import Layout
+    from elmwood._models.forecast.layout import SeriesLayout
 
-    layout, past = Layout.learn(history, target, time, series, None)
+    layout, past = SeriesLayout.learn(history, target, time, series, None)
     clock, name, ends = layout.clock, past.names[0], list[Array]()
     if hasattr(forecasts, "columns"):
         ahead, *others = (
-            Layout("polars", each, layout.time or "step", layout.series, None, clock).read(
+            SeriesLayout("polars", each, layout.time or "step", layout.series, None, clock).read(
                 forecasts
             )
             for each in ("prediction", "lower", "upper")

@@ -50,7 +50,19 @@ def test_dicts_lists_and_frames_agree(fitted):
 CELLS = {
     "size": [None, np.nan, pd.NA, "0.25", "", "n/a", 1, np.float32(0.5), " 0.5 "],
     "member": [None, 1, "true", np.True_],
-    "town": ["new  YORK", "ÉVRY", "Oz", "", "N/A", np.nan, 7],
+    "town": [
+        "new  YORK",
+        "ÉVRY",
+        "E\u0301vry",
+        "Ｒｙｅ",
+        "new\xa0york\t",
+        "İzmir",
+        "Oz",
+        "",
+        "N/A",
+        np.nan,
+        7,
+    ],
     "shop": [7, 7.0, "7", "7.0", np.int64(7), 999, None],
     "day": [None, pd.NaT, "2021-03-04", "2021-03-04T05:06:07", dt.date(2021, 3, 4)],
 }

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 from functools import wraps
 from inspect import signature
-from typing import Any, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -16,6 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 from elmwood._core.backends.dask import in_memory, is_dask
 from elmwood._core.backends.workers import Workers, backend_for
 from elmwood._core.estimator.predictor import Predictor
+from elmwood._core.functions.function import Function
+from elmwood._core.ridge.model import Model
 from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._core.validation.folds import Folds, folds_for
 from elmwood._core.validation.near_copies import MOST_COMPARED, near_copy_groups
@@ -76,6 +78,10 @@ class Estimator(BaseEstimator):
     n_jobs: int | None = None
     verbose: bool = False
 
+    # A model file is refused if its predictor is not like this.
+    _function_kind: ClassVar[type] = Model
+    _may_encode: ClassVar = False
+
     _predictor: Predictor
     _weight_unit = 1.0  # what the weights and the penalty are divided by
 
@@ -115,6 +121,10 @@ class Estimator(BaseEstimator):
         self._require_fit()
         return self._predictor
 
+    @property
+    def _function(self) -> Function:
+        return cast(Function, self._fitted().function)
+
     def _to_save(self) -> Predictor:
         return self._fitted()
 
@@ -123,7 +133,7 @@ class Estimator(BaseEstimator):
         return check_rows(self, X, reset=False)
 
     def _outputs(self, X: Table) -> Array:
-        return self._fitted().function.outputs(self._rows(X), self._workers())
+        return self._function.outputs(self._rows(X), self._workers())
 
     def _answer(self, X: Table, finish: Callable[[Any, Array], Array]) -> Array:
         """Return what a method of the predictor's output makes of these rows."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from elmwood._core.calibration.intervals import Conformal, Intervals
 from elmwood._core.calibration.thresholds import Threshold
+from elmwood._core.functions.function import Function
 from elmwood._core.linalg.penalty import PenaltyPath
 from elmwood._utils.types import Array
 
@@ -25,9 +26,15 @@ class Numbers:
 class Predictor:
     """Rows go through the encoding, if they are raw columns, then the function, then the output."""
 
-    function: Any = None  # a Model, a Stack, a Layer or another estimator
+    function: Function | None = None  # an encoder has none, nor has a stream until it is solved
     output: Any = None  # a ClassCoding or Numbers; a transformer has none
     encoding: Any = None
     alpha: float | None = None  # the penalty that the function was solved with,
     path: PenaltyPath | None = None  # and those that it was chosen from
     threshold: Threshold | None = None
+    inner: Any = None  # a fitted estimator that does the function's work instead
+
+    @property
+    def applied(self) -> Any:
+        """The function or the estimator, whichever it has."""
+        return self.function if self.inner is None else self.inner

@@ -8,6 +8,7 @@ from elmwood._core.estimator.base import Estimator
 from elmwood._core.estimator.predictor import Numbers
 from elmwood._core.linalg.penalty import Penalty, PenaltyPath, check_penalty
 from elmwood._core.ridge.fitting import is_bounded
+from elmwood._core.ridge.model import Model
 from elmwood._core.ridge.problem import PRECISIONS, Fit, Problem
 from elmwood._utils.options import check_choice, check_flag
 from elmwood._utils.outliers import warn_of_gross_cells
@@ -41,12 +42,16 @@ class RidgeEstimator(Estimator):
     @property
     def coef_(self) -> Array:
         """The weight of each neuron or kernel, not of each column, with a row for each output."""
-        return self._shaped(self._fitted().function.readout.coef).T
+        return self._shaped(self._function.readout.coef).T
 
     @property
     def intercept_(self) -> Any:
         """The constant added to each output."""
-        return self._shaped(self._fitted().function.readout.intercept[None])[0]
+        return self._shaped(self._function.readout.intercept[None])[0]
+
+    @property
+    def _function(self) -> Model:
+        return cast(Model, self._fitted().function)
 
     def _problem(self, X: Any, Y: Any, weights: Array | None, **changes: Any) -> Problem:
         penalty, fit_intercept, precision = self._ridge_settings()

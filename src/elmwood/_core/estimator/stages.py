@@ -10,7 +10,7 @@ from elmwood._core.estimator.base import Estimator
 
 def inner_estimator(model: Estimator) -> Any:
     """Return the fitted estimator inside this one."""
-    return model._fitted().function
+    return model._fitted().inner
 
 
 def steps_of(model: Any) -> Iterator[Any]:
@@ -28,5 +28,5 @@ def stages_of(model: Any) -> Iterator[Any]:
     """Do as `steps_of`, and follow each estimator with any that does its work for it."""
     for step in steps_of(model):
         yield step
-        if hasattr(step, "_predictor") and hasattr(inner := step._predictor.function, "fit"):
-            yield from stages_of(inner)
+        if hasattr(step, "_predictor") and step._predictor.inner is not None:
+            yield from stages_of(step._predictor.inner)

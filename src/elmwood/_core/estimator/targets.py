@@ -219,7 +219,7 @@ class IntervalRegressor(Regressor):
                 "a merge, Dask or an earlier release. Call fit on a table in memory; partial_fit "
                 "can go on from there."
             )
-        outputs = predictor.function.outputs(rows := self._rows(X), self._workers())
+        outputs = self._function.outputs(rows := self._rows(X), self._workers())
         return intervals.around(rows, predictor.output.predict(outputs), coverage)
 
     def _intervals(self) -> Intervals | Conformal | None:

@@ -7,12 +7,14 @@ from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_regressor
 
 import elmwood
 from elmwood._core.backends.workers import Workers
 from elmwood._core.estimator.base import Estimator
+from elmwood._core.estimator.predictor import Predictor
 from elmwood._core.estimator.stages import steps_of
+from elmwood._core.functions.function import Function
 from elmwood._io.model_files.container import FORMAT, Contents
 from elmwood._io.model_files.fields import (
     COUNT,
@@ -37,7 +39,7 @@ from elmwood._io.model_files.records import (
     CLASSES,
     COLUMN_TYPE,
     COLUMNS,
-    LAYER,
+    HIDDEN,
     NUMBERS,
     PATH,
     RIDGE,
@@ -113,21 +115,19 @@ _FUNCTION = OneOf(
     ridge=RIDGE,
     stack=STACK,
     effects=EFFECTS,
-    layer=LAYER,
+    layer=HIDDEN,
     forecaster=FORECASTER,
     placement=PLACEMENT,
     estimator=(_ESTIMATOR := _Estimator()),
 )
-_FUNCTION_OF = {  # by the start of an estimator's name
-    "Additive": "effects",
-    "Auto": "stack",
-    "Markov": "estimator",
-    "Table": "estimator",
-    "Hidden": "layer",
-    "ELMForecaster": "forecaster",
-    "Neighbor": "placement",
-    "": "ridge",
-}
+
+
+def _predictor(function: Any, **fields: Any) -> Predictor:
+    return Predictor(
+        **{"function" if isinstance(function, Function) else "inner": function}, **fields
+    )
+
+
 _PREDICTOR = Record(
     "_core.estimator.predictor:Predictor",
     {
@@ -138,6 +138,8 @@ _PREDICTOR = Record(
         "path": Maybe(PATH),
         "threshold": Maybe(THRESHOLD),
     },
+    at={"function": "applied"},
+    build=_predictor,
     optional=("threshold",),
 )
 _PRIVATE = {"_column_labels": ListOf(TEXT, "inputs"), "_weight_unit": POSITIVE}  # among attributes
@@ -242,20 +244,10 @@ def _read_fitted(model: Any, data: dict[str, Any], reader: _ModelReader) -> None
 
 def _check_predictor(model: Any, name: str, sizes: Sizes) -> None:
     """Refuse a predictor that is sound in itself, but not one that this estimator can use."""
-    predictor, inner = model._predictor, model._predictor.function
-    family = next(word for word in _FUNCTION_OF if name.startswith(word))
-    function = _FUNCTION_OF[family]
-    require(
-        _FUNCTION.tag_of(inner) == (None if name == "TableEncoder" else function),
-        f"is not a {name}'s",
-    )
-    # A stream may have learnt from dicts, and a picture from sparse rows.
-    either = name in ("ELMClassifier", "ELMRegressor", "NeighborEmbedding")
-    require(
-        either or (predictor.encoding is not None) == (family in ("Additive", "Auto", "Table")),
-        f"is not a {name}'s",
-    )
-    if function == "estimator" and inner is not None:
+    predictor, inner = model._predictor, model._predictor.inner
+    require(isinstance(predictor.applied, model._function_kind), f"is not a {name}'s")
+    require(model._may_encode if predictor.encoding else predictor.applied, f"is not a {name}'s")
+    if inner is not None:
         first = next(steps_of(inner))
         require(
             all(hasattr(each, "_predictor") for each in steps_of(inner)),
@@ -269,7 +261,8 @@ def _check_predictor(model: Any, name: str, sizes: Sizes) -> None:
         require(predictor.threshold.positive < len(model.classes_), "has a threshold for no class")
     if name == "TableModel":
         require(
-            type(inner) is type(model.estimator)
+            predictor.encoding
+            and type(inner) is type(model.estimator)
             and model.schema is not None
             and SCHEMA.holds(model.schema),
             "is not that of its parameters",
@@ -282,15 +275,9 @@ def _check_predictor(model: Any, name: str, sizes: Sizes) -> None:
         require(predictor.output is None or predictor.output.intervals, "has no intervals")
     elif is_classifier(model):
         require(CLASSES.holds(predictor.output), "has no classes")
-        require(
-            family != "Markov" or len(inner.classes_) == len(model.classes_), "has other classes"
-        )
-    elif hasattr(model, "predict") and family not in ("Markov", "ELMForecaster"):
-        require(
-            NUMBERS.holds(predictor.output)
-            and (family not in ("Additive", "Auto") or predictor.output.intervals),
-            "has no output",
-        )
+        require(inner is None or len(inner.classes_) == len(model.classes_), "has other classes")
+    elif inner is None and (is_regressor(model) or name == "ELMRanker"):
+        require(NUMBERS.holds(predictor.output), "has no output")
 
 
 def _check_accumulator(model: Any) -> None:

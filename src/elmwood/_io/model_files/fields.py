@@ -160,6 +160,10 @@ class Record(Field):
     that a file lacks takes the class's default.
     """
 
+    fields: dict[str, Field]
+    optional: tuple[str, ...]
+    rule: Callable[[Any, Sizes], object]
+
     def __init__(
         self,
         address: str,

@@ -45,7 +45,7 @@ _CLOCK = Record(
     rule=lambda each, _: each.step > 0 and each.zone != "",
 )
 _LAYOUT = Record(
-    "_models.forecast.layout:Layout",
+    "_models.forecast.layout:SeriesLayout",
     {
         "container": choice("array", "pandas", "polars"),
         "target": TEXT,
@@ -57,7 +57,7 @@ _LAYOUT = Record(
     },
 )
 _DESIGN = Record(
-    "_models.forecast.windows:Design",
+    "_models.forecast.windows:WindowPlan",
     {
         "horizon": _STEPS,
         "lags": _STEPS,

@@ -22,7 +22,7 @@ from elmwood._core.features.scaler import Scaler
 from elmwood._core.linalg.moments import Moments
 from elmwood._core.linalg.penalty import PenaltyPath
 from elmwood._core.linalg.ridge import Readout
-from elmwood._core.ridge.model import Model
+from elmwood._core.ridge.model import Hidden, Model
 from elmwood._io.model_files.container import Contents
 from elmwood._io.model_files.estimators import restore
 from elmwood._io.model_files.fields import require
@@ -121,10 +121,10 @@ def _estimator(name: str, parameters: dict[str, Any], attributes: dict[str, Any]
     elif old.flat is not None or name == "ELMRanker":
         output = Numbers(old.flat is not False)
     function, encoding = (
-        old.committee or old.layer or old.estimator,
+        old.committee or (old.layer and Hidden(old.layer)),
         old.encoding and _encoding(old.encoding),
     )
-    model._predictor = Predictor(function, output, encoding)
+    model._predictor = Predictor(function, output, encoding, inner=old.estimator)
     if old.fit:
         model._predictor = Predictor(old.fit.model, output, None, old.fit.alpha, old.fit.path)
     if old.stream:  # if it has no weights it is solved, so it must be checked first

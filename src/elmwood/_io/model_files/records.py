@@ -11,8 +11,9 @@ import numpy as np
 
 from elmwood._core.features.activations import IN_PLACE
 from elmwood._core.features.kernels import KERNELS, Kernel, KernelMap
+from elmwood._core.features.layer import Layer
 from elmwood._core.linalg.ridge import Readout
-from elmwood._core.ridge.model import Model
+from elmwood._core.ridge.model import Hidden, Model
 from elmwood._io.model_files.fields import (
     COUNT,
     FLAG,
@@ -53,6 +54,14 @@ LAYER: Record = Record(
     },
     optional=("holds_rows",),
     rule=lambda layer, sizes: 0 < sum(layer.counts) == sizes["neurons"],
+)
+HIDDEN = Record(
+    "_core.ridge.model:Hidden",
+    LAYER.fields,
+    at={name: f"features.{name}" for name in LAYER.fields},
+    build=lambda **fields: Hidden(Layer(**fields)),
+    optional=LAYER.optional,
+    rule=lambda each, sizes: LAYER.rule(each.features, sizes),
 )
 KERNEL: Record = Record(
     "_core.features.kernels:KernelMap",
@@ -252,7 +261,8 @@ _ENCODER = OneOf(
             ),
             "unheld": FLAG,
         },
-        rule=lambda each, _: each.trend or not each.unheld,
+        rule=lambda each, _: each.trend or not each.unclipped,
+        at={"unheld": "unclipped"},
         optional=("calendar", "unheld"),
     ),
     category=Record(

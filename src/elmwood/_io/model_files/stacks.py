@@ -228,6 +228,7 @@ _CENTROID_LAYER = Record(
         "transform": Resized(_TRANSFORM, _narrowed),
         "model": Resized(ridge_of(OneOf(kernel=KERNEL)), _narrowed),
     },
+    at={"typical": "mean_row"},
     rule=lambda each, _: each.transform.weights.all(),
 )
 _SECOND_STAGE: dict[str, Any] = {"local_kernels": LOCAL_KERNELS, "centroid_layer": _CENTROID_LAYER}

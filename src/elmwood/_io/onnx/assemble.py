@@ -10,13 +10,11 @@ from elmwood._core.calibration.coding import ClassCoding
 from elmwood._core.calibration.thresholds import Threshold
 from elmwood._core.estimator.predictor import Numbers
 from elmwood._core.features.kernels import PrecomputedMap
-from elmwood._core.features.layer import Layer
-from elmwood._core.ridge.model import Model
+from elmwood._core.functions.function import Function
 from elmwood._io.onnx.columns import encode_columns, encode_matrix
-from elmwood._io.onnx.features import map_features
+from elmwood._io.onnx.functions import function_outputs
 from elmwood._io.onnx.graph import ROWS, Graph
-from elmwood._io.onnx.plan import takes_a_matrix
-from elmwood._io.onnx.stack import function_outputs
+from elmwood._io.onnx.plan import MatrixEncoding
 from elmwood._models.embedding.placement import Placement
 from elmwood._tabular.encoding import Encoding
 from elmwood._utils.types import Array
@@ -27,7 +25,7 @@ def assemble(parts: list[Any], name: str, dtype: str, names: Array | None) -> on
     thresholds = [part for part in parts if isinstance(part, Threshold)]
     first, *rest = parts = [part for part in parts if not isinstance(part, Threshold)]
     last, notes = parts[-1], {}
-    if isinstance(first, Encoding) and not takes_a_matrix(first, rest):
+    if isinstance(first, Encoding):
         g, parts = Graph(first.names), rest
         tensor, width = encode_columns(g, first, dtype), len(first.feature_names)
     else:
@@ -37,13 +35,11 @@ def assemble(parts: list[Any], name: str, dtype: str, names: Array | None) -> on
             notes["columns"] = json.dumps(list(map(str, names)))
     for part in parts:
         match part:
-            case Encoding():
-                tensor = encode_matrix(g, part, tensor)
-            case Layer():
-                tensor, width = map_features(g, part, tensor), part.n_features
+            case MatrixEncoding():
+                tensor = encode_matrix(g, part.encoding, tensor)
             case ClassCoding():
                 tensor = _scores(g, part, tensor)
-            case _ if not isinstance(part, Numbers):
+            case Function():
                 tensor, width = function_outputs(g, part, tensor), part.n_outputs
     if isinstance(last, ClassCoding):
         _classify(g, last, thresholds[-1] if thresholds else None, tensor, dtype)
@@ -61,11 +57,11 @@ def assemble(parts: list[Any], name: str, dtype: str, names: Array | None) -> on
 
 
 def _n_inputs(first: Any) -> int | None:
-    if isinstance(first, Encoding):
-        return len(first.columns)
+    if isinstance(first, MatrixEncoding):
+        return len(first.encoding.columns)
     if isinstance(first, Placement):
         return len(first.space.axes)
-    features: Any = first.features if isinstance(first, Model) else first
+    features = first.features
     return None if isinstance(features, PrecomputedMap) else len(features.scaler.factor)
 
 

@@ -38,6 +38,8 @@ def encode_columns(g: Graph, encoding: Encoding, dtype: DTypeLike) -> str:
         elif isinstance(column, DateColumn):
             about = f"Seconds since 1970, or {MISSING_DATE} for a missing value."
             blocks += encode_dates(g, column, g.input(name, np.int64, [ROWS, 1], about))
+        elif column.features():
+            raise TypeError(f"{type(column).__name__} has no graph.")
     spellings = [_spellings(*each) for each in waiting.values()]
     n_words = [max(len(words_of(text)) for text in each) + 1 for each in spellings]
     found = keys(g, [blocks[k] for k in waiting], n_words) if waiting else []

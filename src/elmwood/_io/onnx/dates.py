@@ -14,7 +14,9 @@ def encode_dates(g: Graph, column: DateColumn, seconds: str) -> list[str]:
     missing = g("Equal", seconds, MISSING_DATE)
     seconds = seconds if column.trend else g("Mod", seconds, 86_400)
     days = g("Where", missing, column.fill, g("Div", g.cast(seconds, np.float64), 86_400.0))
-    parts = [g.clip(days, *map(float, column.span)), *[days] * column.unheld] if column.span else []
+    parts = (
+        [g.clip(days, *map(float, column.span)), *[days] * column.unclipped] if column.span else []
+    )
     for cycle in column.cycles:
         turns = g("Div", days, CYCLES[cycle][0])
         angle = g("Mul", g("Sub", turns, g("Floor", turns)), 2 * np.pi)

@@ -8,7 +8,7 @@ from elmwood._core.features.grids import Grids
 from elmwood._io.onnx.graph import Graph
 from elmwood._io.onnx.numerics import interpolate
 from elmwood._models.additive.effects import Effects
-from elmwood._models.additive.placement import Crosses, Placement
+from elmwood._models.additive.packed_axes import Crosses, PackedAxes
 from elmwood._utils.types import Array
 
 
@@ -17,7 +17,7 @@ def effects_scores(g: Graph, effects: Effects, rows: str) -> str:
     shape = g("Concat", g("Shape", rows, end=1), [1], axis=0)
     scores = g("Expand", effects.intercept, shape)
     if effects.terms:
-        positions, sides = _positions(g, effects.placement, rows), effects.placement.sides
+        positions, sides = _positions(g, effects.packed, rows), effects.packed.sides
         values, firsts = g.constant(effects.values), Grids(np.empty(0), sides).edges[:-1]
         corners = product(*(_touches(g, positions, sides[:, k]) for k in (0, 1)))
         for (line, down), (node, across) in corners:
@@ -37,16 +37,16 @@ def _touches(g: Graph, positions: str, sides: Array) -> list[tuple[str, str]]:
     return [(node, g("Sub", 1.0, share)), (g("Add", node, widths - 1), share)]
 
 
-def _positions(g: Graph, placement: Placement, rows: str) -> str:
+def _positions(g: Graph, packed: PackedAxes, rows: str) -> str:
     parts = []
-    if placement.halves:
-        halves = g("Div", g("Gather", rows, placement.numbers, axis=1), 2.0)
-        parts.append(interpolate(g, placement.halves, halves))
-    if len(placement.levels):
-        levels = g("Gather", rows, placement.levels, axis=1)
-        parts.append(g.clip(levels, 0.0, placement.last_levels))
-    if placement.crosses:
-        parts.append(g.cast(_cells(g, placement.crosses, rows), np.float64))
+    if packed.halves:
+        halves = g("Div", g("Gather", rows, packed.numbers, axis=1), 2.0)
+        parts.append(interpolate(g, packed.halves, halves))
+    if len(packed.levels):
+        levels = g("Gather", rows, packed.levels, axis=1)
+        parts.append(g.clip(levels, 0.0, packed.last_levels))
+    if packed.crosses:
+        parts.append(g.cast(_cells(g, packed.crosses, rows), np.float64))
     return g.join(parts)
 
 

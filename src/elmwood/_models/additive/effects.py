@@ -12,17 +12,18 @@ import numpy as np
 from elmwood._core.backends.histograms import grid_outputs
 from elmwood._core.backends.workers import Workers, split_rows
 from elmwood._core.features.curves import FEW_ROWS
+from elmwood._core.functions.function import Function
 from elmwood._core.functions.shapley import Attribution, Players
 from elmwood._core.glm.links import Link
 from elmwood._models.additive.axes import Axis, Cross, Term, axes_of, columns_of, place_rows
-from elmwood._models.additive.placement import Placement
+from elmwood._models.additive.packed_axes import PackedAxes
 from elmwood._utils.types import Array
 
 _QUERY_ROWS = 50_000
 
 
 @dataclass(frozen=True, eq=False)
-class Effects:
+class Effects(Function):
     """A score is the intercept plus each term's value, interpolated between its grid's nodes.
 
     A classifier's outputs are its scores, and a regressor's the mean that the link makes of them.
@@ -49,16 +50,23 @@ class Effects:
         return [[places[axis] for axis in term] for term in self.terms]
 
     @cached_property
-    def placement(self) -> Placement:
-        return Placement(self.terms)
+    def packed(self) -> PackedAxes:
+        return PackedAxes(self.terms)
 
     def outputs(self, X: Array, workers: Workers) -> Array:
-        """Return one column for each target."""
         scores = np.full((len(X), self.n_outputs), self.intercept)
         for rows in split_rows(len(X), _QUERY_ROWS) if self.terms else ():
-            grids = self.placement(X) if len(X) <= FEW_ROWS else place_rows(self.terms, X[rows])
+            grids = self.packed(X) if len(X) <= FEW_ROWS else place_rows(self.terms, X[rows])
             scores[rows] += grid_outputs(grids, self.values, workers)
         return self.finished(scores)
+
+    def rows_held(self, asked: bool) -> Iterator[str]:
+        if asked and any(isinstance(each, Cross) for each in self.axes):
+            yield "the pairs of categories that single rows have"
+
+    @property
+    def is_sampled(self) -> bool:
+        return False
 
     def finished(self, scores: Array) -> Array:
         """Return the outputs of these scores."""
@@ -76,7 +84,6 @@ class Effects:
         return parts
 
     def attribution(self, X: Array, players: Players, workers: Workers) -> Attribution:
-        """Return each column's part in the outputs."""
         return self.in_outputs(self.parts(X, players, workers))
 
     def in_outputs(self, parts: Array) -> Attribution:

@@ -9,6 +9,7 @@ from elmwood._core.estimator.declaration import estimator
 from elmwood._core.functions.shapley import Players
 from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._core.validation.held_out import HELD_OUT_ROWS
+from elmwood._models.additive.effects import Effects
 from elmwood._models.additive.families import families_for
 from elmwood._models.additive.monotone import signs_for
 from elmwood._models.additive.observations import Observations
@@ -34,6 +35,7 @@ class AdditiveEstimator(RawEstimator):
     random_state: Any = None
 
     link = "auto"  # a parameter only of the regressor
+    _function_kind = Effects
     _error_attribute = "cv_error_"
 
     def _solve(self, problem: Problem) -> Fit:

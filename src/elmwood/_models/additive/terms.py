@@ -15,7 +15,7 @@ from elmwood._models.additive.layer import AdditiveLayer
 from elmwood._models.additive.neurons import INTERCEPT, Neurons, is_small, main_effect, pair_effect
 from elmwood._models.additive.observations import Observations
 from elmwood._models.additive.screening import pair_terms
-from elmwood._tabular.encoding import Role
+from elmwood._tabular.encoders import Role
 from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array
 

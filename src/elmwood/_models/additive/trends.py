@@ -8,7 +8,7 @@ from elmwood._core.functions.shapley import Players
 from elmwood._models.additive.axes import Knots
 from elmwood._models.additive.effects import Effects
 from elmwood._models.additive.observations import Observations
-from elmwood._tabular.encoding import Role
+from elmwood._tabular.encoders import Role
 from elmwood._utils.types import Array
 
 _BINS = 24

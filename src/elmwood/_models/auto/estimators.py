@@ -11,6 +11,7 @@ from elmwood._core.functions.shapley import MOST_COLUMNS, Players
 from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._models.additive.monotone import signs_for
 from elmwood._models.auto.effort import EFFORTS
+from elmwood._models.auto.stack import Stack
 from elmwood._models.auto.training import Request, train
 from elmwood._models.table.raw import RawClassifier, RawEstimator, RawRegressor
 from elmwood._utils.options import check_choice, make_rng
@@ -32,6 +33,7 @@ class AutoEstimator(RawEstimator):
     verbose: bool = False
     random_state: Any = None
 
+    _function_kind = Stack
     _error_attribute = "loo_error_"
 
     def _solve(self, problem: Problem) -> Fit:

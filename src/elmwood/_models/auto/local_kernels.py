@@ -1,5 +1,6 @@
 """Kernel models solved in overlapping cells, and how they answer together."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,7 @@ from elmwood._core.backends.backend import Backend
 from elmwood._core.backends.workers import Workers, split_rows
 from elmwood._core.features.curves import FEW_ROWS
 from elmwood._core.features.kernels import Kernel
+from elmwood._core.functions.function import Function
 from elmwood._models.auto.cells import Partition
 from elmwood._models.auto.local_problem import KernelSetting
 from elmwood._models.auto.transforms import InputTransform
@@ -48,7 +50,7 @@ class KernelComponent:
 
 
 @dataclass(frozen=True, eq=False)
-class LocalKernels:
+class LocalKernels(Function):
     """The sum of some components, averaged over the cells that are nearest to a row."""
 
     X: Array  # the centres
@@ -58,14 +60,20 @@ class LocalKernels:
     components: tuple[KernelComponent, ...]
     holds_rows: bool = True  # whether the centres are the training rows, and not stand-ins
 
+    @property
+    def n_outputs(self) -> int:
+        return self.components[0].coef.shape[1]
+
+    def rows_held(self, asked: bool) -> Iterator[str]:
+        if self.holds_rows:
+            yield f"all {len(self.X):,} distinct ones, for its kernels"
+
     @cached_property
     def typical(self) -> Array:
-        """The mean row."""
         return mean_row(self.X)
 
     def outputs(self, X: Array, workers: Workers) -> Array:
-        """Return one column for each target."""
-        out = np.zeros((len(X), self.components[0].coef.shape[1]))
+        out = np.zeros((len(X), self.n_outputs))
         if len(X) <= FEW_ROWS:
             return self._for_few(X, out, workers)
 

@@ -1,6 +1,6 @@
 """AutoELM's fitted function."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from elmwood._core.backends.workers import Workers, split_rows
+from elmwood._core.functions.function import Function
 from elmwood._core.functions.shapley import Attribution, Players, shapley_values
 from elmwood._core.glm.links import LINKS
 from elmwood._core.ridge.model import Model
 from elmwood._models.additive.effects import Effects
-from elmwood._models.auto.centroid_layer import CentroidLayer
 from elmwood._models.auto.local_kernels import LocalKernels
 from elmwood._models.auto.lookup import ExactMatchLookup
 from elmwood._utils.types import Array
@@ -27,15 +27,26 @@ def with_scores(X: Array, effects: Effects, outputs: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class TwoStages:
+class TwoStages(Function):
     """The additive model times a weight, plus a stage that sees its scores as further columns."""
 
     effects: Effects
     weight: float
-    second: tuple[LocalKernels | CentroidLayer, ...]
+    second: tuple[Function, ...]
+
+    @property
+    def n_outputs(self) -> int:
+        return self.effects.n_outputs
+
+    @property
+    def is_sampled(self) -> bool:
+        return bool(self.second)
+
+    def rows_held(self, asked: bool) -> Iterator[str]:
+        for each in (self.effects, *self.second):
+            yield from each.rows_held(asked)
 
     def outputs(self, X: Array, workers: Workers) -> Array:
-        """Return one column for each target."""
         first = self.effects.outputs(X, workers)
         out = self.weight * first
         for rows in split_rows(len(X), _QUERY_ROWS) if self.second else ():
@@ -66,10 +77,10 @@ class TwoStages:
 
 
 @dataclass(frozen=True, eq=False)
-class Stack:
+class Stack(Function):
     """Outputs are ``unit * (the weighted sum of the terms) + origin``."""
 
-    terms: tuple[LocalKernels | CentroidLayer | TwoStages | Model, ...]
+    terms: tuple[Function, ...]
     weights: tuple[float, ...]
     unit: Array
     origin: Array
@@ -84,11 +95,15 @@ class Stack:
 
     @property
     def is_sampled(self) -> bool:
-        """Whether it is more than the additive model, whose parts are known."""
-        return not all(isinstance(each, TwoStages) and not each.second for each in self.terms)
+        return any(each.is_sampled for each in self.terms)
+
+    def rows_held(self, asked: bool) -> Iterator[str]:
+        for each in self.terms:
+            yield from each.rows_held(asked)
+        if self.lookup:
+            yield "a fingerprint and the target of each"
 
     def outputs(self, X: Array, workers: Workers) -> Array:
-        """Return one column for each target."""
         out = np.zeros((len(X), len(self.unit)))
         if self.intercept is not None:
             out += self.intercept
@@ -99,24 +114,15 @@ class Stack:
         return self.finished(out)
 
     def attribution(self, X: Array, players: Players, workers: Workers) -> Attribution:
-        """Return each column's part in the outputs."""
         shape = len(X), players.count, self.n_outputs
         total = Attribution(np.zeros(shape), np.zeros(self.n_outputs))
         for term, weight in zip(self.terms, self.weights, strict=True):
-            if isinstance(term, TwoStages):
-                total += term.attribution(X, players, workers) * weight
-            else:
-                outputs = partial(term.outputs, workers=workers)
-                total += shapley_values(outputs, X, self._typical(X.shape[1]), players) * weight
+            outputs = partial(term.outputs, workers=workers)
+            own = term.attribution(X, players, workers)
+            total += (own or shapley_values(outputs, X, self.terms[0].typical, players)) * weight
         base = self.finished(total.base + (0 if self.intercept is None else self.intercept))
         # What the lookup and the floor change belongs to no one column.
         return Attribution(total.values * self.unit, base).adding_up_to(self.outputs(X, workers))
-
-    def _typical(self, width: int) -> Array:
-        known = (
-            each.typical for each in self.terms if isinstance(each, LocalKernels | CentroidLayer)
-        )
-        return next(known, np.zeros(width))
 
     def finished(self, sums: Array) -> Array:
         """Return the outputs, given the weighted sums of the terms."""

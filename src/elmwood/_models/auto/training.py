@@ -22,7 +22,7 @@ from elmwood._models.auto.stack import Stack, with_scores
 from elmwood._models.auto.stacker import Candidate, fit_stack
 from elmwood._models.auto.stand_ins import on_grids
 from elmwood._models.auto.transforms import InputTransform
-from elmwood._tabular.encoding import Role
+from elmwood._tabular.encoders import Role
 from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array
 

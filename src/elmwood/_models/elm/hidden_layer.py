@@ -2,7 +2,7 @@
 
 from copy import copy
 from dataclasses import KW_ONLY, fields
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
@@ -16,6 +16,7 @@ from elmwood._core.estimator.predictor import Predictor
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.neurons import LayerSpec
 from elmwood._core.ridge.fitting import require_memory_to_fit
+from elmwood._core.ridge.model import Hidden
 from elmwood._core.ridge.problem import Problem
 from elmwood._utils.inputs import check_rows, check_weights
 from elmwood._utils.options import is_auto, make_rng
@@ -56,6 +57,8 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     verbose: bool = False
     random_state: Any = None
 
+    _function_kind = Hidden
+
     @training
     def fit(self, X: Table, y: Table = None, sample_weight: Table = None) -> Self:
         """Learn the columns' scales, and draw the neurons.
@@ -75,7 +78,9 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """
         X = check_rows(self, X, reset=True)
         weights = self._in_weight_unit(check_weights(sample_weight, X.shape[0]), reset=True)
-        self._predictor = Predictor(self._spec().draw(X, weights, make_rng(self.random_state)))
+        self._predictor = Predictor(
+            Hidden(self._spec().draw(X, weights, make_rng(self.random_state)))
+        )
         return self
 
     def transform(self, X: Table) -> Array:
@@ -91,18 +96,22 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         ndarray of shape (n_rows, n_neurons_)
             Float32 for float32 input, otherwise float64.
         """
-        layer, X = self._fitted().function, check_rows(self, X, reset=False)
+        layer, X = self._layer, check_rows(self, X, reset=False)
         precision = "float32" if X.dtype == np.float32 else "float64"
         return features_of(layer, X, precision, self._workers())
 
     @property
     def n_neurons_(self) -> int:
         """The number of neurons drawn."""
-        return self._fitted().function.n_features
+        return self._layer.n_features
 
     @property
     def _n_features_out(self) -> int:
         return self.n_neurons_
+
+    @property
+    def _layer(self) -> Layer:
+        return cast(Hidden, self._function).features
 
     def _spec(self) -> LayerSpec:
         return LayerSpec.check(
@@ -120,7 +129,7 @@ def layer_source(owner: Any) -> tuple[Layer | LayerSpec, Any]:
     layer = described_layer(owner)
     if hasattr(layer, "n_features_in_"):
         require_same_columns(layer, owner, "The fitted hidden_layer", "X")
-        return layer._predictor.function, layer.random_state
+        return layer._layer, layer.random_state
     return layer._spec(), owner.random_state if layer.random_state is None else layer.random_state
 
 
@@ -133,10 +142,10 @@ def draw_layer(owner: Any, problem: Problem) -> Layer:
 
 def fitted_layer(owner: Any) -> HiddenLayer:
     """Return the model's neurons, as a fitted transformer."""
-    if not isinstance(neurons := owner._fitted().function.features, Layer):
+    if not isinstance(neurons := owner._function.features, Layer):
         raise AttributeError("This model has no hidden layer.")
     layer = copy(described_layer(owner)).set_params(n_neurons=neurons.n_features)
-    layer._predictor = Predictor(neurons)
+    layer._predictor = Predictor(Hidden(neurons))
     layer.n_features_in_ = len(neurons.scaler.factor)
     if not owner._predictor.encoding:
         copy_columns(owner, layer)

@@ -28,7 +28,7 @@ class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     @property
     def n_components_(self) -> int:
         """The number of coordinates."""
-        return self._fitted().function.n_outputs
+        return self._function.n_outputs
 
     @property
     def _n_features_out(self) -> int:

@@ -82,6 +82,8 @@ class NeighborEmbedding(Embedding, ReadsRawColumns):
     verbose: bool = False
     random_state: Any = None
 
+    _function_kind = Placement
+
     _detailed = False
 
     @training

@@ -4,6 +4,7 @@ A regression on the coordinates themselves would strand a doubtful row between t
 the memberships can name both, and the row then goes to the likelier.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -14,6 +15,7 @@ from scipy.special import softmax
 from sklearn.cluster import KMeans
 
 from elmwood._core.backends.workers import Workers, split_rows
+from elmwood._core.functions.function import Function
 from elmwood._core.ridge.model import Model
 from elmwood._models.embedding.space import Space
 from elmwood._utils.blas import single_threaded
@@ -78,7 +80,7 @@ class Anchors:
 
 
 @dataclass(frozen=True, eq=False)
-class Placement:
+class Placement(Function):
     """Rows go into the space, through the regression, and from its responses onto the layout."""
 
     space: Space
@@ -100,3 +102,6 @@ class Placement:
 
         workers.run(fill, split_rows(X.shape[0], 256), "Placing")
         return out
+
+    def rows_held(self, asked: bool) -> Iterator[str]:
+        return self.model.rows_held(asked)

@@ -6,15 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from elmwood._core.backends.passes import features_of
 from elmwood._core.calibration.coding import ClassCoding
 from elmwood._core.estimator.base import Estimator
 from elmwood._core.estimator.stages import stages_of
-from elmwood._core.features.kernels import KernelMap, PrecomputedMap
-from elmwood._core.features.layer import Layer
 from elmwood._core.functions.shapley import Attribution, Players, shapley_values
-from elmwood._core.ridge.model import Model
-from elmwood._utils.matrices import dense, mean_row
+from elmwood._utils.matrices import dense
 from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array, Table
 
@@ -35,7 +31,7 @@ class Explainer:
             raise ValueError("A forecaster has no columns to explain it by.")
         self.first, self.last = stages[0], stages[-1]
         self.encoding, self.output = self.first._fitted().encoding, self.last._fitted().output
-        self.stages = [each for each in stages if _is_own(each._fitted().function)]
+        self.stages = [each for each in stages if each._fitted().function]
         # A model around another calibrates its scores afresh.
         codings = (each._fitted().output for each in stages)
         self.factor = next(
@@ -59,15 +55,14 @@ class Explainer:
     @property
     def is_sampled(self) -> bool:
         """Whether the parts take many evaluations of the model."""
-        function = self.stages[0]._fitted().function
-        return getattr(function, "is_sampled", not hasattr(function, "attribution"))
+        return self.stages[0]._function.is_sampled
 
     @property
     def output_names(self) -> list[str]:
         if isinstance(coding := self.output, ClassCoding):
             word = "log-odds" if coding.kind in ("binary", "multilabel") else "score"
             return [f"{word} of {each}" for each in coding.classes.tolist()][-self.is_flat :]
-        count = self.last._fitted().function.n_outputs
+        count = self.last._function.n_outputs
         return [self.target] if self.is_flat else [f"{self.target} {k + 1}" for k in range(count)]
 
     def read(self, X: Table) -> tuple[Array, Array]:
@@ -91,22 +86,16 @@ class Explainer:
 
     def attribution(self, features: Array) -> Attribution:
         """Return each column's part in the outputs of rows with these features."""
-        function = self.stages[0]._fitted().function
-        with self.last._workers().limited():
-            if hasattr(function, "attribution"):
-                parts = function.attribution(features, self.players, self.last._workers().quiet())
+        function, workers = self.stages[0]._function, self.last._workers()
+        with workers.limited():
+            if parts := function.attribution(features, self.players, workers.quiet()):
                 return parts * self.factor
-            baseline = _mean_row(function.features if isinstance(function, Model) else function)
-            parts = shapley_values(self._outputs, features, baseline, self.players)
+            parts = shapley_values(self._outputs, features, function.typical, self.players)
             return parts.adding_up_to(self._outputs(features))  # float32 rounds batch by batch
 
     def _outputs(self, rows: Array) -> Array:
         for stage in self.stages:
-            function, workers = stage._fitted().function, stage._workers().quiet()
-            if isinstance(function, Layer):
-                rows = features_of(function, rows, "float64", workers)
-            else:
-                rows = function.outputs(rows, workers)
+            rows = stage._function.outputs(rows, stage._workers().quiet())
         if isinstance(coding := self.output, ClassCoding):
             return self.factor * coding.scores(rows).reshape(len(rows), -1)
         return rows
@@ -114,21 +103,3 @@ class Explainer:
     def _require_memory(self, n_rows: int) -> None:
         size = 8.0 * n_rows * len(self.names) * (4 + 4 * len(self.output_names))
         require_memory(size, f"Explaining {n_rows:,} rows", "Explain them in batches.")
-
-
-def _is_own(function: Any) -> bool:
-    return function is not None and not hasattr(function, "fit")
-
-
-def _mean_row(features: Any) -> Array:
-    """Return the mean training row, or the nearest thing to it that a feature map has kept."""
-    if isinstance(features, PrecomputedMap):
-        raise ValueError("A precomputed kernel has no columns to explain it by.")
-    offset, factor = features.scaler.offset, features.scaler.factor
-    offset = np.zeros(len(factor)) if offset is None else offset
-    if isinstance(features, KernelMap):
-        return offset + mean_row(features.centres) / np.where(factor > 0, factor, 1)
-    if (ranges := getattr(features, "ranges", None)) is None:
-        return offset
-    is_centred = offset.any() and not np.array_equal(offset, ranges[0])
-    return offset if is_centred else (ranges / 2).sum(axis=0)

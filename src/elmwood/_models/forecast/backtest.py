@@ -7,16 +7,16 @@ import numpy as np
 
 from elmwood._core.backends.workers import Workers
 from elmwood._models.forecast.forecaster import COLUMNS, fit_forecaster
-from elmwood._models.forecast.layout import Layout
+from elmwood._models.forecast.layout import SeriesLayout
 from elmwood._models.forecast.panel import LongRows, Panel
-from elmwood._models.forecast.training import Request
+from elmwood._models.forecast.training import ForecastRequest
 from elmwood._utils.types import Array
 
 
 def backtest(
-    layout: Layout,
+    layout: SeriesLayout,
     rows: LongRows,
-    request: Request,
+    request: ForecastRequest,
     n_windows: int,
     coverage: float,
     rng: np.random.Generator,

@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 from elmwood._core.backends.workers import Workers, split_rows
 from elmwood._core.ridge.model import Model
-from elmwood._models.forecast.windows import FORMS, Design, Windows
+from elmwood._models.forecast.windows import FORMS, WindowPlan, Windows
 from elmwood._utils.options import check_number
 from elmwood._utils.types import Array
 
@@ -34,7 +34,7 @@ class Opinions:
 class Blend:
     """An expert's weight is ``exp(prior) / recent_error ** trust``."""
 
-    design: Design
+    design: WindowPlan
     models: tuple[Model, ...]  # one for each form; none, if there were too few windows
     priors: Array
     trust: float
@@ -83,7 +83,7 @@ def opinions(models: tuple[Model, ...], windows: Windows, workers: Workers) -> O
     return Opinions(forecasts[:, 0], errors + 1e-3, windows.difficulty)
 
 
-def _distances(design: Design) -> Array:
+def _distances(design: WindowPlan) -> Array:
     """Return how long before an origin the experts are tried: a few horizons, or long seasons."""
     unit, longer = max(design.horizon, design.seasons[0] // 2, 6), design.seasons[-1]
     farthest = [longer, 2 * longer] if longer > 3 * unit else [4 * unit, 7 * unit]

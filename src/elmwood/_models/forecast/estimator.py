@@ -2,15 +2,15 @@
 
 import warnings
 from dataclasses import KW_ONLY
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from elmwood._core.estimator.base import Estimator, training
 from elmwood._core.estimator.declaration import estimator
 from elmwood._core.estimator.predictor import Predictor
 from elmwood._models.forecast.backtest import backtest
 from elmwood._models.forecast.forecaster import Forecaster, fit_forecaster
-from elmwood._models.forecast.layout import Layout
-from elmwood._models.forecast.training import Request
+from elmwood._models.forecast.layout import SeriesLayout
+from elmwood._models.forecast.training import ForecastRequest
 from elmwood._models.table.notebook import ShowsSummary
 from elmwood._utils.options import check_count, check_number, check_size, make_rng
 from elmwood._utils.types import Table
@@ -80,6 +80,8 @@ class ELMForecaster(ShowsSummary, Estimator):
     verbose: bool = False
     random_state: Any = None
 
+    _function_kind = Forecaster
+
     @training
     def fit(self, data: Table) -> Self:
         """Learn from the past, and warn of anything that had to be mended.
@@ -94,7 +96,7 @@ class ELMForecaster(ShowsSummary, Estimator):
         self
         """
         request, rng, notes = self._request(), make_rng(self.random_state), list[str]()
-        layout, rows = Layout.learn(data, self.target, self.time, self.series, self.known)
+        layout, rows = SeriesLayout.learn(data, self.target, self.time, self.series, self.known)
         return self._hold(fit_forecaster(layout, rows, request, rng, self._workers(), notes), notes)
 
     @training
@@ -181,7 +183,7 @@ class ELMForecaster(ShowsSummary, Estimator):
         n_windows = check_count("n_windows", n_windows)
         coverage = check_number("coverage", coverage, above=0, at_most=0.99)
         request, rng, workers = self._request(), make_rng(self.random_state), self._workers()
-        layout, rows = Layout.learn(data, self.target, self.time, self.series, self.known)
+        layout, rows = SeriesLayout.learn(data, self.target, self.time, self.series, self.known)
         with workers.limited():
             return backtest(layout, rows, request, n_windows, coverage, rng, workers)
 
@@ -217,9 +219,9 @@ class ELMForecaster(ShowsSummary, Estimator):
 
     @property
     def _state(self) -> Forecaster:
-        return self._fitted().function
+        return cast(Forecaster, self._function)
 
-    def _request(self) -> Request:
+    def _request(self) -> ForecastRequest:
         sizes = {name: check_size(name, getattr(self, name)) for name in ("lags", "season")}
         horizon = check_count("horizon", self.horizon)
         for name, size in (sizes | {"horizon": horizon}).items():
@@ -227,7 +229,7 @@ class ELMForecaster(ShowsSummary, Estimator):
                 raise ValueError(
                     f"{name} is limited to {MOST_STEPS:,}; got {size:,}. Use longer steps."
                 )
-        return Request(
+        return ForecastRequest(
             horizon, sizes["lags"], sizes["season"], check_size("n_neurons", self.n_neurons)
         )
 

@@ -23,7 +23,7 @@ _START = (-4, -2)  # powers of that step, as shares of the windows' weight
 
 
 @dataclass(frozen=True, eq=False)
-class Examples:
+class TrainingWindows:
     """The windows to learn from, the later ones, and those of them that judge a fit."""
 
     earlier: Windows
@@ -41,7 +41,7 @@ class Examples:
 
 
 def fit_expert(
-    form: str, examples: Examples, n_neurons: int, rng: np.random.Generator, workers: Workers
+    form: str, examples: TrainingWindows, n_neurons: int, rng: np.random.Generator, workers: Workers
 ) -> tuple[Model, Model, float]:
     """Return a form's model of the earlier windows, that of them all, and the first's error."""
     parts = [_scaled(each, form) for each in (examples.earlier, examples.later)]

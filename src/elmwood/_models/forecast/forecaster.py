@@ -1,29 +1,41 @@
 """A fitted forecaster's whole state."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from elmwood._core.backends.workers import Workers
+from elmwood._core.functions.function import Function
 from elmwood._models.forecast.blend import Blend
-from elmwood._models.forecast.layout import Layout, container_of
+from elmwood._models.forecast.layout import SeriesLayout, container_of
 from elmwood._models.forecast.panel import LongRows, Panel, called, spelled
-from elmwood._models.forecast.training import Request, train
+from elmwood._models.forecast.training import ForecastRequest, train
 from elmwood._models.forecast.windows import Windows
 from elmwood._tabular.names import listed
-from elmwood._utils.types import Array, Table
+from elmwood._utils.types import Array, Matrix, Table
 
 COLUMNS = ("prediction", "lower", "upper")
 
 
 @dataclass(frozen=True, eq=False)
-class Forecaster:
+class Forecaster(Function):
     """How tables are read, the blend, and the last values of each series."""
 
-    layout: Layout
+    layout: SeriesLayout
     blend: Blend
     panel: Panel
+
+    @property
+    def n_outputs(self) -> int:
+        return self.blend.design.horizon
+
+    def outputs(self, X: Matrix, workers: Workers) -> Array:
+        raise ValueError("A forecaster reads a history, which is not a row.")
+
+    def rows_held(self, asked: bool) -> Iterator[str]:
+        yield f"the last values of each of its {len(self.panel.names):,} series"
 
     def holding(self, rows: LongRows, notes: list[str]) -> "Forecaster":
         """Return the forecaster of these series."""
@@ -81,9 +93,9 @@ def _like(known: int | str, name: int | str) -> int | str:
 
 
 def fit_forecaster(
-    layout: Layout,
+    layout: SeriesLayout,
     rows: LongRows,
-    request: Request,
+    request: ForecastRequest,
     rng: np.random.Generator,
     workers: Workers,
     notes: list[str],

@@ -21,7 +21,7 @@ from elmwood._utils.types import Array, Table
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class SeriesLayout:
     """The columns' names, how the times go, and the `container` that forecasts are given in."""
 
     container: str  # "array", "pandas" or "polars"

@@ -9,10 +9,10 @@ from elmwood._core.features.samples import subsample
 from elmwood._models.forecast.blend import Blend
 from elmwood._models.forecast.calibration import fit_blend
 from elmwood._models.forecast.clock import Clock
-from elmwood._models.forecast.experts import Examples, fit_expert
+from elmwood._models.forecast.experts import TrainingWindows, fit_expert
 from elmwood._models.forecast.panel import Panel
 from elmwood._models.forecast.seasons import find_seasons
-from elmwood._models.forecast.windows import FORMS, Design, Windows
+from elmwood._models.forecast.windows import FORMS, WindowPlan, Windows
 from elmwood._utils.memory import require_memory
 from elmwood._utils.progress import track
 from elmwood._utils.types import Array
@@ -24,7 +24,7 @@ _NEURONS = 1600
 
 
 @dataclass(frozen=True)
-class Request:
+class ForecastRequest:
     """What the user asked for. None is to be chosen."""
 
     horizon: int
@@ -34,7 +34,7 @@ class Request:
 
 
 def train(
-    panel: Panel, clock: Clock, request: Request, rng: np.random.Generator, workers: Workers
+    panel: Panel, clock: Clock, request: ForecastRequest, rng: np.random.Generator, workers: Workers
 ) -> Blend:
     """Fit the experts and their blend."""
     seasons = find_seasons(panel, clock.seasons())
@@ -42,7 +42,7 @@ def train(
         seasons = [season, *[each for each in seasons[1:] if each % season == 0 and season > 1]]
     known = panel.known[~np.isnan(panel.known).any(axis=1)][:: 1 + len(panel.known) // 100_000]
     scale = np.array([known.mean(axis=0), np.where(np.ptp(known, axis=0), known.std(axis=0), 1)])
-    design = Design(
+    design = WindowPlan(
         request.horizon, request.lags or 8, tuple(seasons), int(panel.lengths.max()), scale
     )
     # No origins yet: all others are drawn from it.
@@ -83,7 +83,7 @@ def _between(
     return empty.at(series, (empty.panel.starts + first + counts - ends)[series] + drawn)
 
 
-def _examples(empty: Windows, most: int, rng: np.random.Generator) -> Examples | None:
+def _examples(empty: Windows, most: int, rng: np.random.Generator) -> TrainingWindows | None:
     """Split the origins in time. No earlier window's targets reach a later one's."""
     horizon, lengths = empty.design.horizon, empty.panel.lengths
     first = np.minimum(empty.design.width, np.maximum(lengths // 3, 2))
@@ -103,7 +103,7 @@ def _examples(empty: Windows, most: int, rng: np.random.Generator) -> Examples |
         each[~np.isnan(empty.panel.values[each.origins])] for each in (earlier, later, judges)
     )
     enough = len(earlier) >= _FEWEST_WINDOWS and len(later) and len(judges)
-    return Examples(earlier, later, judges, judges.difficulty) if enough else None
+    return TrainingWindows(earlier, later, judges, judges.difficulty) if enough else None
 
 
 def _choose_lags(empty: Windows, rng: np.random.Generator, workers: Workers) -> int:
@@ -123,7 +123,7 @@ def _choose_lags(empty: Windows, rng: np.random.Generator, workers: Workers) -> 
             _with_lags(each, lags)
             for each in (examples.earlier, examples.later[:10], examples.judges)
         )
-        trial = Examples(earlier, later, judges, examples.yardstick)
+        trial = TrainingWindows(earlier, later, judges, examples.yardstick)
         errors.append(
             min(fit_expert(form, trial, n_neurons, rng, workers)[2] for form in FORMS[::2])
         )

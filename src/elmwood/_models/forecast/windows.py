@@ -17,7 +17,7 @@ _LIMIT = 12.0  # on a scaled value
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class WindowPlan:
     """What a window holds."""
 
     horizon: int
@@ -66,7 +66,7 @@ class Scaled:
 class Windows:
     """Forecast origins: each is a series, and the slot of the first value to forecast."""
 
-    design: Design
+    design: WindowPlan
     clock: Clock
     panel: Panel
     filled: Array

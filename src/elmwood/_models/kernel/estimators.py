@@ -5,7 +5,6 @@ from typing import Any
 
 from sklearn.utils import Tags
 
-from elmwood._core.estimator.base import Estimator
 from elmwood._core.estimator.declaration import estimator
 from elmwood._core.estimator.ridge import RidgeEstimator
 from elmwood._core.estimator.targets import Classifier, Regressor
@@ -14,9 +13,9 @@ from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._models.kernel.solve import KernelSpec
 
 
-def fitted_gamma(model: Estimator) -> float:
+def fitted_gamma(model: RidgeEstimator) -> float:
     """Return the inverse width that was used."""
-    features = model._fitted().function.features
+    features = model._function.features
     if isinstance(features, KernelMap) and features.kernel.has_width:
         return features.kernel.gamma
     raise AttributeError("This model has no kernel with a width, and so no gamma_.")

@@ -69,7 +69,7 @@ def fold_into_intercepts(fitted: Any, shift: Array) -> bool:
     if not isinstance(last, Estimator):
         return False
     predictor = last._fitted()
-    function = predictor.function
+    function: Any = predictor.function
     if isinstance(function, Model):
         readout = replace(function.readout, intercept=function.readout.intercept + shift)
         function = replace(function, readout=readout)

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 
 from elmwood._core.calibration.coding import ClassCoding
 from elmwood._core.estimator.base import Estimator, training
@@ -43,6 +43,8 @@ class MarkovEstimator(Estimator):
     store_rows: bool = False
     random_state: Any = None
 
+    _function_kind = BaseEstimator
+
     estimator_ = property(inner_estimator)
 
     def _fit_chain(self, X: Matrix, targets: Labels | Array, default: Any) -> tuple[Array, Array]:
@@ -69,7 +71,7 @@ class MarkovEstimator(Estimator):
         rng = make_rng(self.sampler_.random_state)
         self.sampler_.n_features_in_ = X.shape[1]
         self.sample_indices_ = self.sampler_._sample(X, targets, pilot, rng).sample_indices_
-        self._predictor = Predictor(fit_on_rows(model, X, targets, self.sample_indices_, rng))
+        self._predictor = Predictor(inner=fit_on_rows(model, X, targets, self.sample_indices_, rng))
 
         # The chain keeps easy rows, so an error measured on them would flatter the model.
         n_rows = X.shape[0]

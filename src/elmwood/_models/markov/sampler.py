@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
@@ -124,6 +124,8 @@ class MarkovSampler(Estimator):
     store_rows: bool = False
     random_state: Any = None
 
+    _function_kind = BaseEstimator
+
     estimator_ = property(inner_estimator)
 
     @training
@@ -213,7 +215,7 @@ class MarkovSampler(Estimator):
             self.target_scale_ = np.where(np.ptp(targets * 1.0, axis=0) > 0, targets.std(axis=0), 1)
 
         self.pilot_indices_ = np.sort(rng.choice(n_rows, n_pilot, replace=False))
-        self._predictor = Predictor(fit_on_rows(pilot, X, targets, self.pilot_indices_, rng))
+        self._predictor = Predictor(inner=fit_on_rows(pilot, X, targets, self.pilot_indices_, rng))
         walk = run_chain(self._energy_of(X, targets), groups, quotas, rule, rng)
         self.sample_indices_, self.energies_ = walk.indices, walk.energies
         self.n_proposals_ = walk.n_proposals

@@ -29,6 +29,7 @@ class OnlineEstimator(RidgeEstimator):
     hidden_layer: Any
     random_state: Any
 
+    _may_encode = True
     _accumulator: Accumulator | None = None
 
     def _layer_source(self) -> tuple[Layer | LayerSpec, Any]:

@@ -58,7 +58,7 @@ class AdaptiveMemory(FixedMemory):
         return rows
 
     def to_predict(self, model: Any, X: Table) -> Matrix:
-        rows, layer = self.to_learn(model, X, False), model._fitted().function.features
+        rows, layer = self.to_learn(model, X, False), model._function.features
         return with_means(layer, rows) if isinstance(rows, np.ndarray) else rows
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
+from types import NoneType
 from typing import Any, Self
 
 import numpy as np
@@ -65,6 +66,8 @@ class TableEncoder(TransformerMixin, Estimator):
     categorical: Sequence[str | int] | None = None
     _: KW_ONLY
     store_rows: bool = False
+
+    _function_kind, _may_encode = NoneType, True
 
     @training
     def fit(self, X: Table, y: Table = None) -> Self:

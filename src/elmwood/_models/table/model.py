@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
@@ -63,6 +63,8 @@ class TableModel(ShowsSummary, Estimator):
     categorical: Sequence[str] = ()
     threshold: Any = None
     pos_label: Any = None
+
+    _function_kind, _may_encode = BaseEstimator, True
 
     model = estimator_ = property(inner_estimator)
     threshold_ = property(threshold_of)
@@ -180,7 +182,9 @@ class TableModel(ShowsSummary, Estimator):
             # It saw a bare matrix, and would describe its columns as x0, x1, ...
             named = own.renamed(encoding.feature_names)
             fitted._predictor = replace(fitted._predictor, encoding=named)
-        self._predictor = Predictor(fitted, intervals and Numbers(True, intervals), encoding)
+        self._predictor = Predictor(
+            None, intervals and Numbers(True, intervals), encoding, inner=fitted
+        )
         self.report_, self.target_, self.weight_ = report, target, weight
         self.feature_names_in_ = np.array([c.name for c in encoding.schema.columns], dtype=object)
         self.n_features_in_ = len(self.feature_names_in_)

@@ -78,7 +78,7 @@ class RawEstimator(ShowsSummary, ReadsRawColumns, CrossValidated):
         return "\n".join([*lines, f"Main columns: {main}", f"Held-out {shown}"])
 
     def _choices(self) -> list[str]:
-        first, *others = self._predictor.function.describe()
+        first, *others = self._function.describe()  # type: ignore[attr-defined]
         return [f"{type(self).__name__}: {first}", *others]
 
 

@@ -10,7 +10,8 @@ from sklearn.utils import Tags
 from elmwood._core.estimator.base import Estimator
 from elmwood._core.estimator.predictor import Predictor
 from elmwood._models.table.encoder import adopt
-from elmwood._tabular.encoding import Encoding, OnUnseen, ignore_unseen, learn_encoding
+from elmwood._tabular.encoders import OnUnseen
+from elmwood._tabular.encoding import Encoding, ignore_unseen, learn_encoding
 from elmwood._tabular.frames import as_frame, collected
 from elmwood._utils.inputs import surely_finite
 from elmwood._utils.memory import require_memory
@@ -20,6 +21,7 @@ from elmwood._utils.types import Array, Matrix, Table
 class ReadsRawColumns(Estimator):
     """An estimator that learns its own encoding of text, dates and missing values."""
 
+    _may_encode = True
     _detailed = True  # as `learn_encoding` takes it
 
     def _learn_rows(self, X: Table, sample_weight: Table = None) -> Matrix:

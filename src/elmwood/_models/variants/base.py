@@ -33,7 +33,7 @@ class LayerVariant(RidgeEstimator):
     @property
     def n_neurons_(self) -> int:
         """The number of neurons in the model."""
-        return self._fitted().function.features.n_features
+        return self._function.features.n_features
 
     def _draw_layer(self, problem: Problem) -> Layer:
         size, n_rows = layer_source(self)[0].n_neurons or 0, problem.X.shape[0]

@@ -62,7 +62,7 @@ def n_targets(model: Any) -> int | None:
     if isinstance(predictor.output, ClassCoding):
         return len(predictor.output.classes) if predictor.output.kind == "multilabel" else None
     if predictor.output is None:
-        return n_targets(predictor.function) if hasattr(predictor.function, "predict") else None
+        return n_targets(predictor.inner) if hasattr(predictor.inner, "predict") else None
     return None if predictor.output.flat else predictor.function.n_outputs
 
 

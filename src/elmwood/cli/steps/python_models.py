@@ -84,7 +84,10 @@ def for_table(model: Any, table: OpenTable, others: Sequence[str]) -> TableModel
     schema = Schema(columns, table.names, None, table.has_header, None)
     wrapped = TableModel(model, schema)
     passthrough = Passthrough(schema, None if given is None else list(types), bool(encoding))
-    wrapped._predictor, wrapped.n_features_in_ = Predictor(model, encoding=passthrough), len(names)
+    wrapped._predictor, wrapped.n_features_in_ = (
+        Predictor(encoding=passthrough, inner=model),
+        len(names),
+    )
     wrapped.report_, wrapped.target_ = {}, None
     return wrapped
 

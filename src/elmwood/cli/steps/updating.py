@@ -68,7 +68,7 @@ def update(
     estimator, parts, outside, checksum = deepcopy(old.model), [], set(), "0"
     if forgetting is not None:
         estimator.set_params(forgetting=forgetting)
-    layer, rng = old.model._fitted().function.features, np.random.default_rng(0)
+    layer, rng = old.model._function.features, np.random.default_rng(0)
     for examples in stream(table, converter, "Learning", verbose):
         scored = examples[rng.random(len(examples)) < _SCORED_ROWS / added]
         if scored.has_weight:

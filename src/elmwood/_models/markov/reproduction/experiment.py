@@ -46,7 +46,7 @@ PUBLISHED = {
 
 
 @dataclass(frozen=True)
-class Settings:
+class Experiment:
     """What may be varied. A `lam` of None is chosen by leave-one-out error on each sample."""
 
     repeats: int = 50
@@ -72,7 +72,7 @@ class Result(NamedTuple):
     squared_loss: float
 
 
-def run(tasks: dict[str, Task], settings: Settings, verbose: bool) -> list[Result]:
+def run(tasks: dict[str, Task], settings: Experiment, verbose: bool) -> list[Result]:
     """Run every repeat on every task, on all cores."""
     for name, task in tasks.items():
         if max(settings.sizes) > len(task.y_train):
@@ -89,7 +89,7 @@ def run(tasks: dict[str, Task], settings: Settings, verbose: bool) -> list[Resul
     return [each for batch in track(finished, "Repeats", len(jobs), verbose) for each in batch]
 
 
-def _one_repeat(name: str, task: Task, repeat: int, settings: Settings) -> list[Result]:
+def _one_repeat(name: str, task: Task, repeat: int, settings: Experiment) -> list[Result]:
     cases = [
         (m, 0.0, SAMPLINGS if m in settings.sizes else SAMPLINGS[:2]) for m in settings.all_sizes
     ]
@@ -115,7 +115,7 @@ def _fit_each(
     y: Array,
     m: int,
     samplings: tuple[str, ...],
-    settings: Settings,
+    settings: Experiment,
     rng: np.random.Generator,
 ) -> dict[str, ELMClassifier]:
     """Fit a model for each way of sampling. All share one layer, which pairs them."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from elmwood._models.markov.reproduction.experiment import FLIP_RATES, SAMPLINGS, TITLES, Settings
+from elmwood._models.markov.reproduction.experiment import FLIP_RATES, SAMPLINGS, TITLES, Experiment
 from elmwood._models.markov.reproduction.statistics import Scores
 from elmwood._utils.files import write_atomically
 
@@ -15,7 +15,7 @@ _SPREAD_FIGURES = {"waveform": 2, "abalone": 3, "magic": 4, "shuttle": 5}
 _ERROR = "misclassification rate"
 
 
-def draw_figures(folder: Path, scores: Scores, settings: Settings) -> list[str]:
+def draw_figures(folder: Path, scores: Scores, settings: Experiment) -> list[str]:
     """Write every picture that the data sets at hand allow, and return the files' names."""
     sizes = settings.all_sizes
 

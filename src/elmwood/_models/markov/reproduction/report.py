@@ -14,8 +14,8 @@ from elmwood._models.markov.reproduction.experiment import (
     PUBLISHED,
     SAMPLINGS,
     TITLES,
+    Experiment,
     Result,
-    Settings,
 )
 from elmwood._models.markov.reproduction.statistics import (
     Scores,
@@ -44,7 +44,7 @@ _GUESSES = """\
 """
 
 
-def write_tables(folder: Path, results: list[Result], settings: Settings) -> None:
+def write_tables(folder: Path, results: list[Result], settings: Experiment) -> None:
     """Write every repeat, the paper's cells, and every paired difference."""
     scores = Scores(results)
     _write_csv(folder / "repeats.csv", Result._fields, results)
@@ -64,7 +64,7 @@ def write_tables(folder: Path, results: list[Result], settings: Settings) -> Non
     )
 
 
-def paper_tables(scores: Scores, settings: Settings) -> str:
+def paper_tables(scores: Scores, settings: Experiment) -> str:
     """Return the paper's Tables 3 and 4 beside our figures."""
     header = ["data", "paper i.i.d.", "paper Markov", "i.i.d.", "Markov", "Markov − i.i.d."]
 
@@ -83,7 +83,7 @@ def paper_tables(scores: Scores, settings: Settings) -> str:
     )
 
 
-def report(scores: Scores, settings: Settings, notes: list[str], pictures: list[str]) -> str:
+def report(scores: Scores, settings: Experiment, notes: list[str], pictures: list[str]) -> str:
     """Return the whole report."""
     parts = [
         "# ELM with Markov sampling, reproduced\n",
@@ -102,14 +102,14 @@ def report(scores: Scores, settings: Settings, notes: list[str], pictures: list[
     return "\n".join(parts)
 
 
-def guesses(settings: Settings) -> str:
+def guesses(settings: Experiment) -> str:
     """Return the list of what the paper does not say."""
     lam = settings.lam
     chosen = "chosen by leave-one-out error on each sample" if lam is None else f"{lam:g}"
     return _GUESSES.format(n_neurons=settings.n_neurons, lam=chosen)
 
 
-def _cases(settings: Settings) -> list[tuple[int, float]]:
+def _cases(settings: Experiment) -> list[tuple[int, float]]:
     return [(m, 0.0) for m in settings.sizes] + [(settings.sizes[0], rate) for rate in FLIP_RATES]
 
 
@@ -128,7 +128,7 @@ def _controls(scores: Scores, m: int, rate: float) -> str:
     return f"## Controls: {m:,} rows, {labels}\n\n" + _table(header, rows)
 
 
-def _rates(scores: Scores, settings: Settings) -> str:
+def _rates(scores: Scores, settings: Experiment) -> str:
     m = np.array(settings.all_sizes)
     rows = []
     for name, sampling in product(scores.datasets, SAMPLINGS[:2]):

@@ -1,12 +1,15 @@
-"""Any model's function as ONNX nodes, AutoELM's stack and its lookup among them."""
+"""Each kind of fitted function as ONNX nodes."""
 
+from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
+from elmwood._core.functions.function import Function
+from elmwood._core.ridge.model import Hidden, Model
 from elmwood._io.onnx.effects import effects_scores
-from elmwood._io.onnx.features import read_out
+from elmwood._io.onnx.features import map_features, read_out
 from elmwood._io.onnx.graph import Graph
 from elmwood._io.onnx.local_kernels import kernel_outputs, transform_rows
 from elmwood._io.onnx.numerics import row_hashes
@@ -19,23 +22,18 @@ from elmwood._models.auto.stack import Stack, TwoStages
 from elmwood._models.embedding.placement import Placement
 
 
-def function_outputs(g: Graph, function: Any, rows: str) -> str:
+def function_outputs(g: Graph, function: Function, rows: str) -> str:
     """Add the nodes that do as a function's `outputs`."""
-    match function:
-        case Stack():
-            return _stack(g, function, rows)
-        case TwoStages():
-            return _two_stages(g, function, rows)
-        case Effects():
-            return _two_stages(g, TwoStages(function, 1.0, ()), rows)
-        case LocalKernels():
-            return kernel_outputs(g, function, rows)
-        case Placement():
-            return place_rows(g, function, rows)
-        case CentroidLayer():
-            chosen = g("Gather", rows, function.columns, axis=1)
-            return read_out(g, function.model, transform_rows(g, function.transform, chosen))
-    return read_out(g, function, rows)
+    return GRAPHS[type(function)](g, function, rows)
+
+
+def _effects(g: Graph, effects: Effects, rows: str) -> str:
+    return _two_stages(g, TwoStages(effects, 1.0, ()), rows)
+
+
+def _centroid_layer(g: Graph, layer: CentroidLayer, rows: str) -> str:
+    chosen = g("Gather", rows, layer.columns, axis=1)
+    return read_out(g, layer.model, transform_rows(g, layer.transform, chosen))
 
 
 def _two_stages(g: Graph, stages: TwoStages, rows: str) -> str:
@@ -70,3 +68,15 @@ def _looked_up(g: Graph, lookup: ExactMatchLookup, link: str, rows: str, sums: s
         else:
             moved = g("Sub", logarithms, g("ReduceMean", logarithms, [1]))
     return g("Where", g("Less", at, 0), sums, moved)
+
+
+GRAPHS: dict[type, Callable[[Graph, Any, str], str]] = {
+    Model: read_out,
+    Hidden: lambda g, hidden, rows: map_features(g, hidden.features, rows),
+    Effects: _effects,
+    Stack: _stack,
+    TwoStages: _two_stages,
+    LocalKernels: kernel_outputs,
+    CentroidLayer: _centroid_layer,
+    Placement: place_rows,
+}

@@ -14,7 +14,7 @@ from elmwood._models.additive.axes import Cross, Knots, Levels, Term, axes_of, s
 from elmwood._utils.types import Array
 
 
-class Placement:
+class PackedAxes:
     """Positions come for the numbers, then the categories, then the crosses."""
 
     def __init__(self, terms: Sequence[Term]) -> None:
