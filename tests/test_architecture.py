@@ -20,7 +20,7 @@ from elmwood._models.forecast.forecaster import Forecaster
 # A part may import only from earlier lines, and from itself.
 LAYERS = [
     {"_native", "_utils"},
-    {"_core.linalg", "datasets"},
+    {"_core.linalg", "_report.wording", "datasets"},
     {"_core.features"},
     {"_core.backends"},
     {"_core.functions", "_core.validation"},
@@ -42,7 +42,8 @@ LAYERS = [
         "_models.variants",
     },
     {"_io", "plot", "spectral", "theory"},
-    {"cli.steps"},
+    {"_report"},
+    {"_workflow"},
     {"cli"},
     {"__init__", "__main__", "_models"},
 ]

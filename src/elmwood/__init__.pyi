@@ -37,6 +37,8 @@ from ._models.variants.pruned import PrunedELMRegressor as PrunedELMRegressor
 from ._models.variants.ranker import ELMRanker as ELMRanker
 from ._models.variants.robust import RobustELMRegressor as RobustELMRegressor
 from ._models.variants.sparse import SparseELMClassifier as SparseELMClassifier
+from ._report.evaluation import Evaluation as Evaluation
+from ._report.evaluation import evaluate as evaluate
 
 __version__: str
 __all__: list[str]

@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.model_selection import TimeSeriesSplit
 
 import elmwood
+from elmwood._models.additive import training as additive
 from elmwood._models.auto.effort import EFFORTS
+from elmwood._workflow.models import MODELS
 from elmwood.cli.fit import Effort, Model
-from elmwood.cli.steps.models import MODELS
 
 ELM = "--model elm --neurons 20"
 
@@ -114,7 +116,9 @@ def test_sorted_dates_get_a_score_on_the_latest_rows(run, rng):
     assert "warning: The rows are in order of 'day'" in result.err
     assert latest["rows"] == 50
     assert latest["rmse"] > 2 * usual["rmse"]
-    assert run(f"fit t.csv -t y {ELM} --alpha 0.01 --time day --json").json["estimate"] == latest
+    asked = run(f"fit t.csv -t y {ELM} --alpha 0.01 --time day --json").json["estimate"]
+    assert (asked["description"], asked["baseline"]) == (latest["description"], latest["baseline"])
+    assert asked["rmse"] > 2 * usual["rmse"]
 
     table.sample(frac=1, random_state=0).to_csv("t.csv", index=False)
     assert run(f"fit t.csv -t y {ELM} --json").json["latest_estimate"] is None
@@ -255,3 +259,35 @@ def test_intervals_hold_on_the_later_rows_of_a_wandering_series(run, rng, model)
     assert run(line).json["interval"]["mean_width"] > 2 * unasked["estimate"]["rmse"]
     run(f"fit t.csv -t y --model {model} --time day")
     assert run(line).json["interval"]["coverage"] > 0.75
+
+
+@pytest.mark.parametrize(
+    ("flag", "kind"),
+    [("auto", elmwood.AutoELMRegressor), ("additive", elmwood.AdditiveELMRegressor)],
+)
+def test_time_fits_what_python_fits_with_cv_and_no_more(run, homes, monkeypatch, flag, kind):
+    table = homes[0][["area", "town", "price"]].assign(day=pd.date_range("2024", periods=200))
+    table.to_csv("t.csv", index=False)
+    fits, fit = [], additive._fit
+    monkeypatch.setattr(additive, "_fit", lambda *given: fits.append(1) or fit(*given))
+    estimate = run(f"fit t.csv -t price --time day --model {flag} --json").json["estimate"]
+    by_command, X = len(fits), table.drop(columns="price")
+    twin = kind(cv=TimeSeriesSplit(2, test_size=50), random_state=0).fit(X, table.price)
+    assert len(fits) == 2 * by_command
+    model = elmwood.load("model.elm")
+    np.testing.assert_allclose(model.predict_interval(X), twin.predict_interval(X))
+    np.testing.assert_allclose(model.model.predict(model.features(X)), twin.predict(X))
+    if flag == "auto":
+        errors = (twin.loo_predictions_ - table.price[twin.loo_indices_]).loc[150:]
+        assert estimate["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)))
+    document = Path("model.elm").read_bytes().split(b"\n")[2]
+    assert (document.count(b'"encoders"'), document.count(b'"coverages"')) == (1, 1)
+
+
+def test_a_grouped_estimate_counts_rows_by_their_own_weights_and_not_their_classs(run, homes):
+    table = homes[0].assign(shop=np.arange(200) % 20, w=np.arange(200) % 3 + 1)
+    table.to_csv("t.csv", index=False)
+    flags = "--drop price --group shop --weight w --class-weight dear=9 --json"
+    estimate = run(f"fit t.csv -t grade {ELM} {flags}").json["estimate"]
+    cheap = np.average(table.grade == "cheap", weights=table.w)
+    assert (estimate["rows"], estimate["baseline"]["accuracy"]) == (200, pytest.approx(cheap))

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 
 import elmwood
 from elmwood._utils.files import one_at_a_time
+from elmwood._workflow import fitting, updating
 from elmwood.cli import main
-from elmwood.cli.steps import fitting, updating
 
 
 def test_a_parquet_file_is_encoded_as_its_frame_is(run, rng):
@@ -92,20 +92,14 @@ def test_minus_one_that_pandas_read_as_text_is_no_label(rng):
         ("fit train.csv -t area --target=price", "--target"),
         ("fit train.csv -t area --group town --group id", "--group"),
         ("forecast train.csv --horizon 1 --series a --series b", "--series"),
+        ("fit train.csv -t price --model elm --neurons 5 --neurons 7", "--neurons"),
+        ("fit train.csv -t price --no-header --header", "--header"),
     ],
 )
-def test_a_flag_with_two_columns_is_refused(refusal, line, flag):
+def test_a_flag_with_two_values_is_refused(refusal, line, flag):
     message = refusal(line, 2)
     assert flag in message
     assert "one value" in message
-
-
-@pytest.mark.filterwarnings("default::UserWarning")
-def test_any_other_flag_takes_its_last_value_as_it_always_has(run, homes):
-    result = run("fit train.csv -t price --model elm --neurons 5 --neurons 7 --no-header --header")
-    assert "--neurons takes one value; got '5' and '7'. The last counts." in result.err
-    assert "--header takes one value" in result.err
-    assert elmwood.load("model.elm").model.n_neurons == 7
 
 
 @pytest.mark.filterwarnings("default::UserWarning")

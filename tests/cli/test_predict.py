@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import elmwood
-from elmwood.cli.steps import rows
+from elmwood._workflow import rows
 
 
 def test_columns_are_matched_by_name_and_rows_keep_their_order(run, pricer, homes, monkeypatch):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import elmwood
-from elmwood.cli.steps.models import ModelChoice
+from elmwood._workflow.models import ModelChoice
 
 
 @pytest.fixture

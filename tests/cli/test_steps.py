@@ -3,12 +3,12 @@ from collections import Counter
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.model_selection import TimeSeriesSplit
 
+from elmwood._core.validation.splits import latest_splits, random_splits
+from elmwood._io.tables.writer import inert
 from elmwood._tabular import labels
-from elmwood.cli.steps import splits
-from elmwood.cli.steps.output import inert
-from elmwood.cli.steps.rows import Examples
-from elmwood.cli.steps.task import choose_task
+from elmwood._workflow.task import choose_task
 
 
 @pytest.mark.parametrize(
@@ -75,11 +75,28 @@ def test_only_formulas_are_escaped():
     assert inert(pl.Series(plain + risky)).to_list() == plain + [f"'{each}" for each in risky]
 
 
-def test_random_splits_are_stratified_and_score_each_row_once(rng):
+def test_random_splits_are_stratified_and_score_each_row_once():
     y = np.repeat([0, 1], [90, 10])
-    examples = Examples(np.zeros((100, 1)), y, np.ones(100, bool), np.arange(100))
-    folds = np.array([fold(examples) for fold in splits.at_random(examples, True, None, rng).folds])
-    assert (folds.sum(axis=0) == 1).all()
-    assert (folds @ y).tolist() == [2] * 5
-    (fold,) = splits.at_random(examples, True, 0.3, rng).folds
-    assert np.bincount(y[fold(examples)]).tolist() == [27, 3]
+    tests = [test for _, test in random_splits(np.arange(100), y, None, 0)]
+    assert sorted(np.concatenate(tests)) == list(range(100))
+    assert [y[test].sum() for test in tests] == [2] * 5
+    ((_, test),) = random_splits(np.arange(100), y, 0.3, 0)
+    assert np.bincount(y[test]).tolist() == [27, 3]
+
+
+@pytest.mark.parametrize("share", [None, 0.01, 0.3, 0.99])
+@pytest.mark.parametrize("sizes", [[1, 1], [1] * 7, [50, 1, 2, 5], [4, 4, 3], [100, 100]])
+def test_any_classes_can_be_split_with_their_groups_whole(sizes, share):
+    groups = np.arange(sum(sizes)).repeat(2)
+    for train, test in random_splits(groups, np.arange(len(sizes)).repeat(sizes)[groups], share, 0):
+        assert len(train) + len(test) == len(groups) > len(test) > 0
+        assert not set(groups[train]) & set(groups[test])
+
+
+def test_the_latest_splits_are_scikit_learns_and_keep_a_moment_whole(rng):
+    times = rng.permutation(200) * 1.0
+    expected = TimeSeriesSplit(2, test_size=50).split(times)
+    for ours, theirs in zip(latest_splits(times, 0.25), expected, strict=True):
+        assert [sorted(times[rows]) for rows in ours] == [rows.tolist() for rows in theirs]
+    times = np.array([1.0] * 9 + [2, np.nan])
+    assert [test.tolist() for _, test in latest_splits(times, 0.25)] == [[9]]

@@ -102,7 +102,6 @@ class Encoding:
 
     schema: Schema
     columns: tuple[Column, ...]
-    origin: "Encoding | None" = None  # of a matrix that is another table's features; only for a fit
 
     @classmethod
     def learn(
@@ -168,17 +167,15 @@ class Encoding:
     @property
     def roles(self) -> Array:
         """For each feature, a `Role`."""
-        return np.array([role for each in (self.origin or self).columns for role in each.roles()])
+        return np.array([role for each in self.columns for role in each.roles()])
 
     @property
     def pools(self) -> Array:
         """For each feature, the place that lone levels take, or -1 if it pools none."""
-        whole = self.origin or self
         places = [
-            len(c.levels) if isinstance(c, CategoryColumn) and c.pools else -1
-            for c in whole.columns
+            len(c.levels) if isinstance(c, CategoryColumn) and c.pools else -1 for c in self.columns
         ]
-        return np.where(self.roles == Role.LEVEL, np.array(places)[whole.sources], -1)
+        return np.where(self.roles == Role.LEVEL, np.array(places)[self.sources], -1)
 
     def pooled(self, slopes: Array) -> Array:
         """Return each column's share of its features' slopes.
@@ -299,8 +296,7 @@ def learn_encoding(
             columns[k] = _learn(values, k in forced, Learning(**how), found[k].kind == "boolean")
         types |= found
     schema = schema_of(frame, names, [types[k] for k in sorted(types)])
-    encoding = Encoding.of(schema, [columns[k] for k in sorted(columns)])
-    return replace(encoding, origin=frame.origin)
+    return Encoding.of(schema, [columns[k] for k in sorted(columns)])
 
 
 def schema_of(frame: Frame, names: tuple[str, ...], types: list[ColumnType]) -> Schema:

@@ -26,8 +26,8 @@ class Frame:
 
     `names` is None where columns have only positions. `matrix` is the table itself if it is a
     numeric array, which then needs no work column by column. `categorical` holds the positions of
-    columns whose own type says that they are categories. A matrix that is another table's features
-    has that table's encoding for its `origin`. A `numbered` frame has pandas' labels 0, 1, 2...
+    columns whose own type says that they are categories. A `numbered` frame has pandas' labels
+    0, 1, 2...
     """
 
     names: tuple[str, ...] | None
@@ -35,7 +35,6 @@ class Frame:
     column: Callable[[int], pl.Series]
     matrix: Array | None = None
     categorical: frozenset[int] = frozenset()
-    origin: Any = None
     numbered: bool = False
 
     def names_for(self, wanted: Sequence[str]) -> tuple[str, ...] | None:

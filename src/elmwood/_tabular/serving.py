@@ -15,7 +15,7 @@ import numpy as np
 from elmwood._tabular.categories import CategoryColumn
 from elmwood._tabular.dates import ISO
 from elmwood._tabular.encoders import DateColumn, NumberColumn
-from elmwood._tabular.frames import Frame, few_rows, plain_cell
+from elmwood._tabular.frames import few_rows, plain_cell
 from elmwood._tabular.names import fold
 from elmwood._tabular.numbers import marker_numbers
 from elmwood._tabular.schema import ColumnType, Schema
@@ -44,8 +44,6 @@ class RowEncoder:
 
     def __call__(self, table: Table, on_unseen: Callable[..., object]) -> Array | None:
         """Return the features, or None."""
-        if self.is_plain and isinstance(table, Frame) and table.names == self.schema.names:
-            table = table if table.matrix is None else table.matrix  # another table's features
         if self.is_plain and type(table) is np.ndarray and table.dtype.kind in "biuf":
             fits = table.shape[1:] == (self.width,) and len(table) and surely_finite(table)
             return table.astype(np.float64, copy=False) if fits else None

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from elmwood._models.table import wording
+from elmwood._report import wording
 from elmwood.cli import options as flags
 from elmwood.cli.console import Console
 from elmwood.cli.files import check_picture, checked_file, checked_output, load_table_model, picture
@@ -67,9 +67,9 @@ def embed(
     """  # noqa: D301
     import elmwood
     from elmwood._io.disclosure import rows_held
-    from elmwood.cli.steps import embedding
-    from elmwood.cli.steps.dataset import Roles
-    from elmwood.cli.steps.output import format_of, write_table
+    from elmwood._io.tables.writer import format_of, write_table
+    from elmwood._workflow import embedding
+    from elmwood._workflow.dataset import Roles
 
     path, console = checked_output(output, table, load), Console(quiet)
     format_of(path)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from elmwood._models.table import wording
+from elmwood._report import wording
 from elmwood.cli import options as flags
 from elmwood.cli.console import Console, show, show_json
 from elmwood.cli.files import check_page, check_picture, picture
@@ -47,10 +47,10 @@ def evaluate(
       elmwood evaluate model.elm test.csv --relabel Y=yes --relabel N=no
     """  # noqa: D301
     import elmwood
-    from elmwood.cli.steps import evaluation
-    from elmwood.cli.steps.dataset import find_all
-    from elmwood.cli.steps.prediction import Wanted, threshold_for
-    from elmwood.cli.steps.python_models import file_schema, for_table
+    from elmwood._workflow import evaluation
+    from elmwood._workflow.dataset import find_all
+    from elmwood._workflow.prediction import Wanted, threshold_for
+    from elmwood._workflow.python_models import file_schema, for_table
 
     check_picture(plot, table, model)
     check_page(report, table, model)
@@ -63,39 +63,15 @@ def evaluate(
             raise ValueError(f"{flag} draws one target, and this model has several. Leave it out.")
         fitted = for_table(loaded, rows, targets)
         wanted = Wanted(threshold=threshold_for(fitted, threshold, positive), coverage=interval)
-        results = evaluation.evaluate(fitted, rows, console.notes, targets, renamed, wanted)
+        source = "standard input" if table == "-" else Path(table).name
+        results = evaluation.evaluate(fitted, rows, console.notes, targets, renamed, wanted, source)
         if report:
-            _write_page(report, fitted, rows, results[0], Path(table).name)
-    reports = [each.report for each in results]
+            results[0].write_html(report)
     if plot:
-        classes = fitted.task == "classification"
-        draw = elmwood.plot.confusion_matrix if classes else elmwood.plot.predicted_against_actual
         with picture(plot) as axes:
-            draw(results[0].truth, results[0].predicted, ax=axes)
-            axes.set_title(f"{reports[0]['target']}: {axes.get_title()}", parse_math=False)
+            evaluation.draw(results[0], wanted.threshold, axes)
+    scores = [each.scores for each in results]
     if json:
-        show_json(reports[0] if len(reports) == 1 else {"targets": reports})
-        return
-    for scores in reports:
-        missing = scores["rows_without_target"]
-        skipped = f"; {missing:,} with no target were skipped" if missing else ""
-        title = f"Scores for {scores['target']!r} on {scores['rows']:,} rows{skipped}"
-        details = wording.threshold_lines(scores) + wording.interval_lines(scores)
-        lines = [title, *wording.score_lines(scores), *wording.confusion_lines(scores)]
-        show(lines + ["", *details] * bool(details))
-
-
-def _write_page(path: Path, model: Any, rows: Any, result: Any, name: str) -> None:
-    from elmwood.cli.steps import page
-    from elmwood.cli.steps.explaining import explain_sample
-
-    scores = result.report
-    about = f"Scored on {scores['rows']:,} rows of {'standard input' if name == '-' else name}."
-    positive = scores.get("threshold", {}).get("positive")
-    page.write_page(
-        path,
-        f"Predicting {scores['target']}",
-        wording.threshold_lines(scores),
-        page.scores_section(scores, result.outcomes, about, positive),
-        page.effects_section(explain_sample(model, rows, 0)),
-    )
+        show_json(scores[0] if len(scores) == 1 else {"targets": scores})
+    else:
+        show(line for each in scores for line in wording.evaluation_lines(each))

@@ -1,16 +1,12 @@
 """``elmwood explain``."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
-from elmwood._models.table import wording
 from elmwood.cli import options as flags
 from elmwood.cli.console import Console
 from elmwood.cli.files import check_page, check_picture, checked_output, picture
-
-_ROWS_ON_PAGE = 6
 
 
 @flags.reads_a_table
@@ -53,11 +49,11 @@ def explain(
       elmwood explain model.elm new.csv -o reasons.csv --report reasons.html
     """  # noqa: D301
     import elmwood
+    from elmwood._io.tables.writer import write_table
     from elmwood._utils.progress import track
-    from elmwood.cli.steps import explaining, prediction
-    from elmwood.cli.steps.dataset import find_all
-    from elmwood.cli.steps.output import write_table
-    from elmwood.cli.steps.python_models import file_schema, for_table
+    from elmwood._workflow import explaining, prediction
+    from elmwood._workflow.dataset import find_all
+    from elmwood._workflow.python_models import file_schema, for_table
 
     path, console = checked_output(output, table, model), Console(quiet)
     check_picture(plot, table, model, path)
@@ -80,23 +76,6 @@ def explain(
         shown = console.shows_progress and path is not None  # a bar would garble the rows
         count = write_table(track(frames, "Explaining", None, shown), path, json)
         if report:
-            _write_page(report, view, count)
+            view.write_page(report, count)
     if path:
         console.say(f"Wrote {count:,} rows to {path}.")
-
-
-def _write_page(path: Path, view: Any, n_rows: int) -> None:
-    from elmwood.cli.steps import page
-
-    facts, first = view.model.report, view.rows(0, _ROWS_ON_PAGE)
-    captions = [f"Row {k + 1} of {n_rows:,}." for k in range(len(first.values))]
-    scores = facts.get("estimate")
-    about = f"{wording.estimate_title(scores, 'When it was fitted: estimated')}." if scores else ""
-    page.write_page(
-        path,
-        f"Explaining {facts.get('target', 'the predictions')}",
-        wording.model_lines(facts) if facts else (),
-        page.reasons_section(first, captions),
-        page.effects_section(view.sample),
-        page.scores_section(scores, None, about, None),
-    )

@@ -33,7 +33,7 @@ def export(
     """  # noqa: D301
     import elmwood
     from elmwood._io.disclosure import rows_held
-    from elmwood._models.table.wording import rows_line
+    from elmwood._report.wording import rows_line
     from elmwood._tabular.names import listed
 
     loaded = elmwood.load(model)

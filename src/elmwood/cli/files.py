@@ -16,7 +16,7 @@ _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 def load_table_model(path: Path) -> "TableModel":
     """Load a model that the command made."""
     from elmwood import load
-    from elmwood.cli.steps.python_models import file_schema
+    from elmwood._workflow.python_models import file_schema
 
     if not file_schema(model := load(path)):
         raise ValueError(
@@ -90,22 +90,3 @@ def picture(path: Path) -> Iterator[Any]:
     yield figure.add_subplot()
     with write_atomically(path) as file:
         figure.savefig(file, format=path.suffix[1:].lower())
-
-
-def abilities(model: Any, as_read: bool = False) -> dict[str, Any]:
-    """Tell what else can be done with a model."""
-    from elmwood._io.disclosure import rows_held, sums_few_rows
-    from elmwood._io.onnx.plan import why_not_exportable
-    from elmwood.cli.steps.models import can_update
-
-    obstacle, estimator = (
-        why_not_exportable(model),
-        model.model if getattr(model, "report", None) else None,
-    )
-    return {
-        "exportable": not obstacle,
-        "export_obstacle": obstacle,
-        "updatable": can_update(estimator),
-        "training_rows_held": rows_held(model, as_read=as_read),
-        "sums_few_rows": sums_few_rows(model),
-    }

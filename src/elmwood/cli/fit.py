@@ -1,19 +1,18 @@
 """``elmwood fit``."""
 
 import math
-from contextlib import nullcontext, suppress
-from dataclasses import replace
+from contextlib import ExitStack, suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
-from elmwood._models.table import wording
+from elmwood._report import wording
 from elmwood._utils.files import one_at_a_time
 from elmwood.cli import options as flags
 from elmwood.cli.console import Console, show, show_json
-from elmwood.cli.files import abilities, check_page, checked_file, load_table_model
+from elmwood.cli.files import check_page, checked_file, load_table_model
 
 Model = StrEnum("Model", "auto additive elm kernel markov semi pruned growing robust sparse")
 Effort = StrEnum("Effort", "fast balanced best")
@@ -23,7 +22,7 @@ _MODELS = (
     "auto tunes itself and is the most accurate. additive is quick, nearly as accurate on most "
     "tables, and holds no rows. elm is the fastest, reads a file of any size, and can be "
     "updated. Also: kernel, markov (noisy labels), semi (few labels), pruned, growing, robust "
-    "(wild targets), sparse. [default: auto]"
+    "(outliers), sparse. [default: auto]"
 )
 
 
@@ -137,9 +136,9 @@ def fit(
     columns |= flags.given(time=time, group=group, case_sensitive=case_sensitive)
     tuning = flags.given(effort=effort, neurons=neurons, max_neurons=max_neurons, alpha=alpha)
     tuning |= flags.given(activation=activation, kernel=kernel, gamma=gamma, samples=samples)
-    tuning |= flags.given(balance=balance, keep_shares=keep_shares)
+    tuning |= flags.given(balance=balance, keep_shares=keep_shares, interactions=interactions)
     tuning |= flags.given(neighbors=neighbors, max_iter=max_iter)
-    tuning |= flags.given(interactions=interactions) | flags.storing(store_rows, model)
+    storing = flags.storing(store_rows, model)
     binding = flags.given(increasing=increasing, decreasing=decreasing, positive=positive)
     binding |= flags.given(choose_threshold=choose_threshold, costs=costs)
     criterion, rate = _criterion(choose_threshold, costs), flags.factor(forgetting)
@@ -147,34 +146,35 @@ def fit(
     shown = console.shows_progress
 
     from elmwood import save
-    from elmwood.cli.steps import fitting, updating
-    from elmwood.cli.steps.dataset import Roles, find_all
-    from elmwood.cli.steps.decisions import Decisions
-    from elmwood.cli.steps.explaining import explain_sample
-    from elmwood.cli.steps.models import ModelChoice
+    from elmwood._workflow import fitting, updating
+    from elmwood._workflow.dataset import Roles, find_all
+    from elmwood._workflow.decisions import Decisions
+    from elmwood._workflow.models import ModelChoice, abilities
 
-    if update:
-        other = None if model == "elm" else model
-        _refuse(
-            columns
-            | tuning
-            | binding
-            | flags.given(model=other, class_weight=class_weight, holdout=holdout)
-        )
-        waiting = f"Waiting for another update of {path} to finish."
-        in_place = path.is_file() and path.resolve() == update.resolve()
-        with one_at_a_time(path, lambda: console.say(waiting)) if in_place else nullcontext():
+    with ExitStack() as stack:
+        if update:
+            other = flags.given(model=None if model == "elm" else model, holdout=holdout)
+            _refuse(
+                columns
+                | tuning
+                | binding
+                | storing
+                | other
+                | flags.given(class_weight=class_weight)
+            )
+            if path.is_file() and path.resolve() == update.resolve():
+                waiting = f"Waiting for another update of {path} to finish."
+                stack.enter_context(one_at_a_time(path, lambda: console.say(waiting)))
             updating.require_updatable(old := load_table_model(update))
-            with console.opened(table, reading, old.schema) as rows:
-                updating.require_same_target(old, rows, target)
-                fitted = updating.update(old, rows, renamed, console.notes, rate, shown)
-                if report:
-                    fitted = replace(fitted, explanation=explain_sample(fitted.model, rows, seed))
-            save(fitted.model, path)
-    else:
-        weights, tuning = _class_weights(class_weight), tuning | flags.given(forgetting=rate)
-        choice = ModelChoice(str(model or "auto"), tuning, weights, seed, jobs, shown)
-        with console.opened(table, reading) as rows:
+            rows = stack.enter_context(console.opened(table, reading, old.schema))
+            updating.require_same_target(old, rows, target)
+            fitted = updating.update(old, rows, renamed, console.notes, rate, shown)
+        else:
+            weights, tuning = _class_weights(class_weight), tuning | flags.given(forgetting=rate)
+            choice = ModelChoice(
+                str(model or "auto"), tuning, weights, seed, jobs, shown, **storing
+            )
+            rows = stack.enter_context(console.opened(table, reading))
 
             def announce(facts: dict[str, Any]) -> None:
                 console.flush(rows)
@@ -188,10 +188,10 @@ def fit(
                 rows, roles, choice, decisions, holdout, console.notes, announce
             )
         save(fitted.model, path)
+        if report:
+            fitted.write_page(report)
 
     facts = fitted.model.report | abilities(fitted.model) | {"output": str(path)}
-    if report:
-        _write_page(report, fitted, facts)
     if json:
         show_json(facts)
     else:
@@ -199,21 +199,6 @@ def fit(
         lines = [*wording.model_lines(facts), *wording.estimate_lines(news)]
         saved = f"Saved {path} and {report}." if report else f"Saved {path}."
         show([*lines[bool(update) :], "", saved, *wording.ability_lines(facts)])
-
-
-def _write_page(path: Path, fitted: Any, facts: dict[str, Any]) -> None:
-    from elmwood.cli.steps import page
-
-    scores = facts["estimate"]
-    about = f"{wording.estimate_title(scores, 'Estimated')}." if scores else ""
-    positive = facts.get("threshold", facts).get("positive")
-    page.write_page(
-        path,
-        f"Predicting {facts['target']}",
-        [*wording.task_lines(facts), *wording.model_lines(facts)],
-        page.scores_section(scores, fitted.outcomes, about, positive),
-        page.effects_section(fitted.explanation),
-    )
 
 
 def _criterion(word: str | None, costs: str | None) -> str | tuple[float, ...] | None:

@@ -83,8 +83,8 @@ def forecast(
     sizes = flags.given(horizon=horizon, lags=lags, season=season)
 
     import elmwood
-    from elmwood.cli.steps import forecasting
-    from elmwood.cli.steps.output import write_table
+    from elmwood._io.tables.writer import write_table
+    from elmwood._workflow import forecasting
 
     model = forecasting.loaded(load, roles | sizes) if load else None
     with console.opened(table, reading) as rows:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from elmwood._models.table import wording
+from elmwood._report import wording
 from elmwood.cli import options as flags
 from elmwood.cli.console import show, show_json
-from elmwood.cli.files import abilities, check_picture, picture
+from elmwood.cli.files import check_picture, picture
 
 
 def inspect(model: flags.ModelFile, plot: flags.Plot = None, json: flags.Json = False) -> None:
@@ -19,6 +19,7 @@ def inspect(model: flags.ModelFile, plot: flags.Plot = None, json: flags.Json = 
       elmwood inspect model.elm --json
     """  # noqa: D301
     import elmwood
+    from elmwood._workflow.models import abilities
 
     check_picture(plot, model)
     loaded = elmwood.load(model)
@@ -53,7 +54,7 @@ def inspect(model: flags.ModelFile, plot: flags.Plot = None, json: flags.Json = 
 
 
 def _describe(estimator: Any) -> dict[str, Any]:
-    from elmwood.cli.steps.models import settings_of
+    from elmwood._workflow.models import settings_of
 
     return {
         "inputs": list(map(str, getattr(estimator, "feature_names_in_", ()))),

@@ -170,7 +170,7 @@ def storing(store_rows: bool | None, method: object) -> dict[str, bool]:
     """Return the option if it was set. Refuse a promise that the method cannot keep."""
     if store_rows is False and method in ("kernel", "sparse"):
         raise ValueError(f"--no-store-rows cannot go with {method}, which is made of its rows.")
-    return given(store_rows=store_rows)
+    return {} if store_rows is None else {"store_rows": store_rows}
 
 
 def given(**options: Any) -> dict[str, Any]:

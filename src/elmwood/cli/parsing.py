@@ -1,6 +1,5 @@
-"""Noticing a flag that is given twice with different values, of which Click keeps the last."""
+"""Refusing a flag that is given twice with different values, of which Click keeps the last."""
 
-import warnings
 from copy import copy
 from typing import Any
 
@@ -21,9 +20,6 @@ class StrictCommand(TyperCommand):
         for option in single:
             if len(values := list(dict.fromkeys(given.get(str(option.name), ())))) > 1:
                 spelled = option.opts + option.secondary_opts if option.is_flag else values
-                message = f"takes one value; got {' and '.join(map(repr, spelled))}."
-                if option.metavar == "COLUMN":  # the first would be learnt from, unnoticed
-                    raise BadParameter(f"it {message}", ctx, option)
-                # Scripts override their own defaults in this way.
-                warnings.warn(f"{option.opts[0]} {message} The last counts.", stacklevel=1)
+                message = f"it takes one value; got {' and '.join(map(repr, spelled))}."
+                raise BadParameter(message, ctx, option)
         return super().parse_args(ctx, args)

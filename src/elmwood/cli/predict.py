@@ -46,11 +46,11 @@ def predict(
       cat new.csv | elmwood predict model.elm - --interval 0.9
     """  # noqa: D301
     from elmwood import load
+    from elmwood._io.tables.writer import write_table
     from elmwood._utils.progress import track
-    from elmwood.cli.steps import prediction
-    from elmwood.cli.steps.dataset import find_all
-    from elmwood.cli.steps.output import write_table
-    from elmwood.cli.steps.python_models import file_schema, for_table
+    from elmwood._workflow import prediction
+    from elmwood._workflow.dataset import find_all
+    from elmwood._workflow.python_models import file_schema, for_table
 
     path, console = checked_output(output, table, model), Console(quiet)
     with console.opened(table, reading, file_schema(loaded := load(model))) as rows:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from elmwood._models.table import wording
+from elmwood._report import wording
 from elmwood.cli import options as flags
 from elmwood.cli.console import Console
 from elmwood.cli.files import check_picture, checked_output, picture
@@ -52,10 +52,10 @@ def sample(
       elmwood sample big.csv --target label --balance --distinct --plot chain.png
     """  # noqa: D301
     import elmwood
-    from elmwood.cli.steps.dataset import Roles
-    from elmwood.cli.steps.models import check_shares
-    from elmwood.cli.steps.output import format_of, write_table
-    from elmwood.cli.steps.sampling import pick_rows, share_lines
+    from elmwood._io.tables.writer import format_of, write_table
+    from elmwood._workflow.dataset import Roles
+    from elmwood._workflow.models import check_shares
+    from elmwood._workflow.sampling import pick_rows, share_lines
 
     path, console = checked_output(output, table), Console(quiet)
     typed = format_of(path, json) in ("parquet", "jsonl")

@@ -14,6 +14,7 @@ from elmwood._core.calibration.intervals import Conformal, Intervals
 from elmwood._core.estimator.base import Estimator, training
 from elmwood._core.estimator.predictor import Numbers
 from elmwood._core.ridge.problem import Fit, Problem
+from elmwood._core.validation.held_out import HeldOut
 from elmwood._utils.inputs import check_numeric_targets, check_weights, unit_of_weights
 from elmwood._utils.labels import apply_class_weight, check_labels
 from elmwood._utils.options import check_choice
@@ -43,10 +44,12 @@ class Classifier(ClassifierMixin, Estimator):
         -------
         self
         """
-        return self._fit(X, y, sample_weight, None)
+        self._fit(X, y, sample_weight, None)
+        return self
 
     @training
-    def _fit(self, X: Table, y: Table, sample_weight: Table, groups: Table) -> Self:
+    def _fit(self, X: Table, y: Table, sample_weight: Table, groups: Table) -> HeldOut | None:
+        """Learn, and return any outputs that the method found for rows that it held out."""
         encoding = check_choice("encoding", self.encoding, ENCODINGS)
         X = self._learn_rows(X, sample_weight)
         labels = check_labels(y, X.shape[0], multilabel=self._multilabel)
@@ -58,9 +61,12 @@ class Classifier(ClassifierMixin, Estimator):
         problem = self._problem(X, coding.targets(labels.codes), weights, wants_held_out=True)
         problem = replace(problem, classes=coding.classes, sample_weights=given)
         problem = self._validated(problem, labels.codes, groups)
-        fit = self._solve(problem)
-        self._keep(problem, fit, coding.calibrated(fit.held_out, labels.codes))
-        return self
+        fit, coding = self._calibrated(self._solve(problem), coding, labels.codes)
+        self._keep(problem, fit, coding)
+        return fit.held_out and problem.without_class_weights(fit.held_out)
+
+    def _calibrated(self, fit: Fit, coding: ClassCoding, codes: Array) -> tuple[Fit, ClassCoding]:
+        return fit, coding.calibrated(fit.held_out, codes)
 
     @property
     def classes_(self) -> Array:
@@ -148,18 +154,20 @@ class Regressor(RegressorMixin, Estimator):
         -------
         self
         """
-        return self._fit(X, y, sample_weight, None)
+        self._fit(X, y, sample_weight, None)
+        return self
 
     @training
-    def _fit(self, X: Table, y: Table, sample_weight: Table, groups: Table) -> Self:
+    def _fit(self, X: Table, y: Table, sample_weight: Table, groups: Table) -> HeldOut | None:
+        """Learn, and return any outputs that the method found for rows that it held out."""
         X = self._learn_rows(X, sample_weight)
         y = check_numeric_targets(y, X.shape[0])
         weights = self._in_weight_unit(check_weights(sample_weight, X.shape[0]), reset=True)
         self._check_extremes(y, weights)
         problem = self._problem(X, y.reshape(len(y), -1), weights)
         problem = self._validated(problem, y, groups)
-        self._keep(problem, self._solve(problem), Numbers(flat=y.ndim == 1))
-        return self
+        self._keep(problem, fit := self._solve(problem), Numbers(flat=y.ndim == 1))
+        return fit.held_out
 
     def predict(self, X: Table) -> Array:
         """Predict the targets of each row.

@@ -1,6 +1,6 @@
 """What a fit is asked for, and what it returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,15 @@ class Problem:
     def validation_rows(self, size: int, rng: np.random.Generator) -> DistinctRows:
         """Return up to `size` rows, and what leaves the fit with each."""
         return distinct_rows(self.X, self.Y, self.weights, self.folds, size, rng, self.workers)
+
+    def without_class_weights(self, held_out: HeldOut) -> HeldOut:
+        """Return held-out rows that count as they come, whatever their class."""
+        if self.weights is None:
+            return held_out
+        given = 1 if self.sample_weights is None else self.sample_weights[held_out.indices]
+        return replace(
+            held_out, weights=held_out.weights * (given / self.weights[held_out.indices])
+        )
 
 
 @dataclass(frozen=True, eq=False)

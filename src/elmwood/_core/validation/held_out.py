@@ -26,6 +26,7 @@ class HeldOut:
     outputs: Array
     count: float  # the independent observations that they stand for
     are_logits: bool = False  # and not fitted to the classes' codes
+    copies: Array | None = None  # how many training rows each stands for
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +74,7 @@ class DistinctRows:
     def held_out(self, outputs: Array, are_logits: bool = False) -> HeldOut:
         """Return these rows with their leave-one-out outputs."""
         count = np.maximum(self.weights / self.removed, 1).sum()
-        return HeldOut(self.indices, self.weights, outputs, float(count), are_logits)
+        return HeldOut(self.indices, self.weights, outputs, float(count), are_logits, self.copies)
 
     def scored(self, inputs: Array, Y: Targets) -> LeaveOneOutRows:
         """Return these rows ready to be scored, given their features or their positions."""

@@ -60,6 +60,7 @@ _OTHER_CLASSES = {
 _LEFT_OUT = ("memory", "_metadata_request")
 _OUTPUT_CONFIG = "_sklearn_output_config"
 _HELD_APART = ("_predictor", "_accumulator", "n_features_in_", "feature_names_in_", _OUTPUT_CONFIG)
+_RENAMED = {"report_": "report"}  # attributes, from their names in format 2
 # Each tells something of single training rows.
 BY_ROW = (
     *("loo_indices_", "loo_predictions_", "loo_probabilities_", "trust_", "transduction_"),
@@ -210,7 +211,7 @@ def restore(name: str, parameters: dict[str, Any], attributes: dict[str, Any]) -
     model = kind(**parameters)
     if "store_rows" in vars(model) and "store_rows" not in parameters:
         model.store_rows = True
-    vars(model).update(attributes)
+    vars(model).update({_RENAMED.get(name, name): each for name, each in attributes.items()})
     return model
 
 
@@ -269,7 +270,7 @@ def _check_predictor(model: Any, name: str, sizes: Sizes) -> None:
         )
         columns = (model.target_, model.weight_)
         require(
-            type(model.report_) is dict and all(c is None or COLUMN_TYPE.holds(c) for c in columns),
+            type(model.report) is dict and all(c is None or COLUMN_TYPE.holds(c) for c in columns),
             "has no report",
         )
         require(predictor.output is None or predictor.output.intervals, "has no intervals")

@@ -9,19 +9,18 @@ import onnx
 from elmwood._core.calibration.coding import ClassCoding
 from elmwood._core.calibration.thresholds import Threshold
 from elmwood._core.estimator.predictor import Numbers
-from elmwood._core.features.kernels import PrecomputedMap
+from elmwood._core.estimator.stages import steps_of
 from elmwood._core.functions.function import Function
 from elmwood._io.onnx.columns import encode_columns, encode_matrix
 from elmwood._io.onnx.functions import function_outputs
 from elmwood._io.onnx.graph import ROWS, Graph
 from elmwood._io.onnx.plan import MatrixEncoding
-from elmwood._models.embedding.placement import Placement
 from elmwood._tabular.encoding import Encoding
 from elmwood._utils.types import Array
 
 
-def assemble(parts: list[Any], name: str, dtype: str, names: Array | None) -> onnx.ModelProto:
-    """Return the graph of a plan. `names` are those of the columns of a matrix input."""
+def assemble(model: Any, parts: list[Any], dtype: str) -> onnx.ModelProto:
+    """Return the graph of a model, given its plan."""
     thresholds = [part for part in parts if isinstance(part, Threshold)]
     first, *rest = parts = [part for part in parts if not isinstance(part, Threshold)]
     last, notes = parts[-1], {}
@@ -30,8 +29,10 @@ def assemble(parts: list[Any], name: str, dtype: str, names: Array | None) -> on
         tensor, width = encode_columns(g, first, dtype), len(first.feature_names)
     else:
         g = Graph()
-        tensor = g.cast(g.input("X", dtype, [ROWS, _n_inputs(first)]), np.float64)
-        if names is not None:
+        tensor = g.cast(
+            g.input("X", dtype, [ROWS, next(steps_of(model)).n_features_in_]), np.float64
+        )
+        if (names := getattr(model, "feature_names_in_", None)) is not None:
             notes["columns"] = json.dumps(list(map(str, names)))
     for part in parts:
         match part:
@@ -51,18 +52,8 @@ def assemble(parts: list[Any], name: str, dtype: str, names: Array | None) -> on
     else:
         output = "prediction" if isinstance(last, Numbers) else "features"
         g.output(output, g.cast(tensor, dtype), dtype, [ROWS, width])
-    model = g.model(name)
-    onnx.helper.set_model_props(model, notes)
-    return model
-
-
-def _n_inputs(first: Any) -> int | None:
-    if isinstance(first, MatrixEncoding):
-        return len(first.encoding.columns)
-    if isinstance(first, Placement):
-        return len(first.space.axes)
-    features = first.features
-    return None if isinstance(features, PrecomputedMap) else len(features.scaler.factor)
+    onnx.helper.set_model_props(proto := g.model(type(model).__name__), notes)
+    return proto
 
 
 def _scores(g: Graph, coding: ClassCoding, outputs: str) -> str:

@@ -55,4 +55,4 @@ def to_onnx(model: Any, *, dtype: str = "float64") -> "onnx.ModelProto":
         raise ImportError("Exporting needs the onnx package: pip install onnx")
     from elmwood._io.onnx.assemble import assemble
 
-    return assemble(parts, type(model).__name__, dtype, getattr(model, "feature_names_in_", None))
+    return assemble(model, parts, dtype)

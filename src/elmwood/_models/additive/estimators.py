@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from elmwood._core.calibration.coding import ClassCoding
 from elmwood._core.estimator.declaration import estimator
 from elmwood._core.functions.shapley import Players
 from elmwood._core.ridge.problem import Fit, Problem
@@ -17,6 +18,7 @@ from elmwood._models.additive.terms import Specification
 from elmwood._models.additive.training import fit_additive
 from elmwood._models.table.raw import RawClassifier, RawEstimator, RawRegressor
 from elmwood._utils.options import check_choice, check_size, make_rng
+from elmwood._utils.types import Array
 
 _EXPLAINED_CELLS = 2_000_000
 
@@ -89,13 +91,12 @@ class AdditiveELMClassifier(AdditiveEstimator, RawClassifier):
     True
     """
 
-    def _keep(self, problem: Problem, fit: Fit, output: Any = None) -> None:
+    def _calibrated(self, fit: Fit, coding: ClassCoding, codes: Array) -> tuple[Fit, ClassCoding]:
         # The temperature goes into the effects, so that they are the log-odds themselves.
         assert fit.held_out is not None
-        factor = output.inverse_temperature
+        factor = coding.calibrated(fit.held_out, codes).inverse_temperature
         held_out = replace(fit.held_out, outputs=factor * fit.held_out.outputs)
-        fit = replace(fit, model=fit.model.scaled(factor), held_out=held_out)
-        super()._keep(problem, fit, replace(output, inverse_temperature=1.0))
+        return replace(fit, model=fit.model.scaled(factor), held_out=held_out), coding
 
 
 @estimator

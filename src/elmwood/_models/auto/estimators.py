@@ -1,10 +1,11 @@
 """Models that tune themselves."""
 
-from dataclasses import KW_ONLY, replace
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
 
+from elmwood._core.calibration.coding import ClassCoding
 from elmwood._core.estimator.declaration import estimator
 from elmwood._core.features.samples import subsample
 from elmwood._core.functions.shapley import MOST_COLUMNS, Players
@@ -15,6 +16,7 @@ from elmwood._models.auto.stack import Stack
 from elmwood._models.auto.training import Request, train
 from elmwood._models.table.raw import RawClassifier, RawEstimator, RawRegressor
 from elmwood._utils.options import check_choice, make_rng
+from elmwood._utils.types import Array
 
 _EVALUATIONS = 4000  # of the second stage, to rank the columns
 _FEWEST_EXPLAINED = 40
@@ -41,7 +43,7 @@ class AutoEstimator(RawEstimator):
         request = Request(
             EFFORTS[check_choice("effort", self.effort, EFFORTS)],
             encoding.roles,
-            (encoding.origin or encoding).sources,
+            encoding.sources,
             signs_for(self, problem),
             encoding.pools,
             self.store_rows,
@@ -99,9 +101,11 @@ class AutoELMClassifier(AutoEstimator, RawClassifier):
     True
     """
 
+    def _calibrated(self, fit: Fit, coding: ClassCoding, codes: Array) -> tuple[Fit, ClassCoding]:
+        return fit, coding  # the stack's weights have done it
+
     def _keep(self, problem: Problem, fit: Fit, output: Any = None) -> None:
         assert fit.held_out is not None
-        output = replace(output, inverse_temperature=1.0)  # the stack's weights have calibrated it
         super()._keep(problem, fit, output)
         self.loo_predictions_ = self._labels(fit.held_out.outputs)
         self.loo_probabilities_ = output.probabilities(fit.held_out.outputs)
@@ -147,19 +151,3 @@ class AutoELMRegressor(AutoEstimator, RawRegressor):
         assert fit.held_out is not None
         super()._keep(problem, fit, output)
         self.loo_predictions_ = output.predict(fit.held_out.outputs)
-
-    def _as_for_new_rows(self, problem: Problem, fit: Fit) -> Fit:
-        # If a modest share of rows recur, new ones will too, and be looked up. A large share more
-        # likely comes from resampling, which says nothing of new rows.
-        assert fit.held_out is not None
-        held_out, outputs = fit.held_out, fit.held_out.outputs.copy()
-        share = np.average(repeated := held_out.weights > 1, weights=held_out.weights)
-        if (
-            problem.weights is None
-            and not problem.folds
-            and 0 < share < 0.4
-            and fit.model.lookup is not None
-        ):
-            recurring = problem.X[held_out.indices[repeated]]
-            outputs[repeated] = fit.model.outputs(recurring, problem.workers)
-        return replace(fit, held_out=replace(held_out, outputs=outputs))

@@ -80,7 +80,8 @@ class BaseELM(OnlineEstimator, CrossValidated):
             raise ValueError("cv and groups need a table in memory. With Dask, give a fixed alpha.")
         if is_dask(X):
             return fit_partitions(self, X, y, sample_weight)
-        return self._fit(X, y, sample_weight, groups)
+        self._fit(X, y, sample_weight, groups)
+        return self
 
     def score(self, X: Table, y: Table, sample_weight: Table = None) -> float:
         """Return the accuracy or R². Of a Dask table, only targets and predictions are fetched."""

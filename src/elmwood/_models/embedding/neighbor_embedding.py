@@ -111,7 +111,7 @@ class NeighborEmbedding(Embedding, ReadsRawColumns):
 
         sample = draw_reference(X, None, rng, MAX_LAYOUT_ROWS)
         with limit_blas(1):  # the layout magnifies any difference in rounding
-            space = Space.of(sample, scaling, encoding and (encoding.origin or encoding).sources)
+            space = Space.of(sample, scaling, encoding and encoding.sources)
             points = _distinct(space(sample.rows, float).astype(np.float32), X.shape[0])
             points = points[subsample(len(points), None, MAX_LAYOUT_ROWS, rng)]
             shares = neighbour_shares(points, _neighbours(asked, len(points)), workers)
@@ -131,9 +131,6 @@ class NeighborEmbedding(Embedding, ReadsRawColumns):
             return super()._learn_rows(X)
         self._predictor = Predictor()
         return check_rows(self, X, reset=True)
-
-    def _rows(self, X: Table) -> Matrix:
-        return super()._rows(X) if self._predictor.encoding else check_rows(self, X, reset=False)
 
 
 def _distinct(points: Array, n_rows: int) -> Array:

@@ -10,6 +10,8 @@ from elmwood._models.explanation.explainer import Explainer
 from elmwood._utils.options import fixed_seed
 from elmwood._utils.types import Array, Table
 
+_SAMPLE_CELLS, _SAMPLE_EVALUATIONS, _FEWEST_ROWS = 20_000_000, 25_000, 30
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation:
@@ -98,3 +100,11 @@ def explained(explainer: Explainer, features: Array, data: Array) -> Explanation
     if explainer.is_flat:
         values, base = values[..., 0], base[:, 0]
     return Explanation(values, base, list(explainer.names), data, explainer.output_names)
+
+
+def rows_to_explain(explainer: Explainer) -> int:
+    """Return how many rows can be explained in a moment: none, for a very wide table."""
+    count = min(1000, _SAMPLE_CELLS // (len(explainer.names) * len(explainer.output_names)))
+    if explainer.is_sampled:
+        count = min(count, _SAMPLE_EVALUATIONS // explainer.players.evaluations)
+    return count if count >= _FEWEST_ROWS else 0

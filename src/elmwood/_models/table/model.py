@@ -17,8 +17,8 @@ from elmwood._core.estimator.predictor import Numbers, Predictor
 from elmwood._core.estimator.stages import inner_estimator
 from elmwood._models.table.notebook import ShowsSummary
 from elmwood._models.table.raw import RawEstimator, threshold_of
-from elmwood._models.table.raw_columns import input_for
-from elmwood._models.table.wording import column_lines, estimate_lines, model_lines, task_lines
+from elmwood._models.table.raw_columns import encoded_for
+from elmwood._report.wording import column_lines, estimate_lines, model_lines, task_lines
 from elmwood._tabular.categories import CategoryColumn
 from elmwood._tabular.encoding import Encoding, Learning, ignore_unseen
 from elmwood._tabular.labels import positions_of, spellings_of
@@ -50,8 +50,10 @@ class TableModel(ShowsSummary, Estimator):
 
     Attributes
     ----------
-    report_ : dict
-        What the command found. `fit` empties it.
+    model : estimator
+        The fitted copy of `estimator`, which takes `features`.
+    report : dict
+        What the command found: numbers, strings, None, tuples and dicts. `fit` empties it.
     target_, weight_ : ColumnType or None
         The file's columns that the command learnt from, and weighted the rows by. Like `schema`,
         they are for elmwood's own use.
@@ -66,7 +68,7 @@ class TableModel(ShowsSummary, Estimator):
 
     _function_kind, _may_encode = BaseEstimator, True
 
-    model = estimator_ = property(inner_estimator)
+    model = property(inner_estimator)
     threshold_ = property(threshold_of)
 
     @classmethod
@@ -85,20 +87,16 @@ class TableModel(ShowsSummary, Estimator):
         encoding = Encoding.learn(self.schema, values, self.categorical, how)
         used = (values[c.name] for c in encoding.schema.columns)
         features = encoding.encode(used, len(values), ignore_unseen)
-        features = input_for(self.estimator, features, encoding)
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        self._hold(clone(self.estimator).fit(features, y, **weights), encoding, {})
+        with encoded_for(fitted := clone(self.estimator), features, encoding) as rows:
+            fitted.fit(rows, y, **weights)
+        self._hold(fitted, encoding, {})
         if self.threshold is None:
             return self
         rule = ThresholdRule.check(self.threshold, self.pos_label, self.classes_)
         if rule is None or not isinstance(rule.wanted, float):
             raise ValueError("Here threshold must be a number. AutoELMClassifier can choose one.")
         return self._deciding_by(Threshold(rule.wanted, rule.positive))
-
-    @property
-    def report(self) -> dict[str, Any]:
-        """What the command found: numbers, strings, None, tuples and dicts."""
-        return self.report_
 
     @property
     def task(self) -> str:
@@ -157,7 +155,7 @@ class TableModel(ShowsSummary, Estimator):
 
     def summary(self) -> str:
         """Describe the columns, the model and what is known of its error."""
-        encoding, inner, report = self._fitted().encoding, self.model, self.report_
+        encoding, inner, report = self._fitted().encoding, self.model, self.report
         chosen = ["", *inner._choices()] if hasattr(inner, "_choices") else []
         if report:
             lines = [*task_lines(report), *column_lines(report, True), *model_lines(report)]
@@ -178,14 +176,10 @@ class TableModel(ShowsSummary, Estimator):
         weight: ColumnType | None = None,
         intervals: Intervals | Conformal | None = None,
     ) -> Self:
-        if isinstance(fitted, Estimator) and (own := fitted._predictor.encoding):
-            # It saw a bare matrix, and would describe its columns as x0, x1, ...
-            named = own.renamed(encoding.feature_names)
-            fitted._predictor = replace(fitted._predictor, encoding=named)
         self._predictor = Predictor(
             None, intervals and Numbers(True, intervals), encoding, inner=fitted
         )
-        self.report_, self.target_, self.weight_ = report, target, weight
+        self.report, self.target_, self.weight_ = report, target, weight
         self.feature_names_in_ = np.array([c.name for c in encoding.schema.columns], dtype=object)
         self.n_features_in_ = len(self.feature_names_in_)
         return self

@@ -14,7 +14,7 @@ from elmwood._core.estimator.targets import Classifier, IntervalRegressor, with_
 from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._models.table.notebook import ShowsSummary
 from elmwood._models.table.raw_columns import ReadsRawColumns
-from elmwood._models.table.wording import threshold_lines
+from elmwood._report.wording import threshold_lines
 from elmwood._utils.types import Array, Table
 
 
@@ -57,7 +57,8 @@ class RawEstimator(ShowsSummary, ReadsRawColumns, CrossValidated):
         -------
         self
         """
-        return self._fit(X, y, sample_weight, groups)  # type: ignore[attr-defined]
+        self._fit(X, y, sample_weight, groups)  # type: ignore[attr-defined]
+        return self
 
     def summary(self) -> str:
         """Describe what was chosen.
@@ -67,8 +68,11 @@ class RawEstimator(ShowsSummary, ReadsRawColumns, CrossValidated):
         str
             A few lines: the parts that were kept, the main columns and the held-out error.
         """
-        names, shares = self._fitted().encoding.names, self.feature_importances_
-        main = ", ".join(f"{names[k]} {shares[k]:.0%}" for k in np.argsort(-shares)[:5])
+        encoding, shares = self._fitted().encoding, self.feature_importances_
+        names = encoding.names if encoding else self.feature_names_in_
+        main = ", ".join(
+            f"{names[k]} {shares[k]:.0%}" for k in np.argsort(-shares)[:5] if shares[k]
+        )
         error = getattr(self, self._error_attribute)
         shown = f"error: {error:.2%}" if is_classifier(self) else f"RMSE: {error:.4g}"
         lines = [
@@ -76,6 +80,12 @@ class RawEstimator(ShowsSummary, ReadsRawColumns, CrossValidated):
             *threshold_lines(threshold_report(self, self._predictor.threshold)),
         ]
         return "\n".join([*lines, f"Main columns: {main}", f"Held-out {shown}"])
+
+    def _give_up_encoding(self) -> None:
+        sources = self._predictor.encoding.sources  # a column's first feature takes its importance
+        is_first = np.diff(sources, prepend=-1) > 0
+        self.feature_importances_ = self.feature_importances_[sources] * is_first
+        super()._give_up_encoding()
 
     def _choices(self) -> list[str]:
         first, *others = self._function.describe()  # type: ignore[attr-defined]
@@ -120,11 +130,9 @@ class RawClassifier(RawEstimator, Classifier):
         assert fit.held_out is not None
         assert isinstance(problem.Y, CodedRows)
         held_out, threshold = fit.held_out, None
-        rows, weights, truth = held_out.indices, held_out.weights, problem.Y.codes[held_out.indices]
+        truth = problem.Y.codes[held_out.indices]
         if rule := ThresholdRule.check(self.threshold, self.pos_label, output.classes):
-            if problem.weights is not None:  # errors count as the rows come, whatever their class
-                given = 1 if problem.sample_weights is None else problem.sample_weights[rows]
-                weights = weights * (given / problem.weights[rows])
+            weights = problem.without_class_weights(held_out).weights
             threshold = rule.fitted(output.probabilities(held_out.outputs), truth, weights)
         self._predictor = replace(
             self._predictor, function=fit.model, output=output, threshold=threshold
@@ -142,9 +150,5 @@ class RawRegressor(RawEstimator, IntervalRegressor):
         size = residuals.max() or 1.0  # so that no square overflows
         squares = np.average(np.square(residuals / size), axis=0, weights=fit.held_out.weights)
         setattr(self, self._error_attribute, float(size * np.sqrt(np.mean(squares))))
-        output = with_intervals(output, problem, self._as_for_new_rows(problem, fit))
+        output = with_intervals(output, problem, fit)
         self._predictor = replace(self._predictor, function=fit.model, output=output)
-
-    def _as_for_new_rows(self, problem: Problem, fit: Fit) -> Fit:
-        """Return the fit with the held-out outputs that stand for those of new rows."""
-        return fit

@@ -1,6 +1,8 @@
 """Taking a table's raw columns, as an estimator's input."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +14,18 @@ from elmwood._core.estimator.predictor import Predictor
 from elmwood._models.table.encoder import adopt
 from elmwood._tabular.encoders import OnUnseen
 from elmwood._tabular.encoding import Encoding, ignore_unseen, learn_encoding
-from elmwood._tabular.frames import as_frame, collected
-from elmwood._utils.inputs import surely_finite
+from elmwood._tabular.frames import collected
+from elmwood._utils.inputs import check_rows, surely_finite
 from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array, Matrix, Table
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """A table whose encoding has been learnt and applied already."""
+
+    features: Array
+    encoding: Encoding
 
 
 class ReadsRawColumns(Estimator):
@@ -25,6 +35,9 @@ class ReadsRawColumns(Estimator):
     _detailed = True  # as `learn_encoding` takes it
 
     def _learn_rows(self, X: Table, sample_weight: Table = None) -> Matrix:
+        if isinstance(X, Encoded):
+            adopt(self, Predictor(encoding=X.encoding))
+            return X.features
         X = _densified(collected(X))
         how = {
             "detailed": self._detailed,
@@ -44,7 +57,20 @@ class ReadsRawColumns(Estimator):
         return encoding.apply(X, on_unseen)
 
     def _rows(self, X: Table) -> Matrix:
-        return self._encoded(_densified(X))
+        if self._predictor.encoding:
+            return self._encoded(_densified(X))
+        if isinstance(X, np.ndarray) and X.shape[1:] == (self.n_features_in_,) and surely_finite(X):
+            return X  # which needs no names
+        return check_rows(self, X, reset=False)
+
+    def _give_up_encoding(self) -> None:
+        """Take features from now on, since the model around this one holds the encoding."""
+        encoding, self._predictor = (
+            self._predictor.encoding,
+            replace(self._predictor, encoding=None),
+        )
+        self.feature_names_in_ = np.array(encoding.feature_names, dtype=object)
+        self.n_features_in_ = len(self.feature_names_in_)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -52,11 +78,14 @@ class ReadsRawColumns(Estimator):
         return tags
 
 
-def input_for(estimator: Any, features: Array, encoding: Encoding) -> Table:
-    """Return an encoding's features to learn from, with names and origin if those are read."""
-    if not isinstance(estimator, ReadsRawColumns):
-        return features
-    return replace(as_frame(features), names=encoding.feature_names, origin=encoding)
+@contextmanager
+def encoded_for(estimator: Any, features: Array, encoding: Encoding) -> Iterator[Table]:
+    """Yield what to fit any estimator on, so that it then takes this encoding's features."""
+    if isinstance(estimator, ReadsRawColumns):
+        yield Encoded(features, encoding)
+        estimator._give_up_encoding()
+    else:
+        yield features
 
 
 def _densified(X: Table) -> Table:

@@ -20,7 +20,7 @@ from elmwood._tabular.options import Note
 from elmwood._tabular.schema import ColumnType
 from elmwood._tabular.table import Chunk, OpenTable
 from elmwood._utils.types import Array, Rows
-from elmwood.cli.steps.python_models import Passthrough
+from elmwood._workflow.python_models import Passthrough
 
 _BATCH_CELLS = 4_000_000  # of features, which may be many times the cells of the file
 _MOST_UNSEEN = 100

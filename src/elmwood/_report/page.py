@@ -16,10 +16,10 @@ import numpy as np
 
 from elmwood import __version__, plot
 from elmwood._models.explanation.explain import Explanation
-from elmwood._models.table import wording
+from elmwood._report import wording
+from elmwood._report.scores import Outcomes
 from elmwood._utils.files import write_atomically
 from elmwood._utils.text import printable
-from elmwood.cli.steps.scores import Outcomes
 from elmwood.plot._explanations import binned_effect, can_be_binned
 from elmwood.plot._scores import binned_predictions, calibration, residuals, roc
 

@@ -6,25 +6,27 @@ from collections import Counter
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from elmwood._models.online.stream import OutsideRangeWarning
 from elmwood._models.table.model import TableModel
+from elmwood._report.scores import Outcomes
 from elmwood._tabular import labels
 from elmwood._tabular.encoding import Encoding
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.options import Note
 from elmwood._tabular.table import OpenTable
 from elmwood._utils.types import Array
-from elmwood.cli.steps.dataset import count_rows
-from elmwood.cli.steps.estimates import Estimate
-from elmwood.cli.steps.fitting import Fitted
-from elmwood.cli.steps.models import can_update, settings_of, train
-from elmwood.cli.steps.rows import Converter
-from elmwood.cli.steps.scores import Outcomes
-from elmwood.cli.steps.streaming import stream
+from elmwood._workflow.dataset import count_rows
+from elmwood._workflow.estimates import Estimate
+from elmwood._workflow.explaining import explain_sample
+from elmwood._workflow.fitting import Fitted
+from elmwood._workflow.models import add_rows, can_update, settings_of
+from elmwood._workflow.rows import Converter
+from elmwood._workflow.streaming import stream
 
 _SCORED_ROWS = 20_000
 _REMEMBERED_TABLES = 1000
@@ -72,11 +74,13 @@ def update(
     for examples in stream(table, converter, "Learning", verbose):
         scored = examples[rng.random(len(examples)) < _SCORED_ROWS / added]
         if scored.has_weight:
-            parts.append(Outcomes.of(old.model, scored, converter.classes))
+            parts.append(
+                Outcomes.of(old.model, scored.X, scored.y, converter.classes, scored.weights)
+            )
         checksum = converter.checksum(examples, checksum)
         outside.update(layer.columns_outside(examples.X))
         with warnings.catch_warnings(action="ignore", category=OutsideRangeWarning):
-            train(estimator, examples, typed, add=True)
+            add_rows(estimator, examples, typed)
     notes += converter.notes() + _outside_notes(converter.encoding, outside)
     if checksum in (earlier := report.get("checksums", [])):
         text = "The model had already learnt a table of just these rows, so they now count twice."
@@ -100,7 +104,8 @@ def update(
     model = TableModel._around(
         estimator, converter.encoding, report, old.target_, old.weight_, intervals
     )
-    return Fitted(model._deciding_by(threshold), outcomes, None)
+    explain = partial(explain_sample, model, table, report.get("seed", 0))
+    return Fitted(model._deciding_by(threshold), outcomes, explain)
 
 
 def _outside_notes(encoding: Encoding, features: set[int]) -> list[Note]:

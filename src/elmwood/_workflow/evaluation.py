@@ -3,33 +3,25 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import confusion_matrix
 
+from elmwood import plot
+from elmwood._core.calibration.thresholds import Threshold
 from elmwood._models.table.model import TableModel
-from elmwood._models.table.raw import threshold_report
+from elmwood._report.evaluation import Evaluation, scores_of, unknown_labels
+from elmwood._report.scores import Outcomes, score_intervals
 from elmwood._tabular.labels import mismatch_remedy, require_few_spellings
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.options import Note
 from elmwood._tabular.schema import ColumnType
 from elmwood._tabular.table import OpenTable
 from elmwood._utils.types import Array, Table
-from elmwood.cli.steps.dataset import count_rows
-from elmwood.cli.steps.prediction import Wanted, n_targets, require_intervals
-from elmwood.cli.steps.rows import Converter
-from elmwood.cli.steps.scores import Outcomes, score, score_intervals
-
-
-@dataclass(frozen=True, eq=False)
-class Evaluation:
-    """The scores, and the true and predicted targets as a picture needs them."""
-
-    report: dict[str, Any]
-    outcomes: Outcomes
-    truth: Array
-    predicted: Array
+from elmwood._workflow.explaining import explain_sample
+from elmwood._workflow.prediction import Wanted, n_targets, require_intervals
+from elmwood._workflow.rows import Converter
 
 
 @dataclass(frozen=True)
@@ -55,6 +47,7 @@ def evaluate(
     targets: Sequence[str],
     relabel: Mapping[str, str],
     wanted: Wanted,
+    source: str,
 ) -> list[Evaluation]:
     """Score each output against its column of `targets`, by default the one learnt from."""
     if model.task == "embedding":
@@ -72,8 +65,22 @@ def evaluate(
         if count and converter.classes:
             converter.classes = ("0", "1")
         inner = _OneOutput(model.model, k) if count else model.model
-        results.append(_evaluate(model, inner, converter, name, table, notes, wanted))
+        scores, outcomes = _evaluate(model, inner, converter, name, table, notes, wanted)
+        results.append(
+            Evaluation(scores, outcomes, partial(explain_sample, model, table, 0), source)
+        )
     return results
+
+
+def draw(result: Evaluation, threshold: Threshold | None, axes: Any) -> None:
+    """Draw the confusion matrix, or predicted against actual values."""
+    found, names = result._outcomes, np.array(list(result.scores.get("classes", ())))
+    if len(names):
+        known, chosen = found.truth >= 0, found.chosen(threshold)
+        plot.confusion_matrix(names[found.truth[known]], names[chosen[known]], ax=axes)
+    else:
+        plot.predicted_against_actual(found.truth, found.predicted, ax=axes)
+    axes.set_title(f"{result.scores['target']}: {axes.get_title()}", parse_math=False)
 
 
 def _evaluate(
@@ -84,7 +91,7 @@ def _evaluate(
     table: OpenTable,
     notes: list[Note],
     wanted: Wanted,
-) -> Evaluation:
+) -> tuple[dict[str, Any], Outcomes]:
     n_rows, parts, ends = 0, [], []
     for chunk in converter.batches(table):
         examples = converter.examples(chunk)
@@ -92,7 +99,7 @@ def _evaluate(
         require_few_spellings(name, len(converter.unknown_labels))
         if examples.labelled.any():
             examples = examples[examples.labelled]
-            parts.append(Outcomes.of(inner, examples, converter.classes))
+            parts.append(Outcomes.of(inner, examples.X, examples.y, converter.classes, None))
             if wanted.coverage is not None:
                 found = model._interval(examples.X, wanted.coverage)
                 ends.append(found[:, inner.place] if found.ndim == 3 else found)
@@ -101,22 +108,11 @@ def _evaluate(
     outcomes, classes = Outcomes.joined(parts), converter.classes
     _check_labels(converter.unknown_labels, classes, len(outcomes.truth), notes)
     notes += converter.notes()
-
-    report: dict[str, Any] = {"task": model.task, "target": name}
-    report |= count_rows(n_rows, len(outcomes.truth))
-    # A model from Python has kept no baseline, so that is this table's own mean or commonest class.
-    sizes = {each: np.sum(outcomes.truth == k) for k, each in enumerate(classes)}
-    facts = model.report or {"target_mean": float(outcomes.truth.mean()), "class_rows": sizes}
-    report |= score(outcomes, facts, wanted.threshold) | threshold_report(model, wanted.threshold)
+    scores = scores_of(model, name, outcomes, classes, wanted.threshold, converter.unknown_labels)
+    scores["rows_without_target"] = n_rows - len(outcomes.truth)
     if wanted.coverage is not None:
-        report["interval"] = score_intervals(outcomes, np.concatenate(ends), wanted.coverage)
-    if not classes:
-        return Evaluation(report, outcomes, outcomes.truth, outcomes.predicted)
-    chosen = outcomes.chosen(wanted.threshold)
-    known, names = outcomes.truth >= 0, np.array(classes)
-    counts = confusion_matrix(outcomes.truth, chosen, labels=np.arange(len(classes)))
-    report |= {"confusion": counts.tolist(), "unknown_labels": dict(converter.unknown_labels)}
-    return Evaluation(report, outcomes, names[outcomes.truth[known]], names[chosen[known]])
+        scores["interval"] = score_intervals(outcomes, np.concatenate(ends), wanted.coverage)
+    return scores, outcomes
 
 
 def _check_labels(
@@ -124,10 +120,7 @@ def _check_labels(
 ) -> None:
     if not unknown:
         return
-    found = (
-        f"{unknown.total():,} of {n_rows:,} rows have labels that the model does not know: "
-        f"{listed(sorted(unknown))}. Its classes are {listed(classes)}."
-    )
+    found = unknown_labels(unknown, classes, n_rows)
     remedy = mismatch_remedy(unknown, classes, guess=True) or "--relabel OLD=NEW"
     advice = f"If they are the same classes, use {remedy}"
     if unknown.total() > n_rows / 2:

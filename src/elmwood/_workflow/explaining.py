@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,16 @@ import polars as pl
 from elmwood import plot
 from elmwood._core.backends.workers import split_rows
 from elmwood._core.features.samples import subsample
-from elmwood._models.explanation.explain import Explanation, explained
+from elmwood._models.explanation.explain import Explanation, explained, rows_to_explain
 from elmwood._models.explanation.explainer import Explainer
 from elmwood._models.table.model import TableModel
+from elmwood._report import page, wording
 from elmwood._tabular.labels import spellings_of
 from elmwood._tabular.names import TableError, locate
 from elmwood._tabular.options import Note
 from elmwood._tabular.table import Chunk, OpenTable
-from elmwood.cli.steps.dataset import find_all
-from elmwood.cli.steps.prediction import (
+from elmwood._workflow.dataset import find_all
+from elmwood._workflow.prediction import (
     Answers,
     Wanted,
     after_kept,
@@ -27,12 +29,10 @@ from elmwood.cli.steps.prediction import (
     n_targets,
     numbered_columns,
 )
-from elmwood.cli.steps.python_models import file_schema
-from elmwood.cli.steps.rows import Converter
+from elmwood._workflow.python_models import file_schema
+from elmwood._workflow.rows import Converter
 
-SAMPLE_ROWS = 1000
-_EVALUATIONS = 25_000  # of the model, for a sample
-_FEWEST_ROWS = 30
+_ROWS_ON_PAGE = 6
 _BATCH_CELLS = 2_000_000
 
 
@@ -53,11 +53,8 @@ def explain_chunk(
 
 def explain_sample(model: TableModel, rows: Chunk | OpenTable, seed: int) -> Explanation | None:
     """Explain as many rows as take a moment. A very wide table gets no answer."""
-    explainer, count = explainer_of(model, seed, rough=True), SAMPLE_ROWS
-    if explainer.is_sampled:
-        count = min(count, _EVALUATIONS // explainer.players.evaluations)
-    count = min(count, 10 * _BATCH_CELLS // (len(explainer.names) * len(explainer.output_names)))
-    if count < _FEWEST_ROWS:
+    explainer = explainer_of(model, seed, rough=True)
+    if not (count := rows_to_explain(explainer)):
         return None
     converter = Converter.like(model, {})
     if isinstance(rows, OpenTable):
@@ -125,6 +122,21 @@ class TableExplanations:
         if chunk is None:
             raise TableError("The table has no rows of data.")
         notes += converter.notes()
+
+    def write_page(self, path: Path, n_rows: int) -> None:
+        """Write the reasons of the first rows, the main effects and the model's estimate."""
+        facts, first = self.model.report, self.rows(0, _ROWS_ON_PAGE)
+        captions = [f"Row {k + 1} of {n_rows:,}." for k in range(len(first.values))]
+        scores = facts.get("estimate")
+        about = scores and f"{wording.estimate_title(scores, 'When it was fitted: estimated')}."
+        page.write_page(
+            path,
+            f"Explaining {facts.get('target', 'the predictions')}",
+            wording.model_lines(facts) if facts else (),
+            page.reasons_section(first, captions),
+            page.effects_section(self.sample),
+            page.scores_section(scores, None, about or "", None),
+        )
 
     def _of(self, converter: Converter, chunk: Chunk) -> Explanation:
         return self._narrowed(explain_chunk(self.model, self.explainer, converter, chunk))

@@ -8,12 +8,12 @@ import polars as pl
 
 from elmwood._models.elm.estimators import ELMClassifier, ELMRegressor
 from elmwood._models.markov.sampler import MarkovSampler
-from elmwood._models.table.wording import grid
+from elmwood._report.wording import grid
 from elmwood._tabular.options import Note
 from elmwood._tabular.table import OpenTable
 from elmwood._utils.text import printable
-from elmwood.cli.steps.dataset import Roles, infer_schema, load
-from elmwood.cli.steps.models import as_parameters, check_shares, targets_of
+from elmwood._workflow.dataset import Roles, infer_schema, load
+from elmwood._workflow.models import as_parameters, check_shares, targets_of
 
 _MOST_CLASSES = 20
 

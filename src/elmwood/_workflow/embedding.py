@@ -12,16 +12,15 @@ from elmwood._models.embedding.neighbor_embedding import NeighborEmbedding
 from elmwood._models.embedding.spectral_regression import SpectralRegression
 from elmwood._models.embedding.unsupervised import UnsupervisedELM
 from elmwood._models.table.model import TableModel
-from elmwood._models.table.raw_columns import input_for
 from elmwood._tabular.labels import learn_classes, positions, tally
 from elmwood._tabular.options import Note
 from elmwood._tabular.schema import Schema
 from elmwood._tabular.table import OpenTable
 from elmwood._utils.types import Array
-from elmwood.cli.steps.dataset import Roles, infer_schema, load
-from elmwood.cli.steps.models import as_parameters, naming_cells, settings_of, silenced, targets_of
-from elmwood.cli.steps.prediction import Wanted, predict, require_task
-from elmwood.cli.steps.task import FEW_NUMBERS
+from elmwood._workflow.dataset import Roles, infer_schema, load
+from elmwood._workflow.models import as_parameters, settings_of, silenced, train
+from elmwood._workflow.prediction import Wanted, predict, require_task
+from elmwood._workflow.task import FEW_NUMBERS
 
 _METHODS: dict[str, Any] = {
     "neighbors": NeighborEmbedding,
@@ -43,21 +42,18 @@ def learn_map(
     schema = infer_schema(table, roles)
     if roles.target:
         _refuse_amounts(table, schema, roles.target)
-    data = load(table, schema, roles, notes, unlabelled=True, store_rows="store_rows" in options)
+    data = load(
+        table, schema, roles, notes, unlabelled=True, store_rows=options.get("store_rows", False)
+    )
     estimator = _METHODS[method](**as_parameters(options))
-    setting = "unsupervised"
-    with naming_cells(data.examples, data.converter.encoding):
-        if data.labels is None:
-            estimator.fit(input_for(estimator, data.examples.X, data.converter.encoding))
-        else:
-            estimator.fit(data.examples.X, targets_of(data.examples, data.labels))
-            setting = "supervised" if data.examples.labelled.all() else "semi-supervised"
+    train(estimator, data.examples, data.labels, data.converter.encoding)
+    setting = "supervised" if data.examples.labelled.all() else "semi-supervised"
     data.facts.pop("task_reason", None)
     return data.packed(
         silenced(estimator),
         task="embedding",
         model=method,
-        supervision=setting,
+        supervision=setting if roles.target else "unsupervised",
         settings=settings_of(estimator),
         seed=options.get("random_state"),
         version=__version__,

@@ -9,22 +9,23 @@ import polars as pl
 
 from elmwood._core.calibration.coding import ClassCoding
 from elmwood._core.calibration.thresholds import Threshold
-from elmwood._core.estimator.stages import stages_of, steps_of
+from elmwood._core.estimator.stages import steps_of
 from elmwood._models.table.model import TableModel
+from elmwood._report.evaluation import own_threshold
 from elmwood._tabular.labels import position_of, spellings_of
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.options import Note
 from elmwood._tabular.table import OpenTable
 from elmwood._utils.types import Array, Table
-from elmwood.cli.steps.dataset import find_all
-from elmwood.cli.steps.rows import Converter
+from elmwood._workflow.dataset import find_all
+from elmwood._workflow.rows import Converter
 
 Answers = dict[str, Any]  # arrays or series
 
 
 def threshold_for(model: TableModel, level: float | None, positive: str | None) -> Threshold | None:
     """Return the threshold of the two flags. The model's own fills in what they leave out."""
-    own = next(filter(None, (each._fitted().threshold for each in stages_of(model))), None)
+    own = own_threshold(model)
     if level is None and positive is None:
         return own
     place = class_named(model, positive, "--threshold", "--positive")

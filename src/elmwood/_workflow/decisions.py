@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from elmwood._core.calibration.thresholds import ThresholdRule
 from elmwood._models.additive.monotone import check_constraints
 from elmwood._tabular.labels import position_of
 from elmwood._tabular.names import listed
-from elmwood.cli.steps.dataset import Dataset
+from elmwood._workflow.dataset import Dataset
 
 _PLAINLY_POSITIVE = ("1", "1.0", "yes", "y", "true")
 
@@ -25,7 +23,7 @@ class Decisions:
     positive: str | None = None
 
     def parameters(self, data: Dataset) -> dict[str, Any]:
-        """Return the estimator's constraints, by the names of its features."""
+        """Return the estimator's constraints."""
         if not (self.increasing or self.decreasing):
             return {}
         if both := set(self.increasing) & set(self.decreasing):
@@ -34,11 +32,11 @@ class Decisions:
         asked = dict.fromkeys(self.increasing, 1) | dict.fromkeys(self.decreasing, -1)
         if unused := [name for name in asked if name not in encoding.names]:
             raise ValueError(f"{listed(unused)} is not learnt from, so it can have no constraint.")
-        signs = check_constraints(asked, encoding, len(classes) - 1)
-        if classes and self._positive(classes, "--increasing or --decreasing") == 0:
-            signs = -signs
-        names = encoding.feature_names
-        return {"monotonic_cst": {names[k]: int(signs[k]) for k in np.flatnonzero(signs)}}
+        check_constraints(asked, encoding, len(classes) - 1)
+        is_first = classes and self._positive(classes, "--increasing or --decreasing") == 0
+        return {
+            "monotonic_cst": {name: -sign if is_first else sign for name, sign in asked.items()}
+        }
 
     def rule(self, classes: Sequence[str]) -> ThresholdRule | None:
         """Return how the threshold is to be chosen, if it is."""

@@ -8,15 +8,15 @@ import numpy as np
 import polars as pl
 
 import elmwood
-from elmwood._models.table.wording import grid
+from elmwood._io.tables.writer import format_of
+from elmwood._report.wording import grid
 from elmwood._tabular.cells import category_keys
 from elmwood._tabular.names import listed
 from elmwood._tabular.options import Note
 from elmwood._tabular.table import OpenTable
 from elmwood._utils.memory import require_memory
 from elmwood._utils.text import short_number
-from elmwood.cli.steps.dataset import find_all
-from elmwood.cli.steps.output import format_of
+from elmwood._workflow.dataset import find_all
 
 Roles = dict[str, Any]  # the forecaster's parameters that name columns
 

@@ -10,8 +10,7 @@ from sklearn import metrics
 from elmwood._core.calibration.thresholds import Threshold
 from elmwood._core.features.samples import weighted_quantile
 from elmwood._tabular.labels import spellings_of
-from elmwood._utils.types import Array
-from elmwood.cli.steps.rows import Examples
+from elmwood._utils.types import Array, Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,15 +22,17 @@ class Outcomes:
     weights: Array | None = None
 
     @classmethod
-    def of(cls, estimator: Any, examples: Examples, classes: Sequence[str]) -> Self:
-        """Predict some labelled rows. A class that the estimator never met has probability 0."""
+    def of(
+        cls, model: Any, X: Table, truth: Array, classes: Sequence[str], weights: Array | None
+    ) -> Self:
+        """Predict some labelled rows. A class that the model never met has probability 0."""
         if not classes:
-            return cls(examples.y, estimator.predict(examples.X), examples.weights)
+            return cls(truth, model.predict(X), weights)
         places = {name: k for k, name in enumerate(classes)}
-        known = [places[name] for name in spellings_of(estimator.classes_)]
-        probabilities = np.zeros((len(examples), len(classes)))
-        probabilities[:, known] = estimator.predict_proba(examples.X)
-        return cls(examples.y, probabilities, examples.weights)
+        known = [places[name] for name in spellings_of(model.classes_)]
+        probabilities = np.zeros((len(truth), len(classes)))
+        probabilities[:, known] = model.predict_proba(X)
+        return cls(truth, probabilities, weights)
 
     def chosen(self, threshold: Threshold | None) -> Array:
         """Return the position of each row's predicted class."""

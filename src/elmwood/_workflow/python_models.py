@@ -88,7 +88,7 @@ def for_table(model: Any, table: OpenTable, others: Sequence[str]) -> TableModel
         Predictor(encoding=passthrough, inner=model),
         len(names),
     )
-    wrapped.report_, wrapped.target_ = {}, None
+    wrapped.report, wrapped.target_ = {}, None
     return wrapped
 
 

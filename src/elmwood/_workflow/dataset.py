@@ -16,8 +16,8 @@ from elmwood._tabular.options import Note
 from elmwood._tabular.schema import ColumnType, Schema
 from elmwood._tabular.table import Chunk, OpenTable
 from elmwood._utils.types import Array
-from elmwood.cli.steps.rows import Converter, Examples
-from elmwood.cli.steps.task import choose_task
+from elmwood._workflow.rows import Converter, Examples
+from elmwood._workflow.task import choose_task
 
 
 @dataclass(frozen=True)

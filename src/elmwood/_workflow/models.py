@@ -9,13 +9,16 @@ from typing import Any
 import numpy as np
 
 import elmwood
-from elmwood._models.table.raw_columns import input_for
+from elmwood._core.validation.held_out import HeldOut
+from elmwood._core.validation.splits import Split
+from elmwood._io.disclosure import rows_held, sums_few_rows
+from elmwood._io.onnx.plan import why_not_exportable
+from elmwood._models.table.raw_columns import encoded_for
 from elmwood._tabular.encoding import Encoding
 from elmwood._tabular.labels import position_of, spellings_of
 from elmwood._utils.outliers import GrossCellWarning, GrossTargetWarning
-from elmwood._utils.types import Array, Table
-from elmwood.cli.steps.rows import Examples
-from elmwood.cli.steps.splits import Forward
+from elmwood._utils.types import Array
+from elmwood._workflow.rows import Examples
 
 _LAYER = ("neurons", "activation", "alpha")
 _KERNEL = ("kernel", "gamma", "alpha")
@@ -67,9 +70,10 @@ class ModelChoice:
     seed: int = 0
     jobs: int | None = None
     verbose: bool = False
+    store_rows: bool = False
 
     def __post_init__(self) -> None:
-        for option in self.options.keys() - {*MODELS[self.name][2], "store_rows"}:
+        for option in self.options.keys() - set(MODELS[self.name][2]):
             takers = ", ".join(name for name, model in MODELS.items() if option in model[2])
             raise ValueError(
                 f"--{option.replace('_', '-')} is not an option of --model {self.name}. "
@@ -93,6 +97,11 @@ class ModelChoice:
         return self.name in ("auto", "additive")
 
     @property
+    def takes_cv(self) -> bool:
+        """Whether the model can hold rows out as it is told, and tune itself on them."""
+        return self.name in ("auto", "additive", "elm") and not self.forgets
+
+    @property
     def implied_task(self) -> str | None:
         """The task, if the model allows only one."""
         classifier, regressor, _ = MODELS[self.name]
@@ -104,7 +113,6 @@ class ModelChoice:
         """Return the estimator: a classifier of `labels`, or a regressor if there are none."""
         check_shares(self.options, labels is not None)
         options = as_parameters(self.options)
-        options.pop("store_rows", None)
         if self.class_weight and (labels is None or class_rows is None):
             raise ValueError(
                 "--class-weight needs classes. Use --task classification, or --weight."
@@ -123,7 +131,7 @@ class ModelChoice:
     def _estimator(self, model: str, labels: Array | None, options: dict[str, Any]) -> Any:
         kind = getattr(elmwood, str(MODELS[model][labels is None]))
         shared = {"random_state": self.seed, "n_jobs": self.jobs, "verbose": self.verbose}
-        shared["store_rows"] = "store_rows" in self.options
+        shared["store_rows"] = self.store_rows
         taken = kind().get_params()
         return kind(**options, **{name: shared[name] for name in shared if name in taken})
 
@@ -139,10 +147,10 @@ class ModelChoice:
         return weights
 
 
-def targets_of(examples: Examples, labels: Array | None) -> Array:
-    """Return the targets as an estimator takes them, with None where a row has no class."""
+def targets_of(examples: Examples, labels: Array | None) -> Array | None:
+    """Return any targets as an estimator takes them, with None where a row has no class."""
     if labels is None:
-        return examples.y
+        return examples.y if examples.labelled.any() else None
     y = labels[examples.y]
     if not examples.labelled.all():
         y = y.astype(object)
@@ -170,39 +178,33 @@ def naming_cells(examples: Examples, encoding: Encoding | None) -> Iterator[None
         yield
 
 
-def train(
+def train(estimator: Any, examples: Examples, labels: Array | None, encoding: Encoding) -> None:
+    """Fit the estimator to examples, which are features of that encoding."""
+    extra = {} if examples.weights is None else {"sample_weight": examples.weights}
+    with naming_cells(examples, encoding), encoded_for(estimator, examples.X, encoding) as X:
+        estimator.fit(X, targets_of(examples, labels), **extra)
+
+
+def train_by_folds(
     estimator: Any,
     examples: Examples,
     labels: Array | None,
-    *,
-    add: bool = False,
-    encoding: Encoding | None = None,
-) -> None:
-    """Fit the estimator to the examples, or `add` them. They are features of that `encoding`."""
-    extra = {} if examples.weights is None else {"sample_weight": examples.weights}
-    if add and labels is not None:
-        extra["classes"] = labels
-    X = input_for(estimator, examples.X, encoding) if encoding else examples.X
-    y = targets_of(examples, labels)
-    with naming_cells(examples, encoding):
-        if add:
-            estimator.partial_fit(X, y, **extra)
-        else:
-            _fit(estimator, X, y, examples, extra)
+    encoding: Encoding,
+    splits: list[Split] | None,
+) -> HeldOut:
+    """Do as `train` with these splits for its `cv`, and return what it found for their rows."""
+    estimator.set_params(cv=splits)
+    with naming_cells(examples, encoding), encoded_for(estimator, examples.X, encoding) as X:
+        held_out = estimator._fit(X, targets_of(examples, labels), examples.weights, None)
+    estimator.set_params(cv=None)  # they would mean nothing for another table
+    return held_out
 
 
-def _fit(estimator: Any, X: Table, y: Array, examples: Examples, extra: dict[str, Any]) -> None:
-    order = examples.groups if examples.times is None else examples.times
-    if (
-        order is None
-        or not hasattr(estimator, "cv")
-        or getattr(estimator, "forgetting", 1) != 1
-        or len(np.unique(order[order == order])) < 2
-    ):
-        estimator.fit(X, y, **extra)
-    else:  # the saved model has no times to split by
-        estimator.set_params(cv=None if examples.times is None else Forward())
-        estimator.fit(X, y, groups=order, **extra).set_params(cv=None)
+def add_rows(estimator: Any, examples: Examples, labels: Array | None) -> None:
+    """Have an ELM learn these examples too."""
+    extra = {"sample_weight": examples.weights} | ({} if labels is None else {"classes": labels})
+    with naming_cells(examples, None):
+        estimator.partial_fit(examples.X, targets_of(examples, labels), **extra)
 
 
 def silenced(estimator: Any, jobs: int | None = None) -> Any:
@@ -230,3 +232,15 @@ def settings_of(estimator: Any) -> dict[str, Any]:
 def can_update(estimator: Any) -> bool:
     """Tell whether more rows can be added to a fitted estimator."""
     return getattr(estimator, "_accumulator", None) is not None
+
+
+def abilities(model: Any, as_read: bool = False) -> dict[str, Any]:
+    """Tell what else can be done with a model."""
+    obstacle = why_not_exportable(model)
+    return {
+        "exportable": not obstacle,
+        "export_obstacle": obstacle,
+        "updatable": bool(getattr(model, "report", None)) and can_update(model.model),
+        "training_rows_held": rows_held(model, as_read=as_read),
+        "sums_few_rows": sums_few_rows(model),
+    }

@@ -2,21 +2,22 @@
 
 import ctypes
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from elmwood._models.elm.hidden_layer import described_layer
+from elmwood._report.scores import Outcomes
 from elmwood._tabular.table import OpenTable
 from elmwood._utils.options import is_auto
 from elmwood._utils.progress import track
-from elmwood.cli.steps import splits
-from elmwood.cli.steps.dataset import Dataset, count_rows
-from elmwood.cli.steps.estimates import Estimate, asked_split
-from elmwood.cli.steps.models import ModelChoice, silenced, train
-from elmwood.cli.steps.rows import Converter, Examples
-from elmwood.cli.steps.scores import Outcomes
+from elmwood._utils.types import Array
+from elmwood._workflow.dataset import Dataset, count_rows
+from elmwood._workflow.estimates import HOLDOUT, Estimate, Plan, asked_plan, random_share
+from elmwood._workflow.models import ModelChoice, add_rows, silenced
+from elmwood._workflow.rows import Converter, Examples
 
 # Half the library's default for many rows: a quarter of the time, and of the memory of the sums.
 NEURONS = 1_000
@@ -41,9 +42,10 @@ def fit_in_chunks(
     not matter how the table is sorted. The held-out rows are scored, and then added in a second
     pass.
     """
-    split = asked_split(sample, holdout or splits.HOLDOUT, choice.seed)
-    split = split or splits.by_hash(holdout, choice.seed)
-    (is_held,), converter = split.folds, sample.converter
+    (plan, is_held), converter = (
+        _held_out(sample, holdout or HOLDOUT, choice.seed),
+        sample.converter,
+    )
     held = is_held(sample.examples)
     known, unseen = sample.examples[~held], sample.examples[held]
     scored = known.has_weight and unseen.has_weight
@@ -55,20 +57,34 @@ def fit_in_chunks(
         count, total = 0, 0.0
         batches = stream(table, converter, label, choice.verbose)
         for examples in _gathered(each[is_held(each) == wanted] for each in batches):
-            train(estimator, examples, sample.labels, add=True)
+            add_rows(estimator, examples, sample.labels)
             checksums[0] = converter.checksum(examples, checksums[0])
             count, total = count + len(examples), total + float(examples.y.sum())
         return count, total
 
     first, estimate = learn(False, "Learning"), None
     if scored:
-        outcomes = Outcomes.of(estimator, unseen, converter.classes)
-        estimate = Estimate(split.method, split.description, outcomes, unseen)
+        outcomes = Outcomes.of(estimator, unseen.X, unseen.y, converter.classes, unseen.weights)
+        estimate = Estimate(plan.method, plan.description, outcomes, unseen)
     count, total = np.add(first, learn(True, "Adding the held-out rows"))
     sample.facts.update(count_rows(table.n_rows, int(count)))
     if sample.labels is None:
         sample.facts["target_mean"] = float(total / count)
     return estimate
+
+
+def _held_out(sample: Dataset, share: float, seed: int) -> tuple[Plan, Callable[[Examples], Array]]:
+    """Return a plan, and a rule that tells its held-out rows in any chunk."""
+    if (plan := asked_plan(sample, share, seed)) is None:
+
+        def is_drawn(rows: Examples) -> Array:
+            return pl.Series(rows.lines, dtype=pl.Int64).hash(seed).to_numpy() / 2.0**64 < share
+
+        return Plan("holdout", random_share(share), []), is_drawn
+    tested: Any = sample.examples[plan.splits[0][1]]
+    if plan.method == "time":
+        return plan, lambda rows: rows.times >= tested.times.min()
+    return plan, lambda rows: np.isin(np.asarray(rows.groups), tested.groups)
 
 
 def _gathered(batches: Iterable[Examples]) -> Iterator[Examples]:

@@ -137,6 +137,15 @@ def class_table(scores: Report) -> Sequence[Sequence[str]]:
     ]
 
 
+def evaluation_lines(scores: Report) -> list[str]:
+    """Give all the scores on a table of known targets."""
+    missing = scores["rows_without_target"]
+    skipped = f"; {missing:,} with no target were skipped" if missing else ""
+    title = f"Scores for {scores['target']!r} on {scores['rows']:,} rows{skipped}"
+    details = threshold_lines(scores) + interval_lines(scores)
+    return [title, *score_lines(scores), *confusion_lines(scores), *["", *details] * bool(details)]
+
+
 def interval_lines(scores: Report) -> list[str]:
     """Say how many targets the intervals held, if they were scored."""
     if not (found := scores.get("interval")):

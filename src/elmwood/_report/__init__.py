@@ -1,0 +1,1 @@
+"""Scores, and the lines and the page that report them."""

@@ -1,0 +1,1 @@
+"""What is done with a table in a file: fit, evaluate, update, predict, explain and the rest."""

@@ -1,0 +1,228 @@
+"""From an open table to a fitted model with its report."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from elmwood import __version__
+from elmwood._core.calibration.intervals import Intervals
+from elmwood._core.estimator.predictor import Numbers
+from elmwood._core.estimator.targets import IntervalRegressor
+from elmwood._core.validation.splits import direction_of
+from elmwood._models.explanation.explain import Explanation
+from elmwood._models.table.model import TableModel, own_importances
+from elmwood._models.table.raw import threshold_report
+from elmwood._report import page, wording
+from elmwood._report.scores import Outcomes
+from elmwood._tabular.options import Note
+from elmwood._tabular.table import OpenTable
+from elmwood._utils.memory import require_memory
+from elmwood._workflow.dataset import Dataset, Roles, infer_schema, load
+from elmwood._workflow.decisions import Decisions
+from elmwood._workflow.estimates import Estimate, estimate_on_latest, fit_and_estimate
+from elmwood._workflow.explaining import explain_sample
+from elmwood._workflow.models import ModelChoice, settings_of, silenced
+from elmwood._workflow.streaming import fit_in_chunks
+
+IN_MEMORY_CELLS = 8_000_000  # a larger table is read in chunks, by the model that can
+SAMPLE_CELLS = 2_000_000  # of such a table, to learn the encoding and the layer from
+_TEXT_CELLS = 8  # what a cell of text may come to, once it is held and encoded
+_MUCH_HARDER, _FEWEST_LATEST = 1.25, 20
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """A model, and what a page about it shows: held-out outcomes, and a sample's explanation."""
+
+    model: TableModel
+    outcomes: Outcomes | None
+    explain: Callable[[], Explanation | None]
+
+    def write_page(self, path: Path) -> None:
+        """Write the page. The table must still be open."""
+        facts, scores = self.model.report, self.model.report["estimate"]
+        about = f"{wording.estimate_title(scores, 'Estimated')}." if scores else ""
+        positive = facts.get("threshold", facts).get("positive")
+        page.write_page(
+            path,
+            f"Predicting {facts['target']}",
+            [*wording.task_lines(facts), *wording.model_lines(facts)],
+            page.scores_section(scores, self.outcomes, about, positive),
+            page.effects_section(self.explain()),
+        )
+
+
+def fit_table(
+    table: OpenTable,
+    roles: Roles,
+    choice: ModelChoice,
+    decisions: Decisions,
+    holdout: float | None,
+    notes: list[Note],
+    announce: Callable[[dict[str, Any]], None] = lambda facts: None,
+) -> Fitted:
+    """Learn from every row, and estimate the error. `announce` hears how the table was read."""
+    if (decisions.increasing or decisions.decreasing) and not choice.reads_details:
+        raise ValueError("--increasing and --decreasing need --model auto or additive.")
+    data, in_chunks = _read(table, _checked(roles.found_in(table), choice), choice, notes)
+    estimator = choice.build(data.labels, data.facts.get("class_rows"))
+    estimator.set_params(**decisions.parameters(data))
+    rule = decisions.rule(data.converter.classes)
+    announce(data.facts)
+
+    fit = partial(fit_in_chunks, table) if in_chunks else fit_and_estimate
+    if (estimate := fit(estimator, data, holdout, choice)) is None:
+        if rule:
+            raise ValueError("There are too few held-out rows to choose a threshold on.")
+        notes.append(Note("There are too few rows to estimate the error this way.", warning=True))
+    silenced(estimator, choice.jobs)
+    if choice.name == "elm" and not in_chunks:  # by which an update knows these rows again
+        data.facts["checksums"] = [data.converter.checksum(data.examples)]
+    notes += data.converter.notes()
+
+    threshold, reports = None, dict[str, Any](estimate=None, latest_estimate=None)
+    if estimate:
+        found = estimate.outcomes
+        threshold = rule.fitted(found.predicted, found.truth, found.weights) if rule else None
+        reports["estimate"] = estimate.report(data.facts, threshold)
+        notes += _recall_notes(reports["estimate"], weighted=bool(choice.class_weight or rule))
+    if estimate and estimate.method not in ("time", "test_then_train"):
+        column, latest = estimate_on_latest(estimator, data, choice.verbose)
+        if latest:
+            reports = _beside(
+                reports["estimate"], latest.report(data.facts, threshold), column, notes
+            )
+            estimate = latest if "random_estimate" in reports else estimate
+
+    intervals = _intervals(estimator, estimate, data)
+    model = data.packed(
+        silenced(estimator),
+        intervals,
+        model=choice.name,
+        settings=settings_of(estimator),
+        **reports,
+        read_in_chunks=in_chunks,
+        seed=choice.seed,
+        version=__version__,
+        **decisions.facts(data.converter.classes),
+    )._deciding_by(threshold)
+    explain = cache(partial(explain_sample, model, data.chunk, choice.seed))
+    model.report |= threshold_report(model, threshold)
+    model.report["importances"] = _importances(model, explain)
+    return Fitted(model, estimate.outcomes if estimate else None, explain)
+
+
+def _read(
+    table: OpenTable, roles: Roles, choice: ModelChoice, notes: list[Note]
+) -> tuple[Dataset, bool]:
+    """Return the table's rows, and whether they are only a sample of one to be read in chunks."""
+    schema = infer_schema(table, roles)
+    width = sum(_TEXT_CELLS if column.kind == "text" else 1 for column in schema.columns)
+    is_large = table.n_rows * width > IN_MEMORY_CELLS
+    if not (in_chunks := is_large and choice.name == "elm" and not choice.tests_itself):
+        _require_memory(choice, table.n_rows, len(schema.columns))
+    data = load(
+        table,
+        schema,
+        roles,
+        notes,
+        unlabelled=choice.name == "semi",
+        minus_one=choice.name == "semi",
+        most=int(np.clip(SAMPLE_CELLS // width, 2_000, 100_000)) if in_chunks else None,
+        seed=choice.seed,
+        detailed=choice.reads_details,
+        store_rows=choice.store_rows,
+    )
+    _require_memory(choice, *data.examples.X.shape)
+    if choice.forgets and (times := data.examples.times) is not None and direction_of(times) != 1:
+        raise ValueError(
+            f"--forgetting takes the rows as they come, and they are not in rising order of "
+            f"{roles.time!r}. Sort them, oldest first."
+        )
+    if choice.implied_task:
+        data.facts["task_reason"] = f"because --model {choice.name} does no other"
+    return data, in_chunks
+
+
+def _beside(
+    usual: dict[str, Any], latest: dict[str, Any], column: str, notes: list[Note]
+) -> dict[str, Any]:
+    """Return both estimates for a report, which leads with the latest rows if they are harder."""
+    key, name = ("rmse", "RMSE") if "rmse" in latest else ("log_loss", "log loss")
+    is_harder = latest["rows"] >= _FEWEST_LATEST and latest[key] > _MUCH_HARDER * usual[key]
+    text = (
+        f"The rows are in order of {column!r}, and neighbours in time can flatter the usual "
+        f"estimate. On the latest rows the {name} is {latest[key]:.4g}, against {usual[key]:.4g}"
+        f"{', so the estimate and any intervals are from those rows' if is_harder else ''}. "
+        f"To tune for later rows too, use --time {column!r}."
+    )
+    notes.append(Note(text, warning=True))
+    reports = {"estimate": latest if is_harder else usual, "latest_estimate": latest}
+    return reports | ({"random_estimate": usual} if is_harder else {})
+
+
+def _recall_notes(report: dict[str, Any], weighted: bool) -> list[Note]:
+    """Say what to do if most rows of the rarer of two classes are missed."""
+    if weighted or len(classes := report.get("classes", {})) != 2:
+        return []
+    (name, rare), (_, common) = sorted(classes.items(), key=lambda pair: pair[1]["rows"])
+    if rare["recall"] is None or rare["recall"] >= 0.5 or 3 * rare["rows"] > common["rows"]:
+        return []
+    text = (
+        f"{name!r} is rare, and only {rare['recall']:.0%} of it is found. To find more, use "
+        f"--choose-threshold f1 --positive {name!r}, or --class-weight balanced."
+    )
+    return [Note(text)]
+
+
+def _intervals(estimator: Any, estimate: Estimate | None, data: Dataset) -> Intervals | None:
+    """Give a regressor the intervals of refits that know more than it does.
+
+    Returns them if the estimator has no place for intervals, so that the model holds one set.
+    """
+    if data.labels is not None or estimate is None or estimate.rows is None:
+        return None
+    if not isinstance(estimator, IntervalRegressor):
+        return estimate.intervals(data.examples.y)
+    if estimate.method in ("time", "group") or not estimator._intervals():
+        output = Numbers(flat=True, intervals=estimate.intervals(data.examples.y))
+        estimator._predictor = replace(estimator._predictor, output=output)
+    return None
+
+
+def _importances(model: TableModel, explain: Callable[[], Explanation | None]) -> dict[str, float]:
+    if (own := own_importances(model.model, model._fitted().encoding)) or not (found := explain()):
+        return own
+    used = set(model.feature_names_in_)
+    return {name: share for name, share in found.importances.items() if name in used}
+
+
+def _checked(roles: Roles, choice: ModelChoice) -> Roles:
+    if roles.time and roles.group:
+        raise ValueError("--time and --group each choose the held-out rows. Give only one.")
+    if choice.forgets and not (roles.time or choice.tests_itself):
+        raise ValueError(
+            "--forgetting favours the latest rows, so the error must be estimated on them. Name "
+            "the column that orders the rows with --time."
+        )
+    if roles.weight and choice.name in ("markov", "semi"):
+        raise ValueError(f"--model {choice.name} cannot weight rows. Leave out --weight.")
+    if (only := choice.implied_task) and roles.task not in (None, only):
+        raise ValueError(f"--model {choice.name} does only {only}. Choose another --model.")
+    return replace(roles, task=roles.task or only)
+
+
+def _require_memory(choice: ModelChoice, n_rows: int, width: int) -> None:
+    # The table, its features and a trial's share of them; then AutoELM's copies and kernels.
+    needed = 3 * 8.0 * n_rows * width
+    if choice.name == "auto":
+        needed += 5 * 8.0 * n_rows * width + min(1e9, 32.0 * n_rows**2)
+    require_memory(
+        needed,
+        f"The table is too large for --model {choice.name}: learning from {n_rows:,} rows",
+        "Use --model elm, which reads a file of any size in chunks.",
+    )

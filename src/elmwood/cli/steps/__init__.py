@@ -1,1 +1,0 @@
-"""The steps that commands share: targets, splits, scores and outputs."""
