@@ -1,5 +1,6 @@
 """Files, labels and flags that could be taken the wrong way."""
 
+import errno
 import threading
 from pathlib import Path
 
@@ -10,7 +11,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import elmwood
-from elmwood._utils.files import one_at_a_time
 from elmwood._workflow import fitting, updating
 from elmwood.cli import main
 
@@ -179,19 +179,11 @@ def test_an_update_waits_for_another_and_both_are_added(run, pricer, monkeypatch
     run("fit --update price.elm test.csv")
     other.join()
     assert elmwood.load("price.elm").report["rows"] == 200 + 300 + 200
-    assert not list(Path().glob(".*"))
 
 
-def test_the_lock_holds_although_each_holder_removes_its_file(tmp_path):
-    (path := tmp_path / "count").write_text("0")
+def test_an_update_finishes_on_a_file_system_without_flock(run, pricer, monkeypatch):
+    def flock(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
 
-    def count():
-        for _ in range(25):
-            with one_at_a_time(path, lambda: None):
-                path.write_text(str(int(path.read_text()) + 1))
-
-    for thread in (threads := [threading.Thread(target=count) for _ in range(4)]):
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert path.read_text() == "100"
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", flock)
+    assert run("fit --update price.elm test.csv --json").json["rows"] == 500

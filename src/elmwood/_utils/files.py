@@ -16,24 +16,14 @@ def one_at_a_time(path: Path, on_wait: Callable[[], object]) -> Iterator[None]:
 
     # The file itself cannot hold the lock, since saving replaces it.
     target = path.resolve()
-    marker = target.with_name(f".{target.name[:40]}.lock")
-    while True:
-        with marker.open("ab") as seen:
-            lock = FileLock(marker)
-            try:
-                held = lock.acquire(blocking=False)
-            except Timeout:
-                on_wait()
-                held, on_wait = lock.acquire(), lambda: None
-            with held:
-                if not os.fstat(seen.fileno()).st_nlink:
-                    continue  # the last holder removed it, so a newcomer may be locking another
-                try:
-                    yield
-                    return
-                finally:
-                    with suppress(OSError):  # Windows does not remove an open file
-                        marker.unlink()
+    lock = FileLock(target.with_name(f".{target.name[:40]}.lock"))
+    try:
+        held = lock.acquire(blocking=False)
+    except Timeout:
+        on_wait()
+        held = lock.acquire()
+    with held:
+        yield
 
 
 @contextmanager

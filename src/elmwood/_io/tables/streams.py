@@ -3,7 +3,6 @@
 import codecs
 import gzip
 import io
-import json
 import re
 import zlib
 from collections.abc import Iterator
@@ -31,12 +30,12 @@ def detect_encoding(path: Path, notes: list[Note]) -> str:
         start, stretches = file.peek(4)[:4096], iter(partial(file.read, 2**16), b"")
         sample = next((each for each in stretches if not each.isascii()), start)
         sample += file.read(64)  # the rest of a character that the stretch may have cut
-    # chardet calls a table of numbers binary if it is UTF-16 without a byte-order mark.
+    # Left to choose among all encodings, it takes many a Western table for Thai or Hebrew.
     found = chardet.detect(sample, max_bytes=2**17, include_encodings=_ENCODINGS)["encoding"]
     if found == "Windows-1252":
         text = "The file is not UTF-8, so it was read as Windows-1252; see --encoding."
         notes.append(Note(text, warning=True))
-    return found or json.detect_encoding(sample)
+    return found or "utf-8"  # a binary file is refused as it is read
 
 
 def text_blocks(path: Path, encoding: str | None) -> Iterator[tuple[int, bytes]]:

@@ -1,11 +1,12 @@
 """One sheet of an Excel workbook, as the text of its cells."""
 
-import re
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from string import digits
 from typing import IO
+from xml.parsers import expat
 
 import fastexcel
 import numpy as np
@@ -25,7 +26,6 @@ from elmwood._tabular.source import Piece, Source
 from elmwood._utils.options import did_you_mean
 
 _LONGEST_DAYS = 1461  # a column that stays so near the epoch holds durations, not dates
-_FILLED_CELL = re.compile(rb""" r=["']([A-Za-z]{1,30})(\d{1,30})["'][^<>]*(?<!/)>""")
 
 
 def open_workbook(
@@ -43,7 +43,13 @@ def open_workbook(
             )
         cells = _cells(book, sheet, options.decimal or ".")
         elapsed = _elapsed(book, sheet, cells) if decodes(like) else {}
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, NotImplementedError):
+    except (
+        fastexcel.FastExcelError,
+        zipfile.BadZipFile,
+        zlib.error,
+        NotImplementedError,
+        expat.ExpatError,
+    ):
         raise TableError(
             "The file is not a workbook that can be read: it is damaged, locked with a password, "
             "or another kind of archive. Unpack it, or save it again as xlsx or CSV."
@@ -140,7 +146,11 @@ def _require_small(path: Path) -> None:
     if not too_large and zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             entries = [entry for entry in archive.infolist() if not entry.flag_bits & 1]
-            sheets = (archive.open(each) for each in entries if "worksheets/" in each.filename)
+            sheets = (
+                archive.open(each)
+                for each in entries
+                if Path(each.filename).match("worksheets/*.xml")
+            )
             too_large = sum(entry.file_size for entry in entries) > MAX_WORKBOOK or any(
                 _spanned_cells(sheet) > MAX_SHEET_CELLS for sheet in sheets
             )
@@ -157,16 +167,21 @@ def _spanned_cells(sheet: IO[bytes]) -> int:
 
     The size that a sheet declares may be stale, or may count cells that are only formatted.
     """
-    n_rows, n_columns, rest = 1, 1, b""
+    columns, n_rows, cell = {"A"}, 1, ""
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal n_rows, cell
+        if cell and tag.rpartition(":")[2] in ("v", "is"):  # a value, within the last cell
+            columns.add(letters := cell.rstrip(digits))
+            n_rows = max(n_rows, int(cell[len(letters) :][:30] or 0))
+        cell = attributes.get("r", cell)
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = start
     with sheet:
-        while block := sheet.read(2**22):
-            block, rest = rest + block, block[-1000:]
-            if places := _FILLED_CELL.findall(block):
-                columns, rows = map(set, zip(*places, strict=True))
-                n_rows = max(n_rows, *map(int, rows))
-                n_columns = max(n_columns, *map(_column_number, columns))
-    return n_rows * n_columns
+        parser.ParseFile(sheet)
+    return n_rows * max(map(_column_number, columns))
 
 
-def _column_number(letters: bytes) -> int:
-    return sum((c - 64) * 26**k for k, c in enumerate(reversed(letters.upper())))
+def _column_number(letters: str) -> int:
+    return sum((ord(c) - 64) * 26**k for k, c in enumerate(reversed(letters[:30].upper())))
