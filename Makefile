@@ -17,13 +17,17 @@ NOT_NEWEST := tests/io/test_export.py tests/models/markov/test_markov.py docs/ex
 FLOOR_TESTS := tests/io/test_reader.py tests/io/test_export.py tests/compatibility tests/models/table \
 	tests/models/elm/test_dask.py tests/test_rough_input.py tests/test_plot.py -k "not cluster"
 
-.PHONY: demo test test-numpy test-newest test-floors test-sanitized test-neon test-torch test-package lint docs bench
+.PHONY: demo test test-slow test-numpy test-newest test-floors test-sanitized test-neon test-torch test-package lint docs bench
 
 demo: .venv/.package
 	$(BIN)/elmwood demo
 
 test: .venv/.test
-	$(PYTEST)
+	$(PYTEST) -m "not slow"
+
+# The other instruction sets, clusters, fresh processes and long runs; then threads, unhindered.
+test-slow: .venv/.test
+	$(PYTEST) -m slow
 	$(BIN)/pytest -q tests/core/test_threads.py
 
 test-numpy: .venv/.test

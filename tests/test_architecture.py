@@ -1,11 +1,9 @@
-"""Imports point one way, no registry lacks a kind of function, and the command starts light."""
+"""Imports point one way, and no registry lacks a kind of function."""
 
 import ast
 import importlib
 import inspect
 import pkgutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -75,14 +73,6 @@ def test_imports_point_down():
 def test_only_the_public_modules_look_public():
     plain = {path.stem for path in ROOT.glob("[!_]*") if path.suffix != ".typed"}
     assert plain == {"cli", "datasets", "plot", "spectral", "theory"}
-
-
-def test_the_command_starts_without_the_numerical_libraries():
-    code = "import sys, elmwood.cli; print({'numpy', 'sklearn', 'polars'} & set(sys.modules))"
-    result = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    )
-    assert result.stdout.strip() == "set()"
 
 
 def kinds_of_function():

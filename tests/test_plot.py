@@ -107,6 +107,7 @@ def test_bad_input_is_named(wave):
         plot.penalty_path(ELMRegressor())
 
 
+@pytest.mark.slow
 def test_without_matplotlib_only_drawing_fails():
     script = (
         "import sys; sys.modules['matplotlib'] = None; from elmwood import *; plot.embedding([1])"

@@ -37,19 +37,34 @@ def data(model, blobs):
     return blobs[0], targets_for(model, *blobs)
 
 
-@parametrize_with_checks(public_estimators())
+MAIN = ("ELMClassifier", "AutoELMRegressor", "HiddenLayer", "TableEncoder")
+
+
+@parametrize_with_checks([m for m in public_estimators() if name_of(m) in MAIN])
 def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.slow
+@parametrize_with_checks([m for m in public_estimators() if name_of(m) not in MAIN])
+def test_scikit_learn_checks_of_the_rest(estimator, check):
     check(estimator)
 
 
 @each([m for m in MODELS if is_classifier(m) or is_regressor(m)])
 def test_works_in_a_searched_pipeline(model, data):
-    name, value = next(iter(model.get_params(deep=False).items()))
-    search = GridSearchCV(
-        make_pipeline(model), {f"{name_of(model).lower()}__{name}": [value]}, cv=2
-    )
-    order = np.random.default_rng(0).permutation(90)
-    assert search.fit(data[0][order], data[1][order]).score(*data) > 0.75
+    # The first value of each spoils the model, so a search that did not set it would choose that.
+    grids = {
+        "class_weight": [{0: 1e-6, 1: 1e-6}, None],
+        "alpha": [1e9, 0.1],
+        "monotonic_cst": [[1, -1, -1, 0], None],
+        "n_samples": [3, "auto"],
+    }
+    name = next(each for each in grids if each in model.get_params())
+    key, order = f"{name_of(model).lower()}__{name}", np.random.default_rng(0).permutation(90)
+    search = GridSearchCV(make_pipeline(model), {key: grids[name]}, cv=2, error_score="raise")
+    assert search.fit(data[0][order], data[1][order]).best_index_ == 1
+    assert search.score(*data) > 0.75
 
 
 @each([m for m in MODELS if is_classifier(m)])

@@ -12,8 +12,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier, is_regressor
 
 import elmwood
-from elmwood._core.backends.workers import Workers
-from elmwood._models.forecast.blend import opinions
 
 COLUMNS = {
     "normal": lambda rng, n: rng.normal(size=n),
@@ -27,11 +25,11 @@ COLUMNS = {
 OPTIONS = [
     pytest.param(seeded(model), id=repr(model))
     for model in (
-        elmwood.AutoELMClassifier("fast", store_rows=False),
-        elmwood.AutoELMRegressor("fast", store_rows=False),
+        elmwood.AutoELMClassifier("fast", store_rows=True),
+        elmwood.AutoELMRegressor("fast", store_rows=True),
         elmwood.ELMClassifier(forgetting="auto"),
         elmwood.ELMRegressor(forgetting="auto"),
-        elmwood.ELMRegressor(store_rows=False),
+        elmwood.ELMRegressor(store_rows=True),
     )
 ]
 # Shrinking a failure would take minutes of fits.
@@ -56,6 +54,7 @@ def tables(draw):
     return X, labels, draw(st.sampled_from([0, 1e-60, 1, 1e60])) * rng.normal(size=n_rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [*numeric_models(), *OPTIONS], ids=name_of)
 @settings(max_examples=25, derandomize=True, deadline=None, database=None)
 @given(table=tables())
@@ -84,6 +83,7 @@ def reloaded(model, folders):
     return elmwood.load(path)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
     "model",
@@ -104,7 +104,7 @@ def test_the_model_of_an_odd_table_is_the_same_once_saved(model, tmp_path_factor
     [
         elmwood.AdditiveELMRegressor(),
         elmwood.AutoELMClassifier("fast"),
-        elmwood.AutoELMRegressor("fast", store_rows=False),
+        elmwood.AutoELMRegressor("fast", store_rows=True),
     ],
     ids=name_of,
 )
@@ -179,23 +179,20 @@ def test_forecasts_ignore_the_order_of_rows_and_where_time_starts(panel):
     assert found.with_columns(pl.col("step") - 1000).equals(forecaster(panel).predict())
 
 
-def unblended(panel):
-    """Return each expert's forecasts. The search for their weights magnifies rounding."""
-    state = forecaster(panel)._state
-    windows = state.windows(np.arange(len(state.panel.names)), state.panel.ends)
-    return opinions(state.blend.models, windows, Workers()).forecasts
+def forecasts(panel):
+    return forecaster(panel).predict()["prediction"].to_numpy()
 
 
 @a_few
 @given(panel=panels(), unit=st.sampled_from([1e-30, 0.001, 1e30]))
-def test_the_experts_follow_the_unit_of_the_values(panel, unit):
-    found = unblended(panel.with_columns(pl.col("y") * unit)) / unit
-    assert_allclose(found, unblended(panel), rtol=1e-3, atol=1e-3)
+def test_forecasts_follow_the_unit_of_the_values(panel, unit):
+    found = forecasts(panel.with_columns(pl.col("y") * unit)) / unit
+    assert_allclose(found, forecasts(panel), rtol=1e-3, atol=1e-3)
 
 
 @a_few
 @given(panel=panels(kinds=("noise", "walk")), shift=st.sampled_from([10, 1000]))
-def test_the_experts_follow_the_origin_of_negative_values(panel, shift):
-    # Positive ones may be modelled by their logarithms, and are held above zero.
-    near, far = (unblended(panel.with_columns(pl.col("y") - k)) + k for k in (100, 100 + shift))
+def test_forecasts_follow_the_origin_of_negative_values(panel, shift):
+    # Positive ones may be modelled by their logarithms, and are clipped at zero.
+    near, far = (forecasts(panel.with_columns(pl.col("y") - k)) + k for k in (100, 100 + shift))
     assert_allclose(far, near, atol=1e-3)

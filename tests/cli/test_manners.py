@@ -67,6 +67,7 @@ def test_a_full_disk_leaves_the_old_files(refusal, pricer, monkeypatch):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_ends_quietly(pricer):
     line, pipe = [*COMMAND, "predict", "price.elm", "test.csv"], subprocess.PIPE
     with subprocess.Popen(line, stdout=pipe, stderr=pipe) as process:
@@ -142,6 +143,7 @@ def test_other_files_of_an_input_folder_may_be_written_again(run, homes):
     assert len(run("predict days/model.elm test.csv").table) == len(homes[1])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="Windows ends a process without asking it")
 def test_sigterm_leaves_no_temporary_file(tmp_path):
     line, environment = [*COMMAND, "fit", "-", "-t", "y"], {**os.environ, "TMPDIR": str(tmp_path)}

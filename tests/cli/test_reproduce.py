@@ -15,6 +15,7 @@ def run(*arguments):
     return ended.value.code
 
 
+@pytest.mark.slow
 def test_reproduce_goes_on_without_the_missing_sets(tmp_path, capsys):
     assert (
         run("reproduce", "--repeats", 3, "--neurons", 30, "--data", tmp_path, "-o", tmp_path) == 0
@@ -56,6 +57,7 @@ def test_a_planted_learning_rate_is_recovered():
     assert learning_rate(list(m), 0.3 + np.log(m) / m).r_squared == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_the_demo_scores_every_method(capsys):
     assert run("demo") == 0
     rows = re.findall(r"^(\w+).* ([\d.]+)% +[\d.]+ s$", capsys.readouterr().out, re.M)

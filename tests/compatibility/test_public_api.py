@@ -1,42 +1,25 @@
-"""Released names, parameters and flags keep working. Run this file to list the unreleased ones."""
+"""A program that follows a release's manual goes on working."""
 
+import doctest
+import enum
 import inspect
 import re
+import subprocess
+import typing
+from operator import attrgetter
 from pathlib import Path
 
+import pytest
 import typer
 from sklearn.base import BaseEstimator
 
 import elmwood
 from elmwood._models.table.model import TableModel
 from elmwood.cli import app
-from elmwood.cli.embed import Mapping, Method
-from elmwood.cli.fit import Effort, Model
-from elmwood.cli.options import Task
-from elmwood.cli.sample import Energy
 
 HERE = Path(__file__).parent
-INHERITED = ("score", "fit_transform", "get_feature_names_out", "set_output")
-
-
-# Released lines that no longer hold, each with the words of its upgrade step in the changelog.
-CHANGED = {
-    "elmwood fit --no-store-rows: switch, default False": "`--store-rows`",
-    **{
-        f"elmwood.{name}(store_rows): keyword, default True": "`store_rows=True`"
-        for name in ("AutoELMClassifier", "AutoELMRegressor", "ELMClassifier", "ELMRegressor")
-    },
-}
-
-
-def signature_lines(name, function):
-    yield name
-    for place, each in enumerate(
-        p for p in inspect.signature(function).parameters.values() if p.name != "self"
-    ):
-        where = "keyword" if each.kind == each.KEYWORD_ONLY else f"position {place}"
-        default = "required" if each.default is each.empty else f"default {each.default!r}"
-        yield f"{name}({each.name}): {where}, {default}"
+LINES = (HERE / "released_names.txt").read_text("utf-8").splitlines()
+RELEASES = [line[2:] for line in LINES if line.startswith("#")]
 
 
 def members(prefix, module):
@@ -48,57 +31,66 @@ def members(prefix, module):
             yield f"{prefix}.{name}", value
 
 
-def attribute_lines(name, kind):
-    yield from (f"{name}.{fitted}" for fitted in re.findall(r"^ *(\w+_) : ", kind.__doc__, re.M))
-    for attribute in (each for each in dir(kind) if not each.startswith("_")):
-        member = getattr(kind, attribute)
-        if isinstance(member, property) or (
-            attribute in INHERITED and not member.__module__.startswith("elmwood")
+def names_of(value):
+    """Return an object's attributes, and the parameters of itself and its methods."""
+    own = {name: getattr(value, name) for name in dir(value) if not name.startswith("_")}
+    functions = [each for each in (value, *own.values()) if inspect.isfunction(each)]
+    functions += [value] if isinstance(value, type) else []
+    documented = re.findall(r"^ *(\w+) : ", value.__doc__ or "", re.M)
+    return {
+        *own,
+        *documented,
+        *(name for f in functions for name in inspect.signature(f).parameters),
+    }
+
+
+def choices_in(command):
+    kinds = [each.annotation for each in inspect.signature(command.callback).parameters.values()]
+    for each in kinds:
+        kinds += typing.get_args(each)
+    return [word for each in kinds if isinstance(each, enum.EnumType) for word in each]
+
+
+def present(owner):
+    commands = typer.main.get_command(app).commands
+    if owner.startswith("command "):
+        options = commands[owner.split()[1]].params
+        return {flag for each in options for flag in each.opts + each.secondary_opts}
+    if owner == "choices":
+        return {word for command in app.registered_commands for word in choices_in(command)}
+    return names_of(TableModel if owner == "model" else attrgetter(owner)(elmwood))
+
+
+def test_the_names_and_flags_in_each_releases_manual_exist():
+    listed = (line.split(":") for line in LINES if not line.startswith("#"))
+    lost = [(owner, set(names.split()) - present(owner)) for owner, names in listed]
+    assert [each for each in lost if each[1]] == []
+
+
+def git(*words):
+    return subprocess.run(
+        ["git", *words], cwd=HERE.parents[1], capture_output=True, encoding="utf-8"
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("release", RELEASES)
+def test_the_examples_in_each_releases_manual_run(release, tmp_path, monkeypatch):
+    pytest.importorskip("onnxruntime")
+    if (listing := git("ls-tree", "-r", "--name-only", release, "README.md", "docs")).returncode:
+        pytest.skip("this copy has no history")
+    monkeypatch.chdir(tmp_path)
+    count = 0
+    for page in (name for name in listing.stdout.split() if name.endswith(".md")):
+        names = {}
+        for example in doctest.DocTestParser().get_examples(
+            git("show", f"{release}:{page}").stdout
         ):
-            yield f"{name}.{attribute}"
-        elif inspect.isfunction(member) and member.__module__.startswith("elmwood"):
-            yield from signature_lines(f"{name}.{attribute}", member)
-
-
-def form_of(option, command):
-    if option.param_type_name == "argument":
-        return f"position {command.params.index(option)}"
-    form = "switch" if option.is_flag else "value"
-    return f"{form}, required" if option.required else f"{form}, default {option.default}"
-
-
-def pinned(name):
-    return set((HERE / name).read_text("utf-8").splitlines())
-
-
-def released():
-    return pinned("files/released_api.txt") | pinned("files/api-aaba9a7.txt")
-
-
-def public_lines():
-    for name, value in members("elmwood", elmwood):
-        yield from signature_lines(name, value) if callable(value) else [name]
-        if isinstance(value, type) and issubclass(value, BaseEstimator):
-            yield from attribute_lines(name, value)
-    yield from attribute_lines("the command's model", TableModel)
-    group = typer.main.get_command(app)
-    yield from (f"elmwood {flag}" for option in group.params for flag in option.opts)
-    for name, command in group.commands.items():
-        for option in command.params:
-            yield from (f"elmwood {name} {flag}" for flag in option.opts + option.secondary_opts)
-            yield f"elmwood {name} {option.opts[0]}: {form_of(option, command)}"
-    for choices in (Model, Effort, Method, Mapping, Energy, Task):
-        yield from (f"the command's {choices.__name__}: {choice}" for choice in choices)
-
-
-def test_nothing_released_has_changed_without_an_upgrade_step():
-    assert released() - set(public_lines()) == CHANGED.keys()
-    changelog = (HERE.parents[1] / "CHANGELOG.md").read_text("utf-8")
-    assert [step for step in CHANGED.values() if step not in changelog] == []
-
-
-def test_nothing_becomes_public_by_accident():
-    assert set(public_lines()) - released() == pinned("unreleased_api.txt")
+            if not example.exc_msg and not example.options.get(doctest.SKIP):
+                exec(compile(example.source, f"{release}:{page}", "exec"), names)
+                count += 1
+    assert count > 50
 
 
 def test_every_public_name_is_in_the_reference_with_an_example():
@@ -115,8 +107,3 @@ def test_every_parameter_is_documented():
         if isinstance(value, type) and issubclass(value, BaseEstimator):
             described = re.findall(r"^ *(\w+) : ", value.__doc__, re.M)
             assert set(value().get_params()) <= set(described), name
-
-
-if __name__ == "__main__":
-    for line in sorted(set(public_lines()) - released()):
-        print(line)

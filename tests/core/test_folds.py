@@ -61,6 +61,7 @@ def test_groups_give_honest_intervals_and_a_better_model_of_new_groups(model, rn
     assert honest.score(new, truth) > max(naive.score(new, truth), 0.5)  # of 2/3
 
 
+@pytest.mark.slow
 def test_groups_calibrate_probabilities(rng):
     (X, y, who), (new, truth, _) = patients(rng, 100), patients(rng, 300)
     model = AutoELMClassifier(cv=ms.LeaveOneGroupOut(), random_state=0).fit(X, y > 0, groups=who)

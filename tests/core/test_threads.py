@@ -63,6 +63,7 @@ def test_a_limit_on_blas_binds_the_default_number_of_threads():
         assert Workers(3).n_threads == 3
 
 
+@pytest.mark.slow
 def test_a_parallel_search_shares_the_cores(blobs):
     def most_threads(*_):
         return max(Workers().n_threads, *(each["num_threads"] for each in threadpool_info()))

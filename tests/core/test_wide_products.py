@@ -9,6 +9,7 @@ from elmwood._core.linalg import factors
 from elmwood._utils import blas
 
 
+@pytest.mark.slow
 def test_a_symmetric_product_of_16_000_rows_does_not_overrun_the_buffers_of_openblas():
     with threadpool_limits(2, "blas"):
         products = Backend().inner_products(np.ones((16_000, 800)))

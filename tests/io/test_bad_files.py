@@ -222,6 +222,7 @@ def spoil(document, rng):
         holder[key] = deepcopy(rng.choice(values))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_a_fuzzed_file_is_refused_in_one_line_or_else_predicts(load, version):
@@ -367,6 +368,7 @@ def fuzz_under_caps(scratch):
     assert n_answered > 50
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap on memory")
 def test_extreme_counts_and_indices_take_little_memory_and_time(tmp_path):
     # Each thread reserves address space, which the cap counts.

@@ -277,6 +277,7 @@ def test_an_unfitted_model_is_refused():
         to_onnx(elmwood.ELMRegressor())
 
 
+@pytest.mark.slow
 def test_without_onnx_the_reason_is_known_and_the_remedy_named():
     script = """
 import sys

@@ -48,6 +48,7 @@ def reloaded(path):
     return save_and_load
 
 
+@pytest.mark.slow
 def test_every_estimator_gives_identical_outputs_in_a_fresh_process(blobs, rng, tmp_path):
     new, expected, inputs = rng.normal(size=(10, 4)), {}, {}
     for model in public_estimators():

@@ -4,6 +4,7 @@ import csv
 import io
 from unittest.mock import patch
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -38,6 +39,7 @@ def test_what_is_written_is_read(rows, sep, decimal, ending, quoting, encoding, 
         assert table.read(table.learn()).values.rows() == rows
 
 
+@pytest.mark.slow
 @settings(quickly, max_examples=200)
 @given(
     st.lists(

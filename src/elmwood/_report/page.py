@@ -108,10 +108,11 @@ def effects_section(explanation: Explanation | None) -> Iterator[str]:
     """Show which columns matter, and how the main ones move the output."""
     if explanation is None or len(explanation.values) < 2:
         return
-    yield _element("h2", "What it goes by")
+    yield _element("h2", "Importance and effects")
     about = (
-        f"Each row's output is a typical value plus a part for each column. These are the parts of "
-        f"{len(explanation.values):,} rows. They show what the model does, and not causes."
+        "Each row's output is a typical value plus a contribution from each column. These are the "
+        f"contributions in {len(explanation.values):,} rows. They show what the model does, and "
+        "not causes."
     )
     yield from _paragraphs([about, _BINS])
     main = [name for name, share in explanation.importances.items() if share >= 0.005]

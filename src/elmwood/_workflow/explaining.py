@@ -107,7 +107,7 @@ class TableExplanations:
             plot.importances(self.sample, ax=axes)
 
     def table(self, wanted: Wanted, notes: list[Note]) -> Iterator[pl.DataFrame]:
-        """Yield the kept columns, each column's part, the base value and the prediction."""
+        """Yield the kept columns, each column's contribution, the base value and the prediction."""
         converter, chunk = Converter.of_inputs(self.model), None
         cells = len(self.explainer.names) * len(self.explainer.output_names)
         for batch in converter.batches(self.source, find_all(self.source, wanted.keep)):
@@ -152,7 +152,7 @@ class TableExplanations:
         return replace(found, values=values[..., k], base_values=base[:, k], output_names=[name])
 
     def _columns(self, found: Explanation) -> tuple[Answers, Answers]:
-        """Return the parts of the columns that the model uses, and what they add up to."""
+        """Return the contributions of the columns that are used, and what they add up to."""
         values, base, totals = found.values, found.base_values, Answers()
         if self.model.task == "classification" and not n_targets(self.model):
             rows = np.arange(len(values))

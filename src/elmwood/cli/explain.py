@@ -36,9 +36,9 @@ def explain(
     quiet: flags.Quiet = False,
     reading: dict[str, Any],
 ) -> None:
-    """Give each column's part in each row's output.
+    """Give each column's contribution to each row's output.
 
-    The parts and base_value add up to the prediction or, for classes, to log_odds. The picture
+    They and base_value add up to the prediction or, for classes, to log_odds. The picture
     is of the columns that matter most, unless --row or --effect asks for another.
 
     \b

@@ -73,7 +73,7 @@ Target = Annotated[
         help="What to predict: a name, first, last or a number from 1.",
     ),
 ]
-TaskOption = Annotated[Task | None, Option("--task", help="[default: judged from the target]")]
+TaskOption = Annotated[Task | None, Option("--task", help="[default: inferred from the target]")]
 Drop = Annotated[list[str] | None, _column("A column not to learn from; repeatable.")]
 Categorical = Annotated[list[str] | None, _column("A column of categories; repeatable.")]
 Keep = Annotated[list[str] | None, _column("A column to copy to the output; repeatable.")]

@@ -114,7 +114,7 @@ def importances(explanation: Explanation, *, ax: Axes | None = None) -> Axes:
     )
     ax.bar_label(bars, [f"{share:.0%}" for share in shares.values()], padding=3)
     ax.margins(x=0.12)
-    ax.set(xlabel="share of the parts' squares, %")
+    ax.set(xlabel="importance, %")
     return ax
 
 
@@ -126,7 +126,7 @@ def effect(
     output: int | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw a column's part against its value or, for a pair, their joint part as a grid.
+    """Draw a column's contribution against its value or, for a pair, their sum as a grid.
 
     The spread at one value comes from the other columns that it works with.
 
@@ -175,7 +175,7 @@ def _effect(
 ) -> Axes:
     sizes = abs(np.atleast_3d(explanation.values)[:, places]).sum(axis=(0, 1))
     values, unit = _one_output(explanation, int(sizes.argmax()) if output is None else output)
-    parts, unit = values[:, places].sum(axis=1), f"part in {unit}"
+    parts, unit = values[:, places].sum(axis=1), f"contribution to {unit}"
     names = [shortened(explanation.feature_names[k]) for k in places]
     cells = explanation.data[:, places].T
     if len(places) == 2:

@@ -28,6 +28,7 @@ def test_a_constraint_holds_on_every_row_while_the_kernels_still_help(kind, stor
     assert steps.sum(axis=1).min() > 1
 
 
+@pytest.mark.slow
 def test_kernels_on_stand_ins_beat_the_additive_model_and_come_close_to_those_on_rows(tangle):
     (X, new), (y, truth) = (np.split(each, [1600]) for each in tangle)
     models = AutoELMRegressor(), AutoELMRegressor(store_rows=True), AdditiveELMRegressor()
@@ -38,6 +39,7 @@ def test_kernels_on_stand_ins_beat_the_additive_model_and_come_close_to_those_on
     assert default < on_rows + 0.002
 
 
+@pytest.mark.slow
 def test_kernels_do_not_read_the_target_in_the_held_out_scores():
     """Near-copies' scores differ by what each one's own target took from its fit."""
     ratios = []

@@ -120,6 +120,7 @@ def test_bad_tables_are_named_and_change_nothing(rows):
         model.fit(X, y > 0).predict(lazy(X[:, :3]))
 
 
+@pytest.mark.slow
 def test_a_cluster_survives_a_worker_that_dies_in_mid_fit(rows, layer, tmp_path):
     X, y = rows
     client_process = os.getpid()
@@ -146,6 +147,7 @@ def test_a_cluster_survives_a_worker_that_dies_in_mid_fit(rows, layer, tmp_path)
     assert_allclose(predicted, Ridge(0.1).fit(H, y).predict(H), atol=1e-8)
 
 
+@pytest.mark.slow
 def test_a_cluster_sums_a_problem_large_enough_for_the_kernels(rng):
     X = rng.normal(size=(30_000, 20)).astype("f4")
     y = np.sin(X[:, 0]) + rng.normal(size=len(X))

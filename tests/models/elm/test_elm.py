@@ -207,6 +207,7 @@ def test_defaults_are_good_on_raw_pixels():
     assert cross_val_score(ELMClassifier(random_state=0), *data, cv=folds).mean() > 0.985
 
 
+@pytest.mark.slow
 def test_a_layer_too_large_to_decompose_climbs_to_a_good_penalty(rng):
     X = rng.normal(size=(5200, 6))
     truth = np.sin(X[:, 0]) + X[:, 1] * X[:, 2]

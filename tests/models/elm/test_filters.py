@@ -55,6 +55,7 @@ def test_probabilities_are_calibrated_as_it_goes(rng):
     assert abs(model.predict_proba(X)[:, 1] - truth).mean() < 0.04
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jitter", [0, 1e-6])
 def test_a_long_idle_spell_blows_nothing_up(jitter, rng):
     X = rng.normal(size=(1500, 3))

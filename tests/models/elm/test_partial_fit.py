@@ -246,6 +246,7 @@ def test_a_model_without_its_training_state_predicts_but_cannot_learn(rows, seen
     assert model.partial_fit(X, y).score(X, y) > 0.7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 @pytest.mark.parametrize("dtype", [np.float32, np.int16])
 def test_a_memory_mapped_array_is_never_copied(tmp_path, rng, method, dtype):

@@ -53,6 +53,7 @@ def test_identical_pieces_give_every_copy_of_their_eigenvalues(rng):
     assert_leading_solutions(sparse.block_diag([neighbor_graph(rng.normal(size=(150, 4)))] * 4), 9)
 
 
+@pytest.mark.slow
 def test_a_long_ring_gives_its_sine_and_cosine():
     angles = np.linspace(0, 2 * np.pi, 20_000, endpoint=False)
     circle = np.column_stack([np.cos(angles), np.sin(angles)])

@@ -101,6 +101,7 @@ def test_every_predictor_s_parts_add_up_to_its_output(model, blobs):
         assert_allclose(totals(why), model.predict(X[:9]), atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*not seen in training")
 @pytest.mark.parametrize(
     "model",

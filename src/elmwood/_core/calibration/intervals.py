@@ -146,10 +146,10 @@ def _check_coverage(coverage: float, count: int) -> None:
 
 
 def _independent(errors: Array) -> float:
-    """Return how many independent rows these are worth, if they are a series whose errors last."""
+    """Return how many independent rows these are worth, if their errors are autocorrelated."""
     scaled = errors / abs(errors).max(axis=0)
-    lasting = float(((scaled[1:] * scaled[:-1]).sum(axis=0) / np.square(scaled).sum(axis=0)).max())
-    return len(errors) * ((1 - lasting) / (1 + lasting) if lasting > 0.5 else 1)
+    lag_one = float(((scaled[1:] * scaled[:-1]).sum(axis=0) / np.square(scaled).sum(axis=0)).max())
+    return len(errors) * ((1 - lag_one) / (1 + lag_one) if lag_one > 0.5 else 1)
 
 
 def _rank(count: int, share: Any) -> Any:

@@ -15,7 +15,7 @@ _ENTRIES = dedent("""
         Of the distance to a centre: "gaussian" or "multiquadric". Of ``w·x + b``: "sigmoid",
         "tanh", "relu", "square", "fourier", "step", or a function applied to each element of an
         array. A tuple splits the neurons evenly, except that "linear" is one direct link a column,
-        which lets the layer follow a trend.
+        as in an RVFL network, which lets the layer follow a trend.
     init : {"auto", "data", "gaussian", "uniform"}, default="auto"
         "data" centres neurons on training rows, or points them from one row to another.
         "gaussian" draws weights of variance ``1 / n_columns``. "uniform" draws every parameter
@@ -90,7 +90,7 @@ _ENTRIES = dedent("""
     threshold_ : float or None
         The threshold in use: 0.5 for two classes, unless another was asked for.
     feature_importances_ : ndarray of shape (n_features_in_,)
-        The mean square of each column's part in `explain`, as shares that sum to 1.
+        The mean square of each column's contributions in `explain`, as shares that sum to 1.
     device : str, optional
         A PyTorch device, such as "cuda", on which to compute features and factor matrices. The
         rows stay in host memory, and the fitted model holds only NumPy arrays.

@@ -189,7 +189,7 @@ def _mean_and_deviation(sample: ReferenceSample, size: Array) -> tuple[Array, Ar
 def _discount_outliers(
     sample: ReferenceSample, mean: Array, deviation: Array, suspects: Array
 ) -> None:
-    """Where a few wild values would squash all the others, use the middle nine tenths instead."""
+    """Where a few outliers would squash all the others, use the middle nine tenths instead."""
     for column in np.flatnonzero(suspects):
         values = quantiles(np.ravel(dense(sample.rows[:, [column]])), sample.weights, 21)[0]
         if 0 < (bulk := values[-2] - values[1]) < deviation[column] / _WILD:

@@ -15,7 +15,7 @@ _BLOCK_CELLS = 4_000_000
 
 @dataclass(frozen=True, eq=False)
 class Attribution:
-    """Each column's part in each output, as rows × columns × outputs, and the rest of them."""
+    """The columns' contributions, as rows × columns × outputs, and the base that they add to."""
 
     values: Array
     base: Array
@@ -27,14 +27,14 @@ class Attribution:
         return Attribution(self.values * factor, self.base * factor)
 
     def adding_up_to(self, outputs: Array) -> "Attribution":
-        """Share out what is left of some outputs, in proportion to the parts' sizes."""
+        """Share out what is left of some outputs, in proportion to the contributions' sizes."""
         sizes = abs(self.values)
         sizes = np.where(sizes.any(axis=1, keepdims=True), sizes, 1)
         left = (outputs - self.base - self.values.sum(axis=1))[:, None]
         return Attribution(self.values + left * (sizes / sizes.sum(axis=1)[:, None]), self.base)
 
     def importances(self, weights: Array | None = None) -> Array:
-        """Return each column's share of the parts' squares. Each output counts the same."""
+        """Return each column's share of the squared contributions. Each output counts the same."""
         values = self.values / np.maximum(abs(self.values).max(axis=(0, 1)), 1e-300)
         squares = np.average(np.square(values), axis=0, weights=weights)
         return as_shares((squares / np.maximum(squares.sum(axis=0), 1e-300)).sum(axis=1))

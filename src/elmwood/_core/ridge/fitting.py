@@ -43,7 +43,7 @@ def fit_features(features: FeatureMap, problem: Problem, rng: np.random.Generato
     )
     if rows is None and (choosing or problem.wants_held_out or n_rows <= size):
         rows = problem.validation_rows(max(TUNING_ROWS * choosing, problem.n_held_out, size), rng)
-        rows = _to_judge(rows, features, problem) if choosing else rows
+        rows = _to_score(rows, features, problem) if choosing else rows
         if rows.complete and len(rows) <= size:
             return _fit_dual(features, problem, rows, rng)
     precisions = precisions_for(problem.precision, n_rows, size)
@@ -61,7 +61,7 @@ def is_bounded(features: FeatureMap) -> bool:
     return isinstance(features, PrecomputedMap)  # whose columns are not the user's
 
 
-def _to_judge(rows: DistinctRows, features: FeatureMap, problem: Problem) -> DistinctRows:
+def _to_score(rows: DistinctRows, features: FeatureMap, problem: Problem) -> DistinctRows:
     return rows if is_bounded(features) else rows.discounting_outliers(problem.X)
 
 
@@ -125,7 +125,7 @@ def _fit_by_folds(
     rows = replace(problem, weights=weights).validation_rows(
         max(TUNING_ROWS, problem.n_held_out), rng
     )
-    rows = _to_judge(rows, features, problem)
+    rows = _to_score(rows, features, problem)
     values = features_of(features, X[rows.indices], precision, workers)
     trials = primal_trials(features, moments, problem, problem.folds[rows.indices], values)
     path, outputs = cross_validate(system, trials, rows.scored(values, Y), problem.penalty)

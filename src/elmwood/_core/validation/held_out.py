@@ -44,7 +44,7 @@ class DistinctRows:
     copies: Array  # the number of those rows, whatever their weights
     complete: bool  # whether every row with weight was looked at
     folds: Folds | None = None  # by which they leave, if not one at a time
-    judged: Array | None = None  # those whose errors count, if not all
+    counted: Array | None = None  # those whose errors count, if not all
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -58,18 +58,18 @@ class DistinctRows:
         """Return the rows at these positions."""
         parts = (self.indices[kept], self.weights[kept], self.removed[kept], self.copies[kept])
         complete = self.complete and len(kept) == len(self)
-        judged = None if self.judged is None else self.judged[kept]
-        return DistinctRows(*parts, complete, self.folds and self.folds[kept], judged)
+        counted = None if self.counted is None else self.counted[kept]
+        return DistinctRows(*parts, complete, self.folds and self.folds[kept], counted)
 
     def discounting_outliers(self, X: Matrix) -> "DistinctRows":
-        """Return these rows, of which those with a gross outlier in X have no say in tuning.
+        """Return these rows, of which those with a gross outlier in X do not count in tuning.
 
         Unbounded features predict such a row so wildly that only a flat fit would please it.
         """
         if sparse.issparse(X):
             return self
         far = gross_outliers(X[self.indices])[0].sum(axis=1) > 0
-        return replace(self, judged=~far) if 0 < far.mean() < 0.25 else self
+        return replace(self, counted=~far) if 0 < far.mean() < 0.25 else self
 
     def held_out(self, outputs: Array, are_logits: bool = False) -> HeldOut:
         """Return these rows with their leave-one-out outputs."""
@@ -82,7 +82,7 @@ class DistinctRows:
         # row could decide α for all the rest.
         bounds = getattr(Y, "bounds", (-np.inf, np.inf))
         targets = Y[self.indices].astype(float, "F")
-        weights = self.weights if self.judged is None else self.weights * self.judged
+        weights = self.weights if self.counted is None else self.weights * self.counted
         return LeaveOneOutRows(inputs, targets, weights, self.removed, bounds)
 
 

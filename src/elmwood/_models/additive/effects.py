@@ -77,7 +77,7 @@ class Effects(Function):
         return replace(self, values=factor * self.values, intercept=factor * self.intercept)
 
     def parts(self, X: Array, players: Players, workers: Workers) -> Array:
-        """Return each column's part in the scores, as rows × columns × outputs."""
+        """Return each column's contribution to the scores, as rows × columns × outputs."""
         parts = np.zeros((len(X), players.count, self.n_outputs))
         for feature, part in self._shared_out(X, workers):
             parts[:, players.owners[feature]] += part
@@ -87,7 +87,7 @@ class Effects(Function):
         return self.in_outputs(self.parts(X, players, workers))
 
     def in_outputs(self, parts: Array) -> Attribution:
-        """Stretch each row's parts in the scores alike, so that they add up to its outputs."""
+        """Stretch each row's contributions alike, so that they add up to its outputs."""
         base, total = self.finished(self.intercept), parts.sum(axis=1)
         least = 1e-9 * (abs(self.intercept) + abs(parts).sum(axis=1)) + 1e-300
         step = np.where(abs(total) > least, total, least)  # parts that cancel take the slope

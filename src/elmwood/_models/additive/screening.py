@@ -32,7 +32,7 @@ class Residuals:
 
     def gains(self, terms: Sequence[Term]) -> tuple[Array, Array]:
         """Return the log evidence that each term would gain, and the variance at which it would."""
-        # Half of the weight is the residuals' own squares, so that a few wild ones prove nothing.
+        # Half of the weight is the residuals' own squares, so that a few outliers prove nothing.
         mass = (self.curvature + np.square(self.gradient).mean(axis=1)) / 2
         values, found = np.column_stack([mass, self.gradient]), list[tuple[float, float]]()
         for some in split_rows(len(terms), 64):

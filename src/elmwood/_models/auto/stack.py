@@ -54,7 +54,7 @@ class TwoStages(Function):
         return out
 
     def attribution(self, X: Array, players: Players, workers: Workers) -> Attribution:
-        """Return the additive model's own parts, plus sampled ones of the second stage."""
+        """Return the additive model's own contributions, plus sampled ones of the second stage."""
         parts = self.effects.parts(X, players, workers)
         first = self.effects.in_outputs(parts) * self.weight
         if not self.second:

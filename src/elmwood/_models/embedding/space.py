@@ -57,7 +57,7 @@ class Space:
 
 
 def _fair_weights(rows: Array, flags: Array, sources: Array | None) -> Array:
-    """Give no column of the table more than one column's say, however many features it has."""
+    """Give each column of the table equal weight at most, however many features it has."""
     variances, shares = np.mean(rows**2, axis=0), np.ones(rows.shape[1])
     marks = rows[:, flags] / np.sqrt(np.where(variances > 0, variances, 1))[flags]
     # "No phone" may be a category of six columns, and is still one fact.

@@ -1,1 +1,1 @@
-"""Each column's part in each row's output."""
+"""Each column's contribution to each row's output."""

@@ -20,7 +20,7 @@ class Explanation:
     Attributes
     ----------
     values : ndarray of shape (n_rows, n_columns) or (n_rows, n_columns, n_outputs)
-        Each column's part. The last axis is there for more than two classes, or several targets.
+        The contributions. The last axis is there for more than two classes, or several targets.
     base_values : ndarray of shape (n_rows,) or (n_rows, n_outputs)
         The output of a typical row. A row's own is this plus ``values.sum(axis=1)``.
     feature_names : list of str
@@ -47,7 +47,7 @@ class Explanation:
 
     @property
     def importances(self) -> dict[str, float]:
-        """Each column's share of the sum of the parts' squares, the largest first."""
+        """Each column's share of the squared contributions, the largest first."""
         shares = Attribution(np.atleast_3d(self.values), self.base_values[0]).importances()
         return {self.feature_names[k]: float(shares[k]) for k in np.argsort(-shares, kind="stable")}
 
@@ -57,18 +57,18 @@ class Explanation:
 
 
 def explain(model: Any, X: Table, *, random_state: Any = 0) -> Explanation:
-    """Share each row's output among its columns, so that the parts add up to it exactly.
+    """Give each column's contribution to each row's output. They add up to it exactly.
 
-    A regressor's parts are in the target's units, and a classifier's in log-odds: of the second of
-    two classes or, among more, scores whose softmax is the probabilities. The additive model's are
-    its own effects. The rest are Shapley values against the mean training row, by sampling.
+    A regressor's are in the target's units, and a classifier's in log-odds: of the second of two
+    classes or, among more, scores whose softmax is the probabilities. The additive model's are its
+    own effects. The rest are Shapley (SHAP) values against the mean training row, by sampling.
 
     Parameters
     ----------
     model : estimator
         A fitted classifier or regressor of elmwood's, or a pipeline of its estimators.
     X : data frame, array, dict or list of dicts
-        The rows, as `predict` takes them. None affects another's parts.
+        The rows, as `predict` takes them. None affects another's contributions.
     random_state : int, RandomState or Generator, default=0
         Seeds the sampling.
 

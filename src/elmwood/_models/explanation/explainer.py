@@ -54,7 +54,7 @@ class Explainer:
 
     @property
     def is_sampled(self) -> bool:
-        """Whether the parts take many evaluations of the model."""
+        """Whether the contributions take many evaluations of the model."""
         return self.stages[0]._function.is_sampled
 
     @property
@@ -85,7 +85,7 @@ class Explainer:
         return cells
 
     def attribution(self, features: Array) -> Attribution:
-        """Return each column's part in the outputs of rows with these features."""
+        """Return each column's contribution to the outputs of rows with these features."""
         function, workers = self.stages[0]._function, self.last._workers()
         with workers.limited():
             if parts := function.attribution(features, self.players, workers.quiet()):

@@ -16,7 +16,7 @@ BLOCK_ORIGINS = 500
 
 
 @dataclass(frozen=True, eq=False)
-class Opinions:
+class MemberForecasts:
     """The experts' forecasts, as experts × windows × steps, and their recent scaled errors."""
 
     forecasts: Array
@@ -57,13 +57,15 @@ class Blend:
             reaches += [np.minimum(low, 0), np.maximum(high, 0)]
         parts = []
         for rows in split_rows(len(windows), BLOCK_ORIGINS):
-            found = opinions(self.models, some := windows[rows], workers)
+            found = member_forecasts(self.models, some := windows[rows], workers)
             middle, scale = found.blended(self.priors, self.trust)
             parts.append([some.floored(middle + scale * each) for each in reaches])
         return list(np.concatenate(parts, axis=1))
 
 
-def opinions(models: tuple[Model, ...], windows: Windows, workers: Workers) -> Opinions:
+def member_forecasts(
+    models: tuple[Model, ...], windows: Windows, workers: Workers
+) -> MemberForecasts:
     """Ask each expert, and try it from earlier origins on the values that were known by then."""
     count, lengths = len(windows), windows.lengths
     shares = np.arange(1, 7)[:, None] / 12  # of a series that is too short for those distances
@@ -80,7 +82,7 @@ def opinions(models: tuple[Model, ...], windows: Windows, workers: Workers) -> O
     truth = np.where(slots < windows.origins[:, None], windows.panel.values[slots], np.nan)
     misses = np.nansum(abs(forecasts[:, 1:] - truth), axis=(1, 3))
     errors = misses / np.maximum((~np.isnan(truth)).sum(axis=(0, 2)), 1) / windows.difficulty[:, 0]
-    return Opinions(forecasts[:, 0], errors + 1e-3, windows.difficulty)
+    return MemberForecasts(forecasts[:, 0], errors + 1e-3, windows.difficulty)
 
 
 def _distances(design: WindowPlan) -> Array:

@@ -4,54 +4,71 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import stdtrit
+from scipy.special import softmax, stdtrit
 
 from elmwood._core.backends.workers import Workers, split_rows
 from elmwood._core.ridge.model import Model
-from elmwood._models.forecast.blend import BLOCK_ORIGINS, LEVELS, Blend, Opinions, opinions
+from elmwood._models.forecast.blend import (
+    BLOCK_ORIGINS,
+    LEVELS,
+    Blend,
+    MemberForecasts,
+    member_forecasts,
+)
 from elmwood._models.forecast.windows import N_NAIVE, Windows
+from elmwood._utils.blas import limit_blas
 from elmwood._utils.types import Array
 
-_FEWEST_JUDGES = 3
+_FEWEST_WINDOWS = 3
 
 
-def fit_blend(models: tuple[Model, ...], judges: Windows, workers: Workers) -> Blend:
-    """Fit the priors and the trust to the judges, and keep the quantiles of their errors."""
-    judges = judges[~np.isnan(judges.panel.values[judges.origins])]
+def fit_blend(models: tuple[Model, ...], validation: Windows, workers: Workers) -> Blend:
+    """Fit the priors and the trust on validation windows, and keep their errors' quantiles."""
+    validation = validation[~np.isnan(validation.panel.values[validation.origins])]
     priors = np.append(np.zeros(len(models)), np.full(N_NAIVE, -1.5))
-    if len(judges) < _FEWEST_JUDGES:
-        return Blend(judges.design, models, priors, 2.0, None)
-    blocks = split_rows(len(judges), BLOCK_ORIGINS)
-    parts = [opinions(models, judges[rows], workers) for rows in blocks]
-    found = Opinions(
+    if len(validation) < _FEWEST_WINDOWS:
+        return Blend(validation.design, models, priors, 2.0, None)
+    blocks = split_rows(len(validation), BLOCK_ORIGINS)
+    parts = [member_forecasts(models, validation[rows], workers) for rows in blocks]
+    found = MemberForecasts(
         np.concatenate([each.forecasts for each in parts], axis=1),
         np.concatenate([each.errors for each in parts], axis=1),
-        judges.difficulty,
+        validation.difficulty,
     )
-    truth = judges.panel.values[judges.ahead]
-    n_free = _independent(truth)
-    start = np.append(priors, 2.0)
+    truth = validation.panel.values[validation.ahead]
     misses = np.nan_to_num((found.forecasts - truth) / found.difficulty).clip(-50, 50)
-
-    def loss(parameters: Array) -> float:
-        error = abs(
-            replace(found, forecasts=misses).blended(parameters[:-1], parameters[-1])[0]
-        ).mean()
-        return np.log(error + 1e-6) + 0.05 / n_free * np.square(parameters - start).sum()
-
-    best = minimize(
-        loss, start, bounds=[(-9, 9)] * len(priors) + [(0, 9)], options={"maxiter": 25, "eps": 1e-4}
-    ).x
+    best = _least_error(misses, found.errors, np.append(priors, 2.0), _independent(truth))
     middle, scale = found.blended(best[:-1], best[-1])
-    blend = Blend(judges.design, models, best[:-1], float(best[-1]), None)
+    blend = Blend(validation.design, models, best[:-1], float(best[-1]), None)
     # A series at rest has no errors, which would narrow the intervals of those that move,
     # and no scale for the error with which it wakes.
-    counted = np.ptp(judges.past, axis=1) > 0
-    if counted.sum() < _FEWEST_JUDGES:
-        if (abs(truth - judges.past[:, -1:]) > 0).any():
+    counted = np.ptp(validation.past, axis=1) > 0
+    if counted.sum() < _FEWEST_WINDOWS:
+        if (abs(truth - validation.past[:, -1:]) > 0).any():
             return blend
         counted[:] = True
     return replace(blend, quantiles=_quantiles(((truth - middle) / scale)[counted]))
+
+
+def _least_error(misses: Array, recent: Array, start: Array, n_free: float) -> Array:
+    """Return the priors and the trust whose blend has the least absolute error, near the start.
+
+    The error's corner is rounded, so that the search converges and does not magnify rounding.
+    """
+    logarithms, corner = np.log(recent), 0.02 * abs(misses).mean(axis=(1, 2)).min() + 1e-6
+
+    def loss_and_gradient(point: Array) -> tuple[float, Array]:
+        weights = softmax(point[:-1, None] - point[-1] * logarithms, axis=0)
+        sizes = np.hypot(blended := np.einsum("ew,ews->ws", weights, misses), corner)
+        slopes = np.einsum("ws,ews->ew", blended / sizes, misses) / sizes.sum()
+        slopes = weights * (slopes - (weights * slopes).sum(axis=0))
+        pull = 0.05 / n_free * (point - start)
+        gradient = np.append(slopes.sum(axis=1), -np.vdot(slopes, logarithms)) + 2 * pull
+        return np.log(sizes.mean()) + pull @ (point - start), gradient
+
+    bounds, options = [(-9, 9)] * len(misses) + [(0, 9)], {"ftol": 1e-12, "gtol": 1e-8}
+    with limit_blas(1):
+        return minimize(loss_and_gradient, start, jac=True, bounds=bounds, options=options).x
 
 
 def _independent(errors: Array) -> float:

@@ -24,20 +24,20 @@ _START = (-4, -2)  # powers of that step, as shares of the windows' weight
 
 @dataclass(frozen=True, eq=False)
 class TrainingWindows:
-    """The windows to learn from, the later ones, and those of them that judge a fit."""
+    """The windows to learn from, the later ones, and those of them that validate a fit."""
 
     earlier: Windows
     later: Windows
-    judges: Windows
-    yardstick: Array  # for each judge's errors, the same whatever the lags
+    validation: Windows
+    error_scale: Array  # of each validation window's errors, the same whatever the lags
 
     def error(self, forecasts: Array) -> float:
-        """Return the judges' mean scaled error."""
-        return float(np.nanmean(np.minimum(abs(self.truth - forecasts) / self.yardstick, 20)))
+        """Return the validation windows' mean scaled error."""
+        return float(np.nanmean(np.minimum(abs(self.truth - forecasts) / self.error_scale, 20)))
 
     @property
     def truth(self) -> Array:
-        return self.judges.panel.values[self.judges.ahead]
+        return self.validation.panel.values[self.validation.ahead]
 
 
 def fit_expert(
@@ -45,10 +45,10 @@ def fit_expert(
 ) -> tuple[Model, Model, float]:
     """Return a form's model of the earlier windows, that of them all, and the first's error."""
     parts = [_scaled(each, form) for each in (examples.earlier, examples.later)]
-    (X, Y), judges = parts[0], examples.judges.scaled(form)
+    (X, Y), validation = parts[0], examples.validation.scaled(form)
     layer = _draw(X, examples.earlier.design.lags, n_neurons, rng)
     precision = precisions_for("auto", len(X), layer.n_features)[0]
-    # Weights from a rough fit's errors make the loss nearly absolute, as forecasts are judged.
+    # Weights from a rough fit's errors make the loss nearly absolute, as forecasts are scored.
     links, few = _draw(X, 1, 0, rng), slice(None, None, 1 + len(X) // 20_000)
     moments = moments_of(links, X[few], Y[few], None, "float64", workers)
     rough = Model(links, _readout(moments, links, (-2, 0)), "float64")
@@ -58,12 +58,12 @@ def fit_expert(
         moments_of(layer, *part, 3 * floor / (size + floor), precision, workers)
         for part, size in zip(parts, sizes, strict=True)
     )
-    values = features_of(layer, judges.inputs, "float64", workers)
+    values = features_of(layer, validation.inputs, "float64", workers)
 
     @cache
     def error(powers: tuple[int, int]) -> float:
         readout = _readout(earlier, layer, powers)
-        return examples.error(judges.values(values @ readout.coef + readout.intercept))
+        return examples.error(validation.values(values @ readout.coef + readout.intercept))
 
     best = _START
     for axis in (1, 0, 1):

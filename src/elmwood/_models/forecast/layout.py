@@ -132,10 +132,10 @@ class SeriesLayout:
                 distinct, range(len(names)), return_dtype=pl.Int32
             ).to_numpy()
         values = _numbers(frame, self.target) if with_values else np.full(n_rows, np.nan)
-        if (wild := abs(values) > 1e150).any():
+        if (huge := abs(values) > 1e150).any():
             raise ValueError(
-                f"{called(names[codes[wild.argmax()]])} holds {values[wild.argmax()]:g}, in row "
-                f"{wild.argmax()}. Make it NaN or a smaller number."
+                f"{called(names[codes[huge.argmax()]])} holds {values[huge.argmax()]:g}, in row "
+                f"{huge.argmax()}. Make it NaN or a smaller number."
             )
         if self.time:
             times = _times(frame, self.time, names, codes)

@@ -18,7 +18,7 @@ from elmwood._utils.progress import track
 from elmwood._utils.types import Array
 
 _LATEST = 0.2  # the share of each series' origins that makes the choices
-_WINDOWS, _WINDOW_CELLS, _TRIAL_WINDOWS, _JUDGES = 120_000, 30_000_000, 12_000, 2500
+_WINDOWS, _WINDOW_CELLS, _TRIAL_WINDOWS, _VALIDATION_WINDOWS = 120_000, 30_000_000, 12_000, 2500
 _FEWEST_WINDOWS = 12
 _NEURONS = 1600
 
@@ -63,10 +63,12 @@ def train(
             first, final, _ = fit_expert(form, examples, n_neurons, rng, workers.quiet())
             models.append(first)
             finals.append(final)
-        judges = examples.judges
-    else:  # the naive forecasts need no training, so every origin can judge them
-        judges = _between(empty, np.maximum(panel.lengths // 3, 2), panel.lengths, _JUDGES, rng)
-    return replace(fit_blend(tuple(models), judges, workers.quiet()), models=tuple(finals))
+        validation = examples.validation
+    else:  # the naive forecasts need no training, so every origin can test them
+        validation = _between(
+            empty, np.maximum(panel.lengths // 3, 2), panel.lengths, _VALIDATION_WINDOWS, rng
+        )
+    return replace(fit_blend(tuple(models), validation, workers.quiet()), models=tuple(finals))
 
 
 def _with_lags(windows: Windows, lags: int) -> Windows:
@@ -97,13 +99,15 @@ def _examples(empty: Windows, most: int, rng: np.random.Generator) -> TrainingWi
     ]
     earlier = _between(empty, first, cut - horizon + 1, round(sizes[0]), rng)
     later = _between(empty, np.maximum(cut - horizon + 1, first), stop, round(sizes[1]), rng)
-    # A judge may run past the end of its series, so that short ones have enough of them.
-    judges = _between(empty, cut, np.where(stop > first, stop + horizon // 2, 0), _JUDGES, rng)
-    earlier, later, judges = (
-        each[~np.isnan(empty.panel.values[each.origins])] for each in (earlier, later, judges)
+    # A validation window may run past the end of its series, so that short ones have enough.
+    validation = _between(
+        empty, cut, np.where(stop > first, stop + horizon // 2, 0), _VALIDATION_WINDOWS, rng
     )
-    enough = len(earlier) >= _FEWEST_WINDOWS and len(later) and len(judges)
-    return TrainingWindows(earlier, later, judges, judges.difficulty) if enough else None
+    earlier, later, validation = (
+        each[~np.isnan(empty.panel.values[each.origins])] for each in (earlier, later, validation)
+    )
+    enough = len(earlier) >= _FEWEST_WINDOWS and len(later) and len(validation)
+    return TrainingWindows(earlier, later, validation, validation.difficulty) if enough else None
 
 
 def _choose_lags(empty: Windows, rng: np.random.Generator, workers: Workers) -> int:
@@ -119,11 +123,11 @@ def _choose_lags(empty: Windows, rng: np.random.Generator, workers: Workers) -> 
         return options[-1] if options else int(max(2, min(season + 1, most)))
     errors, n_neurons = [], min(100, len(examples.earlier) // 4)
     for lags in options:
-        earlier, later, judges = (
+        earlier, later, validation = (
             _with_lags(each, lags)
-            for each in (examples.earlier, examples.later[:10], examples.judges)
+            for each in (examples.earlier, examples.later[:10], examples.validation)
         )
-        trial = TrainingWindows(earlier, later, judges, examples.yardstick)
+        trial = TrainingWindows(earlier, later, validation, examples.error_scale)
         errors.append(
             min(fit_expert(form, trial, n_neurons, rng, workers)[2] for form in FORMS[::2])
         )
