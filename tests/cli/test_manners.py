@@ -64,6 +64,7 @@ def test_a_full_disk_leaves_the_old_files(refusal, pricer, monkeypatch):
     monkeypatch.setattr("os.fsync", full)
     assert "price.elm: No space left" in refusal("fit --update price.elm test.csv")
     assert "train.csv: No space left" in refusal("predict price.elm test.csv -o train.csv")
+    Path(".price.elm.lock").unlink(missing_ok=True)  # which is empty, and is meant to stay
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 

@@ -240,7 +240,7 @@ def test_the_default_models_agree_on_raw_columns(model, table, rng):
     table = table.with_columns(a=a, b=b, c=c, day=pl.Series(days).scatter(range(50), None))
     y = np.exp(4 * a * b * c + table["day"].dt.weekday().fill_null(0).to_numpy() / 7)
     y = (y > 1.8) * 1 if hasattr(model, "predict_proba") else y
-    some = np.r_[:1600, :100]  # rows that recur are looked up
+    some = np.r_[:1600, :100]
     model = clone(model).set_params(random_state=0).fit(table[some], y[some])
     assert (
         "Additive" in name_of(model)

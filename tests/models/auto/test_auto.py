@@ -98,12 +98,9 @@ def test_sharp_additive_steps_are_learnt(rng):
     assert model.score(X[3000:], truth[3000:]) > 0.98
 
 
-def test_recurring_rows_are_looked_up_only_if_their_targets_agree(rng):
+def test_rows_that_recur_are_not_memorised(rng):
     X, y = rng.normal(size=(300, 3)), rng.normal(size=300)
-    twice, model = np.vstack([X, X[:50]]), regressor().set_params(store_rows=True)
-    assert_allclose(model.fit(twice, np.append(y, y[:50])).predict(X), y, atol=1e-9)
-    assert model.fit(twice, np.append(y, rng.normal(size=50))).score(X, y) < 0.3
-    assert regressor().fit(twice, np.append(y, y[:50])).score(X, y) < 0.3  # it remembers no row
+    assert regressor().fit(np.vstack([X, X[:50]]), np.append(y, y[:50])).score(X, y) < 0.3
 
 
 def test_a_coverage_beyond_the_rows_is_refused_with_the_rows_needed(wave):
@@ -272,13 +269,6 @@ def test_a_target_that_is_never_negative_gets_no_negative_prediction(rng):
     assert "kernel," in model.summary()
     assert model.predict(2 * X[2000:]).min() >= 0
     assert regressor().fit(X[:2000], y[:2000] - 1e-3).predict(2 * X[2000:]).min() < -1e-2
-
-
-def test_recurring_rows_get_their_class_but_not_certainty(rng):
-    X, y = rng.normal(size=(300, 3)), rng.random(300) < 0.5
-    model = classifier(store_rows=True).fit(np.vstack([X, X[:50]]), np.append(y, y[:50]))
-    own = model.predict_proba(X)[np.arange(300), y.astype(int)]
-    assert 0.9 < own.min() <= own.max() < 0.9999
 
 
 def test_values_that_differ_by_rounding_share_a_rank():

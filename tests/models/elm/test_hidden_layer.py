@@ -114,7 +114,7 @@ def test_the_layer_ignores_row_order_and_reads_weights_as_copies(wave, rng):
 def test_very_wide_sparse_rows_give_the_same_outputs_as_their_dense_form(activation):
     X = sparse.random(60, 5000, density=0.01, random_state=0, format="csr")
     layer = HiddenLayer(80, activation=activation, init="data", random_state=0).fit(X)
-    assert sparse.issparse(layer._predictor.function.weights)
+    assert sparse.issparse(layer._layer.weights)
     assert_allclose(layer.transform(X), layer.transform(X.toarray()), atol=1e-12)
 
 

@@ -144,7 +144,7 @@ EFFECTS = Record(
 )
 
 STEPS = Record(
-    "_models.auto.steps:StepMap",
+    "_io.model_files.legacy.steps:StepMap",
     {"columns": ArrayOf("steps", below="columns"), "thresholds": ArrayOf("steps")},
 )
 _TRANSFORM = Record(
@@ -199,7 +199,7 @@ LOCAL_KERNELS = Record(
     ),
 )
 _LOOKUP = Record(
-    "_models.auto.lookup:ExactMatchLookup",
+    "_io.model_files.legacy.lookup:ExactMatchLookup",
     {
         "columns": ArrayOf("varying", below="columns"),
         "keys": ArrayOf("keys", kinds="u"),
@@ -221,7 +221,7 @@ def _narrowed(sizes: Sizes) -> Sizes:
 
 
 _CENTROID_LAYER = Record(
-    "_models.auto.centroid_layer:CentroidLayer",
+    "_io.model_files.legacy.centroid_layer:CentroidLayer",
     {
         "typical": ArrayOf("columns"),
         "columns": ArrayOf("chosen", below="columns"),

@@ -13,8 +13,8 @@ from elmwood._core.features.kernels import DISTANCE_KERNELS, Kernel, KernelMap, 
 from elmwood._core.features.maps import LinearMap
 from elmwood._core.features.scaler import LARGEST, Scaler
 from elmwood._core.ridge.model import Model
+from elmwood._io.model_files.legacy.steps import StepMap
 from elmwood._io.onnx.graph import Graph
-from elmwood._models.auto.steps import StepMap
 from elmwood._utils.matrices import dense
 from elmwood._utils.types import Array
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from elmwood._core.functions.function import Function
 from elmwood._core.ridge.model import Hidden, Model
+from elmwood._io.model_files.legacy.centroid_layer import CentroidLayer
+from elmwood._io.model_files.legacy.lookup import ExactMatchLookup
 from elmwood._io.onnx.effects import effects_scores
 from elmwood._io.onnx.features import map_features, read_out
 from elmwood._io.onnx.graph import Graph
@@ -15,9 +17,7 @@ from elmwood._io.onnx.local_kernels import kernel_outputs, transform_rows
 from elmwood._io.onnx.numerics import row_hashes
 from elmwood._io.onnx.placement import place_rows
 from elmwood._models.additive.effects import Effects
-from elmwood._models.auto.centroid_layer import CentroidLayer
 from elmwood._models.auto.local_kernels import LocalKernels
-from elmwood._models.auto.lookup import ExactMatchLookup
 from elmwood._models.auto.stack import Stack, TwoStages
 from elmwood._models.embedding.placement import Placement
 

@@ -50,7 +50,7 @@ class AdditiveEstimator(RawEstimator):
         Y = problem.Y[rows.indices] > 0 if classes else problem.Y[rows.indices]
         pools = None if self.store_rows else encoding.pools
         families = families_for(Y, classes, link)
-        spec = Specification(encoding.roles, signs, families, n_pairs, pools=pools)
+        spec = Specification(encoding.roles, signs, families, pools, n_pairs)
         fit = fit_additive(Observations.of(X, Y.astype(float), rows, problem.workers), spec, rng)
         effects, outputs = fit.effects, fit.held_out
         kept, few = rows.sample(HELD_OUT_ROWS, rng)

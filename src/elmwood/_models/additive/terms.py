@@ -9,7 +9,7 @@ import numpy as np
 from elmwood._core.features.samples import subsample
 from elmwood._core.glm.evidence import State
 from elmwood._core.glm.losses import Family
-from elmwood._models.additive.axes import Cross, Frequency, Knots, Levels, Term, columns_of
+from elmwood._models.additive.axes import Cross, Frequency, Knots, Levels, Term
 from elmwood._models.additive.effects import Effects
 from elmwood._models.additive.layer import AdditiveLayer
 from elmwood._models.additive.neurons import INTERCEPT, Neurons, is_small, main_effect, pair_effect
@@ -21,7 +21,7 @@ from elmwood._utils.types import Array
 
 _KNOTS = 48
 _KNOT_ROWS = 20_000
-_CURVES = 80  # columns that get all their knots; the next ones get a line
+_CURVES, _LINES = 80, 400  # columns that get all their knots, and that get a line at least
 _PAIRED = 20  # the strongest columns, whose pairs are all tried
 _PAIRS = 25  # of small grids, and again of large ones
 _COUNTED_LEVELS = 24  # a category with more also has an effect of each level's frequency
@@ -35,10 +35,13 @@ class Specification:
     roles: Array  # of the features
     signs: Array  # of their monotone constraints
     families: tuple[Family, ...]  # out-of-fold errors choose among them
+    pools: Array | None  # the features' places for lone levels, unless rows may be stored
     n_pairs: int | None = None  # the most; by default 25 grids and as many crosses
-    n_columns: int = 400
-    passes: int = 1  # searches for pairs
-    pools: Array | None = None  # the features' places for lone levels, unless rows may be stored
+    takes_lines: bool = True  # whether columns past those with curves count at all
+
+    @property
+    def n_columns(self) -> int:
+        return _LINES if self.takes_lines else _CURVES
 
 
 def without_lone_levels(data: Observations, spec: Specification) -> Observations:
@@ -79,13 +82,13 @@ def main_layer(
     rng: np.random.Generator,
 ) -> AdditiveLayer:
     """Return the main effects. In a wide table, only the columns that promise most get curves."""
-    if len(axes) > (n_curves := min(_CURVES, spec.n_columns)):
+    if len(axes) > _CURVES:
         coarse = [(axis.thinned(8) if isinstance(axis, Knots) else axis,) for axis in axes]
         order = np.argsort(-data.residuals(start, rng).gains(coarse)[0], kind="stable")
-        lines = [axes[k] for k in order[n_curves : spec.n_columns]]
+        lines = [axes[k] for k in order[_CURVES : spec.n_columns]]
         lines = [axis.thinned(2) if isinstance(axis, Knots) else axis for axis in lines]
         lines = [axis for axis in lines if axis.size <= 8]  # and categories of few levels
-        axes = [axes[k] for k in order[:n_curves]] + lines
+        axes = [axes[k] for k in order[:_CURVES]] + lines
     terms: list[Term] = [(axis,) for axis in axes]
     for axis in axes:
         terms += _frequency(axis, data.X)
@@ -107,7 +110,7 @@ def choose_pairs(
     spec: Specification,
     rng: np.random.Generator,
 ) -> tuple[list[Neurons], Array]:
-    """Return the best new pairs, and the variances from which their groups start."""
+    """Return the best pairs, and the variances from which their groups start."""
     free = {axis.column: axis for axis in axes if not spec.signs[axis.column]}
     if spec.n_pairs == 0 or len(free) < 2:
         return [], np.zeros(0)
@@ -120,8 +123,6 @@ def choose_pairs(
         numbers := [axis for axis in ranked[:2000] if isinstance(axis, Knots)]
     ):
         pairs += [pair for pair in residuals.sure_products(numbers, 20) if pair not in pairs]
-    taken = {frozenset(columns_of(term)) for term in effects.terms}
-    pairs = [(a, b) for a, b in pairs if frozenset((a.column, b.column)) not in taken]
     terms = pair_terms(pairs, data.X, None if spec.pools is None else data.copies)
     gains, variances = residuals.gains(terms)
     counts = [_frequency(term[0], data.X) if len(term) == 1 else [] for term in terms]

@@ -86,14 +86,13 @@ def _fit(
         axes = choose_axes(data, spec, rng)
         layer = main_layer(data, axes, spec, _constant(data, spec.families[0]), rng)
         state = _main_effects(data, layer, spec, folds, rng)
-        for _ in range(spec.passes):
-            refined = state.refined()
-            effects = _effects(data, layer, refined, spec.signs)
-            pairs, variances = choose_pairs(data, effects, refined, axes, spec, rng)
-            if pairs or refined is not state:
-                layer = AdditiveLayer([*layer.parts, *pairs], data.X, data.workers)
-                state, steps = refined.widened(layer, variances), steps_along(layer, spec.signs)
-                state = maximise_evidence(layer, state, _PAIR_ROUNDS, rng, steps)
+        refined = state.refined()
+        effects = _effects(data, layer, refined, spec.signs)
+        pairs, variances = choose_pairs(data, effects, refined, axes, spec, rng)
+        if pairs or refined is not state:
+            layer = AdditiveLayer([*layer.parts, *pairs], data.X, data.workers)
+            state, steps = refined.widened(layer, variances), steps_along(layer, spec.signs)
+            state = maximise_evidence(layer, state, _PAIR_ROUNDS, rng, steps)
         effects = _effects(data, layer, state, spec.signs)
         scores = _in_units(data, state, _out_of_fold(data, layer, state, folds))
     return with_trends(effects, data, spec.roles), effects.finished(scores)

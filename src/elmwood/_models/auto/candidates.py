@@ -12,6 +12,7 @@ from elmwood._models.auto.cells import make_cells
 from elmwood._models.auto.effort import Budget
 from elmwood._models.auto.local_kernels import KernelComponent, LocalKernels
 from elmwood._models.auto.local_problem import KernelSetting, LocalFit
+from elmwood._models.auto.planning import KernelPlan
 from elmwood._models.auto.rows import TrainingRows
 from elmwood._models.auto.search import Inputs, Trial, tune
 from elmwood._models.auto.stacker import Candidate, ensemble_selection
@@ -19,13 +20,12 @@ from elmwood._models.auto.stand_ins import StandIns
 from elmwood._models.auto.transforms import InputTransform
 from elmwood._utils.types import Array
 
-_LEAST_SAVED = 0.001
+_LEAST_SAVED = 0.001  # of the error, by a tuned kernel, for stand-ins to be worth their time
 
 
 def kernel_candidates(
     data: TrainingRows,
-    inputs: Inputs,
-    budget: Budget,
+    plan: KernelPlan,
     sources: Array | None,
     left_out: Array,
     rng: np.random.Generator,
@@ -36,6 +36,7 @@ def kernel_candidates(
     Given the column that each feature comes from, the centres are stand-ins, and not the rows. Each
     kernel gets its own, so that their gaps average out.
     """
+    inputs, budget = plan.inputs, plan.budget
     trials = _best_kernels(data, inputs, budget, rng, workers)
     fit = partial(_in_cells, data, inputs.transform, left_out, rng, workers)
     if sources is None:
@@ -53,9 +54,9 @@ def kernel_candidates(
 
 def _saved(data: TrainingRows, trials: list[Trial]) -> float:
     """Return the share of the first stage's error that the best kernel saved in its trial."""
-    if data.judged is None:
+    if data.base_held_out is None:
         return 1.0
-    before = data.scored(rows := trials[0].rows).error(data.judged[rows])
+    before = data.scored(rows := trials[0].rows).error(data.base_held_out[rows])
     return 1 - min(each.error for each in trials) / before if before else 0.0
 
 
@@ -82,8 +83,8 @@ def _in_cells(
         rows[np.argsort(np.isin(rows, left_out[places]), kind="stable")]
         for rows, (places, _) in zip(cells, asked, strict=True)
     ]
-    fits, smoothed, known = _fit_cells(data, stand_ins, cells, trials, left_out, asked, workers)
     members = list(map(stand_ins.near, cells)) if stand_ins else cells
+    fits, smoothed, known = _fit_cells(data, stand_ins, cells, trials, left_out, asked, workers)
     layout = (kept, partition, np.concatenate(members), np.cumsum(list(map(len, members))))
     candidates = []
     for trial, own, outputs in zip(trials, fits, smoothed, strict=True):

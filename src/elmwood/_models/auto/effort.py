@@ -1,6 +1,9 @@
-"""What each level of effort may spend."""
+"""What a fit is asked for, and what each level of effort may spend."""
 
 from dataclasses import dataclass, replace
+
+from elmwood._tabular.encoding import Encoding
+from elmwood._utils.types import Array
 
 # Above this many columns, forming a kernel costs more than factoring it, and L1 distances, which
 # are no matrix product, cost too much.
@@ -48,11 +51,20 @@ class Budget:
 class Effort:
     """The budgets of the two sets of kernels, and what it takes to spend them."""
 
-    raw: Budget  # on the columns, with weights of their own
+    searched: Budget  # on the columns, with weights that a search finds
     guided: Budget  # on the additive model's score, and the columns that it leans on
     least_gain: float  # the share of the additive model's squared error that a pilot must save
     both: bool = False  # whether to fit both sets, and not only the more promising
-    passes: int = 1  # of the additive model's search for pairs
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """An estimator's parameters once they are checked, and how its table was encoded."""
+
+    effort: Effort
+    encoding: Encoding
+    signs: Array  # of the features' monotone constraints
+    store_rows: bool
 
 
 _KERNELS = ("exponential", "laplacian", "matern", "rbf")
@@ -73,6 +85,5 @@ EFFORTS = {
         Budget(4000, 1200, 2500, 4, 1300, _KERNELS[:3], 2),
         least_gain=0.0005,
         both=True,
-        passes=2,
     ),
 }

@@ -11,10 +11,11 @@ from elmwood._core.features.samples import subsample
 from elmwood._core.functions.shapley import MOST_COLUMNS, Players
 from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._models.additive.monotone import signs_for
-from elmwood._models.auto.effort import EFFORTS
+from elmwood._models.auto.effort import EFFORTS, Options
 from elmwood._models.auto.stack import Stack
-from elmwood._models.auto.training import Request, train
+from elmwood._models.auto.training import AutoFit, fit_auto
 from elmwood._models.table.raw import RawClassifier, RawEstimator, RawRegressor
+from elmwood._tabular.encoding import Encoding
 from elmwood._utils.options import check_choice, make_rng
 from elmwood._utils.types import Array
 
@@ -40,26 +41,26 @@ class AutoEstimator(RawEstimator):
 
     def _solve(self, problem: Problem) -> Fit:
         encoding, rng = self._predictor.encoding, make_rng(self.random_state)
-        request = Request(
-            EFFORTS[check_choice("effort", self.effort, EFFORTS)],
-            encoding.roles,
-            encoding.sources,
-            signs_for(self, problem),
-            encoding.pools,
-            self.store_rows,
-        )
-        stack, held_out, sizes = train(problem, request, rng)
-        players = Players(len(encoding.columns), encoding.sources, rough=True)
-        count = _EVALUATIONS // players.evaluations if stack.is_sampled else 2000
-        if count < _FEWEST_EXPLAINED or players.count > MOST_COLUMNS:
-            self.feature_importances_ = encoding.pooled(sizes)
-        else:
-            some = subsample(len(held_out.indices), None, count, rng)
-            rows = problem.X[held_out.indices[some]]
-            parts = stack.attribution(rows, players, problem.workers.quiet())
-            self.feature_importances_ = parts.importances(held_out.weights[some])
-        self.loo_indices_ = held_out.indices
-        return Fit(stack, np.nan, held_out=held_out)
+        effort = EFFORTS[check_choice("effort", self.effort, EFFORTS)]
+        options = Options(effort, encoding, signs_for(self, problem), self._stores_rows)
+        fit = fit_auto(problem, options, rng)
+        self.feature_importances_ = _importances(fit, problem, encoding, rng)
+        self.loo_indices_ = fit.held_out.indices
+        return Fit(fit.stack, np.nan, held_out=fit.held_out)
+
+
+def _importances(
+    fit: AutoFit, problem: Problem, encoding: Encoding, rng: np.random.Generator
+) -> Array:
+    """Return each column's share of some rows' squared contributions, or of its rough size."""
+    players = Players(len(encoding.columns), encoding.sources, rough=True)
+    count = _EVALUATIONS // players.evaluations if fit.stack.is_sampled else 2000
+    if count < _FEWEST_EXPLAINED or players.count > MOST_COLUMNS:
+        return encoding.pooled(fit.sizes)
+    some = subsample(len(fit.held_out.indices), None, count, rng)
+    rows = problem.X[fit.held_out.indices[some]]
+    found = fit.stack.attribution(rows, players, problem.workers.quiet())
+    return found.importances(fit.held_out.weights[some])
 
 
 @estimator

@@ -113,12 +113,13 @@ class LocalProblem:
         return solution.readout, self._left_out(solution, features[left_out], left_out)
 
     def _dual(self, matrix: Array, alpha: float, left_out: Array) -> tuple[Readout, Array]:
-        by_folds = self._by_folds(matrix, alpha, left_out) if self.folds else None
+        # The folds come first, since the whole solve overwrites the matrix.
+        outputs = self._by_folds(matrix, alpha, left_out) if self.folds else None
         system = Dual.of(matrix, self.targets, self.weights, fit_intercept=True)
         solution = solve_definite(system, alpha)
-        return solution.readout, self._left_out(
-            solution, left_out, left_out
-        ) if by_folds is None else by_folds
+        if outputs is None:
+            outputs = self._left_out(solution, left_out, left_out)
+        return solution.readout, outputs
 
     def _left_out(self, solution: Solution, inputs: Array, rows: Array) -> Array:
         scored = LeaveOneOutRows(inputs, self.targets[rows], self.weights[rows], self.removed[rows])

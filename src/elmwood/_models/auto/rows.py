@@ -21,8 +21,8 @@ from elmwood._utils.types import Array
 class TrainingRows:
     """The distinct rows, with weights and targets of about unit size.
 
-    `base` holds the additive model's held-out means, if it was fitted. Smoothing is linear, so one
-    solve for both it and the targets gives the plain fit and the fit to its residuals.
+    `base` holds the additive model's out-of-fold means, if it was fitted. Smoothing is linear, so
+    one solve for both it and the targets gives the plain fit and the fit to its residuals.
     """
 
     distinct: DistinctRows
@@ -33,7 +33,7 @@ class TrainingRows:
     weights: Array
     removed: Array
     base: Array | None = None
-    judged: Array | None = None  # the same by the rows' own folds, which errors are measured from
+    base_held_out: Array | None = None  # the same by the rows' own folds, to measure errors by
 
     @classmethod
     def of(cls, problem: Problem, rng: np.random.Generator) -> Self:
@@ -79,9 +79,9 @@ class TrainingRows:
 
     def mixed(self, rows: Array, variants: list[Array]) -> Array:
         """Return the best mixture of a smoother's variants and the base, for these rows."""
-        if self.judged is None:
+        if self.base_held_out is None:
             return variants[0]
-        base, roots = self.judged[rows], np.sqrt(self.scored(rows).weights)[:, None]
+        base, roots = self.base_held_out[rows], np.sqrt(self.scored(rows).weights)[:, None]
         changes = np.array([each.clip(*self.bounds) - base for each in variants])
         design = (changes * roots).reshape(len(changes), -1).T
         weights = nnls(design, ((self.truth[rows] - base) * roots).ravel())[0]
@@ -103,4 +103,8 @@ class TrainingRows:
     def variants(self, rows: Array, smoothed: Array) -> list[Array]:
         """Return a smoother's outputs alone and, if there is a first stage, on top of it."""
         outputs = self.split(smoothed)
-        return outputs if self.judged is None else [outputs[0], outputs[1] + self.judged[rows]]
+        return (
+            outputs
+            if self.base_held_out is None
+            else [outputs[0], outputs[1] + self.base_held_out[rows]]
+        )

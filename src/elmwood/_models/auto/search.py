@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -25,7 +24,7 @@ _START = {
 }
 _ALPHA_STEP = 4.0
 _GAMMA_STEP = 2.5
-# Weights are judged on the rows that suggested them, so small gains are mostly luck.
+# Weights are scored on the rows that suggested them, so small gains are mostly luck.
 _GAIN = 0.995  # a change must lower the error to this share of it
 _WORTH_A_ROUND = 0.015  # and save this share for another to be tried
 _PILOT_CELLS, _PILOT_ROWS = 6, 620
@@ -42,6 +41,16 @@ class Trial:
     rows: Array
     outputs: list[Array]
     error: float
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    """A transform and a setting, their leave-one-out error, and the fit's slope on each column."""
+
+    transform: InputTransform
+    setting: KernelSetting
+    error: float
+    slopes: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,21 +71,18 @@ def choose_inputs(
     data: TrainingRows,
     sample: ReferenceSample,
     usable: Array,
-    hints: Array | None,
     budget: Budget,
     rng: np.random.Generator,
     workers: Workers,
 ) -> tuple[Inputs, Array]:
-    """Choose how to scale and weight the usable columns, and say how much each matters.
-
-    The search may start from the additive model's hints at their weights.
-    """
+    """Choose how to scale and weight the usable columns, and say how much each matters."""
     wide = usable.sum() > WIDE
-    kinds = ("standard", "common") if wide else ("standard", "arcsinh", "ranks")
-    first, *others = (InputTransform.of(sample, kind, usable) for kind in kinds)
-    starts = [first] if hints is None else [first, first.weighted(hints)]
+    standard, other = (
+        InputTransform.of(sample, kind, usable)
+        for kind in ("standard", "common" if wide else "ranks")
+    )
     few = _informative(data, budget.selection_rows, rng)
-    best, slopes = choose_transform(data, [few], starts, others, budget.rounds, workers)
+    best, slopes = choose_transform(data, [few], [standard], [other], budget.rounds, workers)
     used = best.weights > 0
     sizes = np.zeros(len(used))
     sizes[used] = slopes[used] * replace(best, weights=1.0 * used)(data.X[few]).std(axis=0)
@@ -85,7 +91,7 @@ def choose_inputs(
         some = data.neighbourhoods(best, budget.trial_cells, budget.trial_rows, rng)
         gentler = [replace(best, weights=best.weights**power) for power in (0.5, 1)]
         best, _ = choose_transform(data, some, gentler, [], budget.local_rounds, workers)
-    return Inputs(best, None if wide else others[-1]), sizes
+    return Inputs(best, None if wide else other), sizes
 
 
 def pilot(
@@ -108,13 +114,12 @@ def pilot(
         return [local.solve(setting, distances, every).held_out for setting in settings]
 
     rows = np.concatenate(cells)
-    assert data.judged is not None
+    assert data.base_held_out is not None
     error, solved = data.scored(rows).error, workers.map(smooth, cells, "Trying a kernel")
     variants = [data.variants(rows, np.concatenate(each)) for each in zip(*solved, strict=True)]
-    base = error(data.judged[rows]) or np.nan
-    return min(error(data.mixed(rows, each)) for each in variants) / base, min(
-        error(each[0]) for each in variants
-    ) / base
+    base = error(data.base_held_out[rows]) or np.nan
+    mixed = min(error(data.mixed(rows, each)) for each in variants)
+    return mixed / base, min(error(each[0]) for each in variants) / base
 
 
 def _informative(data: TrainingRows, size: int, rng: np.random.Generator) -> Array:
@@ -145,53 +150,44 @@ def choose_transform(
 
     Returns the transform, and the function's root mean square slope along each column of it.
     """
-    data = replace(data, base=None, judged=None)
+    data = replace(data, base=None, base_held_out=None)
     left_out, rows = _scored(cells)
     scored = data.scored(rows)
 
-    def attempt(
-        transform: InputTransform, setting: KernelSetting
-    ) -> tuple[float, InputTransform, KernelSetting, Array]:
-        squares, outputs = np.zeros(len(transform.weights)), []
+    def attempt(option: tuple[InputTransform, KernelSetting]) -> Attempt:
+        (transform, setting), outputs = option, []
+        squares = np.zeros(len(transform.weights))
         for cell, some in zip(cells, left_out, strict=True):
             local = data.local(transform, cell)
             distances = local.distances(setting.kernel)
             solution = local.solve(setting, distances, some)
             squares[transform.weights > 0] += _squared_slopes(local, distances, solution)
             outputs.append(solution.held_out)
-        return (
-            scored.error(np.concatenate(outputs)),
-            transform,
-            setting,
-            np.sqrt(squares) * transform.weights,
-        )
+        slopes = np.sqrt(squares) * transform.weights
+        return Attempt(transform, setting, scored.error(np.concatenate(outputs)), slopes)
 
-    def best_of(
-        options: list[tuple[InputTransform, KernelSetting]], *known: Any
-    ) -> tuple[float, InputTransform, KernelSetting, Array]:
-        results = [
-            *known,
-            *workers.map(lambda option: attempt(*option), options, "Weighing columns"),
-        ]
-        least = min(result[0] for result in results)
-        return next(result for result in results if result[0] * _GAIN <= least)
+    def best_of(options: list[tuple[InputTransform, KernelSetting]], *known: Attempt) -> Attempt:
+        """Return the first attempt that no other clearly beats."""
+        attempts = [*known, *workers.map(attempt, options, "Weighing columns")]
+        least = min(each.error for each in attempts)
+        return next(each for each in attempts if each.error * _GAIN <= least)
 
     start = _START["exponential"]
-    result = best_of([(each, replace(start, alpha=a)) for each in starts for a in (0.004, 0.1)])
-    rescaled = [(each.weighted(result[1].weights), result[2]) for each in scalings]
-    error, transform, setting, slopes = best_of(rescaled, result)
+    best = best_of([(each, replace(start, alpha=a)) for each in starts for a in (0.004, 0.1)])
+    best = best_of(
+        [(each.weighted(best.transform.weights), best.setting) for each in scalings], best
+    )
     for _ in range(rounds):
-        if not (slopes.any() and error):
+        if not (best.slopes.any() and best.error):
             break
         # Half a step, for where the slopes are mostly noise, and a full one.
-        steps = (np.sqrt(slopes * transform.weights), slopes)
-        result = best_of([(transform.weighted(step), setting) for step in steps])
-        gain = 1 - result[0] / error
-        if gain > 1 - _GAIN:
-            error, transform, setting, slopes = result
+        steps = (np.sqrt(best.slopes * best.transform.weights), best.slopes)
+        found = best_of([(best.transform.weighted(step), best.setting) for step in steps])
+        gain = 1 - found.error / best.error
+        best = found if gain > 1 - _GAIN else best
         if gain < _WORTH_A_ROUND:
             break
-    return transform, slopes
+    return best.transform, best.slopes
 
 
 def _scored(cells: list[Array]) -> tuple[list[Array], Array]:

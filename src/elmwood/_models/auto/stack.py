@@ -14,7 +14,6 @@ from elmwood._core.glm.links import LINKS
 from elmwood._core.ridge.model import Model
 from elmwood._models.additive.effects import Effects
 from elmwood._models.auto.local_kernels import LocalKernels
-from elmwood._models.auto.lookup import ExactMatchLookup
 from elmwood._utils.types import Array
 
 _QUERY_ROWS = 200_000
@@ -84,8 +83,8 @@ class Stack(Function):
     weights: tuple[float, ...]
     unit: Array
     origin: Array
-    lookup: ExactMatchLookup | None = None
-    link: str = "identity"  # a classifier's says that the outputs are log-odds
+    lookup: Any = None  # which only earlier files have
+    link: str = "identity"  # under which that lookup moves the outputs
     floor: Array | None = None  # the least that each output may be
     intercept: Array | None = None  # which is part of the sum
 

@@ -6,19 +6,16 @@ from typing import Any
 import numpy as np
 from scipy.optimize import Bounds
 
-from elmwood._core.glm.links import LINKS
 from elmwood._core.glm.stacking import smoothed, stack_scores
 from elmwood._core.linalg.ridge import LeaveOneOutRows
 from elmwood._models.additive.effects import Effects
 from elmwood._models.auto.cells import Partition
 from elmwood._models.auto.local_kernels import LocalKernels, mix_kernels
-from elmwood._models.auto.lookup import fit_lookup
 from elmwood._models.auto.rows import TrainingRows
 from elmwood._models.auto.stack import Stack, TwoStages
 from elmwood._utils.types import Array
 
 _SELECTION_STEPS = 16
-_FAMILY_CHARGE = 0.002  # the share of the error that a further family must save
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,17 +29,9 @@ class Candidate:
 
 
 def fit_stack(
-    kernels: list[Candidate],
-    additive: Candidate | None,
-    data: TrainingRows,
-    rows: Array,
-    link: str,
-    matched: Array,
+    kernels: list[Candidate], additive: Candidate | None, data: TrainingRows, rows: Array
 ) -> tuple[Stack, Array]:
-    """Return the best ensemble on these held-out rows, and its outputs for them.
-
-    A lookup may go by the `matched` features.
-    """
+    """Return the best ensemble on these held-out rows, and its outputs for them."""
     scored, shift = data.scored(rows), np.zeros(len(data.unit))
     candidates = [*filter(None, [additive]), *kernels]
     if data.has_classes and additive:
@@ -62,12 +51,10 @@ def fit_stack(
     terms: tuple[Any, ...] = tuple(map(mix_kernels, by_cells.values()))
     if additive and isinstance(additive.term, Effects):
         terms = (TwoStages(additive.term, weights.get(additive, 0.0), terms),)
-    truth = data.means
-    squares = np.square(LINKS[link].mean(sums) - truth[rows]).mean(axis=1)
-    error = float(np.average(squares, weights=scored.weights))
-    lookup = fit_lookup(data.X, matched, truth, data.distinct.weights, error, LINKS[link])
-    floor = None if data.has_classes else np.where(truth.min(axis=0) >= 0, 0, -np.inf)
-    stack = Stack(terms, (1.0,) * len(terms), data.unit, 0 * data.unit, lookup, link, floor, shift)
+    floor = None if data.has_classes else np.where(data.truth.min(axis=0) >= 0, 0, -np.inf)
+    stack = Stack(
+        terms, (1.0,) * len(terms), data.unit, 0 * data.unit, floor=floor, intercept=shift
+    )
     return stack, stack.finished(sums)
 
 
@@ -122,7 +109,6 @@ def ensemble_selection(
         lowest = min(errors.values())
         picks.append(pick := next(c for c in errors if errors[c] <= lowest * (1 + 1e-6)))
         total += pick.held_out
-        charged = errors[pick] * (1 + _FAMILY_CHARGE * len(used | {pick.family}))
-        if charged < 0.9995 * least:
-            n_kept, least = step, charged
+        if errors[pick] < 0.9995 * least:
+            n_kept, least = step, errors[pick]
     return {c: picks[:n_kept].count(c) / n_kept for c in candidates if c in picks[:n_kept]}

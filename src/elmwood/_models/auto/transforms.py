@@ -18,7 +18,7 @@ FARTHEST = 1e4  # no row is placed farther out, so that none overflows or swamps
 class InputTransform:
     """Columns scaled, bent and weighted. Those of no weight are left out."""
 
-    kind: str  # "standard", "common", "arcsinh" or "ranks"
+    kind: str  # "standard", "common" or "ranks"; in earlier files also "arcsinh"
     scaler: Scaler
     weights: Array
     knots: Array | None = None  # for ranks: a row of sorted values for each column,
@@ -31,20 +31,14 @@ class InputTransform:
         lowest, highest = rows.min(axis=0), rows.max(axis=0)
         varies = usable & (highest - lowest > 1e-15 * abs(highest))
         weights = 1.0 * (varies if varies.any() else usable | ~usable.any())
-        scaler = Scaler.of(sample, "common" if kind == "common" else "auto")
-        if kind in ("standard", "common"):
-            return cls(kind, scaler, weights)
+        if kind != "ranks":
+            return cls(kind, Scaler.of(sample, "common" if kind == "common" else "auto"), weights)
         pairs = (quantiles(_with_ties(column), sample.weights, n_knots) for column in rows.T)
         knots, shares = map(np.array, zip(*pairs, strict=True))
-        if kind == "ranks":
-            # A flag's two values end up one apart, as in the other transforms.
-            flags = flag_columns(rows, lowest, highest)
-            heights = (shares - 0.5) * np.where(flags, 2, np.sqrt(12))[:, None]
-            return cls(kind, Scaler.of(sample, None), weights, knots, heights)
-        low, middle, high = knots[:, [n_knots // 6, n_knots // 2, -n_knots // 6]].T
-        # Outliers do not move it.
-        spread = np.where(high > low, (high - low) / 2, 1 / scaler.factor)
-        return cls(kind, Scaler(middle, 1 / np.maximum(spread, 1e-300)), weights)
+        # A flag's two values end up one apart, as in the other transforms.
+        flags = flag_columns(rows, lowest, highest)
+        heights = (shares - 0.5) * np.where(flags, 2, np.sqrt(12))[:, None]
+        return cls(kind, Scaler.of(sample, None), weights, knots, heights)
 
     @property
     def width(self) -> int:

@@ -26,14 +26,14 @@ from elmwood._core.ridge.model import Hidden, Model
 from elmwood._io.model_files.container import Contents
 from elmwood._io.model_files.estimators import restore
 from elmwood._io.model_files.fields import require
+from elmwood._io.model_files.legacy.lookup import ExactMatchLookup
+from elmwood._io.model_files.legacy.steps import StepMap
 from elmwood._io.model_files.resuming import RESUMING
 from elmwood._io.model_files.values import BUILDERS, Reader, Writer, entry
 from elmwood._models.auto.cells import Partition
 from elmwood._models.auto.local_kernels import KernelComponent, LocalKernels
 from elmwood._models.auto.local_problem import KernelSetting
-from elmwood._models.auto.lookup import ExactMatchLookup
 from elmwood._models.auto.stack import Stack
-from elmwood._models.auto.steps import StepMap
 from elmwood._models.auto.transforms import InputTransform
 from elmwood._models.online.batch import Batch, Settings
 from elmwood._models.online.statistics import Statistics
