@@ -16,6 +16,7 @@ from elmwood._models.auto.stack import Stack, TwoStages
 from elmwood._utils.types import Array
 
 _SELECTION_STEPS = 16
+_FAMILY_CHARGE = 0.002  # the share of the error that a further kernel must save, for its time
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +110,7 @@ def ensemble_selection(
         lowest = min(errors.values())
         picks.append(pick := next(c for c in errors if errors[c] <= lowest * (1 + 1e-6)))
         total += pick.held_out
-        if errors[pick] < 0.9995 * least:
-            n_kept, least = step, errors[pick]
+        charged = errors[pick] * (1 + _FAMILY_CHARGE * len(used | {pick.family}))
+        if charged < 0.9995 * least:
+            n_kept, least = step, charged
     return {c: picks[:n_kept].count(c) / n_kept for c in candidates if c in picks[:n_kept]}
