@@ -105,6 +105,7 @@ def test_a_constant_column_is_not_magnified(model, data):
     assert_allclose(outputs(model, X + 1e-9 * np.eye(5)[4]), outputs(model, X), atol=1e-6)
 
 
+@pytest.mark.slow
 @each(MODELS)
 @pytest.mark.parametrize(
     "container", [sparse.csr_array, sparse.coo_matrix, pd.DataFrame, pl.DataFrame]

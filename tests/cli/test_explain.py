@@ -176,6 +176,7 @@ def test_a_bond_that_cannot_hold_is_refused(refusal, homes, flags, message):
     assert message in refusal(f"fit train.csv {flags}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["auto", "elm"])
 def test_each_command_says_when_rows_are_held(run, rng, model):
     table = pd.DataFrame(rng.uniform(-1, 1, (500, 3)), columns=list("abc"))

@@ -242,6 +242,7 @@ def test_a_stream_needs_no_time_column_and_is_scored_before_it_learns(run, rng):
     assert run("evaluate model.elm new.csv --json").json["accuracy"] > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["auto", "elm"])
 def test_intervals_hold_on_the_later_rows_of_a_wandering_series(run, rng, model):
     days = pd.date_range("2020-01-01", periods=1500)

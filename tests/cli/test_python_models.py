@@ -14,6 +14,7 @@ from elmwood import AutoELMClassifier, AutoELMRegressor, ELMClassifier, ELMRegre
 NUMBERS = ["area", "noise"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("named", [True, False])
 @pytest.mark.parametrize("model", numeric_models(), ids=name_of)
 def test_every_model_answers_as_it_does_in_python(run, homes, model, named):

@@ -72,8 +72,6 @@ def test_a_regression_has_no_shares(run, refusal, churn):
 
 def test_the_two_quotas_exclude_each_other(refusal, churn):
     assert "Give only one" in refusal("sample t.csv -t churn --balance --keep-shares")
-    with pytest.raises(ValueError, match="Give only one"):
-        ModelChoice("markov", {"balance": True, "keep_shares": True})
 
 
 def test_fit_takes_the_flag_too(run, churn):

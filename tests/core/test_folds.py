@@ -53,6 +53,7 @@ def patients(rng, count):
     return X, X[:, 0] + X[:, 6] + rng.normal(size=count)[who] + rng.normal(0, 0.1, len(who)), who
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", REGRESSORS, ids=name_of)
 def test_groups_give_honest_intervals_and_a_better_model_of_new_groups(model, rng):
     (X, y, who), (new, truth, _) = patients(rng, 100), patients(rng, 300)

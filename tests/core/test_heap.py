@@ -33,6 +33,7 @@ for _ in range(60):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it is glibc's heap that can grow")
 @pytest.mark.parametrize("name", list(PANELS)[:1])
 def test_the_heap_does_not_grow_with_each_call_of_a_kernel(name):

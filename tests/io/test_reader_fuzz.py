@@ -18,6 +18,7 @@ words = st.text('xyé感 ,;"\n\t|', max_size=6).map(lambda text: f"w{text}w")
 numbers = st.none() | st.floats(allow_nan=False, allow_infinity=False)
 
 
+@pytest.mark.slow
 @quickly
 @given(
     rows=st.lists(st.tuples(words, numbers, st.integers(-999, 999)), max_size=12),

@@ -38,6 +38,7 @@ def rebuilt(change, content, dtype, shape):
     return change(np.frombuffer(content, dtype).reshape(shape))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", [at_an_odd_address, marked_little_endian])
 @pytest.mark.parametrize("model", numeric_models(), ids=name_of)
 def test_received_models_and_rows_give_the_same_outputs(model, change, blobs, monkeypatch):

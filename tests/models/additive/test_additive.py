@@ -188,6 +188,7 @@ def awkward_tables(seed):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", awkward_tables(0))
 def test_awkward_tables_give_sound_models(case):
     (X, y, least), (new, new_y, _) = awkward_tables(0)[case], awkward_tables(1)[case]

@@ -185,6 +185,7 @@ def awkward_tables(seed):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", awkward_tables(0))
 def test_awkward_tables_give_sensible_models(case):
     (X, y, least), (new, new_y, _) = awkward_tables(0)[case], awkward_tables(1)[case]
@@ -239,6 +240,7 @@ def test_kernels_are_left_out_where_the_additive_model_suffices():
     assert root_mean_squared_error(y[3000:], model.predict(X[3000:])) < 1.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("effort", ["fast", "balanced"])
 def test_kernels_are_found_where_the_additive_model_sees_nothing(rng, effort):
     X = rng.uniform(-1, 1, (5000, 5))
@@ -262,6 +264,7 @@ def test_a_dozen_positives_are_ranked_well(rng):
     assert roc_auc_score(y[6000:], scores) > 0.98
 
 
+@pytest.mark.slow
 def test_a_target_that_is_never_negative_gets_no_negative_prediction(rng):
     X = rng.normal(size=(4000, 3))
     y = np.maximum(X.prod(axis=1) + X[:, 0], 0)

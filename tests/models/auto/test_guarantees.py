@@ -13,6 +13,7 @@ def tangle(rng):
     return X, X[:, 0] + 0.4 * np.sin(6 * X[:, 0]) + 5 * X[:, 1:].prod(axis=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("store_rows", [True, False])
 @pytest.mark.parametrize("kind", [AutoELMRegressor, AutoELMClassifier])
 def test_a_constraint_holds_on_every_row_while_the_kernels_still_help(kind, store_rows, tangle):

@@ -162,6 +162,7 @@ def test_a_cluster_sums_a_problem_large_enough_for_the_kernels(rng):
     assert_allclose(predicted, Ridge(model.alpha_).fit(H, y).predict(H), atol=0.01)
 
 
+@pytest.mark.slow
 def test_plain_arrays_import_no_library_that_they_do_not_need():
     program = (
         "import sys, numpy, elmwood; X = numpy.eye(9); y = numpy.arange(9) % 2;"
@@ -188,6 +189,7 @@ def reshuffled(frame):
     return shuffled.map_partitions(lambda part: part.sample(frac=1), meta=shuffled._meta)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "learn",
     [

@@ -59,6 +59,7 @@ def test_float32_agrees_with_float64_on_offset_data(rng, scale, activation):
     assert_allclose(fast / scale, exact / scale, atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("alpha", ["auto", 1e-8])
 def test_automatic_precision_refines_where_float32_would_limit_alpha(rng, alpha):
     X = rng.uniform(-1, 1, (25_000, 2))
@@ -186,6 +187,7 @@ def test_probabilities_are_nearly_as_good_as_the_true_ones(rng, alpha):
 
 
 # Over 25 seeds of folds and neurons, each margin is 3.5 standard deviations beyond the mean gap.
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
     ("load", "model", "peer", "margin"),
@@ -202,6 +204,7 @@ def test_defaults_on_raw_data_match_a_peer_on_scaled_data(load, model, peer, mar
     assert ours.mean() > theirs.mean() - margin
 
 
+@pytest.mark.slow
 def test_defaults_are_good_on_raw_pixels():
     data, folds = datasets.load_digits(return_X_y=True), KFold(5, shuffle=True, random_state=0)
     assert cross_val_score(ELMClassifier(random_state=0), *data, cv=folds).mean() > 0.985

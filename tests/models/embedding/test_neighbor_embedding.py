@@ -163,6 +163,7 @@ AWKWARD = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scaling", ["auto", None])
 @pytest.mark.parametrize("kind", AWKWARD)
 def test_awkward_rows_get_finite_places_and_a_far_row_stays_in_the_picture(rng, kind, scaling):

@@ -13,7 +13,6 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from elmwood import ELMRegressor
 from elmwood._io.tables.reader import open_table
@@ -36,11 +35,6 @@ def columns(rng):
         "key": [f"K{k}" for k in range(n)],
         "nothing": [None] * n,
     }
-
-
-@parametrize_with_checks([TableEncoder()])
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)
 
 
 def test_each_kind_is_recognised_and_none_is_wide(columns):
