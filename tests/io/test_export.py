@@ -10,6 +10,7 @@ import onnxruntime
 import polars as pl
 import pytest
 from catalogue import name_of, numeric_models, targets_for
+from model_records import FIXTURES, as_table
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
@@ -311,3 +312,18 @@ def test_a_batch_of_no_rows_gives_no_rows():
     model = elmwood.AdditiveELMClassifier().fit(table, [0, 1] * 10)
     found = run(to_onnx(model), table[:0])
     assert (found["label"].shape, found["probabilities"].shape) == ((0,), (0, 2))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("format2/steps_and_recall", "format2/two_stages", "format2/centroid_layer"),
+        *("format1/steps_and_recall", "format2/command_additive", "format3/stored_rows"),
+    ],
+)
+def test_parts_that_only_earlier_files_hold_are_exported_too(name):
+    X = as_table(json.loads((FIXTURES / f"{name}.json").read_text())["inputs"]["X"])
+    model = elmwood.load(FIXTURES / f"{name}.elm")
+    if isinstance(X, pl.DataFrame):
+        X = pl.DataFrame(list(model._predictor.encoding.values(X)))
+    assert_agrees(model, X, atol=1e-4)
