@@ -285,10 +285,44 @@ def test_time_fits_what_python_fits_with_cv_and_no_more(run, homes, monkeypatch,
     assert (document.count(b'"encoders"'), document.count(b'"coverages"')) == (1, 1)
 
 
-def test_a_grouped_estimate_counts_rows_by_their_own_weights_and_not_their_classs(run, homes):
+def test_a_plain_elms_estimate_by_time_has_to_extrapolate_as_the_model_will(run, rng):
+    days, a = np.arange(500), rng.standard_normal(500)
+    y = a + 0.05 * days + rng.normal(0, 0.3, 500)
+    table = pd.DataFrame({"day": pd.date_range("2020", periods=500), "a": a, "y": y})
+    table[:400].to_csv("t.csv", index=False)
+    table[400:].to_csv("later.csv", index=False)
+    claimed = run("fit t.csv -t y --model elm --time day --json").json["estimate"]["rmse"]
+    assert claimed > 0.6 * run("evaluate model.elm later.csv --json").json["rmse"]
+
+
+@pytest.mark.parametrize("flag", ["--time t", "--group shop"])
+@pytest.mark.parametrize("model", [ELM, "--model additive"])
+def test_the_share_that_is_scored_does_not_change_the_model(run, homes, flag, model):
+    table = homes[0][["area", "town", "grade"]].assign(t=np.arange(200), shop=np.arange(200) % 20)
+    table.to_csv("t.csv", index=False)
+    run(f"fit t.csv -t grade {model} {flag} -o usual.elm")
+    estimate = run(f"fit t.csv -t grade {model} {flag} --holdout 0.05 --json").json["estimate"]
+    assert estimate["rows"] == 10
+    ours, usual = (elmwood.load(name).predict_proba(table) for name in ("model.elm", "usual.elm"))
+    np.testing.assert_array_equal(ours, usual)
+
+
+def test_an_estimate_from_a_sample_of_its_rows_says_so(run, rng):
+    a = rng.standard_normal(30_000)
+    table = pd.DataFrame({"t": np.arange(30_000), "a": a, "y": rng.normal(a)})
+    for n_rows in (400, 30_000):
+        table[:n_rows].to_csv("t.csv", index=False)
+        found = run("fit t.csv -t y --time t --drop t --model additive --json").json["estimate"]
+        assert ("sample" in found["description"]) == (found["rows"] < n_rows / 4) == (n_rows > 400)
+
+
+@pytest.mark.parametrize("model", [ELM, "--model additive"])
+def test_a_grouped_estimate_counts_rows_by_their_own_weights_and_not_their_classs(
+    run, homes, model
+):
     table = homes[0].assign(shop=np.arange(200) % 20, w=np.arange(200) % 3 + 1)
     table.to_csv("t.csv", index=False)
     flags = "--drop price --group shop --weight w --class-weight dear=9 --json"
-    estimate = run(f"fit t.csv -t grade {ELM} {flags}").json["estimate"]
+    estimate = run(f"fit t.csv -t grade {model} {flags}").json["estimate"]
     cheap = np.average(table.grade == "cheap", weights=table.w)
     assert (estimate["rows"], estimate["baseline"]["accuracy"]) == (200, pytest.approx(cheap))

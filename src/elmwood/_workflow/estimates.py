@@ -12,6 +12,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from elmwood._core.calibration.intervals import Conformal, Intervals
 from elmwood._core.calibration.thresholds import Threshold
 from elmwood._core.validation.folds import Folds
+from elmwood._core.validation.held_out import HeldOut
 from elmwood._core.validation.near_copies import copy_groups
 from elmwood._core.validation.splits import Split, direction_of, latest_splits, random_splits
 from elmwood._report.scores import Outcomes, score
@@ -33,8 +34,7 @@ class Plan:
 
     method: str
     description: str
-    splits: list[Split]  # whose tests are scored
-    earlier: tuple[Split, ...] = ()  # which only help to tune
+    splits: list[Split]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,27 +66,29 @@ def fit_and_estimate(
 ) -> Estimate | None:
     """Fit to every row. Return None if they are too few for an estimate.
 
-    An estimator that can hold the rows out as asked is fitted once. Any other is fitted again
-    for each split.
+    An estimator whose own folds give the estimate is fitted once. Any other is fitted again for
+    each split.
     """
-    plan = asked_plan(data, holdout, choice.seed, choice.takes_cv)
-    if (plan and choice.takes_cv) or (choice.name == "auto" and holdout is None):
-        return _by_its_own_folds(estimator, data, plan)
-    train(estimator, data.examples, data.labels, data.converter.encoding)
+    is_own = holdout is None and choice.scores_its_folds
+    plan = asked_plan(data, holdout, choice.seed, is_own)
+    held_out = _tuned(estimator, data.examples, data, choice)
+    if is_own and (plan or choice.name == "auto"):
+        assert held_out is not None
+        return _by_its_own_folds(estimator, held_out, data, plan)
     silenced(estimator, choice.jobs)  # or every refit and prediction would draw its own bars
     if choice.tests_itself and holdout is None and data.examples.groups is None:
         return _prequential(estimator, data.examples)
-    return _by_refits(
-        estimator, data, plan or _at_random(data, holdout, choice.seed), choice.verbose
-    )
+    return _by_refits(estimator, data, plan or _at_random(data, holdout, choice.seed), choice)
 
 
-def estimate_on_latest(estimator: Any, data: Dataset, verbose: bool) -> tuple[str, Estimate | None]:
+def estimate_on_latest(
+    estimator: Any, data: Dataset, choice: ModelChoice
+) -> tuple[str, Estimate | None]:
     """If the rows are in order of a date, return its column and the latest rows' outcomes."""
     for column in data.chunk.values:
         if column.dtype == pl.Datetime and direction_of(times := as_times(column)):
             plan = _by_time(times, column.name, None)
-            return column.name, _by_refits(estimator, data, plan, verbose)
+            return column.name, _by_refits(estimator, data, plan, choice)
     return "", None
 
 
@@ -96,13 +98,11 @@ def asked_plan(
     """Return the plan that --time or --group calls for, if either does."""
     examples, converter = data.examples, data.converter
     if converter.time and examples.times is not None:
-        times = np.where(examples.labelled, examples.times, np.nan)
-        return _by_time(times, converter.time.name, holdout)
+        return _by_time(_times_of(examples), converter.time.name, holdout)
     if converter.group and examples.groups is not None:
         is_cheap = is_cheap or examples.labelled.sum() <= _FEW_ROWS
-        return _by_group(
-            examples.groups, converter.group, holdout or (None if is_cheap else HOLDOUT), seed
-        )
+        share = holdout or (None if is_cheap else HOLDOUT)
+        return _by_group(_groups_of(examples), converter.group, share, seed)
     return None
 
 
@@ -111,19 +111,48 @@ def random_share(share: float) -> str:
     return f"a random {100 * share:.3g}% of the rows, held out"
 
 
+def _tuned(
+    estimator: Any, examples: Examples, data: Dataset, choice: ModelChoice
+) -> HeldOut | None:
+    """Fit, on the folds of any --time or --group. Return the outputs that it held out, if any."""
+    if not choice.takes_cv:
+        train(estimator, examples, data.labels, data.converter.encoding)
+        return None
+    splits = None
+    if examples.times is not None and _varies(times := _times_of(examples)):
+        splits = latest_splits(times, _LATEST)
+    elif examples.groups is not None and (groups := _groups_of(examples)).any():
+        splits = list(Folds.of_groups(groups))
+    return train_by_folds(estimator, examples, data.labels, data.converter.encoding, splits)
+
+
+def _times_of(examples: Examples) -> Array:
+    assert examples.times is not None
+    return np.where(examples.labelled, examples.times, np.nan)
+
+
+def _varies(times: Array) -> bool:
+    return len(np.unique(times[~np.isnan(times)])) > 1
+
+
+def _groups_of(examples: Examples) -> Array:
+    """Return each row's group, numbered in order of appearance, which no library changes."""
+    assert examples.groups is not None
+    _, first, groups = np.unique(examples.groups, return_index=True, return_inverse=True)
+    return first.argsort().argsort()[groups]
+
+
 def _by_time(times: Array, name: str, share: float | None) -> Plan:
-    if len(np.unique(known := times[~np.isnan(times)])) < 2:
+    if not _varies(times):
         raise TableError(f"Column {name!r} has only one value, so no rows are later than others.")
-    *earlier, last = latest_splits(times, share or _LATEST)
-    description = f"the latest {len(last[1]) / len(known):.0%} of the rows by {name!r}"
-    return Plan("time", description, [last], tuple(earlier))
+    last = latest_splits(times, share or _LATEST)[-1]
+    share = len(last[1]) / np.count_nonzero(~np.isnan(times))
+    return Plan("time", f"the latest {share:.0%} of the rows by {name!r}", [last])
 
 
-def _by_group(hashes: Array, name: str, share: float | None, seed: int) -> Plan:
-    _, first, groups = np.unique(hashes, return_index=True, return_inverse=True)
-    if len(first) < 2:
+def _by_group(groups: Array, name: str, share: float | None, seed: int) -> Plan:
+    if (n_groups := groups.max() + 1) < 2:
         raise TableError(f"Column {name!r} has only one group, so none can be held out.")
-    groups = first.argsort().argsort()[groups]  # in order of appearance, which no library changes
     if share is None:
         splits = list(Folds.of_groups(groups))
         return Plan(
@@ -131,7 +160,7 @@ def _by_group(hashes: Array, name: str, share: float | None, seed: int) -> Plan:
         )
     splits = random_splits(groups, None, share, seed)
     count = len(np.unique(groups[splits[0][1]]))
-    return Plan("group", f"{count:,} held-out groups of the {len(first):,} in {name!r}", splits)
+    return Plan("group", f"{count:,} held-out groups of the {n_groups:,} in {name!r}", splits)
 
 
 def _at_random(data: Dataset, share: float | None, seed: int) -> Plan:
@@ -149,13 +178,14 @@ def _at_random(data: Dataset, share: float | None, seed: int) -> Plan:
     return Plan("cross_validation", f"{len(splits)}-fold cross-validation", splits)
 
 
-def _by_its_own_folds(estimator: Any, data: Dataset, plan: Plan | None) -> Estimate | None:
-    """Fit once, and take the outputs of the rows that the estimator held out to tune itself."""
-    examples = data.examples
-    splits = [*plan.earlier, *plan.splits] if plan else None
-    held_out = train_by_folds(estimator, examples, data.labels, data.converter.encoding, splits)
+def _by_its_own_folds(
+    estimator: Any, held_out: HeldOut, data: Dataset, plan: Plan | None
+) -> Estimate | None:
+    """Take the outputs of the rows that the estimator held out to tune itself."""
     assert held_out.copies is not None
-    is_scored = not plan or np.isin(held_out.indices, np.concatenate([t for _, t in plan.splits]))
+    examples = data.examples
+    tested = np.concatenate([test for _, test in plan.splits]) if plan else held_out.indices
+    is_scored = np.isin(held_out.indices, tested)
     which = np.arange(len(held_out.copies)).repeat(held_out.copies * is_scored)  # each copy counts
     if not len(which):
         return None
@@ -163,28 +193,31 @@ def _by_its_own_folds(estimator: Any, data: Dataset, plan: Plan | None) -> Estim
     predicted = output.predict(outputs) if data.labels is None else output.probabilities(outputs)
     weights = None if examples.weights is None else (held_out.weights / held_out.copies)[which]
     outcomes = Outcomes(examples.y[held_out.indices[which]], predicted, weights)
-    if plan:
-        return Estimate(plan.method, plan.description, outcomes)
-    return Estimate("leave_one_out", "leave-one-out and cross-validation", outcomes)
+    if not plan:
+        return Estimate("leave_one_out", "leave-one-out and cross-validation", outcomes)
+    n_tested = len(tested) if examples.weights is None else (examples.weights[tested] > 0).sum()
+    sampled = ", from a sample of those rows" if len(which) < n_tested else ""
+    return Estimate(plan.method, plan.description + sampled, outcomes)
 
 
-def _by_refits(estimator: Any, data: Dataset, plan: Plan, verbose: bool) -> Estimate | None:
+def _by_refits(estimator: Any, data: Dataset, plan: Plan, choice: ModelChoice) -> Estimate | None:
     """Fit a copy of the estimator for each split."""
     examples, classes = data.examples, data.converter.classes
     parts, scored = [], []
-    for rows, test in track(plan.splits, "Estimating the error", len(plan.splits), verbose):
+    for rows, test in track(plan.splits, "Estimating the error", len(plan.splits), choice.verbose):
         known, unseen = examples[rows], examples[test[examples.labelled[test]]]
         if not (known.has_weight and unseen.has_weight):
             continue
         trial = clone(estimator)
-        if not np.ptp(known.y[known.labelled]):  # skipping such a fold would flatter the model
-            trial = DummyClassifier() if classes else DummyRegressor()
-            known = known[known.labelled]
         if isinstance(size := trial.get_params().get("n_samples"), int):
             trial.set_params(n_samples=min(size, len(known)))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # the real fit gives them once
-            train(trial, known, data.labels, data.converter.encoding)
+            if np.ptp(known.y[known.labelled]):
+                _tuned(trial, known, data, choice)
+            else:  # skipping such a fold would flatter the model
+                trial = DummyClassifier() if classes else DummyRegressor()
+                train(trial, known[known.labelled], data.labels, data.converter.encoding)
         parts.append(Outcomes.of(trial, unseen.X, unseen.y, classes, unseen.weights))
         scored.append(unseen)
     if not parts:

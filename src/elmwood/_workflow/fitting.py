@@ -91,7 +91,7 @@ def fit_table(
         reports["estimate"] = estimate.report(data.facts, threshold)
         notes += _recall_notes(reports["estimate"], weighted=bool(choice.class_weight or rule))
     if estimate and estimate.method not in ("time", "test_then_train"):
-        column, latest = estimate_on_latest(estimator, data, choice.verbose)
+        column, latest = estimate_on_latest(estimator, data, choice)
         if latest:
             reports = _beside(
                 reports["estimate"], latest.report(data.facts, threshold), column, notes

@@ -102,6 +102,14 @@ class ModelChoice:
         return self.name in ("auto", "additive", "elm") and not self.forgets
 
     @property
+    def scores_its_folds(self) -> bool:
+        """Whether the rows that it holds out are a fair test.
+
+        A plain ELM's are not: its layer is scaled to them, so it never has to extrapolate.
+        """
+        return self.name in ("auto", "additive")
+
+    @property
     def implied_task(self) -> str | None:
         """The task, if the model allows only one."""
         classifier, regressor, _ = MODELS[self.name]
