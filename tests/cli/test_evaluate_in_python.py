@@ -5,8 +5,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from scipy import sparse
 from sklearn import metrics
-from sklearn.linear_model import LogisticRegression
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression, Ridge
 
 import elmwood
 
@@ -57,3 +59,38 @@ def test_misuse_is_named(blobs):
     ):
         with pytest.raises(ValueError, match=message):
             elmwood.evaluate(*given, **options)
+
+
+def test_a_weight_counts_as_copies_in_the_baseline_and_the_intervals(rng):
+    X = rng.standard_normal((120, 3))
+    y = rng.normal(X[:, 0])
+    weights = np.where(y > 0.5, 5, np.arange(120) % 2)
+    for kind, target, extra in [
+        (elmwood.ELMRegressor, y, {"coverage": 0.5}),
+        (elmwood.ELMClassifier, y > 0.5, {}),
+    ]:
+        model = kind(20, random_state=0).fit(X, target)
+        ours = elmwood.evaluate(model, X, target, sample_weight=weights, **extra).scores
+        copied = elmwood.evaluate(model, X.repeat(weights, 0), target.repeat(weights), **extra)
+        for name in ("prediction", "accuracy", "rmse"):
+            assert ours["baseline"].get(name) == pytest.approx(copied.scores["baseline"].get(name))
+        for name in ("coverage", "mean_width") if extra else ():
+            assert ours["interval"][name] == pytest.approx(copied.scores["interval"][name])
+
+
+def test_a_page_is_written_for_sparse_rows_and_for_a_kernel_matrix(rng, tmp_path):
+    X = rng.standard_normal((60, 3))
+    for model, rows in [
+        (elmwood.ELMRegressor(10), sparse.coo_matrix(X)),
+        (elmwood.KernelELMRegressor(kernel="precomputed"), X @ X.T),
+    ]:
+        elmwood.evaluate(model.fit(rows, X[:, 0]), rows, X[:, 0]).write_html(tmp_path / "a.html")
+        assert "Scored on 60 rows" in (tmp_path / "a.html").read_text()
+
+
+def test_the_commands_model_can_be_refitted_around_another_librarys_estimator(run, homes):
+    train, test = homes
+    run("fit train.csv -t price --drop grade --model elm --neurons 5")
+    model = clone(elmwood.load("model.elm")).set_params(estimator=Ridge()).fit(train, train.price)
+    twin = Ridge().fit(model.features(train), train.price)
+    np.testing.assert_allclose(model.predict(test), twin.predict(model.features(test)))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 from sklearn.metrics import confusion_matrix
-from sklearn.utils import _safe_indexing
+from sklearn.utils import _safe_indexing, get_tags, indexable
 
 from elmwood._core.calibration.thresholds import Threshold
 from elmwood._core.estimator.base import Estimator
@@ -102,7 +102,8 @@ def evaluate(
     y : array-like of shape (n_rows,)
         Their targets. A label that the model does not know counts as an error.
     sample_weight : array-like of shape (n_rows,), optional
-        A weight of k counts as k copies of the row.
+        In every score, a weight of k counts as k copies of the row. Counts of rows, such as the
+        confusion matrix, are not weighted.
     coverage : float, optional
         Also score a regressor's intervals of this coverage, such as 0.9.
 
@@ -161,10 +162,11 @@ def scores_of(
     task, truth = "classification" if classes else "regression", outcomes.truth
     scores = {"task": task, "target": target, "rows": len(truth), "rows_without_target": 0}
     # A model from Python has kept no baseline, so that is this table's own mean or commonest class.
-    sizes = {each: np.sum(truth == k) for k, each in enumerate(classes)}
+    mean = partial(np.average, weights=outcomes.weights)
+    shares = {each: mean(truth == k) for k, each in enumerate(classes)}
     facts = getattr(model, "report", {}) or {
-        "target_mean": float(truth.mean()),
-        "class_rows": sizes,
+        "target_mean": float(mean(truth)),
+        "class_rows": shares,
     }
     scores |= score(outcomes, facts, threshold) | threshold_report(model, threshold)
     if classes:
@@ -188,10 +190,11 @@ def unknown_labels(unknown: Counter[str], classes: Sequence[str], n_rows: int) -
 
 
 def _explain_some(model: Any, X: Table, n_rows: int) -> Explanation | None:
-    if not all(isinstance(each, Estimator) for each in stages_of(model)):
+    is_ours = all(isinstance(each, Estimator) for each in stages_of(model))
+    if not is_ours or get_tags(model).input_tags.pairwise:  # a kernel matrix has no columns
         return None
     explainer = Explainer(model, rough=True)
     if not (count := rows_to_explain(explainer)):
         return None
-    some = _safe_indexing(X, subsample(n_rows, None, count, np.random.default_rng(0)))
+    some = _safe_indexing(indexable(X)[0], subsample(n_rows, None, count, np.random.default_rng(0)))
     return explained(explainer, *explainer.read(some))

@@ -85,12 +85,15 @@ def _relative_errors(outcomes: Outcomes, predicted: Array) -> dict[str, float | 
 def score_intervals(outcomes: Outcomes, ends: Array, nominal: float) -> dict[str, Any]:
     """Return how many targets some intervals hold: in all, and from low predictions to high."""
     held = (ends[:, 0] <= outcomes.truth) & (outcomes.truth <= ends[:, 1])
-    fifths = np.array_split(held[np.argsort(outcomes.predicted, kind="stable")], min(5, len(held)))
+    weights = np.ones(len(held)) if outcomes.weights is None else outcomes.weights
+    order = np.argsort(outcomes.predicted, kind="stable")
+    order = order[weights[order] > 0]
+    fifths = np.array_split(order, min(5, len(order)))
     return {
         "nominal": nominal,
-        "coverage": float(held.mean()),
-        "coverage_by_fifth": [float(each.mean()) for each in fifths],
-        "mean_width": float(np.diff(ends).mean()),
+        "coverage": float(np.average(held, weights=weights)),
+        "coverage_by_fifth": [float(np.average(held[k], weights=weights[k])) for k in fifths],
+        "mean_width": float(np.average(ends[:, 1] - ends[:, 0], weights=weights)),
     }
 
 

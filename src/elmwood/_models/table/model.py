@@ -81,9 +81,8 @@ class TableModel(ShowsSummary, Estimator):
     def fit(self, X: Table, y: Table = None, sample_weight: Table = None) -> Self:
         """Learn the encoding and a copy of the estimator afresh, from a frame and its targets."""
         values = read_frame(X, self.schema)
-        how = Learning(
-            isinstance(self.estimator, RawEstimator), self.estimator._stores_rows, sample_weight
-        )
+        stores_rows = isinstance(self.estimator, Estimator) and self.estimator._stores_rows
+        how = Learning(isinstance(self.estimator, RawEstimator), stores_rows, sample_weight)
         encoding = Encoding.learn(self.schema, values, self.categorical, how)
         used = (values[c.name] for c in encoding.schema.columns)
         features = encoding.encode(used, len(values), ignore_unseen)
