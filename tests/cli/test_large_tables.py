@@ -113,7 +113,7 @@ def test_a_refused_or_interrupted_update_leaves_the_file(run, refusal, grader, h
     homes[1].assign(grade=homes[1].grade + ".").to_csv("dotted.csv", index=False)
     assert "--relabel cheap.=cheap" in refusal("fit --update grade.elm dotted.csv")
     assert "--neurons cannot go" in refusal("fit --update grade.elm test.csv --neurons 9")
-    assert "store-rows cannot go" in refusal("fit --update grade.elm test.csv --no-store-rows")
+    assert "--no-store-rows cannot go" in refusal("fit --update grade.elm test.csv --no-store-rows")
 
     def interrupt(*_, **__):
         raise KeyboardInterrupt

@@ -79,9 +79,9 @@ def embed(
     columns = flags.given(target=target, categorical=categorical, case_sensitive=case_sensitive)
     tuning = flags.given(components=components, mapping=mapping, neurons=neurons)
     tuning |= flags.given(neighbors=neighbors) | flags.storing(store_rows, mapping)
-    if load and (extra := columns | tuning | flags.given(drop=drop, method=method, save=save)):
-        name = next(iter(extra)).replace("_", "-")
-        raise ValueError(f"--{name} cannot go with --load, which uses the map as it was learnt.")
+    if load:
+        fixed = columns | tuning | flags.given(drop=drop, method=method, save=save)
+        flags.refuse(fixed, "--load, which uses the map as it was learnt")
 
     fitted = load_table_model(load) if load else None
     with console.opened(table, reading, fitted.schema if fitted else None) as rows:

@@ -153,15 +153,11 @@ def fit(
 
     with ExitStack() as stack:
         if update:
-            other = flags.given(model=None if model == "elm" else model, holdout=holdout)
-            _refuse(
-                columns
-                | tuning
-                | binding
-                | storing
-                | other
-                | flags.given(class_weight=class_weight)
+            other = flags.given(
+                model=None if model == "elm" else model, holdout=holdout, class_weight=class_weight
             )
+            fixed = columns | tuning | binding | storing | other
+            flags.refuse(fixed, "--update, which keeps the model's columns and settings")
             if path.is_file() and path.resolve() == update.resolve():
                 waiting = f"Waiting for another update of {path} to finish."
                 stack.enter_context(one_at_a_time(path, lambda: console.say(waiting)))
@@ -214,14 +210,6 @@ def _criterion(word: str | None, costs: str | None) -> str | tuple[float, ...] |
         "--costs must be two positive numbers, for a false alarm and for a miss, such as 1:5; "
         f"got {costs!r}."
     )
-
-
-def _refuse(fixed: dict[str, Any]) -> None:
-    for name in fixed:
-        raise ValueError(
-            f"--{name.replace('_', '-')} cannot go with --update, which keeps the model's columns "
-            "and settings."
-        )
 
 
 def _class_weights(texts: list[str] | None) -> str | dict[str, float] | None:

@@ -182,6 +182,13 @@ def given(**options: Any) -> dict[str, Any]:
     }
 
 
+def refuse(options: dict[str, Any], rival: str) -> None:
+    """Refuse the first of any options that were given, as it was typed."""
+    for name, value in options.items():
+        flag = f"--{'no-' * (value is False)}{name.replace('_', '-')}"
+        raise ValueError(f"{flag} cannot go with {rival}.")
+
+
 def pairs(texts: Iterable[str] | None, flag: str, form: str = "OLD=NEW") -> dict[str, str]:
     """Split each text at its "=". Labels such as <=50K may hold one of their own."""
     found = {}
