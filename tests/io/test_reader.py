@@ -328,7 +328,9 @@ def test_separators_that_general_sniffers_mistake(content, first):
 
 
 @pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+    "encoding",
+    ["utf-8", "utf-8-sig", "cp1252"]
+    + [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")],
 )
 @pytest.mark.parametrize("word", ["é", "5€ — ½", "São Paulo"])
 @pytest.mark.parametrize("n_plain", [0, 30_000])

@@ -20,7 +20,8 @@ from elmwood._tabular.options import MAX_LINE, Note
 FIRST_BLOCK = 2**19  # small, because it is examined as text
 BLOCK = 2**23
 
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", *_WIDE, "cp1252")
 _CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x19]")
 
 
