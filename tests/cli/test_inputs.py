@@ -181,9 +181,12 @@ def test_an_update_waits_for_another_and_both_are_added(run, pricer, monkeypatch
     assert elmwood.load("price.elm").report["rows"] == 200 + 300 + 200
 
 
+@pytest.mark.filterwarnings("always:flock not supported")  # filelock's, which the command shows
 def test_an_update_finishes_on_a_file_system_without_flock(run, pricer, monkeypatch):
     def flock(*_):
         raise OSError(errno.ENOSYS, "Function not implemented")
 
     monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", flock)
-    assert run("fit --update price.elm test.csv --json").json["rows"] == 500
+    done = run("fit --update price.elm test.csv --json")
+    assert done.json["rows"] == 500
+    assert "warning: flock not supported" in done.err
