@@ -51,6 +51,7 @@ def test_scikit_learn_checks_of_the_rest(estimator, check):
     check(estimator)
 
 
+@pytest.mark.filterwarnings("ignore:The chain recorded no row")  # rightly, with three samples
 @each([m for m in MODELS if is_classifier(m) or is_regressor(m)])
 def test_works_in_a_searched_pipeline(model, data):
     # The first value of each spoils the model, so a search that did not set it would choose that.
