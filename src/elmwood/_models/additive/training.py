@@ -93,7 +93,7 @@ def _fit(
             layer = AdditiveLayer([*layer.parts, *pairs], data.X, data.workers)
             state, steps = refined.widened(layer, variances), steps_along(layer, spec.signs)
             state = maximise_evidence(layer, state, _PAIR_ROUNDS, rng, steps)
-        effects = _effects(data, layer, state, spec.signs)
+            effects = _effects(data, layer, state, spec.signs)
         scores = _in_units(data, state, _out_of_fold(data, layer, state, folds))
     return with_trends(effects, data, spec.roles), effects.finished(scores)
 
@@ -116,6 +116,7 @@ def _main_effects(
     rng: np.random.Generator,
 ) -> State:
     """Fit each family, and return the fit with the least out-of-fold squared error."""
+    steps = steps_along(layer, spec.signs)
 
     def fitted(family: Family) -> State:
         state, variances = _constant(data, family), np.full(layer.spectra.shape[0] - 1, 0.04)
@@ -124,8 +125,7 @@ def _main_effects(
             # The variance of a large category's levels is slow to rise, and quick to fall.
             dense = (layer.spectra @ layer.in_dense_term)[1:] > 0
             variances = state.dispersion * np.where(dense, 0.02, 0.4)
-        state, steps = state.widened(layer, variances), steps_along(layer, spec.signs)
-        return maximise_evidence(layer, state, _MAIN_ROUNDS, rng, steps)
+        return maximise_evidence(layer, state.widened(layer, variances), _MAIN_ROUNDS, rng, steps)
 
     def error(state: State) -> float:
         scores = _out_of_fold(data, layer, state, folds)
