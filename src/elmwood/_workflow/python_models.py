@@ -84,10 +84,8 @@ def for_table(model: Any, table: OpenTable, others: Sequence[str]) -> TableModel
     schema = Schema(columns, table.names, None, table.has_header, None)
     wrapped = TableModel(model, schema)
     passthrough = Passthrough(schema, None if given is None else list(types), bool(encoding))
-    wrapped._predictor, wrapped.n_features_in_ = (
-        Predictor(encoding=passthrough, inner=model),
-        len(names),
-    )
+    wrapped._predictor = Predictor(encoding=passthrough, inner=model)
+    wrapped.n_features_in_ = len(names)
     wrapped.report, wrapped.target_ = {}, None
     return wrapped
 

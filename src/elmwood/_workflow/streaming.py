@@ -42,10 +42,8 @@ def fit_in_chunks(
     not matter how the table is sorted. The held-out rows are scored, and then added in a second
     pass.
     """
-    (plan, is_held), converter = (
-        _held_out(sample, holdout or HOLDOUT, choice.seed),
-        sample.converter,
-    )
+    plan, is_held = _held_out(sample, holdout or HOLDOUT, choice.seed)
+    converter = sample.converter
     held = is_held(sample.examples)
     known, unseen = sample.examples[~held], sample.examples[held]
     scored = known.has_weight and unseen.has_weight

@@ -53,10 +53,8 @@ def plan_on_top(
     sizes = effects.deviations(rows, sample.weights[:2000], workers)
     if not usable.any() and options.signs.any():
         return [], sizes
-    guided, plain = (
-        _guided(data, sample, sizes, options),
-        InputTransform.of(sample, "standard", usable),
-    )
+    guided = _guided(data, sample, sizes, options)
+    plain = InputTransform.of(sample, "standard", usable)
     guided_error, _ = pilot(data, guided.for_kernel("laplacian"), "laplacian", rng, workers)
     plain_error, error_alone = pilot(data, plain, "exponential", rng, workers)
     if not min(guided_error, plain_error) < 1 - effort.least_gain:

@@ -65,10 +65,8 @@ class ReadsRawColumns(Estimator):
 
     def _give_up_encoding(self) -> None:
         """Take features from now on, since the model around this one holds the encoding."""
-        encoding, self._predictor = (
-            self._predictor.encoding,
-            replace(self._predictor, encoding=None),
-        )
+        encoding = self._predictor.encoding
+        self._predictor = replace(self._predictor, encoding=None)
         self.feature_names_in_ = np.array(encoding.feature_names, dtype=object)
         self.n_features_in_ = len(self.feature_names_in_)
 
