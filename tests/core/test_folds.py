@@ -12,7 +12,9 @@ from sklearn.linear_model import Ridge
 import elmwood
 from elmwood import AdditiveELMRegressor, AutoELMClassifier, AutoELMRegressor, ELMRegressor
 from elmwood._core.backends.workers import Workers
+from elmwood._core.validation.folds import folds_for
 from elmwood._core.validation.near_copies import near_copy_groups
+from elmwood._core.validation.splits import random_splits
 
 REGRESSORS = [
     each(random_state=0) for each in (ELMRegressor, AdditiveELMRegressor, AutoELMRegressor)
@@ -72,6 +74,7 @@ def test_groups_calibrate_probabilities(rng):
 
 
 @pytest.mark.parametrize("model", REGRESSORS, ids=name_of)
+@pytest.mark.slow
 def test_near_copies_leave_together_unasked(model, rng):
     X = rng.normal(size=(2200, 4))
     y, rows = X[:, 0] * X[:, 1] + X[:, 2] + rng.normal(size=2200), np.r_[:200, :120, :120, :120]
@@ -134,3 +137,46 @@ def test_a_date_s_trend_goes_on_only_where_it_has_held(model, rng):
         # A flat forecast would miss by half of the rise.
         found = clone(model).fit(table[:850], y[:850]).predict(table[850:])
         assert abs(found - y[850:]).mean() < max(y[-7:].mean() - y[843:850].mean(), 6) / 4
+
+
+@pytest.mark.parametrize(
+    "cv",
+    [
+        ms.LeaveOneOut(),
+        ms.KFold(40),
+        ms.LeavePOut(2),
+        ms.RepeatedKFold(random_state=0),
+        ms.ShuffleSplit(30, random_state=0),
+    ],
+    ids=name_of,
+)
+@pytest.mark.parametrize(
+    "labels", [np.arange(200) // 20, np.arange(200) % 10], ids=["sorted", "cyclic"]
+)
+def test_of_many_splits_each_fold_learns_every_class(cv, labels, rng):
+    X = rng.normal(size=(200, 10)) + 9 * np.eye(10)[labels]
+    for train, test in folds_for(cv, None, X, labels, True) or ():
+        assert len(set(labels[train])) == 10
+        assert len(train) >= 160
+        assert not set(train) & set(test)
+    assert elmwood.ELMClassifier(30, cv=cv, random_state=0).fit(X, labels).score(X, labels) == 1
+
+
+def test_many_splits_of_time_never_train_on_later_rows():
+    folds = list(folds_for(ms.TimeSeriesSplit(30), None, np.zeros((310, 1)), None, False))
+    assert [(train.max() + 1, len(test)) for train, test in folds] == [
+        (10 + 30 * k, 30) for k in range(10)
+    ]
+
+
+def test_an_elms_folds_of_time_have_to_extrapolate_as_it_will(rng):
+    X = np.column_stack([np.arange(500), rng.normal(size=500)])
+    y = 0.05 * X[:, 0] + X[:, 1] + rng.normal(0, 0.3, 500)
+    model = ELMRegressor(cv=ms.TimeSeriesSplit(2, test_size=100), random_state=0)
+    assert coverage(model.fit(X[:400], y[:400]), X[400:], y[400:]) > 0.8
+
+
+def test_random_folds_do_not_undo_a_shuffle_with_the_same_seed():
+    shuffled = pd.Series(np.arange(500) // 100).sample(frac=1, random_state=0).to_numpy()
+    for _, test in random_splits(np.arange(500), None, None, 0):
+        assert len(set(shuffled[test])) == 5

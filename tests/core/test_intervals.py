@@ -65,3 +65,38 @@ def test_a_fixed_penalty_on_many_copies_still_gives_honest_intervals(rng):
     y, copies = X[:, 0] + rng.normal(size=3150), np.arange(150).repeat(40)
     model = ELMRegressor(120, alpha=1e-3, random_state=0).fit(X[copies], y[copies])
     assert coverage_by_fifth(model.predict_interval(X[150:]), y[150:], X[150:, 0]).mean() > 0.83
+
+
+@pytest.mark.parametrize(("before", "after"), [(0.1, 1), (1, 1), (1, 0.3)])
+@pytest.mark.parametrize("step", [5, 200, 3000])
+def test_intervals_follow_the_rows_that_a_model_goes_on_to_learn(
+    before, after, step, rng, tmp_path
+):
+    X = rng.normal(size=(7500, 2))
+    noise = np.where(np.arange(7500) < 500, before, after) * np.where(X[:, 1] > 0, 3, 1)
+    y = X[:, 0] + noise * rng.normal(size=7500)
+    model = ELMRegressor(20, random_state=0).fit(X[:500], y[:500])
+    for start in range(500, 3500, step):
+        model.partial_fit(X[start : start + step], y[start : start + step])
+        if start == 500:
+            elmwood.save(model, tmp_path / "m.elm")
+            model = elmwood.load(tmp_path / "m.elm")
+    ends = model.predict_interval(X[3500:], 0.9)
+    assert 0.86 < coverage_by_fifth(ends, y[3500:], X[3500:, 0]).mean() < 0.97
+    assert np.diff(ends)[X[3500:, 1] > 1].mean() > 2 * np.diff(ends)[X[3500:, 1] < -1].mean()
+
+
+def test_intervals_of_no_width_open_and_their_floor_goes_when_later_rows_need_it(rng):
+    X, y = rng.normal(size=(4000, 2)), rng.normal(size=4000)
+    model = (
+        ELMRegressor(20, random_state=0).fit(X[:200], 0 * y[:200]).partial_fit(X[:3000], y[:3000])
+    )
+    ends = model.predict_interval(X[3000:], 0.9)
+    assert coverage_by_fifth(ends, y[3000:], X[3000:, 0]).mean() == pytest.approx(0.9, abs=0.04)
+
+
+def test_a_held_out_prediction_does_not_give_its_own_error_away(rng):
+    X = rng.integers(3, size=(4000, 1))
+    y = X[:, 0] + rng.normal(size=4000)
+    ends = ELMRegressor(20, random_state=0).fit(X[:1000], y[:1000]).predict_interval(X[1000:])
+    assert coverage_by_fifth(ends, y[1000:], X[1000:, 0]).mean() == pytest.approx(0.9, abs=0.03)

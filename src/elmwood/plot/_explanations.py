@@ -29,7 +29,7 @@ _PLAIN: dict[str, Any] = {"parse_math": False}
 def reasons(
     explanation: Explanation, row: int = 0, *, output: int | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw the steps from the typical output to one row's, the largest first.
+    """Draw the steps from the mean output to one row's, the largest first.
 
     Parameters
     ----------
@@ -78,7 +78,7 @@ def reasons(
     ax.use_sticky_edges = False
     ax.margins(x=0.3)
     ax.set_xlabel(unit, **_PLAIN)
-    title = f"from a typical {short_number(bases[output])} to {short_number(ends[-1])}"
+    title = f"from a mean of {short_number(bases[output])} to {short_number(ends[-1])}"
     if unit.startswith("log-odds"):
         title += f",\na probability of {0.5 + np.tanh(ends[-1] / 2) / 2:.0%}"
     ax.set_title(title, loc="right", fontsize="medium")

@@ -249,6 +249,7 @@ def test_kernels_are_found_where_the_additive_model_sees_nothing(rng, effort):
     assert model.score(X[2500:], y[2500:]) > 0.9
 
 
+@pytest.mark.slow
 def test_a_few_columns_are_found_among_hundreds(rng):
     X = rng.normal(size=(2000, 200))
     truth = X[:, 7] * X[:, 150] + np.sin(2 * X[:, 90])
@@ -256,6 +257,7 @@ def test_a_few_columns_are_found_among_hundreds(rng):
     assert model.score(X[1000:], truth[1000:]) > 0.85
 
 
+@pytest.mark.slow
 def test_a_dozen_positives_are_ranked_well(rng):
     X, y = rng.normal(size=(9000, 4)), np.arange(9000) % 500 == 0
     y[6000:] = np.arange(3000) % 20 == 0

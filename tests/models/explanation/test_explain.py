@@ -13,6 +13,7 @@ from sklearn.inspection import permutation_importance
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+import elmwood
 from elmwood import (
     AdditiveELMClassifier,
     AdditiveELMRegressor,
@@ -87,6 +88,33 @@ def test_the_additive_model_s_parts_are_the_true_effects(rng):
     assert (why.values - (effects - effects.mean(axis=0))).std(axis=0).max() < 0.03
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        AutoELMRegressor("fast", random_state=0),
+        AdditiveELMRegressor(link="log", random_state=0),
+        ELMRegressor(200, random_state=0),
+        ELMRegressor(200, activation="tanh", random_state=0),
+        KernelELMRegressor(),
+    ],
+    ids=name_of,
+)
+def test_contributions_are_shaps_against_the_training_rows(model, rng, tmp_path):
+    X = rng.uniform(-1, 1, (600, 3))
+    model = clone(model).fit(X, 10 * np.exp(-2 * np.square(X).sum(axis=1)) + rng.uniform(size=600))
+    why, exact = explain(model, X[:20]), np.zeros((20, 3))
+    for order in permutations(range(3)):
+        rows = np.tile(X, (20, 1, 1))
+        for k in order:
+            exact[:, k] -= model.predict(rows.reshape(-1, 3)).reshape(20, -1).mean(axis=1) / 6
+            rows[..., k] = X[:20, k, None]
+            exact[:, k] += model.predict(rows.reshape(-1, 3)).reshape(20, -1).mean(axis=1) / 6
+    assert why.base_values[0] == pytest.approx(model.predict(X).mean(), rel=0.02)
+    assert np.linalg.norm(why.values - exact) < 0.25 * np.linalg.norm(exact)
+    elmwood.save(model, tmp_path / "m.elm")
+    assert_allclose(explain(elmwood.load(tmp_path / "m.elm"), X[:20]).values, why.values)
+
+
 PREDICTORS = [each for each in numeric_models() if hasattr(each, "predict")]
 
 
@@ -133,6 +161,7 @@ def test_raw_columns_get_one_part_each_whatever_their_cells(model, shops):
     assert_array_equal(explain(model, rows).values, why.values)
 
 
+@pytest.mark.slow
 def test_importances_rank_columns_as_permutation_does(shops):
     table, sales = shops
     model = AutoELMRegressor(random_state=0).fit(table[:700], sales[:700])

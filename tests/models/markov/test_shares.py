@@ -87,7 +87,7 @@ def test_the_shift_and_the_temperature_recover_a_known_posterior(shares):
     X, y, posterior = gaussians(20_000, shares)
     scores = (X[:, 1:] - X[:, :1] if len(shares) == 2 else X) / 4  # which ignore the shares
     coding = ClassCoding(np.arange(len(shares)), "binary" if len(shares) == 2 else "one_hot")
-    held_out = HeldOut(np.arange(len(y)), np.ones(len(y)), scores, len(y))
+    held_out = HeldOut(np.arange(len(y)), np.ones(len(y)), scores, np.ones(len(y)))
     coding, shift = coding.calibrated_with_shift(held_out, y)
     assert coding.inverse_temperature == pytest.approx(4, rel=0.05)
     assert_allclose(coding.probabilities(scores + shift), posterior, atol=0.03)

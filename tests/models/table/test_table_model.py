@@ -87,6 +87,7 @@ def test_permutation_importance_goes_by_the_users_columns(grader, homes):
     assert found[1] < found[2] < found[3]
 
 
+@pytest.mark.slow
 def test_it_can_be_calibrated_and_cross_validated(grader, homes):
     labels = homes.dear.astype(str)
     for inner in (FrozenEstimator(grader), grader):

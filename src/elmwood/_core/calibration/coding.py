@@ -33,6 +33,9 @@ class CodedRows:
     def bounds(self) -> tuple[float, float]:
         return self.table.min(), self.table.max()
 
+    def take(self, rows: Rows) -> "CodedRows":
+        return CodedRows(self.table, self.codes[rows])
+
     def __getitem__(self, rows: Rows) -> Array:
         return self.table[self.codes[rows].astype(np.intp, copy=False)]
 

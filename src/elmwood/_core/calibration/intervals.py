@@ -1,11 +1,12 @@
 """Prediction intervals, by conformal prediction on errors that are scaled to their rows."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import logit, ndtri
 
 from elmwood._core.calibration.error_scale import Curve, fit_error_scale
 from elmwood._core.features.samples import weighted_quantile
@@ -18,6 +19,8 @@ _FEWEST_ROWS = 100  # from which the errors' sizes can be learnt
 _MOST_OUTPUTS = 16
 _BAND_ROWS, _MOST_BANDS = 200, 10
 _SPLITS = (0.5, 0.3, 0.7, 0.15, 0.85)  # skewed errors have their shortest interval off the middle
+GOLDEN = (5**0.5 - 1) / 2  # whose multiples, less whole numbers, are even in any stretch
+_REMEMBERED_ERRORS = 250  # that the present ends count as, beside new errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +36,28 @@ class Reach:
         first, share = int(place), place % 1
         ends = self.ends[first]
         ends = (1 - share) * ends + share * self.ends[first + 1] if share else ends
-        scale = np.exp(np.minimum(sum(curve(X, predicted) for curve in self.curves), 700))
+        scale = self.scale(X, predicted)
         return np.column_stack([scale * np.interp(predicted, self.centres, e) for e in ends.T])
+
+    def scale(self, X: Matrix, predicted: Array) -> Array:
+        return np.exp(np.minimum(sum(curve(X, predicted) for curve in self.curves), 700))
+
+    def renewed(self, predicted: Array, errors: Array, weights: Array, coverages: Array) -> "Reach":
+        """Stretch the ends until they hold each share of these scaled errors and the earlier ones.
+
+        The `weights` are relative to all of those. Ends move out by equal steps, since one may
+        be zero, and move in by equal factors.
+        """
+        sizes, bands = abs(self.ends), np.eye(len(self.centres))
+        halves = np.maximum(sizes.mean(axis=2), 1e-9 * abs(errors).max() + 1e-300)
+        mixing = np.array([np.interp(predicted, self.centres, each) for each in bands])
+        own = np.where(errors > 0, sizes[..., 1] @ mixing, sizes[..., 0] @ mixing)
+        beyond = abs(errors) - own
+        needed = 1 + beyond / np.where(beyond > 0, halves @ mixing, own + 1e-300)
+        stretch = _mixed_quantiles(needed, weights, coverages)[:, None, None]
+        moved = np.where(stretch > 1, sizes + (stretch - 1) * halves[..., None], stretch * sizes)
+        moved = np.maximum.accumulate(np.where(np.isfinite(moved), moved, sizes))
+        return replace(self, ends=moved * [-1, 1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +81,16 @@ class Intervals:
         if self.floor is not None:
             ends = np.maximum(ends, self.floor[:, None])
         return ends.reshape(*predicted.shape, 2)
+
+    def renewed(self, X: Matrix, predicted: Array, truth: Array, counts: Array) -> "Intervals":
+        """Follow the errors of later rows, each of which stands for its entry of `counts`."""
+        weights, reaches = counts / min(self.n_held_out, _REMEMBERED_ERRORS), []
+        with np.errstate(all="ignore"):
+            for each, own, target in zip(self.reaches, predicted.T, truth.T, strict=True):
+                errors = (target - own) / each.scale(X, own)
+                reaches.append(each.renewed(own, errors, weights, self.coverages))
+        floor = None if self.floor is None else np.where(truth.min(0) < 0, -np.inf, self.floor)
+        return replace(self, reaches=tuple(reaches), floor=floor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +134,8 @@ class Conformal:
         if not sound or errors.shape[1] > _MOST_OUTPUTS or _independent(errors) < _FEWEST_ROWS:
             return cls(sizes, weights, (), floor)
         shapes, count = [], int(np.clip(len(errors) // _BAND_ROWS, 1, _MOST_BANDS))
-        for own, error in zip(predicted.T, errors.T, strict=True):
+        for exact, error in zip(predicted.T, errors.T, strict=True):
+            own = _blurred(exact, error)
             with limit_blas(1):
                 curves, scale = fit_error_scale(X, own, error, weights / weights.max())
             error /= scale
@@ -143,6 +177,30 @@ def _check_coverage(coverage: float, count: int) -> None:
             f"held-out rows. This model has {count:,}, which support at most "
             f"{math.floor(1e4 * count / (count + 1)) / 1e4:g}."
         )
+
+
+def _mixed_quantiles(stretches: Array, weights: Array, coverages: Array) -> Array:
+    """Return each line's quantile, at its coverage, once earlier stretches of weight 1 join it.
+
+    Those are not kept. They are taken to be log-logistic, with that quantile at 1.
+    """
+    order, shares = np.argsort(stretches), coverages[:, None]
+    held = np.pad(weights[order].cumsum(axis=1), ((0, 0), (1, 0)))
+    wanted = (shares * (1 + weights.sum()) - held).clip(0, 1)  # of the earlier ones
+    earlier = np.exp((logit(wanted) - logit(shares)) / 3)  # normal errors' slope, near 80%
+    ordered = np.pad(np.take_along_axis(stretches, order, axis=1), ((0, 0), (1, 0)))
+    return np.maximum(ordered, earlier).min(axis=1)
+
+
+def _blurred(predicted: Array, errors: Array) -> Array:
+    """Return held-out predictions with enough noise to hide what they say of their own errors.
+
+    A high target leaves the mean of the other rows a little lower. Where predictions are otherwise
+    equal, the errors' sizes could be read from that, and a new row's could not.
+    """
+    values, places = np.unique(predicted, return_inverse=True)
+    noise = ndtri(((np.arange(len(values)) + 0.5) * GOLDEN) % 1)
+    return predicted + noise[places] * (abs(errors).mean() / np.sqrt(len(errors)))
 
 
 def _independent(errors: Array) -> float:

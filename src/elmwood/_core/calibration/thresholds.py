@@ -63,10 +63,11 @@ class ThresholdRule:
         weights = np.ones(len(truth)) if weights is None else weights / weights.max()
         is_positive = truth == self.positive
         scores = logit(probabilities[:, self.positive].clip(1e-9, 1 - 1e-9))
+        scores, places = np.unique(scores.round(2), return_inverse=True)
         levels = np.linspace(scores.min() - 2, scores.max() + 2, 600)
         # A soft step, narrower the more rows there are, keeps a lucky few from deciding.
         width = 1.5 / np.cbrt(1 + min(is_positive.sum(), (~is_positive).sum()))
-        by_class = np.array([weights * is_positive, weights * ~is_positive])
+        by_class = np.array([np.bincount(places, weights * k) for k in (is_positive, ~is_positive)])
         hits, alarms = np.transpose([by_class @ expit((scores - each) / width) for each in levels])
         misses = by_class[0].sum() - hits
         if isinstance(self.wanted, str):
@@ -74,6 +75,15 @@ class ThresholdRule:
         else:
             losses = np.divide(self.wanted, max(self.wanted)) @ [alarms, misses]
         return Threshold(float(expit(levels[losses.argmin()])), self.positive)
+
+    def decisions(self, probabilities: Array, truth: Array, weights: Array, folds: Array) -> Array:
+        """Return each row's class, by a threshold that was chosen without its fold."""
+        chosen = np.empty(len(truth), np.intp)
+        for k in np.unique(folds):
+            rest = others if weights[others := folds != k].any() else folds == k
+            threshold = self.fitted(probabilities[rest], truth[rest], weights[rest])
+            chosen[folds == k] = threshold.choose(probabilities[folds == k])
+        return chosen
 
 
 def positive_class(pos_label: Any, classes: Array) -> int:

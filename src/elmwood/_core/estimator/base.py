@@ -117,6 +117,12 @@ class Estimator(BaseEstimator):
     def _keep(self, problem: Problem, fit: Fit, output: Any = None) -> None:
         self._predictor = Predictor(fit.model, output, None, fit.alpha, fit.path)
 
+    def _keep_mean(self, outputs: Array, weights: Array | None) -> None:
+        """Note the mean of some training rows' outputs."""
+        shares = np.ones(len(outputs)) if weights is None else weights / weights.max()
+        mean = (shares / shares.sum()) @ outputs
+        self._predictor = replace(self._predictor, mean_output=mean)
+
     def _fitted(self) -> Predictor:
         self._require_fit()
         return self._predictor
@@ -178,5 +184,6 @@ class CrossValidated(Estimator):
         folds = folds_for(self.cv, groups, problem.X, y, has_classes)
         if folds is None and problem.X.shape[0] <= self._most_compared:
             copies = near_copy_groups(problem.X, problem.Y, has_classes, problem.workers)
-            folds = None if copies is None else Folds.of_groups(copies)
+            if copies is not None:
+                folds = replace(Folds.of_groups(copies), meaning="new rows that are no copies")
         return replace(problem, folds=folds and folds.checked(problem.weights))

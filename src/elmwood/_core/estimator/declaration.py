@@ -89,6 +89,10 @@ _ENTRIES = dedent("""
         ones. True can be a few per cent more accurate.
     threshold_ : float or None
         The threshold in use: 0.5 for two classes, unless another was asked for.
+    standard_error_ : float
+        The standard error of that figure.
+    estimated_for_ : str
+        The rows that it stands for, such as "new groups".
     feature_importances_ : ndarray of shape (n_features_in_,)
         The mean square of each column's contributions in `explain`, as shares that sum to 1.
     device : str, optional

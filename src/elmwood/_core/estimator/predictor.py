@@ -33,6 +33,7 @@ class Predictor:
     path: PenaltyPath | None = None  # and those that it was chosen from
     threshold: Threshold | None = None
     inner: Any = None  # a fitted estimator that does the function's work instead
+    mean_output: Array | None = None  # over the training rows, which explanations start from
 
     @property
     def applied(self) -> Any:

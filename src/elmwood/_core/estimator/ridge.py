@@ -6,6 +6,7 @@ import numpy as np
 
 from elmwood._core.estimator.base import Estimator
 from elmwood._core.estimator.predictor import Numbers
+from elmwood._core.features.samples import subsample
 from elmwood._core.linalg.penalty import Penalty, PenaltyPath, check_penalty
 from elmwood._core.ridge.fitting import is_bounded
 from elmwood._core.ridge.model import Model
@@ -13,6 +14,8 @@ from elmwood._core.ridge.problem import PRECISIONS, Fit, Problem
 from elmwood._utils.options import check_choice, check_flag
 from elmwood._utils.outliers import warn_of_gross_cells
 from elmwood._utils.types import Array
+
+_MEAN_ROWS = 2000
 
 
 class RidgeEstimator(Estimator):
@@ -74,6 +77,12 @@ class RidgeEstimator(Estimator):
         if is_exposed and self._is_outermost:
             warn_of_gross_cells(problem.X, problem.weights)
         super()._keep(problem, fit, output)
+        if output is not None:
+            rows = subsample(
+                problem.X.shape[0], problem.weights, _MEAN_ROWS, np.random.default_rng(0)
+            )
+            outputs = fit.model.outputs(problem.X[rows], problem.workers.quiet())
+            self._keep_mean(outputs, None if problem.weights is None else problem.weights[rows])
 
     def _path(self) -> PenaltyPath:
         if (path := self._fitted().path) is None:

@@ -63,7 +63,7 @@ class Classifier(ClassifierMixin, Estimator):
         problem = self._validated(problem, labels.codes, groups)
         fit, coding = self._calibrated(self._solve(problem), coding, labels.codes)
         self._keep(problem, fit, coding)
-        return fit.held_out and problem.without_class_weights(fit.held_out)
+        return fit.held_out and problem.without_class_weights(fit.scored or fit.held_out)
 
     def _calibrated(self, fit: Fit, coding: ClassCoding, codes: Array) -> tuple[Fit, ClassCoding]:
         return fit, coding.calibrated(fit.held_out, codes)
@@ -167,7 +167,7 @@ class Regressor(RegressorMixin, Estimator):
         problem = self._problem(X, y.reshape(len(y), -1), weights)
         problem = self._validated(problem, y, groups)
         self._keep(problem, fit := self._solve(problem), Numbers(flat=y.ndim == 1))
-        return fit.held_out
+        return fit.scored or fit.held_out
 
     def predict(self, X: Table) -> Array:
         """Predict the targets of each row.
@@ -249,7 +249,10 @@ def to_score(X: Table, y: Table, sample_weight: Table) -> dict[str, Table]:
 def with_intervals(output: Numbers, problem: Problem, fit: Fit) -> Numbers:
     """Return a regressor's output with the intervals of its held-out errors."""
     assert fit.held_out is not None
-    rows, predicted, weights = fit.held_out.indices, fit.held_out.outputs, fit.held_out.weights
+    found = fit.held_out
+    if problem.folds and (groups := problem.folds.groups_of(found.indices)) is not None:
+        found = found.take(np.argsort(groups, kind="stable"))  # which shows errors that they share
+    rows, predicted, weights = found.indices, found.outputs, found.weights
     truth, lowest = problem.Y[rows].astype(float), problem.Y[:].min(axis=0)
     errors = Conformal.of(problem.X[rows], predicted, truth, weights, lowest)
     return replace(output, intervals=errors.tabulated())

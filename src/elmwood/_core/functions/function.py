@@ -31,9 +31,14 @@ class Function(ABC):
         """
 
     @property
-    def typical(self) -> Array:
-        """The mean training row or the like, from which sampled contributions are measured."""
-        raise ValueError("This model keeps no typical row, so it cannot be explained.")
+    def background(self) -> Array:
+        """Some rows like those of training, from which sampled contributions are measured."""
+        raise ValueError("This model keeps nothing like its rows, so it cannot be explained.")
+
+    @property
+    def is_centred(self) -> bool:
+        """Whether its own contributions are measured from exactly its mean output in training."""
+        return False
 
     @property
     def is_sampled(self) -> bool:

@@ -1,7 +1,9 @@
-"""Sharing a function's outputs among columns, by sampled Shapley values against a baseline."""
+"""Sharing a function's outputs among columns, by sampled Shapley values against a background."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -11,6 +13,8 @@ from elmwood._utils.types import Array
 MOST_COLUMNS = 2000
 _EVALUATIONS = 120  # for each row, unless one pair of orders takes more
 _BLOCK_CELLS = 4_000_000
+_CENTRING_EVALUATIONS = 20_000
+_MEANS = WeakKeyDictionary[Any, dict[tuple[Any, ...], "Attribution"]]()  # which no pickle holds
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +37,11 @@ class Attribution:
         left = (outputs - self.base - self.values.sum(axis=1))[:, None]
         return Attribution(self.values + left * (sizes / sizes.sum(axis=1)[:, None]), self.base)
 
+    def centred(self, weights: Array | None = None) -> "Attribution":
+        """Return the contributions as measured from these rows' own mean."""
+        means = np.average(self.values, axis=0, weights=weights)
+        return Attribution(self.values - means, self.base + means.sum(axis=0))
+
     def importances(self, weights: Array | None = None) -> Array:
         """Return each column's share of the squared contributions. Each output counts the same."""
         values = self.values / np.maximum(abs(self.values).max(axis=(0, 1)), 1e-300)
@@ -53,6 +62,7 @@ class Players:
     owners: Array
     seed: int = 0
     rough: bool = False  # one pair of orders a row, in turn: enough for averages over rows
+    centres: bool = True  # whether each column's mean contribution is found, and taken off
 
     @property
     def orders(self) -> Array:
@@ -65,40 +75,89 @@ class Players:
         orders = [np.roll(each, k) for each in drawn for k in turns][:n_pairs]
         return np.array([way for each in orders for way in (each, each[::-1])])
 
+    def require_few(self) -> None:
+        """Refuse to sample among too many columns."""
+        if (count := len(np.unique(self.owners))) > MOST_COLUMNS:
+            raise ValueError(
+                f"Explaining by sampling is limited to {MOST_COLUMNS:,} columns, and this model "
+                f"has {count:,}. Use fewer columns, or an additive model."
+            )
+
     @property
     def evaluations(self) -> int:
         """How often the function is evaluated for each row."""
         return self.orders.size // (3 if self.rough else 1)
 
 
+def against_background(
+    function: Callable[[Array], Array],
+    X: Array,
+    background: Array,
+    players: Players,
+    owner: object,
+    carried: Array | None = None,
+) -> Attribution:
+    """Return interventional Shapley values, which are measured from the background's mean output.
+
+    Each pair of orders starts from one row of a Latin hypercube of the background. So few rows
+    leave each column an offset, which is measured on the background itself and kept for the
+    function's `owner`.
+    """
+    # Rough rows go in different orders, and so must share their baseline.
+    count = 1 if players.rough else len(players.orders) // 2
+    rng = np.random.default_rng(players.seed)
+    strata = np.sort(background, axis=0).repeat(count, axis=0).reshape(count, len(background), -1)
+    baselines = rng.permuted(strata.mean(axis=1), axis=0)
+    found = shapley_values(function, X, baselines, players, carried)
+    if not players.centres:
+        return found
+    known, key = (
+        _MEANS.setdefault(owner, {}),
+        (players.seed, players.rough, players.owners.tobytes()),
+    )
+    if key not in known:
+        extra = 0 if carried is None else carried.shape[2]
+        outputs = function(np.pad(background, ((0, 0), (0, extra))))
+        size = max(8, _CENTRING_EVALUATIONS // players.evaluations)
+        some = background[_spread_over(outputs[:, 0], size)]
+        zeros = np.zeros((len(some), players.count, extra))
+        means = shapley_values(function, some, baselines, players, zeros).values.mean(axis=0)
+        known[key] = Attribution(means, found.base + means.sum(axis=0))
+    return Attribution(found.values - known[key].values, known[key].base)
+
+
+def _spread_over(values: Array, size: int) -> Array:
+    """Return up to so many positions, at even quantiles of the values."""
+    size = min(size, len(values))
+    return np.argsort(values)[((np.arange(size) + 0.5) * len(values) / size).astype(int)]
+
+
 def shapley_values(
     function: Callable[[Array], Array],
     X: Array,
-    baseline: Array,
+    baselines: Array,
     players: Players,
     carried: Array | None = None,
 ) -> Attribution:
-    """Move from the baseline to each row a column at a time, and credit each with its change.
+    """Move from a baseline to each row a column at a time, and credit each with its change.
 
-    Unless `rough`, all rows go in the same orders, so none depends on its batch. The function may
-    take further features, which are the sums of the `carried` parts of the columns moved so far.
+    There is one baseline, or one for each pair of orders. Unless `rough`, all rows go in the same
+    orders, so none depends on its batch. The function may take further features, which are the
+    sums of the `carried` parts of the columns moved so far.
     """
-    if (orders := players.orders).shape[1] > MOST_COLUMNS:
-        raise ValueError(
-            f"Explaining by sampling is limited to {MOST_COLUMNS:,} columns, and this model has "
-            f"{orders.shape[1]:,}. Use fewer columns, or an additive model."
-        )
+    orders = players.orders
     carried = np.zeros((len(X), players.count, 0)) if carried is None else carried
-    base = function(np.append(baseline, np.zeros(carried.shape[2]))[None])[0]
-    values, n_steps = np.zeros((len(X), players.count, len(base))), orders.shape[1]
+    baselines = np.broadcast_to(baselines, (len(orders) // 2, X.shape[1]))
+    bases = function(np.pad(baselines, ((0, 0), (0, carried.shape[2]))))
+    values, n_steps = np.zeros((len(X), players.count, bases.shape[1])), orders.shape[1]
     for k, order in enumerate(orders):
         own = np.arange(k // 2, len(X), 3) if players.rough else np.arange(len(X))
         turns = np.zeros(players.count, int)
         turns[order] = np.arange(n_steps)
         moved = turns[players.owners] <= np.arange(n_steps)[:, None]
         for rows in (own[some] for some in split_rows(len(own), _BLOCK_CELLS // moved.size + 1)):
-            mixed = np.where(moved, X[rows, None], baseline)
+            mixed = np.where(moved, X[rows, None], baselines[k // 2])
             mixed = np.concatenate([mixed, carried[rows][:, order].cumsum(axis=1)], axis=2)
             outputs = function(mixed.reshape(-1, mixed.shape[2])).reshape(len(mixed), n_steps, -1)
-            values[np.ix_(rows, order)] += np.diff(outputs - base, axis=1, prepend=0)
-    return Attribution(values * (n_steps / players.evaluations), base)
+            values[np.ix_(rows, order)] += np.diff(outputs - bases[k // 2], axis=1, prepend=0)
+    return Attribution(values * (n_steps / players.evaluations), bases.mean(axis=0))

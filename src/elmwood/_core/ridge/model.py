@@ -2,18 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from elmwood._core.backends.passes import features_of, outputs_of
 from elmwood._core.backends.workers import Workers
-from elmwood._core.features.kernels import KernelMap, PrecomputedMap
+from elmwood._core.features.background import background_of
+from elmwood._core.features.kernels import KernelMap
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.maps import FeatureMap
 from elmwood._core.functions.function import Function
 from elmwood._core.linalg.ridge import Readout
-from elmwood._utils.matrices import mean_row
 from elmwood._utils.types import Array, Matrix
 
 
@@ -39,8 +38,8 @@ class Model(Function):
         return _rows_in(self.features, asked)
 
     @property
-    def typical(self) -> Array:
-        return _mean_row(self.features)
+    def background(self) -> Array:
+        return background_of(self.features)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +59,8 @@ class Hidden(Function):
         return _rows_in(self.features, asked)
 
     @property
-    def typical(self) -> Array:
-        return _mean_row(self.features)
+    def background(self) -> Array:
+        return background_of(self.features)
 
 
 def _rows_in(features: FeatureMap, asked: bool) -> Iterator[str]:
@@ -71,17 +70,3 @@ def _rows_in(features: FeatureMap, asked: bool) -> Iterator[str]:
         asked if features.holds_rows is None else features.holds_rows
     ):
         yield f"up to {features.n_features:,} of them, in its neurons"
-
-
-def _mean_row(features: Any) -> Array:
-    """Return the mean training row, or the nearest thing to it that a feature map has kept."""
-    if isinstance(features, PrecomputedMap):
-        raise ValueError("A precomputed kernel has no columns to explain it by.")
-    offset, factor = features.scaler.offset, features.scaler.factor
-    offset = np.zeros(len(factor)) if offset is None else offset
-    if isinstance(features, KernelMap):
-        return offset + mean_row(features.centres) / np.where(factor > 0, factor, 1)
-    if (ranges := getattr(features, "ranges", None)) is None:
-        return offset
-    is_centred = offset.any() and not np.array_equal(offset, ranges[0])
-    return offset if is_centred else (ranges / 2).sum(axis=0)

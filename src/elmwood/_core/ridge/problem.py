@@ -37,6 +37,15 @@ class Problem:
         """Return up to `size` rows, and what leaves the fit with each."""
         return distinct_rows(self.X, self.Y, self.weights, self.folds, size, rng, self.workers)
 
+    def take(self, rows: Array) -> "Problem":
+        """Return the quiet problem of these rows alone."""
+        weights = None if self.weights is None else self.weights[rows]
+        Y = self.Y[rows] if isinstance(self.Y, np.ndarray) else self.Y.take(rows)  # type: ignore[attr-defined]
+        changes: dict[str, Any] = {"folds": self.folds and self.folds[rows], "sample_weights": None}
+        return replace(
+            self, X=self.X[rows], Y=Y, weights=weights, workers=self.workers.quiet(), **changes
+        )
+
     def without_class_weights(self, held_out: HeldOut) -> HeldOut:
         """Return held-out rows that count as they come, whatever their class."""
         if self.weights is None:
@@ -56,3 +65,4 @@ class Fit:
     path: PenaltyPath | None = None
     held_out: HeldOut | None = None
     moments: Moments | None = None
+    scored: HeldOut | None = None  # more rows than `held_out`, where they give a surer error

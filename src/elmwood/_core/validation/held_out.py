@@ -11,6 +11,7 @@ from elmwood._core.features.hashing import find_known, hash_rows
 from elmwood._core.features.samples import subsample
 from elmwood._core.linalg.ridge import LeaveOneOutRows
 from elmwood._core.validation.folds import Folds
+from elmwood._core.validation.near_copies import FEWEST_CASES
 from elmwood._utils.outliers import gross_outliers
 from elmwood._utils.types import Array, Matrix, Rows
 
@@ -24,9 +25,28 @@ class HeldOut:
     indices: Array
     weights: Array
     outputs: Array
-    count: float  # the independent observations that they stand for
+    observations: Array  # the independent ones that each stands for
     are_logits: bool = False  # and not fitted to the classes' codes
     copies: Array | None = None  # how many training rows each stands for
+    refits: Array | None = None  # each row's fold, if the whole fit was repeated without it
+
+    @property
+    def count(self) -> float:
+        return float(self.observations.sum())
+
+    def with_copies(self) -> tuple[Array, Array, Array]:
+        """Return the position and the weight of each training row, and its observation's number."""
+        assert self.copies is not None
+        places = np.arange(len(self.copies)).repeat(self.copies)
+        starts = (self.copies.cumsum() - self.copies)[places]
+        apart = self.copies if len(self.copies) < FEWEST_CASES else self.observations.round()
+        numbers = starts + (np.arange(len(places)) - starts) % apart[places]
+        return places, (self.weights / self.copies)[places], numbers
+
+    def take(self, kept: Array) -> "HeldOut":
+        """Return the rows at these positions."""
+        arrays = (pair for pair in vars(self).items() if isinstance(pair[1], np.ndarray))
+        return replace(self, **{name: each[kept] for name, each in arrays})
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +68,16 @@ class DistinctRows:
 
     def __len__(self) -> int:
         return len(self.indices)
+
+    @property
+    def observations(self) -> Array:
+        """How many independent ones each row stands for."""
+        return np.maximum(self.weights / self.removed, 1)
+
+    @property
+    def tested(self) -> Array:
+        """The positions of the rows that can leave."""
+        return np.flatnonzero(self.folds.tested >= 0) if self.folds else np.arange(len(self))
 
     def sample(self, size: int, rng: np.random.Generator) -> tuple[Array, "DistinctRows"]:
         """Return the positions of up to `size` of the rows that can leave, and those rows."""
@@ -73,8 +103,12 @@ class DistinctRows:
 
     def held_out(self, outputs: Array, are_logits: bool = False) -> HeldOut:
         """Return these rows with their leave-one-out outputs."""
-        count = np.maximum(self.weights / self.removed, 1).sum()
-        return HeldOut(self.indices, self.weights, outputs, float(count), are_logits, self.copies)
+        observations = self.observations
+        return HeldOut(self.indices, self.weights, outputs, observations, are_logits, self.copies)
+
+    def all_held_out(self, outputs: Array, are_logits: bool = False) -> HeldOut:
+        """Do the same for those that can leave, given outputs for all."""
+        return self.held_out(outputs, are_logits).take(self.tested)
 
     def scored(self, inputs: Array, Y: Targets) -> LeaveOneOutRows:
         """Return these rows ready to be scored, given their features or their positions."""

@@ -16,7 +16,7 @@ _SCREENED, _NEIGHBOURS = 64, 32
 _NEAR, _APART = 1 / 5, 1 / 2  # shares of the distance to the nearest row that is surely no copy
 _LEAST_SHARE = 0.15
 _FEWEST_GROUPS = 8
-_FEWEST_CASES = 20  # a table of fewer distinct rows has seen all that will come
+FEWEST_CASES = 20  # a table of fewer distinct rows has seen all that will come
 
 
 def copy_groups(X: Array, y: Array, has_classes: bool) -> Array:
@@ -24,7 +24,7 @@ def copy_groups(X: Array, y: Array, has_classes: bool) -> Array:
     if (near := near_copy_groups(X, y[:, None], has_classes, Workers())) is not None:
         return near
     _, first, inputs = np.unique(hash_rows(X), return_index=True, return_inverse=True)
-    if len(first) < _FEWEST_CASES:
+    if len(first) < FEWEST_CASES:
         return np.arange(len(X))
     remeasured = np.bincount(inputs, y != y[first][inputs]) > 0
     return np.where(remeasured[inputs], np.arange(len(X)), first[inputs])

@@ -39,7 +39,8 @@ def random_splits(
     sizes = np.bincount(strata)
     least = N_FOLDS if share is None else 1 / min(share, 1 - share)
     strata = np.where(sizes[strata] < least, sizes.argmax(), strata)
-    seed %= 2**32
+    # The seed itself could undo a shuffle that the user made with the same one.
+    seed = int(np.random.default_rng(seed % 2**32).integers(2**32))
     if share is None:
         splitter = StratifiedKFold(min(N_FOLDS, len(first)), shuffle=True, random_state=seed)
     else:

@@ -138,10 +138,11 @@ _PREDICTOR = Record(
         "alpha": Maybe(number(0)),
         "path": Maybe(PATH),
         "threshold": Maybe(THRESHOLD),
+        "mean_output": Maybe(ArrayOf("outputs")),
     },
     at={"function": "applied"},
     build=_predictor,
-    optional=("threshold",),
+    optional=("threshold", "mean_output"),
 )
 _PRIVATE = {"_column_labels": ListOf(TEXT, "inputs"), "_weight_unit": POSITIVE}  # among attributes
 _FLOAT = Field("a number", lambda each: isinstance(each, float))

@@ -68,13 +68,17 @@ class Effects(Function):
     def is_sampled(self) -> bool:
         return False
 
+    @property
+    def is_centred(self) -> bool:
+        return not self.link.multiplies
+
     def finished(self, scores: Array) -> Array:
         """Return the outputs of these scores."""
         return self.link.outputs(scores.clip(*self.bounds))
 
-    def scaled(self, factor: float) -> "Effects":
-        """Return the model whose scores are so many times these."""
-        return replace(self, values=factor * self.values, intercept=factor * self.intercept)
+    def scaled(self, factor: float, shift: Array | float = 0.0) -> "Effects":
+        """Return the model whose scores are so many times these, plus a shift."""
+        return replace(self, values=factor * self.values, intercept=factor * self.intercept + shift)
 
     def parts(self, X: Array, players: Players, workers: Workers) -> Array:
         """Return each column's contribution to the scores, as rows × columns × outputs."""

@@ -16,6 +16,7 @@ from elmwood._models.additive.neurons import INTERCEPT, Neurons, is_small, main_
 from elmwood._models.additive.observations import Observations
 from elmwood._models.additive.screening import pair_terms
 from elmwood._tabular.encoders import Role
+from elmwood._tabular.encoding import counts_rows
 from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array
 
@@ -25,7 +26,7 @@ _CURVES, _LINES = 80, 400  # columns that get all their knots, and that get a li
 _PAIRED = 20  # the strongest columns, whose pairs are all tried
 _PAIRS = 25  # of small grids, and again of large ones
 _COUNTED_LEVELS = 24  # a category with more also has an effect of each level's frequency
-_LEAST_GAIN = 3.0  # in log evidence, for a pair
+_LEAST_GAIN = 3.0  # in log evidence, for a pair or a counter
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +73,26 @@ def choose_axes(
         else:  # it varies in too few rows for the sample
             axes.append(Knots(k, np.array([column.min(), column.max()], float)))
     return axes
+
+
+def counters_in(X: Array, roles: Array) -> list[int]:
+    """Return the features that number the rows, as a policy number does.
+
+    Such a column follows whatever the table was sorted by. Fitted beside that, the two would get
+    large effects that cancel, and so crowd into pairs that later rows cannot bear out.
+    """
+    is_number = (roles == Role.NUMBER) & (np.append(roles[1:], 0) != Role.TIME)  # and no date
+    return [k for k in np.flatnonzero(is_number).tolist() if counts_rows(X[:, k])]
+
+
+def telling(
+    data: Observations, state: State, axes: list[Knots | Levels], rng: np.random.Generator
+) -> list[Knots | Levels]:
+    """Return those of some further columns that would explain what a fit has left."""
+    if not axes:
+        return []
+    gains = data.residuals(state, rng).gains([(axis,) for axis in axes])[0]
+    return [axis for axis, gain in zip(axes, gains, strict=True) if gain > _LEAST_GAIN]
 
 
 def main_layer(

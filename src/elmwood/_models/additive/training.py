@@ -7,7 +7,7 @@ import numpy as np
 from elmwood._core.backends.histograms import grid_outputs, grid_sums
 from elmwood._core.glm.evidence import State, maximise_evidence, without_each_fold
 from elmwood._core.glm.losses import LEAST_SQUARES, Family
-from elmwood._models.additive.axes import Frequency, Term, as_new_rows
+from elmwood._models.additive.axes import Frequency, Knots, Levels, Term, as_new_rows
 from elmwood._models.additive.effects import Effects
 from elmwood._models.additive.layer import AdditiveLayer
 from elmwood._models.additive.monotone import steps_along, straighten
@@ -16,7 +16,9 @@ from elmwood._models.additive.terms import (
     Specification,
     choose_axes,
     choose_pairs,
+    counters_in,
     main_layer,
+    telling,
     without_lone_levels,
 )
 from elmwood._models.additive.trends import with_trends
@@ -27,6 +29,7 @@ from elmwood._utils.types import Array
 _MAIN_ROUNDS, _PAIR_ROUNDS = 4, 3
 _SHARES = (1 / 4, 1 / 16, 1 / 64)  # of an observation, that a row may count for
 _FEWEST_OBSERVATIONS = 15
+_GAIN = 0.995  # a smaller share must lower the error to this part of it
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,21 +46,26 @@ def fit_additive(data: Observations, spec: Specification, rng: np.random.Generat
     if not data.folds:
         effects, out_of_fold = _fit(data, spec, rng)
         return AdditiveFit(effects, out_of_fold, out_of_fold)
-    error, outputs = _by_folds(best := data, spec, rng)
+    tried = [_by_folds(best := data, spec, rng)]
     for share in (each for each in _SHARES if each * data.weights.sum() >= _FEWEST_OBSERVATIONS):
         fewer = replace(data, weights=share * data.weights, removed=share * data.removed)
-        if (found := _by_folds(fewer, spec, rng))[0] > 0.995 * error:
+        tried.append(_by_folds(fewer, spec, rng))
+        if tried[-1][0].sum() > _GAIN * tried[-2][0].sum():
             break
-        (error, outputs), best = found, fewer
+        best = fewer
     effects, out_of_fold = _fit(best, spec, rng)
-    return AdditiveFit(effects, out_of_fold, np.where(np.isnan(outputs), out_of_fold, outputs))
+    errors, held_out = np.array([each for each, _ in tried]), out_of_fold.copy()
+    for k, (_, test) in enumerate(data.folds):  # each takes the share that the others favour
+        others = np.delete(errors, k, axis=1).sum(axis=1)
+        held_out[test] = tried[np.argmin(others / _GAIN ** np.arange(len(tried)))][1][test]
+    return AdditiveFit(effects, out_of_fold, held_out)
 
 
 def _by_folds(
     data: Observations, spec: Specification, rng: np.random.Generator
-) -> tuple[float, Array]:
-    """Return the squared error and the outputs of whole refits, which choose their own pairs."""
-    outputs, error = np.full(data.Y.shape, np.nan), 0.0
+) -> tuple[Array, Array]:
+    """Return each fold's squared error, and the outputs, of refits that choose their own pairs."""
+    outputs, totals = np.full(data.Y.shape, np.nan), []
     sizes = np.maximum(abs(data.Y).max(axis=0), 1e-300)
     multiplies = any(each.link.multiplies for each in spec.families)
     for train, test in data.folds or ():
@@ -66,8 +74,8 @@ def _by_folds(
         effects = _fit(known, replace(spec, families=(LEAST_SQUARES,)) if is_zero else spec, rng)[0]
         outputs[test] = effects.outputs(data.X[test], data.workers)
         errors = effects.link.mean_of_outputs(outputs[test]) - data.Y[test]
-        error += data.weights[test] @ np.square(errors / sizes).sum(axis=1)
-    return error, outputs
+        totals.append(data.weights[test] @ np.square(errors / sizes).sum(axis=1))
+    return np.array(totals), outputs
 
 
 def _fit(
@@ -83,9 +91,12 @@ def _fit(
     n_folds = n_rows if n_rows <= 64 else 8 if n_rows < 200_000 else 4
     folds = rng.permutation(n_rows) % n_folds
     with limit_blas(1):  # the products are short, and its threads would fight the passes'
-        axes = choose_axes(data, spec, rng)
-        layer = main_layer(data, axes, spec, _constant(data, spec.families[0]), rng)
-        state = _main_effects(data, layer, spec, folds, rng)
+        every, counters = choose_axes(data, spec, rng), counters_in(data.X, spec.roles)
+        axes = [axis for axis in every if axis.column not in counters] or every
+        layer, state = _main_effects(data, axes, spec, folds, rng)
+        if needed := telling(data, state, [axis for axis in every if axis not in axes], rng):
+            axes = [axis for axis in every if axis in axes or axis in needed]
+            layer, state = _main_effects(data, axes, spec, folds, rng)
         refined = state.refined()
         effects = _effects(data, layer, refined, spec.signs)
         pairs, variances = choose_pairs(data, effects, refined, axes, spec, rng)
@@ -110,12 +121,13 @@ def _in_units(data: Observations, state: State, scores: Array) -> Array:
 
 def _main_effects(
     data: Observations,
-    layer: AdditiveLayer,
+    axes: list[Knots | Levels],
     spec: Specification,
     folds: Array,
     rng: np.random.Generator,
-) -> State:
+) -> tuple[AdditiveLayer, State]:
     """Fit each family, and return the fit with the least out-of-fold squared error."""
+    layer = main_layer(data, axes, spec, _constant(data, spec.families[0]), rng)
     steps = steps_along(layer, spec.signs)
 
     def fitted(family: Family) -> State:
@@ -134,7 +146,7 @@ def _main_effects(
         return float(data.weights @ np.square((mean - data.Y)[:, 0] / data.Y.max()))
 
     fits = list(map(fitted, spec.families))
-    return min(fits, key=error) if len(fits) > 1 else fits[0]
+    return layer, min(fits, key=error) if len(fits) > 1 else fits[0]
 
 
 def _out_of_fold(data: Observations, layer: AdditiveLayer, state: State, folds: Array) -> Array:

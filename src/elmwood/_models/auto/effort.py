@@ -55,6 +55,7 @@ class Effort:
     guided: Budget  # on the additive model's score, and the columns that it leans on
     least_gain: float  # the share of the additive model's squared error that a pilot must save
     both: bool = False  # whether to fit both sets, and not only the more promising
+    plain_rows: int = 0  # up to which nested cross-validation also tries a plain kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +66,7 @@ class Options:
     encoding: Encoding
     signs: Array  # of the features' monotone constraints
     store_rows: bool
+    idle: tuple[int, ...] = ()  # features that number the rows, and were found to tell nothing
 
 
 _KERNELS = ("exponential", "laplacian", "matern", "rbf")
@@ -79,11 +81,13 @@ EFFORTS = {
         Budget(3000, 1000, 2000, 3, 1000, _KERNELS, 3, 1500, 6, 3),
         Budget(1500, 650, 1100, 3, 700, _KERNELS[1:3], 2),
         least_gain=0.002,
+        plain_rows=1000,
     ),
     "best": Effort(
         Budget(6000, 1500, 4000, 4, 2000, _KERNELS, 4, 3000, 10, 4),
         Budget(4000, 1200, 2500, 4, 1300, _KERNELS[:3], 2),
         least_gain=0.0005,
         both=True,
+        plain_rows=4000,
     ),
 }

@@ -46,21 +46,22 @@ class AutoEstimator(RawEstimator):
         fit = fit_auto(problem, options, rng)
         self.feature_importances_ = _importances(fit, problem, encoding, rng)
         self.loo_indices_ = fit.held_out.indices
-        return Fit(fit.stack, np.nan, held_out=fit.held_out)
+        return Fit(fit.stack, np.nan, held_out=fit.held_out, scored=fit.scored)
 
 
 def _importances(
     fit: AutoFit, problem: Problem, encoding: Encoding, rng: np.random.Generator
 ) -> Array:
     """Return each column's share of some rows' squared contributions, or of its rough size."""
-    players = Players(len(encoding.columns), encoding.sources, rough=True)
+    players = Players(len(encoding.columns), encoding.sources, rough=True, centres=False)
     count = _EVALUATIONS // players.evaluations if fit.stack.is_sampled else 2000
     if count < _FEWEST_EXPLAINED or players.count > MOST_COLUMNS:
         return encoding.pooled(fit.sizes)
     some = subsample(len(fit.held_out.indices), None, count, rng)
     rows = problem.X[fit.held_out.indices[some]]
     found = fit.stack.attribution(rows, players, problem.workers.quiet())
-    return found.importances(fit.held_out.weights[some])
+    weights = fit.held_out.weights[some]
+    return found.centred(weights).importances(weights)
 
 
 @estimator
@@ -82,10 +83,10 @@ class AutoELMClassifier(AutoEstimator, RawClassifier):
     Attributes
     ----------
     loo_error_ : float
-        The held-out error rate. It is a little low on small tables, since the same rows made
-        the choices.
+        The error rate to expect, from held-out rows.
+    {standard_error_, estimated_for_}
     loo_indices_ : ndarray of shape (n_held_out,)
-        The distinct training rows, at most 10,000, on which it was measured.
+        A uniform sample of at most 10,000 of those rows.
     loo_predictions_ : ndarray of shape (n_held_out,)
         Their held-out predictions.
     loo_probabilities_ : ndarray of shape (n_held_out, n_classes)
@@ -128,10 +129,10 @@ class AutoELMRegressor(AutoEstimator, RawRegressor):
     Attributes
     ----------
     loo_error_ : float
-        The held-out root mean squared error. It is a little low on small tables, since the
-        same rows made the choices.
+        The root mean squared error to expect, from held-out rows.
+    {standard_error_, estimated_for_}
     loo_indices_ : ndarray of shape (n_held_out,)
-        The distinct training rows, at most 10,000, on which it was measured.
+        A uniform sample of at most 10,000 of those rows.
     loo_predictions_ : ndarray of shape (n_held_out,) or (n_held_out, n_targets)
         Their held-out predictions.
     {feature_importances_, n_features_in_, feature_names_in_}

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -11,13 +10,14 @@ from scipy.spatial.distance import cdist
 
 from elmwood._core.backends.backend import Backend
 from elmwood._core.backends.workers import Workers, split_rows
+from elmwood._core.features.background import evenly
 from elmwood._core.features.curves import FEW_ROWS
 from elmwood._core.features.kernels import Kernel
 from elmwood._core.functions.function import Function
 from elmwood._models.auto.cells import Partition
 from elmwood._models.auto.local_problem import KernelSetting
 from elmwood._models.auto.transforms import InputTransform
-from elmwood._utils.matrices import mean_row, middle_of
+from elmwood._utils.matrices import middle_of
 from elmwood._utils.types import Array
 
 _QUERY_ROWS = 200_000  # rows routed to cells at a time
@@ -68,9 +68,9 @@ class LocalKernels(Function):
         if self.holds_rows:
             yield f"all {len(self.X):,} distinct ones, for its kernels"
 
-    @cached_property
-    def typical(self) -> Array:
-        return mean_row(self.X)
+    @property
+    def background(self) -> Array:
+        return evenly(self.X)
 
     def outputs(self, X: Array, workers: Workers) -> Array:
         out = np.zeros((len(X), self.n_outputs))

@@ -7,6 +7,7 @@ import numpy as np
 from elmwood._core.backends.workers import Workers
 from elmwood._core.features.samples import ReferenceSample, draw_reference
 from elmwood._models.additive.effects import Effects
+from elmwood._models.additive.terms import counters_in
 from elmwood._models.auto.effort import Budget, Options
 from elmwood._models.auto.rows import TrainingRows
 from elmwood._models.auto.search import Inputs, choose_inputs, pilot
@@ -33,7 +34,9 @@ def plan_alone(
     """Search for the columns' scaling and weights. Also returns how much each matters."""
     budget = options.effort.searched.for_width(int((options.encoding.roles == Role.NUMBER).sum()))
     sample = _reference(data, options, rng)
-    inputs, sizes = choose_inputs(data, sample, _usable(data, options), budget, rng, workers)
+    inputs, sizes = choose_inputs(
+        data, sample, usable_features(data, options), budget, rng, workers
+    )
     return [KernelPlan(inputs, budget)], sizes
 
 
@@ -48,10 +51,14 @@ def plan_on_top(
 
     That model's effects guide the columns' weights, unless a search promises more.
     """
-    sample, usable, effort = _reference(data, options, rng), _usable(data, options), options.effort
+    sample, usable, effort = (
+        _reference(data, options, rng),
+        usable_features(data, options),
+        options.effort,
+    )
     rows = sample.rows[:2000, : len(options.signs)]
     sizes = effects.deviations(rows, sample.weights[:2000], workers)
-    if not usable.any() and options.signs.any():
+    if not usable.any() and (options.signs.any() or options.idle):
         return [], sizes
     guided = _guided(data, sample, sizes, options)
     plain = InputTransform.of(sample, "standard", usable)
@@ -67,15 +74,22 @@ def plan_on_top(
     return plans, sizes
 
 
+def without_idle_counters(options: Options, data: TrainingRows, effects: Effects) -> Options:
+    """Keep from the kernels any column that numbers the rows, unless it has an effect."""
+    used = {column for axis in effects.axes for column in axis.columns}
+    return replace(options, idle=tuple(set(counters_in(data.X, options.encoding.roles)) - used))
+
+
 def _reference(data: TrainingRows, options: Options, rng: np.random.Generator) -> ReferenceSample:
     """Return the rows that transforms learn from. Ranks keep hundreds of their values."""
     sample = draw_reference(data.X, data.weights, rng)
     return sample if options.store_rows else replace(sample, rows=on_grids(sample.rows))
 
 
-def _usable(data: TrainingRows, options: Options) -> Array:
+def usable_features(data: TrainingRows, options: Options) -> Array:
     """Tell which features measure distance. Only the additive model can hold to a constraint."""
     usable = np.isin(options.encoding.roles, [Role.NUMBER, Role.CODE]) & (options.signs == 0)
+    usable[list(options.idle)] = False
     return np.pad(usable, (0, data.X.shape[1] - len(usable)))
 
 
@@ -86,7 +100,7 @@ def _guided(data: TrainingRows, sample: ReferenceSample, sizes: Array, options: 
     sizes = sizes[own[np.searchsorted(own, np.arange(len(sizes)))]] / (sizes.max() or 1)
     # The scores tell where a class is in doubt. They only blur a regression's kernels, a
     # constrained column moves them, and they have seen the rest of their row's fold.
-    used, n_scores = _usable(data, options), len(data.unit)
+    used, n_scores = usable_features(data, options), len(data.unit)
     used[-n_scores:] = data.has_classes and not (options.signs.any() or data.distinct.folds)
     weights = used * np.sqrt(np.append(sizes, np.full(n_scores, 1 / n_scores)))
     weights[np.argsort(-weights, kind="stable")[_GUIDED_COLUMNS:]] = 0

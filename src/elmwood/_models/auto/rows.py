@@ -10,11 +10,14 @@ from elmwood._core.calibration.coding import CodedRows
 from elmwood._core.glm.links import relative_moments
 from elmwood._core.linalg.ridge import LeaveOneOutRows
 from elmwood._core.ridge.problem import Problem
-from elmwood._core.validation.held_out import DistinctRows
+from elmwood._core.validation.held_out import HELD_OUT_ROWS, DistinctRows, HeldOut
 from elmwood._models.auto.cells import neighbourhoods
 from elmwood._models.auto.local_problem import LocalProblem
 from elmwood._models.auto.transforms import InputTransform
 from elmwood._utils.types import Array
+
+_STACKING_ROWS = 5000  # each costs the kernels more than fitting it does
+_WORST_ROWS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,3 +111,35 @@ class TrainingRows:
             if self.base_held_out is None
             else [outputs[0], outputs[1] + self.base_held_out[rows]]
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The rows that get held-out outputs: a uniform draw, and a regression's worst.
+
+    A few large errors can make most of an RMSE, so whether they are drawn is not left to chance.
+    """
+
+    rows: Array
+    drawn: Array
+    shares: Array  # for every row: 1, or less for one of the worst, which stands only for itself
+
+    @classmethod
+    def of(
+        cls, data: TrainingRows, first: Array | None, has_kernels: bool, rng: np.random.Generator
+    ) -> Self:
+        """Draw them, given any first stage's held-out outputs."""
+        drawn = data.distinct.sample(_STACKING_ROWS if has_kernels else HELD_OUT_ROWS, rng)[0]
+        tested, shares = data.distinct.tested, np.ones(len(data.X))
+        if first is None or data.has_classes or len(drawn) == len(tested):
+            return cls(drawn, drawn, shares)
+        losses = data.weights * np.square(first - data.truth).sum(axis=1)
+        worst = tested[np.argsort(losses[tested])[-_WORST_ROWS:]]
+        shares[worst] = len(np.setdiff1d(drawn, worst)) / (len(tested) - len(worst))
+        return cls(np.union1d(drawn, worst), drawn, shares)
+
+    def held_out(self, data: TrainingRows, rows: Array, outputs: Array) -> tuple[HeldOut, HeldOut]:
+        """Return the outputs of those of these rows that were drawn, and then of them all."""
+        every = data.distinct.take(rows).held_out(outputs, data.has_classes)
+        weighted = replace(every, weights=every.weights * self.shares[rows])
+        return every.take(np.isin(rows, self.drawn)), weighted

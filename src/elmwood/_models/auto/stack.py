@@ -1,15 +1,15 @@
 """AutoELM's fitted function."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from elmwood._core.backends.workers import Workers, split_rows
 from elmwood._core.functions.function import Function
-from elmwood._core.functions.shapley import Attribution, Players, shapley_values
+from elmwood._core.functions.shapley import Attribution, Players, against_background
 from elmwood._core.glm.links import LINKS
 from elmwood._core.ridge.model import Model
 from elmwood._models.additive.effects import Effects
@@ -41,6 +41,10 @@ class TwoStages(Function):
     def is_sampled(self) -> bool:
         return bool(self.second)
 
+    @property
+    def is_centred(self) -> bool:
+        return self.effects.is_centred and not self.second
+
     def rows_held(self, asked: bool) -> Iterator[str]:
         for each in (self.effects, *self.second):
             yield from each.rows_held(asked)
@@ -56,20 +60,22 @@ class TwoStages(Function):
         """Return the additive model's own contributions, plus sampled ones of the second stage."""
         parts = self.effects.parts(X, players, workers)
         first = self.effects.in_outputs(parts) * self.weight
-        if not self.second:
-            return first
-        second, typical = partial(self._of_second, workers=workers), self.second[0].typical
-        return first + shapley_values(second, X, typical[: X.shape[1]], players, parts)
+        for each in self.second:
+            outputs, background = partial(each.outputs, workers=workers), each.background
+            first += against_background(
+                outputs, X, background[:, : X.shape[1]], players, each, parts
+            )
+        return first
 
     def _of_second(self, widened: Array, workers: Workers) -> Any:
         return sum(each.outputs(widened, workers) for each in self.second)
 
-    def describe(self) -> list[str]:
-        """Say what was kept."""
+    def describe(self, *others: Function) -> list[str]:
+        """Say what was kept, here and in any kernels beside it."""
         (additive,) = self.effects.describe()
-        if not self.second:
+        if not (self.second or others):
             return [f"an additive model: {additive}", "  kernels added nothing"]
-        lines = _described(self.second)
+        lines = _described([*self.second, *others])
         if not self.weight:
             return [*lines, "  the additive model added nothing"]
         return [*lines, f"  stacked with an additive model of weight {self.weight:.2f}: {additive}"]
@@ -96,6 +102,10 @@ class Stack(Function):
     def is_sampled(self) -> bool:
         return any(each.is_sampled for each in self.terms)
 
+    @property
+    def is_centred(self) -> bool:
+        return all(each.is_centred for each in self.terms)
+
     def rows_held(self, asked: bool) -> Iterator[str]:
         for each in self.terms:
             yield from each.rows_held(asked)
@@ -116,20 +126,36 @@ class Stack(Function):
         shape = len(X), players.count, self.n_outputs
         total = Attribution(np.zeros(shape), np.zeros(self.n_outputs))
         for term, weight in zip(self.terms, self.weights, strict=True):
-            outputs = partial(term.outputs, workers=workers)
-            own = term.attribution(X, players, workers)
-            total += (own or shapley_values(outputs, X, self.terms[0].typical, players)) * weight
+            if not (own := term.attribution(X, players, workers)):
+                background = (self.terms[0] if isinstance(term, Model) else term).background
+                outputs = partial(term.outputs, workers=workers)
+                own = against_background(outputs, X, background, players, term)
+            total += own * weight
         base = self.finished(total.base + (0 if self.intercept is None else self.intercept))
         # What the lookup and the floor change belongs to no one column.
         return Attribution(total.values * self.unit, base).adding_up_to(self.outputs(X, workers))
 
     def finished(self, sums: Array) -> Array:
         """Return the outputs, given the weighted sums of the terms."""
-        outputs = sums * self.unit + self.origin
+        return self.floored(sums * self.unit + self.origin)
+
+    def floored(self, outputs: Array) -> Array:
         return outputs if self.floor is None else np.maximum(outputs, self.floor)
+
+    def additive_alone(self) -> "Stack":
+        """Return the stack of its additive model as that was fitted."""
+        first = replace(cast(TwoStages, self.terms[0]), weight=1.0, second=())
+        return replace(self, terms=(first,), weights=(1.0,), intercept=0 * self.unit)
+
+    def of_additive(self, outputs: Array) -> Array:
+        """Return the outputs of a stack that has no kernels, given its additive model's."""
+        assert self.intercept is not None
+        return self.finished(cast(TwoStages, self.terms[0]).weight * outputs + self.intercept)
 
     def describe(self) -> list[str]:
         """Say what was kept."""
+        if isinstance(first := self.terms[0], TwoStages):
+            return first.describe(*self.terms[1:])
         steps = [
             f"  on top of {weight:.0%} of a sum of one-column steps"
             for term, weight in zip(self.terms, self.weights, strict=True)

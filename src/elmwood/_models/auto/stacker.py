@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import Bounds
 
+from elmwood._core.estimator.nested import Mixture
 from elmwood._core.glm.stacking import smoothed, stack_scores
 from elmwood._core.linalg.ridge import LeaveOneOutRows
 from elmwood._models.additive.effects import Effects
@@ -57,6 +58,24 @@ def fit_stack(
         terms, (1.0,) * len(terms), data.unit, 0 * data.unit, floor=floor, intercept=shift
     )
     return stack, stack.finished(sums)
+
+
+def merged(members: list[Stack], blend: Mixture) -> Stack:
+    """Return the weighted sum of some stacks of the same rows, with each part once."""
+    shift, two_stages, kernels = blend.shift / members[0].unit, list[Any](), list[Any]()
+    for stack, weight in zip(members, blend.weights.tolist(), strict=True):
+        shift = shift + weight * np.asarray(stack.intercept)
+        for term in stack.terms:
+            if isinstance(term, TwoStages):
+                two_stages.append((term, weight))
+            elif isinstance(term, LocalKernels) and (weight or stack is members[0]):
+                kernels.append(mix_kernels([(term, weight)]))
+    terms = tuple(kernels)
+    if two_stages:
+        second = (mix_kernels([(k, w)]) for each, w in two_stages if w for k in each.second)
+        weight = sum(w * each.weight for each, w in two_stages)
+        terms = (TwoStages(two_stages[0][0].effects, weight, tuple(second)), *terms)
+    return replace(members[0], terms=terms, weights=(1.0,) * len(terms), intercept=shift)
 
 
 def _weighted_sum(weights: dict[Candidate, float]) -> Array:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from elmwood._core.backends.workers import Workers
+from elmwood._core.estimator.nested import blended, needs_nesting, nested_outputs
 from elmwood._core.ridge.problem import Problem
-from elmwood._core.validation.held_out import HELD_OUT_ROWS, HeldOut
+from elmwood._core.validation.held_out import HeldOut
 from elmwood._models.additive.families import families_for
 from elmwood._models.additive.observations import Observations
 from elmwood._models.additive.terms import Specification
@@ -14,15 +15,20 @@ from elmwood._models.additive.training import AdditiveFit, fit_additive
 from elmwood._models.additive.trends import has_trend
 from elmwood._models.auto.candidates import kernel_candidates
 from elmwood._models.auto.effort import Budget, Options
-from elmwood._models.auto.planning import KernelPlan, plan_alone, plan_on_top
-from elmwood._models.auto.rows import TrainingRows
-from elmwood._models.auto.stack import Stack, with_scores
-from elmwood._models.auto.stacker import Candidate, fit_stack
+from elmwood._models.auto.planning import (
+    KernelPlan,
+    plan_alone,
+    plan_on_top,
+    usable_features,
+    without_idle_counters,
+)
+from elmwood._models.auto.rows import Sample, TrainingRows
+from elmwood._models.auto.stack import Stack, TwoStages, with_scores
+from elmwood._models.auto.stacker import Candidate, fit_stack, merged
 from elmwood._tabular.encoders import Role
 from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array
 
-_STACKING_ROWS = 5000  # each costs the kernels more than fitting it does
 _CROSSED_CELLS = 100_000  # that a model keeps, if it is to be shipped without rows
 _SCORE_NOISE = 2.0  # in deviations of a row's out-of-fold score from its own
 
@@ -34,29 +40,94 @@ class AutoFit:
     stack: Stack
     held_out: HeldOut
     sizes: Array
+    scored: HeldOut | None = None  # as a `Fit` has them
 
 
 def fit_auto(problem: Problem, options: Options, rng: np.random.Generator) -> AutoFit:
-    """Fit both stages, and weigh them by their held-out outputs."""
+    """Fit the stack. Where its own held-out outputs would flatter it, do so by folds as well."""
     _require_memory(problem, options.effort.searched.for_width(problem.X.shape[1]))
-    data, workers = TrainingRows.of(problem, rng), problem.workers
+    data = TrainingRows.of(problem, rng)
+    fit = _fit_stack(data, options, rng, problem.workers)
+    has_kernels = fit.stack.is_sampled
+    is_refitted = data.distinct.folds and not has_kernels  # the additive stage has seen to it
+    if is_refitted or not needs_nesting(problem, data.distinct, len(options.encoding.columns)):
+        return fit
 
+    # A flattered additive model leaves kernels nothing to add, so a plain one gets another chance.
+    first = fit.stack.terms[0]
+    plain = (
+        without_idle_counters(options, data, first.effects)
+        if isinstance(first, TwoStages)
+        else options
+    )
+    is_plain_tried = (
+        isinstance(first, TwoStages)
+        and len(data.X) <= options.effort.plain_rows
+        and usable_features(data, plain).any()
+        and not has_trend(first.effects, options.encoding.roles)
+    )
+
+    def members(
+        known: Problem, rng: np.random.Generator, stack: Stack | None = None
+    ) -> list[Stack]:
+        rows, workers = data if stack else TrainingRows.of(known, rng), known.workers
+        stack = stack or _fit_stack(rows, options, rng, workers, has_kernels).stack
+        found = [stack.additive_alone()] if isinstance(first, TwoStages) else []
+        found += [stack] if has_kernels else []
+        found += [_plain_kernel(rows, plain, rng, workers)] if is_plain_tried else []
+        return [replace(each, floor=None) for each in found]
+
+    blend, held_out = blended(problem, nested_outputs(problem, data.distinct, members, rng))
+    stack = replace(merged(members(problem, rng, fit.stack), blend), floor=fit.stack.floor)
+    return AutoFit(stack, replace(held_out, outputs=stack.floored(held_out.outputs)), fit.sizes)
+
+
+def _fit_stack(
+    data: TrainingRows,
+    options: Options,
+    rng: np.random.Generator,
+    workers: Workers,
+    tries_kernels: bool = True,
+) -> AutoFit:
+    """Fit both stages, and weigh them by their held-out outputs."""
     # 1. The additive model, and the sets of kernels that promise to improve on it.
-    if first := _additive_stage(data, options, rng, workers):
+    if not (first := _additive_stage(data, options, rng, workers)):
+        staged, (plans, sizes) = data, plan_alone(data, options, rng, workers)
+    elif tries_kernels:
         staged = _on_top_of(first, data, rng, workers)
+        options = without_idle_counters(options, data, first.effects)
         plans, sizes = plan_on_top(staged, first.effects, options, rng, workers)
     else:
-        staged, (plans, sizes) = data, plan_alone(data, options, rng, workers)
+        staged, plans, sizes = data, [], np.zeros(0)
 
     # 2. Those kernels, in overlapping cells.
-    kernels, rows = _kernel_stage(staged, plans, options, rng, workers)
+    sample = Sample.of(data, first.held_out if first else None, bool(plans), rng)
+    kernels, rows = _kernel_stage(staged, plans, sample.rows, options, rng, workers)
     if first and has_trend(first.effects, options.encoding.roles):
         kernels = [each for each in kernels if each.on_residuals]  # any other would flatten it
 
     # 3. The stack.
     additive = Candidate("additive", first.effects, first.held_out[rows]) if first else None
-    stack, outputs = fit_stack(kernels, additive, data, rows)
-    return AutoFit(stack, data.distinct.take(rows).held_out(outputs, data.has_classes), sizes)
+    weighted = replace(data, weights=data.weights * sample.shares)
+    stack, outputs = fit_stack(kernels, additive, weighted, rows)
+    held_out, scored = sample.held_out(data, rows, outputs)
+    if first and not stack.is_sampled:  # which has outputs for every row
+        scored = data.distinct.all_held_out(stack.of_additive(first.held_out), data.has_classes)
+    return AutoFit(stack, held_out, sizes, scored)
+
+
+def _plain_kernel(
+    data: TrainingRows, options: Options, rng: np.random.Generator, workers: Workers
+) -> Stack:
+    """Fit one kernel that weighs every column alike."""
+    budget = replace(options.effort.searched, rounds=0, kernels=("exponential", "rbf"), n_kernels=1)
+    options = replace(options, effort=replace(options.effort, searched=budget))
+    plans, rows = (
+        plan_alone(data, options, rng, workers)[0],
+        data.distinct.sample(len(data.X), rng)[0],
+    )
+    kernels, rows = _kernel_stage(data, plans, rows, options, rng, workers)
+    return fit_stack(kernels, None, data, rows)[0]
 
 
 def _additive_stage(
@@ -95,12 +166,12 @@ def _on_top_of(
 def _kernel_stage(
     data: TrainingRows,
     plans: list[KernelPlan],
+    rows: Array,
     options: Options,
     rng: np.random.Generator,
     workers: Workers,
 ) -> tuple[list[Candidate], Array]:
-    """Return the candidates, and the rows that all have held-out outputs for."""
-    rows = data.distinct.sample(_STACKING_ROWS if plans else HELD_OUT_ROWS, rng)[0]
+    """Return the candidates, and those of these rows that all have held-out outputs for."""
     sources = options.encoding.sources
     sources = np.append(sources, np.full(data.X.shape[1] - len(sources), -1))  # the scores are one
     candidates, known = list[Candidate](), np.ones(len(rows), bool)

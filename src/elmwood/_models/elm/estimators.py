@@ -6,6 +6,8 @@ from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any, Self
 
+import numpy as np
+
 from elmwood._core.backends.dask import is_dask
 from elmwood._core.calibration.coding import ENCODINGS, ClassCoding, CodedRows
 from elmwood._core.calibration.intervals import Conformal, Intervals
@@ -17,10 +19,12 @@ from elmwood._core.features.layer import Layer
 from elmwood._core.features.neurons import LayerSpec
 from elmwood._core.ridge.fitting import fit_features
 from elmwood._core.ridge.problem import Fit, Problem
+from elmwood._core.validation.held_out import HeldOut
 from elmwood._models.elm.hidden_layer import draw_layer, fitted_layer, layer_source
 from elmwood._models.elm.partitioned import fit_partitions, score_partitions
 from elmwood._models.online.batch import Batch, fade
 from elmwood._models.online.estimator import OnlineEstimator
+from elmwood._models.online.renewal import renewed
 from elmwood._models.online.stream import Stream
 from elmwood._models.online.weights import weigh_batch
 from elmwood._utils.inputs import check_numeric_targets
@@ -97,7 +101,27 @@ class BaseELM(OnlineEstimator, CrossValidated):
         problem = replace(
             problem, weights=weights, folds=problem.folds and problem.folds.checked(weights)
         )
-        return fit_features(layer, problem, make_rng(self.random_state))
+        fit = fit_features(layer, problem, make_rng(self.random_state))
+        if problem.folds and not problem.folds.is_partition:
+            return replace(fit, held_out=self._by_other_layers(problem, fit))
+        return fit
+
+    def _by_other_layers(self, problem: Problem, fit: Fit) -> HeldOut:
+        """Return held-out outputs from a layer for each fold.
+
+        One that was drawn for the later rows too would never have to extrapolate.
+        """
+        assert problem.folds is not None
+        assert fit.held_out is not None
+        rows, outputs = fit.held_out.indices, fit.held_out.outputs.copy()
+        for train, test in problem.folds:
+            known = replace(
+                problem.take(train), penalty=fit.alpha, wants_held_out=False, folds=None
+            )
+            if (own := np.isin(rows, test)).any():
+                trial = fit_features(draw_layer(self, known), known, make_rng(self.random_state))
+                outputs[own] = trial.model.outputs(problem.X[rows[own]], problem.workers)
+        return replace(fit.held_out, outputs=outputs)
 
     def _keep(self, problem: Problem, fit: Fit, output: Any = None) -> None:
         super()._keep(problem, fit, output)
@@ -238,7 +262,8 @@ class ELMRegressor(BaseELM, IntervalRegressor):
         """Learn from more rows, as if they had been fitted together with all the earlier ones.
 
         A batch that is refused or interrupted changes nothing. Unless `fit` came first or a fitted
-        `hidden_layer` was given, the layer is drawn from the first 4,000 rows or so.
+        `hidden_layer` was given, the layer is drawn from the first 4,000 rows or so. Any intervals
+        are renewed from the errors on the batch, before it is learnt.
 
         Parameters
         ----------
@@ -274,7 +299,11 @@ class ELMRegressor(BaseELM, IntervalRegressor):
         output = Numbers(flat=y.ndim == 1) if first else self._predictor.output
         weights = self._batch_weights(sample_weight, len(y), first)
         self._check_extremes(y, weights)
-        return self._learn(Batch(X, Y, weights), output, first)
+        batch = Batch(X, Y, weights)
+        if output.intervals:
+            intervals = renewed(output.intervals, self._state(), batch.live(), self._workers())
+            output = replace(output, intervals=intervals)
+        return self._learn(batch, output, first)
 
     def _keep(self, problem: Problem, fit: Fit, output: Any = None) -> None:
         super()._keep(problem, fit, with_intervals(output, problem, fit))

@@ -22,7 +22,7 @@ class Explanation:
     values : ndarray of shape (n_rows, n_columns) or (n_rows, n_columns, n_outputs)
         The contributions. The last axis is there for more than two classes, or several targets.
     base_values : ndarray of shape (n_rows,) or (n_rows, n_outputs)
-        The output of a typical row. A row's own is this plus ``values.sum(axis=1)``.
+        The mean output over the training rows. A row's own is this plus ``values.sum(axis=1)``.
     feature_names : list of str
         The columns.
     data : ndarray of shape (n_rows, n_columns)
@@ -61,7 +61,8 @@ def explain(model: Any, X: Table, *, random_state: Any = 0) -> Explanation:
 
     A regressor's are in the target's units, and a classifier's in log-odds: of the second of two
     classes or, among more, scores whose softmax is the probabilities. The additive model's are its
-    own effects. The rest are Shapley (SHAP) values against the mean training row, by sampling.
+    own effects. The rest are Shapley (SHAP) values, by sampling. All are measured from the mean
+    output over the training rows.
 
     Parameters
     ----------

@@ -1,4 +1,4 @@
-"""Finding a model's columns, its function and its baseline row, whatever it is wrapped in."""
+"""Finding a model's columns, its function and its background, whatever it is wrapped in."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,7 +9,7 @@ import polars as pl
 from elmwood._core.calibration.coding import ClassCoding
 from elmwood._core.estimator.base import Estimator
 from elmwood._core.estimator.stages import stages_of
-from elmwood._core.functions.shapley import Attribution, Players, shapley_values
+from elmwood._core.functions.shapley import Attribution, Players, against_background
 from elmwood._utils.matrices import dense
 from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array, Table
@@ -87,17 +87,24 @@ class Explainer:
     def attribution(self, features: Array) -> Attribution:
         """Return each column's contribution to the outputs of rows with these features."""
         function, workers = self.stages[0]._function, self.last._workers()
+        if self.is_sampled:
+            self.players.require_few()
         with workers.limited():
-            if parts := function.attribution(features, self.players, workers.quiet()):
-                return parts * self.factor
-            parts = shapley_values(self._outputs, features, function.typical, self.players)
-            return parts.adding_up_to(self._outputs(features))  # float32 rounds batch by batch
+            outputs, owner = self._outputs(features), self.stages[-1]._function
+            parts = function.attribution(features, self.players, workers.quiet())
+            parts = parts or against_background(
+                self._outputs, features, function.background, self.players, owner
+            )
+        mean = self.stages[-1]._fitted().mean_output
+        if mean is not None and getattr(self.output, "kind", None) != "single":
+            parts = Attribution(parts.values, mean)
+        return parts.adding_up_to(outputs) * self.factor
 
     def _outputs(self, rows: Array) -> Array:
         for stage in self.stages:
             rows = stage._function.outputs(rows, stage._workers().quiet())
         if isinstance(coding := self.output, ClassCoding):
-            return self.factor * coding.scores(rows).reshape(len(rows), -1)
+            return coding.scores(rows).reshape(len(rows), -1)
         return rows
 
     def _require_memory(self, n_rows: int) -> None:

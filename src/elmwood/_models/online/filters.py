@@ -10,7 +10,7 @@ from scipy.linalg.blas import dgemm
 
 from elmwood._core.backends.workers import Workers
 from elmwood._core.calibration.coding import USUAL_INVERSE_TEMPERATURE, ClassCoding
-from elmwood._core.calibration.intervals import Conformal, Intervals
+from elmwood._core.calibration.intervals import GOLDEN, Conformal, Intervals
 from elmwood._core.features.activations import RADIAL
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.neurons import LayerSpec
@@ -28,7 +28,6 @@ RATES = np.array([0.9, 0.99, 0.999, 0.9999, 1.0])
 _RATES = RATES.tolist()
 KEPT_ERRORS = 2000
 _INTERVAL_ROWS = 500
-_GOLDEN = (5**0.5 - 1) / 2  # whose multiples, less whole numbers, are even in any stretch
 _NEURONS, _MOST_LINKS = 60, 100
 _ALPHA = 1.0
 _WIDTH = 1.7  # so few neurons do best when each bends gently
@@ -144,7 +143,7 @@ class Filters:
         """Return filters whose latest errors are made up, but have the true ones' quantiles."""
         if self.coding or len(sizes := self._latest) < 2:
             return replace(self, errors=self.errors[:0])
-        shares, spread = np.linspace(0, 1, 21), np.arange(len(sizes) + 1) * _GOLDEN % 1
+        shares, spread = np.linspace(0, 1, 21), np.arange(len(sizes) + 1) * GOLDEN % 1
         quantiles = np.quantile(sizes, shares, axis=0)
         return replace(self, errors=np.array([np.interp(spread, shares, q) for q in quantiles.T]).T)
 

@@ -12,6 +12,8 @@ from elmwood._core.estimator.base import CrossValidated
 from elmwood._core.estimator.declaration import estimator
 from elmwood._core.estimator.targets import Classifier, IntervalRegressor, with_intervals
 from elmwood._core.ridge.problem import Fit, Problem
+from elmwood._core.validation.held_out import HeldOut
+from elmwood._core.validation.uncertainty import blocks_of, standard_error
 from elmwood._models.table.notebook import ShowsSummary
 from elmwood._models.table.raw_columns import ReadsRawColumns
 from elmwood._report.wording import threshold_lines
@@ -74,12 +76,39 @@ class RawEstimator(ShowsSummary, ReadsRawColumns, CrossValidated):
             f"{names[k]} {shares[k]:.0%}" for k in np.argsort(-shares)[:5] if shares[k]
         )
         error = getattr(self, self._error_attribute)
-        shown = f"error: {error:.2%}" if is_classifier(self) else f"RMSE: {error:.4g}"
+        name, form, rough = (
+            ("error", ".2%", ".2%") if is_classifier(self) else ("RMSE", ".4g", ".2g")
+        )
+        shown = f"{name}: {error:{form}}"
+        if hasattr(self, "standard_error_"):  # which earlier files lack
+            shown += f" ± {self.standard_error_:{rough}}, for {self.estimated_for_}"
         lines = [
             *self._choices(),
             *threshold_lines(threshold_report(self, self._predictor.threshold)),
         ]
         return "\n".join([*lines, f"Main columns: {main}", f"Held-out {shown}"])
+
+    def _keep_function(self, fit: Fit, output: Any, threshold: Threshold | None = None) -> HeldOut:
+        """Return the rows that its error is to be measured on."""
+        scored = fit.scored or fit.held_out
+        assert scored is not None
+        self._predictor = replace(
+            self._predictor, function=fit.model, output=output, threshold=threshold
+        )
+        if not fit.model.is_centred:
+            self._keep_mean(scored.outputs, scored.weights)
+        return scored
+
+    def _mean_loss(self, problem: Problem, scored: HeldOut, losses: Array) -> tuple[float, float]:
+        """Return the mean of some rows' losses and its standard error, and note whom it is for."""
+        places, weights, clusters = scored.with_copies()
+        self.estimated_for_ = "new rows like these"
+        if folds := problem.folds:
+            rows = scored.indices[places]
+            clusters = blocks_of(rows) if folds.groups is None else folds.groups[rows]
+            self.estimated_for_ = folds.meaning
+        losses = losses[places]
+        return float(np.average(losses, weights=weights)), standard_error(losses, weights, clusters)
 
     def _give_up_encoding(self) -> None:
         sources = self._predictor.encoding.sources  # a column's first feature takes its importance
@@ -134,21 +163,20 @@ class RawClassifier(RawEstimator, Classifier):
         if rule := ThresholdRule.check(self.threshold, self.pos_label, output.classes):
             weights = problem.without_class_weights(held_out).weights
             threshold = rule.fitted(output.probabilities(held_out.outputs), truth, weights)
-        self._predictor = replace(
-            self._predictor, function=fit.model, output=output, threshold=threshold
-        )
-        wrong = self._labels(held_out.outputs) != output.classes[truth]
-        setattr(self, self._error_attribute, float(np.average(wrong, weights=held_out.weights)))
+        scored = self._keep_function(fit, output, threshold)
+        wrong = self._labels(scored.outputs) != output.classes[problem.Y.codes[scored.indices]]
+        error, spread = self._mean_loss(problem, scored, 1.0 * wrong)
+        setattr(self, self._error_attribute, error)
+        self.standard_error_ = max(spread, 1 / (scored.count + 2))  # no errors are no proof of none
 
 
 class RawRegressor(RawEstimator, IntervalRegressor):
     """Its intervals come from its held-out errors."""
 
     def _keep(self, problem: Problem, fit: Fit, output: Any = None) -> None:
-        assert fit.held_out is not None
-        residuals = abs(fit.held_out.outputs - problem.Y[fit.held_out.indices])
-        size = residuals.max() or 1.0  # so that no square overflows
-        squares = np.average(np.square(residuals / size), axis=0, weights=fit.held_out.weights)
-        setattr(self, self._error_attribute, float(size * np.sqrt(np.mean(squares))))
-        output = with_intervals(output, problem, fit)
-        self._predictor = replace(self._predictor, function=fit.model, output=output)
+        scored = self._keep_function(fit, with_intervals(output, problem, fit))
+        residuals = abs(scored.outputs - problem.Y[scored.indices])
+        size = float(residuals.max()) or 1.0  # so that no square overflows
+        mean, spread = self._mean_loss(problem, scored, np.square(residuals / size).mean(axis=1))
+        setattr(self, self._error_attribute, size * mean**0.5)
+        self.standard_error_ = size * spread / (2 * mean**0.5 or 1)

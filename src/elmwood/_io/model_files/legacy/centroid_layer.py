@@ -25,8 +25,8 @@ class CentroidLayer(Function):
         return self.model.n_outputs
 
     @property
-    def typical(self) -> Array:
-        return self.mean_row
+    def background(self) -> Array:
+        return self.mean_row[None]
 
     def rows_held(self, asked: bool) -> tuple[()]:
         return ()

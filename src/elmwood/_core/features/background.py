@@ -1,0 +1,55 @@
+"""Rows like those of training, as far as a feature map tells of them. They are for explanations."""
+
+from typing import Any
+
+import numpy as np
+
+from elmwood._core.features.activations import RADIAL
+from elmwood._core.features.kernels import KernelMap, PrecomputedMap
+from elmwood._core.features.layer import Layer
+from elmwood._core.features.scaler import Scaler
+from elmwood._utils.matrices import dense
+from elmwood._utils.types import Array, Matrix
+
+_MOST_ROWS, _FEWEST_CENTRES, _DRAWN_ROWS = 1000, 20, 128
+
+
+def evenly(rows: Matrix) -> Array:
+    """Return enough of some rows for a background."""
+    return dense(rows[:: -(-rows.shape[0] // _MOST_ROWS)]).astype(float)
+
+
+def background_of(features: Any) -> Array:
+    """Return a map's centres or, if it has none, draws with each column's mean and spread."""
+    if isinstance(features, PrecomputedMap):
+        raise ValueError("A precomputed kernel has no columns to explain it by.")
+    if isinstance(features, KernelMap):
+        return _unscaled(evenly(features.centres), features.scaler)
+    ranges = getattr(features, "ranges", None)
+    if isinstance(features, Layer) and len(centres := _centres(features)) >= _FEWEST_CENTRES:
+        rows = _unscaled(centres, features.scaler)
+        return rows if ranges is None else rows.clip(*ranges)
+    draws = np.random.default_rng(0).normal(size=(_DRAWN_ROWS // 2, len(features.scaler.factor)))
+    middle = _unscaled(0 * draws[0], features.scaler)
+    steps = _unscaled(draws, features.scaler) - middle
+    if ranges is not None:
+        if not middle.any() or np.array_equal(middle, ranges[0]):  # the scaler does not centre
+            middle, steps = (ranges / 2).sum(axis=0), draws * np.diff(ranges / 4, axis=0)
+        reach = abs(ranges - middle).min(axis=0)
+        steps = steps.clip(-reach, reach)
+    return middle + np.vstack([steps, -steps])
+
+
+def _centres(layer: Layer) -> Array:
+    """Return those of the radial neurons, whose weights are a multiple of ``[−2a, …, 1]``."""
+    is_radial = np.repeat([each in RADIAL for each in layer.activations], layer.counts)
+    if not is_radial.any():
+        return np.zeros(0)
+    weights = evenly(layer.weights[np.flatnonzero(is_radial)])
+    weights = weights[weights[:, -1] != 0]
+    return weights[:, :-2] / (-2 * weights[:, -1:])
+
+
+def _unscaled(rows: Array, scaler: Scaler) -> Array:
+    steps = np.divide(rows, scaler.factor, out=np.zeros_like(rows), where=scaler.factor > 0)
+    return steps if scaler.offset is None else scaler.offset + steps
