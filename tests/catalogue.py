@@ -1,6 +1,7 @@
 """A small instance of every public estimator, for the tests that all of them must pass."""
 
 import numpy as np
+import pytest
 from sklearn.base import BaseEstimator, is_regressor
 
 import elmwood
@@ -44,3 +45,9 @@ def outputs(estimator, X):
         if hasattr(estimator, method):
             return np.asarray(getattr(estimator, method)(X))
     raise AssertionError(f"{estimator} gives no output")
+
+
+def cases(models):
+    """Return models as a test's parameters. AutoELM fits six times on a small table, so is slow."""
+    slow = {True: pytest.mark.slow, False: ()}
+    return [pytest.param(m, id=name_of(m), marks=slow["Auto" in name_of(m)]) for m in models]

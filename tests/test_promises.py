@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from catalogue import name_of, numeric_models, outputs, public_estimators, targets_for
+from catalogue import cases, name_of, numeric_models, outputs, public_estimators, targets_for
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier, is_regressor
@@ -24,7 +24,7 @@ MODELS = numeric_models()
 
 
 def each(models):
-    return pytest.mark.parametrize("model", models, ids=name_of, indirect=True)
+    return pytest.mark.parametrize("model", cases(models), indirect=True)
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def data(model, blobs):
     return blobs[0], targets_for(model, *blobs)
 
 
-MAIN = ("ELMClassifier", "AutoELMRegressor", "HiddenLayer", "TableEncoder")
+MAIN = ("ELMClassifier", "AdditiveELMRegressor", "HiddenLayer", "TableEncoder")
 
 
 @parametrize_with_checks([m for m in public_estimators() if name_of(m) in MAIN])

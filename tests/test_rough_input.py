@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from catalogue import name_of, numeric_models, outputs, targets_for
+from catalogue import cases, name_of, numeric_models, outputs, targets_for
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.base import clone, is_regressor
@@ -27,7 +27,7 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
 def each(models):
-    return pytest.mark.parametrize("model", list(map(clone, models)), ids=name_of)
+    return pytest.mark.parametrize("model", cases(map(clone, models)))
 
 
 @pytest.fixture

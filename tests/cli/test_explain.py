@@ -126,6 +126,7 @@ def marks_in(path):
 
 
 @pytest.mark.parametrize("target", ["pay", "rich"])
+@pytest.mark.slow
 def test_a_page_shows_bins_and_names_nobody(run, rng, target):
     who = rng.permutation(np.r_[np.arange(3).repeat(100), np.arange(100, 400)])
     table = pd.DataFrame({"email": [f"p{k}@x.org" for k in who], "age": rng.normal(size=600)})

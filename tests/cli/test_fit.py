@@ -8,6 +8,7 @@ from sklearn.model_selection import TimeSeriesSplit
 
 import elmwood
 from elmwood._models.additive import training as additive
+from elmwood._models.auto import rows as auto_rows
 from elmwood._models.auto.effort import EFFORTS
 from elmwood._workflow.models import MODELS
 from elmwood.cli.fit import Effort, Model
@@ -22,7 +23,8 @@ def test_fit_explains_itself_and_saves_a_model_of_raw_columns(run, homes):
         "classification of 'grade' into 2 classes",
         "dropped: it is an identifier",
         "3 categories",
-        "leave-one-out",
+        "for new rows like these, by cross-validation",
+        "standard error",
         "baseline (always 'cheap')",
         "AUC",
         "precision",
@@ -42,6 +44,7 @@ def test_the_flags_offer_what_the_library_has():
 
 
 @pytest.mark.parametrize("name", list(MODELS)[1:])
+@pytest.mark.slow
 def test_every_model_learns_each_task_that_it_has(run, refusal, homes, name):
     classifier, regressor, takes = MODELS[name]
     size = "--neurons 30" if "neurons" in takes else ""
@@ -100,20 +103,22 @@ def test_groups_are_held_out_whole(run, rng):
     table.to_csv("t.csv", index=False)  # near-copies leave together unasked
     assert run("fit t.csv -t y --model kernel --drop who --json").json["estimate"]["r2"] < 0.2
     table.assign(y=table.y + rng.normal(0, 0.05, 180)).to_csv("t.csv", index=False)
-    assert run("fit t.csv -t y --model kernel --drop who --json").json["estimate"]["r2"] > 0.9
+    report = run("fit t.csv -t y --model kernel --drop who --json").json
+    assert report["random_estimate"]["r2"] > 0.9
+    assert report["estimate"]["r2"] < 0.2  # dropping the column does not make the rows independent
     report = run("fit t.csv -t y --model kernel --group who --json").json
     assert report["estimate"]["r2"] < 0.2
     assert report["columns"]["who"] == "groups the rows"
 
 
-def test_sorted_dates_get_a_score_on_the_latest_rows(run, rng):
+def test_dates_in_any_order_get_a_score_on_the_latest_rows(run, rng):
     days = pd.date_range("2024-01-01", periods=200)
     table = pd.DataFrame({"day": days, "x": rng.normal(size=200), "y": (np.arange(200) / 50) ** 3})
     table.to_csv("t.csv", index=False)
     result = run(f"fit t.csv -t y {ELM} --alpha 0.01 --json")
     usual, latest = result.json["random_estimate"], result.json["latest_estimate"]
     assert result.json["estimate"] == latest
-    assert "warning: The rows are in order of 'day'" in result.err
+    assert "warning: The error is clearly worse on later rows by 'day'" in result.err
     assert latest["rows"] == 50
     assert latest["rmse"] > 2 * usual["rmse"]
     asked = run(f"fit t.csv -t y {ELM} --alpha 0.01 --time day --json").json["estimate"]
@@ -121,7 +126,8 @@ def test_sorted_dates_get_a_score_on_the_latest_rows(run, rng):
     assert asked["rmse"] > 2 * usual["rmse"]
 
     table.sample(frac=1, random_state=0).to_csv("t.csv", index=False)
-    assert run(f"fit t.csv -t y {ELM} --json").json["latest_estimate"] is None
+    assert run(f"fit t.csv -t y {ELM} --alpha 0.01 --json").json["estimate"]["method"] == "time"
+    assert run(f"fit t.csv -t y {ELM} --independent --json").json["latest_estimate"] is None
     assert run(f"fit t.csv -t y {ELM} --time day --json").json["estimate"]["rows"] == 50
 
 
@@ -217,7 +223,7 @@ def test_large_categories_and_dates_reach_the_additive_model(run, rng, model):
     table = table.sample(frac=1, random_state=0)
     table[:3500].to_csv("train.csv", index=False)
     table[3500:].to_csv("test.csv", index=False)
-    report = run(f"fit train.csv -t sales --model {model} --json").json
+    report = run(f"fit train.csv -t sales --model {model} --independent --json").json
     assert report["estimate"]["rmse"] < 0.2
     assert list(report["importances"]) == ["shop", "day"]
     assert run("evaluate model.elm test.csv --json").json["rmse"] < 0.15
@@ -307,13 +313,13 @@ def test_the_share_that_is_scored_does_not_change_the_model(run, homes, flag, mo
     np.testing.assert_array_equal(ours, usual)
 
 
-def test_an_estimate_from_a_sample_of_its_rows_says_so(run, rng):
-    a = rng.standard_normal(30_000)
-    table = pd.DataFrame({"t": np.arange(30_000), "a": a, "y": rng.normal(a)})
-    for n_rows in (400, 30_000):
-        table[:n_rows].to_csv("t.csv", index=False)
-        found = run("fit t.csv -t y --time t --drop t --model additive --json").json["estimate"]
-        assert ("sample" in found["description"]) == (found["rows"] < n_rows / 4) == (n_rows > 400)
+def test_an_estimate_from_a_sample_of_its_rows_says_so(run, rng, monkeypatch):
+    monkeypatch.setattr(auto_rows, "_STACKING_ROWS", 300)
+    X = rng.uniform(-1, 1, (1200, 3))
+    pd.DataFrame(X, columns=[*"abc"]).assign(y=X.prod(axis=1)).to_csv("t.csv", index=False)
+    for flags, is_sampled in {"--effort fast": True, "--model additive": False}.items():
+        found = run(f"fit t.csv -t y {flags} --json").json["estimate"]
+        assert ("sample" in found["description"]) == (found["rows"] < 1200) == is_sampled
 
 
 @pytest.mark.parametrize("model", [ELM, "--model additive"])

@@ -222,6 +222,7 @@ def test_text_that_was_made_inert_reads_back_unless_a_model_learnt_the_apostroph
     assert opened(column(["'+ve"]), old)[0]["x"] == ["'+ve"]
 
 
+@pytest.mark.slow
 def test_reading_plain_columns_together_changes_no_result(monkeypatch, rng):
     cells = ["1", "-20", "1.5", "1,5", "1.234", "1,234", "0.123", "007", "1e3", "NA", "", "1.234e2"]
 

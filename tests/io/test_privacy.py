@@ -123,7 +123,8 @@ def test_rows_are_in_a_file_or_a_graph_only_if_asked_for(model, store_rows, tabl
 @pytest.mark.parametrize(
     "name",
     [
-        *("AutoELMClassifier", "AutoELMRegressor", "ELMClassifier", "ELMRegressor"),
+        pytest.param("AutoELMClassifier", marks=pytest.mark.slow),
+        *("AutoELMRegressor", "ELMClassifier", "ELMRegressor"),
         *("SemiSupervisedELMClassifier", "SpectralRegression"),
     ],
 )

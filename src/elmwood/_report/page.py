@@ -34,8 +34,9 @@ p { margin: 0.4rem 0; }
 .grid { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(400px, 100%), 1fr));
   gap: 1.5rem; margin: 1rem 0; align-items: start; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; width: 100%; }
-th, td { padding: 0.3rem 0.6rem; border-bottom: 1px solid #e3e7ea; text-align: right; }
-th:first-child, td:first-child { text-align: left; }
+th, td { padding: 0.3rem 0.6rem; border-bottom: 1px solid #e3e7ea; text-align: right;
+  white-space: nowrap; }
+th:first-child, td:first-child { text-align: left; white-space: normal; }
 figure { margin: 0; break-inside: avoid; }
 img { max-width: 100%; }
 figcaption, footer { color: #56616b; font-size: 0.9rem; }
@@ -62,7 +63,11 @@ def write_page(path: Path, title: str, lines: Iterable[str], *sections: Iterable
 
 
 def scores_section(
-    scores: Mapping[str, Any] | None, outcomes: Outcomes | None, about: str, positive: str | None
+    scores: Mapping[str, Any] | None,
+    outcomes: Outcomes | None,
+    about: str,
+    positive: str | None,
+    others: Sequence[str] = (),
 ) -> Iterator[str]:
     """Give the scores beside the baseline's, and pictures of the errors."""
     if not scores:
@@ -73,6 +78,7 @@ def scores_section(
     tables = [wording.score_table(scores)]
     tables += [wording.class_table(scores)] if "classes" in scores else []
     yield _grid(map(_table, tables))
+    yield from _paragraphs(others)
     if outcomes and "classes" in scores:
         yield _grid(_class_figures(outcomes, list(scores["classes"]), positive))
     elif outcomes:
@@ -110,7 +116,7 @@ def effects_section(explanation: Explanation | None) -> Iterator[str]:
         return
     yield _element("h2", "Importance and effects")
     about = (
-        "Each row's output is a typical value plus a contribution from each column. These are the "
+        "Each row's output is the mean output plus a contribution from each column. These are the "
         f"contributions in {len(explanation.values):,} rows. They show what the model does, and "
         "not causes."
     )

@@ -9,6 +9,8 @@ from sklearn import metrics
 
 from elmwood._core.calibration.thresholds import Threshold
 from elmwood._core.features.samples import weighted_quantile
+from elmwood._core.validation.uncertainty import standard_error
+from elmwood._report.influences import of_classes, of_numbers
 from elmwood._tabular.labels import spellings_of
 from elmwood._utils.types import Array, Table
 
@@ -20,6 +22,8 @@ class Outcomes:
     truth: Array
     predicted: Array
     weights: Array | None = None
+    clusters: Array | None = None  # of rows whose errors go together
+    decisions: Array | None = None  # the classes, where no one threshold chose them
 
     @classmethod
     def of(
@@ -34,8 +38,32 @@ class Outcomes:
         probabilities[:, known] = model.predict_proba(X)
         return cls(truth, probabilities, weights)
 
+    @property
+    def shares(self) -> Array:
+        """The rows' weights, which sum to 1."""
+        weights = (
+            np.ones(len(self.truth)) if self.weights is None else self.weights / self.weights.max()
+        )
+        return weights / weights.sum()
+
+    @property
+    def units(self) -> Array:
+        """Each row's cluster, which is its own if none are known."""
+        return np.arange(len(self.truth)) if self.clusters is None else self.clusters
+
+    @property
+    def log_losses(self) -> Array:
+        """Each row's. A label that the model does not know has no probability."""
+        own = self.predicted[np.arange(len(self.truth)), self.truth]
+        return -np.log(np.maximum(np.where(self.truth >= 0, own, 0), 1e-15))
+
+    def standard_error(self, influences: Array) -> float:
+        return standard_error(influences, self.shares, self.units)
+
     def chosen(self, threshold: Threshold | None) -> Array:
         """Return the position of each row's predicted class."""
+        if self.decisions is not None:
+            return self.decisions
         return threshold.choose(self.predicted) if threshold else self.predicted.argmax(axis=1)
 
     @classmethod
@@ -54,8 +82,28 @@ def score(
 ) -> dict[str, Any]:
     """Return the usual scores. `facts` hold the training rows' "class_rows" or "target_mean"."""
     if outcomes.predicted.ndim == 1:
-        return _regression(outcomes, facts["target_mean"])
-    return _classification(outcomes, outcomes.chosen(threshold), facts["class_rows"])
+        scores = _regression(outcomes, facts["target_mean"])
+        influences = of_numbers(outcomes.truth, outcomes.predicted, outcomes.shares)
+    else:
+        scores = _classification(
+            outcomes, chosen := outcomes.chosen(threshold), facts["class_rows"]
+        )
+        influences = of_classes(outcomes.truth, outcomes.predicted, chosen, outcomes.shares)
+    errors = {name: outcomes.standard_error(each) for name, each in influences}
+    if "accuracy" in errors:
+        errors["log_loss"] = outcomes.standard_error(outcomes.log_losses)
+        # No errors are no proof that there will be none.
+        errors["accuracy"] = np.maximum(errors["accuracy"], 1 / (scores["rows"] + 2))
+    return scores | {"standard_error": {name: _mean(each) for name, each in errors.items()}}
+
+
+def main_error(outcomes: Outcomes) -> tuple[float, float]:
+    """Return the RMSE or the log loss, and its standard error."""
+    if outcomes.predicted.ndim == 2:
+        losses = outcomes.log_losses
+        return float(outcomes.shares @ losses), outcomes.standard_error(losses)
+    halves = dict(of_numbers(outcomes.truth, outcomes.predicted, outcomes.shares))["rmse"]
+    return float(2 * outcomes.shares @ halves), outcomes.standard_error(halves)
 
 
 def _regression(outcomes: Outcomes, mean: float) -> dict[str, Any]:
@@ -106,8 +154,6 @@ def _classification(
         truth, chosen, labels=places, average=None, sample_weight=weights, zero_division=np.nan
     )
     sizes = np.bincount(truth[truth >= 0], minlength=len(names))
-    # A label that the model does not know is never right, and has no probability.
-    own = np.where(truth >= 0, outcomes.predicted[np.arange(len(truth)), truth], 0)
     areas = [
         metrics.roc_auc_score(truth == k, outcomes.predicted[:, k], sample_weight=weights)
         for k in places[len(names) == 2 :]
@@ -119,7 +165,7 @@ def _classification(
         "accuracy": float(np.average(truth == chosen, weights=weights)),
         "balanced_accuracy": _mean(recall),
         "auc": _mean(areas),
-        "log_loss": float(np.average(-np.log(np.maximum(own, 1e-15)), weights=weights)),
+        "log_loss": float(np.average(outcomes.log_losses, weights=weights)),
         "baseline": {
             "prediction": names[commonest],
             "accuracy": float(np.average(truth == commonest, weights=weights)),

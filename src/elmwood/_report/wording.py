@@ -80,11 +80,9 @@ def threshold_lines(report: Report) -> list[str]:
 def estimate_lines(report: Report) -> list[str]:
     """Give the estimates of the error, and the columns that mattered."""
     lines = []
-    other = "random_estimate" if "random_estimate" in report else "latest_estimate"
-    for key, title in (("estimate", "Estimated"), (other, "Also scored")):
-        if scores := report.get(key):
-            lines += ["", estimate_title(scores, title)]
-            lines += score_lines(scores, by_class=key == "estimate")
+    if scores := report.get("estimate"):
+        lines += ["", estimate_title(scores, "Estimated"), *score_lines(scores)]
+    lines += ["", *others] if (others := other_estimate_lines(report)) else []
     shares = [pair for pair in report.get("importances", {}).items() if pair[1] >= 0.005][:8]
     if shares:
         lines += ["", "Columns that mattered most"]
@@ -92,10 +90,24 @@ def estimate_lines(report: Report) -> list[str]:
     return lines
 
 
+def other_estimate_lines(report: Report) -> list[str]:
+    """Give the main scores of each estimate that does not lead."""
+    lines = []
+    for key in ("random_estimate", "latest_estimate", "group_estimate"):
+        if (scores := report.get(key)) and scores != report["estimate"]:
+            main = (name for name in ("accuracy", "log_loss", "rmse") if name in scores)
+            figures = (f"{_SCORES[n]} {_score(n, scores[n])} {_spread(scores, n)}" for n in main)
+            lines.append(
+                f"{estimate_title(scores, 'Also scored')}: {', '.join(map(str.strip, figures))}."
+            )
+    return lines
+
+
 def estimate_title(scores: Report, verb: str) -> str:
-    """Say how an estimate was come by."""
+    """Say which rows an estimate stands for, and how it was come by. Earlier files say only how."""
     by = "by" if "-" in scores["description"].split()[0] else "on"
-    return f"{verb} {by} {scores['description']} ({scores['rows']:,} rows scored)"
+    whom = f" for {scores['stands_for']}," if "stands_for" in scores else ""
+    return f"{verb}{whom} {by} {scores['description']} ({scores['rows']:,} rows scored)"
 
 
 def score_lines(scores: Report, by_class: bool = True) -> list[str]:
@@ -122,11 +134,19 @@ def score_table(scores: Report) -> Sequence[Sequence[str]]:
     baseline = dict(scores["baseline"])
     if count := sum(each["rows"] > 0 for each in scores.get("classes", {}).values()):
         baseline |= {"balanced_accuracy": 1 / count, "auc": scores["auc"] and 0.5}  # as by chance
-    return [("", "model", "baseline")] + [
-        (name, _score(key, scores[key]), _score(key, baseline[key]) if key in baseline else "")
-        for key, name in _SCORES.items()
-        if key in scores
-    ]
+    rows = [("", "model", "standard error", "baseline")]
+    for key in filter(scores.__contains__, _SCORES):
+        guess = _score(key, baseline[key]) if key in baseline else ""
+        rows.append((_SCORES[key], _score(key, scores[key]), _spread(scores, key), guess))
+    return rows if "standard_error" in scores else [(*row[:2], row[3]) for row in rows]
+
+
+def _spread(scores: Report, key: str) -> str:
+    if (error := scores.get("standard_error", {}).get(key)) is None:
+        return ""
+    return (
+        f"± {short_number(float(f'{error:.2g}')) if key in ('rmse', 'mae') else _score(key, error)}"
+    )
 
 
 def class_table(scores: Report) -> Sequence[Sequence[str]]:

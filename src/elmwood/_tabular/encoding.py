@@ -177,6 +177,14 @@ class Encoding:
         ]
         return np.where(self.roles == Role.LEVEL, np.array(places)[self.sources], -1)
 
+    def within_dates_of(self, known: Array, features: Array) -> Array:
+        """Return features with their days clipped, as an encoding of the `known` rows would."""
+        features = features.copy()
+        for k, column in zip(np.cumsum([0, *self.widths]), self.columns, strict=False):
+            if isinstance(column, DateColumn) and column.trend:
+                features[:, k] = features[:, k].clip(known[:, k].min(), known[:, k].max())
+        return features
+
     def pooled(self, slopes: Array) -> Array:
         """Return each column's share of its features' slopes.
 
@@ -359,11 +367,18 @@ def refuse_lists(name: str, text: pl.Series) -> None:
 
 def is_row_number(name: str, values: pl.Series) -> bool:
     """Tell whether a column numbers the rows. Its name must say so: years also count upwards."""
-    if not _ROW_NUMBER_NAME.fullmatch(name) or len(values) < ENOUGH_ROWS or values.has_nulls():
+    if not _ROW_NUMBER_NAME.fullmatch(name) or values.has_nulls():
         return False
-    numbers = values.cast(pl.Float64).to_numpy()
-    dense = np.ptp(numbers) < 4 * len(numbers)  # a random split leaves holes
-    return bool(dense and (numbers % 1 == 0).all() and values.n_unique() == len(values))
+    return counts_rows(values.cast(pl.Float64).to_numpy())
+
+
+def counts_rows(numbers: Array) -> bool:
+    """Tell whether some numbers are whole, all different and nearly consecutive."""
+    if len(numbers) < ENOUGH_ROWS or (numbers[:ENOUGH_ROWS] % 1).any():
+        return False
+    span = float(numbers.max()) - float(numbers.min())
+    dense = len(numbers) - 1 <= span < 4 * len(numbers)  # a random split leaves holes
+    return bool(dense and not (numbers % 1).any() and len(np.unique(numbers)) == len(numbers))
 
 
 def forced_places(categorical: Iterable[str | int] | None, names: tuple[str, ...]) -> set[int]:

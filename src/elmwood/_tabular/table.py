@@ -1,6 +1,8 @@
 """A table, from a file or in memory, read to typed columns whole or in chunks."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -146,6 +148,20 @@ class OpenTable:
             rows = np.sort(np.argpartition(priorities, min(n_rows, len(priorities) - 1))[:n_rows])
             kept, priorities = [_joined([*kept, chunk]).take(rows)], priorities[rows]
         return self._checked(_joined(kept))
+
+    def glance(self, names: Sequence[str], lines: Array) -> pl.DataFrame | None:
+        """Read these lines of some columns that have no other use, unless anything is wrong."""
+        quiet = copy(self)
+        quiet._notes, quiet._learnt = [], set()
+        with suppress(TableError):
+            schema = quiet.learn(drop=[each for each in self.names if each not in names])
+            parts = [
+                each.values.filter(np.isin(each.lines, lines))
+                for each in quiet.chunks(schema)
+                if schema.columns
+            ]
+            return found if parts and len(found := pl.concat(parts)) == len(lines) else None
+        return None
 
     def _shown(self) -> tuple[str, ...]:
         return tuple(name for k, name in enumerate(self._all) if k not in self._hidden)

@@ -34,6 +34,7 @@ class Roles:
     keep: Sequence[str] = ()
     relabel: Mapping[str, str] = field(default_factory=dict)
     case_sensitive: bool = False
+    independent: bool = False  # whether new rows will have the same dates and groups
 
     def found_in(self, table: OpenTable) -> "Roles":
         """Return these roles with each column spelled as the table spells it."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from elmwood import __version__
 from elmwood._core.calibration.intervals import Intervals
+from elmwood._core.calibration.thresholds import Threshold, ThresholdRule
 from elmwood._core.estimator.predictor import Numbers
 from elmwood._core.estimator.targets import IntervalRegressor
 from elmwood._core.validation.splits import direction_of
@@ -23,15 +24,16 @@ from elmwood._tabular.table import OpenTable
 from elmwood._utils.memory import require_memory
 from elmwood._workflow.dataset import Dataset, Roles, infer_schema, load
 from elmwood._workflow.decisions import Decisions
-from elmwood._workflow.estimates import Estimate, estimate_on_latest, fit_and_estimate
+from elmwood._workflow.dependence import date_plans, group_plans
+from elmwood._workflow.estimates import Estimate, by_refits, fit_and_estimate
 from elmwood._workflow.explaining import explain_sample
+from elmwood._workflow.headline import less_sure, ranked
 from elmwood._workflow.models import ModelChoice, settings_of, silenced
 from elmwood._workflow.streaming import fit_in_chunks
 
 IN_MEMORY_CELLS = 8_000_000  # a larger table is read in chunks, by the model that can
 SAMPLE_CELLS = 2_000_000  # of such a table, to learn the encoding and the layer from
 _TEXT_CELLS = 8  # what a cell of text may come to, once it is held and encoded
-_MUCH_HARDER, _FEWEST_LATEST = 1.25, 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +53,9 @@ class Fitted:
             path,
             f"Predicting {facts['target']}",
             [*wording.task_lines(facts), *wording.model_lines(facts)],
-            page.scores_section(scores, self.outcomes, about, positive),
+            page.scores_section(
+                scores, self.outcomes, about, positive, wording.other_estimate_lines(facts)
+            ),
             page.effects_section(self.explain()),
         )
 
@@ -68,7 +72,8 @@ def fit_table(
     """Learn from every row, and estimate the error. `announce` hears how the table was read."""
     if (decisions.increasing or decisions.decreasing) and not choice.reads_details:
         raise ValueError("--increasing and --decreasing need --model auto or additive.")
-    data, in_chunks = _read(table, _checked(roles.found_in(table), choice), choice, notes)
+    roles = _checked(roles.found_in(table), choice)
+    data, in_chunks = _read(table, roles, choice, notes)
     estimator = choice.build(data.labels, data.facts.get("class_rows"))
     estimator.set_params(**decisions.parameters(data))
     rule = decisions.rule(data.converter.classes)
@@ -84,19 +89,16 @@ def fit_table(
         data.facts["checksums"] = [data.converter.checksum(data.examples)]
     notes += data.converter.notes()
 
-    threshold, reports = None, dict[str, Any](estimate=None, latest_estimate=None)
+    estimates = {"estimate": estimate} if estimate else {}
+    if estimate and not (roles.independent or estimate.plan.method in ("time", "test_then_train")):
+        trials = _trials(table, roles, data, estimator, choice)
+        estimates = ranked(estimate, trials, notes)
+        if "random_estimate" in estimates and data.labels is not None:
+            estimates = less_sure(estimator, estimates)
+        estimate = estimates["estimate"]
+    threshold, reports = _decided(estimates, rule, data.facts)
     if estimate:
-        found = estimate.outcomes
-        threshold = rule.fitted(found.predicted, found.truth, found.weights) if rule else None
-        reports["estimate"] = estimate.report(data.facts, threshold)
         notes += _recall_notes(reports["estimate"], weighted=bool(choice.class_weight or rule))
-    if estimate and estimate.method not in ("time", "test_then_train"):
-        column, latest = estimate_on_latest(estimator, data, choice)
-        if latest:
-            reports = _beside(
-                reports["estimate"], latest.report(data.facts, threshold), column, notes
-            )
-            estimate = latest if "random_estimate" in reports else estimate
 
     intervals = _intervals(estimator, estimate, data)
     model = data.packed(
@@ -148,21 +150,29 @@ def _read(
     return data, in_chunks
 
 
-def _beside(
-    usual: dict[str, Any], latest: dict[str, Any], column: str, notes: list[Note]
-) -> dict[str, Any]:
-    """Return both estimates for a report, which leads with the latest rows if they are harder."""
-    key, name = ("rmse", "RMSE") if "rmse" in latest else ("log_loss", "log loss")
-    is_harder = latest["rows"] >= _FEWEST_LATEST and latest[key] > _MUCH_HARDER * usual[key]
-    text = (
-        f"The rows are in order of {column!r}, and neighbours in time can flatter the usual "
-        f"estimate. On the latest rows the {name} is {latest[key]:.4g}, against {usual[key]:.4g}"
-        f"{', so the estimate and any intervals are from those rows' if is_harder else ''}. "
-        f"To tune for later rows too, use --time {column!r}."
-    )
-    notes.append(Note(text, warning=True))
-    reports = {"estimate": latest if is_harder else usual, "latest_estimate": latest}
-    return reports | ({"random_estimate": usual} if is_harder else {})
+def _trials(
+    table: OpenTable, roles: Roles, data: Dataset, estimator: Any, choice: ModelChoice
+) -> list[Estimate]:
+    """Estimate the error on later dates and new groups, for each column that may show them."""
+    columns = data.chunk.values.drop(filter(None, [roles.target, roles.weight]), strict=False)
+    dropped = [name for name in roles.drop if name not in data.chunk.values]
+    if dropped and (aside := table.glance(dropped, data.chunk.lines)) is not None:
+        columns = columns.hstack(aside)  # dropping a column leaves the rows as dependent
+    plans = date_plans(data, columns)
+    plans += [] if roles.group else group_plans(data, columns, choice.seed)
+    return list(filter(None, (by_refits(estimator, data, plan, choice) for plan in plans)))
+
+
+def _decided(
+    estimates: dict[str, Estimate], rule: ThresholdRule | None, facts: dict[str, Any]
+) -> tuple[Threshold | None, dict[str, Any]]:
+    """Choose any threshold on the leading estimate's rows. Return it, and their reports."""
+    threshold, reports = None, dict.fromkeys(("estimate", "latest_estimate", "group_estimate"))
+    if rule and (lead := estimates["estimate"]):
+        threshold = rule.fitted(lead.outcomes.predicted, lead.outcomes.truth, lead.outcomes.weights)
+        apart = lead.deciding_by(rule)
+        estimates = {key: apart if e.plan is lead.plan else e for key, e in estimates.items()}
+    return threshold, reports | {key: e.report(facts, threshold) for key, e in estimates.items()}
 
 
 def _recall_notes(report: dict[str, Any], weighted: bool) -> list[Note]:
@@ -188,7 +198,7 @@ def _intervals(estimator: Any, estimate: Estimate | None, data: Dataset) -> Inte
         return None
     if not isinstance(estimator, IntervalRegressor):
         return estimate.intervals(data.examples.y)
-    if estimate.method in ("time", "group") or not estimator._intervals():
+    if estimate.plan.method in ("time", "group") or not estimator._intervals():
         output = Numbers(flat=True, intervals=estimate.intervals(data.examples.y))
         estimator._predictor = replace(estimator._predictor, output=output)
     return None
@@ -204,6 +214,8 @@ def _importances(model: TableModel, explain: Callable[[], Explanation | None]) -
 def _checked(roles: Roles, choice: ModelChoice) -> Roles:
     if roles.time and roles.group:
         raise ValueError("--time and --group each choose the held-out rows. Give only one.")
+    if roles.independent and (roles.time or roles.group):
+        raise ValueError("--independent denies what --time and --group say. Give only one.")
     if choice.forgets and not (roles.time or choice.tests_itself):
         raise ValueError(
             "--forgetting favours the latest rows, so the error must be estimated on them. Name "

@@ -199,11 +199,12 @@ def train_by_folds(
     labels: Array | None,
     encoding: Encoding,
     splits: list[Split] | None,
+    groups: Array | None,
 ) -> HeldOut:
-    """Do as `train` with these splits for its `cv`, and return what it found for their rows."""
+    """Do as `train` with these splits or groups, and return the outputs that it held out."""
     estimator.set_params(cv=splits)
     with naming_cells(examples, encoding), encoded_for(estimator, examples.X, encoding) as X:
-        held_out = estimator._fit(X, targets_of(examples, labels), examples.weights, None)
+        held_out = estimator._fit(X, targets_of(examples, labels), examples.weights, groups)
     estimator.set_params(cv=None)  # they would mean nothing for another table
     return held_out
 

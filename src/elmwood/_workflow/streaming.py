@@ -15,8 +15,9 @@ from elmwood._utils.options import is_auto
 from elmwood._utils.progress import track
 from elmwood._utils.types import Array
 from elmwood._workflow.dataset import Dataset, count_rows
-from elmwood._workflow.estimates import HOLDOUT, Estimate, Plan, asked_plan, random_share
+from elmwood._workflow.estimates import Estimate
 from elmwood._workflow.models import ModelChoice, add_rows, silenced
+from elmwood._workflow.plans import HOLDOUT, Plan, asked_plan, random_share
 from elmwood._workflow.rows import Converter, Examples
 
 # Half the library's default for many rows: a quarter of the time, and of the memory of the sums.
@@ -63,7 +64,7 @@ def fit_in_chunks(
     first, estimate = learn(False, "Learning"), None
     if scored:
         outcomes = Outcomes.of(estimator, unseen.X, unseen.y, converter.classes, unseen.weights)
-        estimate = Estimate(plan.method, plan.description, outcomes, unseen)
+        estimate = Estimate.of(plan, outcomes, sample.examples, np.flatnonzero(held))
     count, total = np.add(first, learn(True, "Adding the held-out rows"))
     sample.facts.update(count_rows(table.n_rows, int(count)))
     if sample.labels is None:
@@ -78,7 +79,7 @@ def _held_out(sample: Dataset, share: float, seed: int) -> tuple[Plan, Callable[
         def is_drawn(rows: Examples) -> Array:
             return pl.Series(rows.lines, dtype=pl.Int64).hash(seed).to_numpy() / 2.0**64 < share
 
-        return Plan("holdout", random_share(share), []), is_drawn
+        return Plan("holdout", random_share(share)), is_drawn
     tested: Any = sample.examples[plan.splits[0][1]]
     if plan.method == "time":
         return plan, lambda rows: rows.times >= tested.times.min()

@@ -25,6 +25,7 @@ from elmwood._workflow.estimates import Estimate
 from elmwood._workflow.explaining import explain_sample
 from elmwood._workflow.fitting import Fitted
 from elmwood._workflow.models import add_rows, can_update, settings_of
+from elmwood._workflow.plans import Plan
 from elmwood._workflow.rows import Converter
 from elmwood._workflow.streaming import stream
 
@@ -68,6 +69,8 @@ def update(
         raise TableError("No row of the table has a target, so there is nothing to add.")
 
     estimator, parts, outside, checksum = deepcopy(old.model), [], set(), "0"
+    if output := old._predictor.output:  # earlier files hold the intervals beside the estimator
+        estimator._predictor = replace(estimator._predictor, output=output)
     if forgetting is not None:
         estimator.set_params(forgetting=forgetting)
     layer, rng = old.model._function.features, np.random.default_rng(0)
@@ -91,19 +94,16 @@ def update(
         positive = converter.classes.index(old.report["threshold"]["positive"])
         threshold = replace(threshold, positive=positive)
     if outcomes := Outcomes.joined(parts) if parts else None:
-        rows = "the new rows, before they were added"
-        report["estimate"] = Estimate("new_rows", rows, outcomes).report(report, threshold)
-        report["latest_estimate"] = None
+        plan = Plan("new_rows", "the new rows, before they were added", "rows like the latest")
+        report["estimate"] = Estimate(plan, outcomes).report(report, threshold)
+        report |= {"latest_estimate": None, "group_estimate": None}
         report.pop("random_estimate", None)
     total = report["rows"] + added
     if typed is None:
         report["target_mean"] += (mean - report["target_mean"]) * added / total
     report |= count_rows(n_rows, added) | {"rows": total, "rows_added": added}
-    report["settings"], output = settings_of(estimator), old._predictor.output
-    intervals = output and output.intervals
-    model = TableModel._around(
-        estimator, converter.encoding, report, old.target_, old.weight_, intervals
-    )
+    report["settings"] = settings_of(estimator)
+    model = TableModel._around(estimator, converter.encoding, report, old.target_, old.weight_)
     explain = partial(explain_sample, model, table, report.get("seed", 0))
     return Fitted(model._deciding_by(threshold), outcomes, explain)
 

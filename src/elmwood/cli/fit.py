@@ -59,6 +59,9 @@ def fit(
     group: Annotated[
         str | None, Option(metavar="COLUMN", help="Tune and estimate the error on unseen groups.")
     ] = None,
+    independent: Annotated[
+        bool, Option("--independent", help="New rows will have the same dates and groups.")
+    ] = False,
     increasing: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="The output never falls as this rises.")
     ] = None,
@@ -133,7 +136,9 @@ def fit(
     path = checked_file(output or update or Path("model.elm"), table)
     check_page(report, table, path, update)
     columns = flags.given(task=task, drop=drop, categorical=categorical, weight=weight)
-    columns |= flags.given(time=time, group=group, case_sensitive=case_sensitive)
+    columns |= flags.given(
+        time=time, group=group, case_sensitive=case_sensitive, independent=independent
+    )
     tuning = flags.given(effort=effort, neurons=neurons, max_neurons=max_neurons, alpha=alpha)
     tuning |= flags.given(activation=activation, kernel=kernel, gamma=gamma, samples=samples)
     tuning |= flags.given(balance=balance, keep_shares=keep_shares, interactions=interactions)
