@@ -34,7 +34,7 @@ nav:
       - Other variants: variants.md
   - Explanations and reports: explaining.md
   - Intervals, constraints and thresholds: decisions.md
-  - Dependent rows: validation.md
+  - Error estimates: validation.md
   - Forecasting: forecasting.md
   - Streams that drift: drift.md
   - Large data: large-data.md

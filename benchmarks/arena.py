@@ -36,14 +36,16 @@ def cross_validated(facts, X, y, seed=0, **options):
 
 def rows(ratios):
     for name, facts, X, y in raw_tables("arena"):
-        peer = facts["published"]["catboost"]
+        peer, rival = (facts["published"][each] for each in ("catboost", "lightgbm"))
         results = [timed(cross_validated, facts, X, y, store_rows=each) for each in (False, True)]
-        ratios.append([error / peer for error, _ in results])
-        yield name, peer, *(f"{error / peer:.3f} ({seconds:.1f})" for error, seconds in results)
+        ratios.append([rival / peer, *(error / peer for error, _ in results)])
+        ours = (f"{error / peer:.3f} ({seconds:.1f})" for error, seconds in results)
+        yield name, peer, f"{rival / peer:.3f}", *ours
     yield "geometric mean", "", *(f"{each:.3f}" for each in gmean(ratios))
 
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", ".*not seen in training")
     print_machine()
-    print_table(["", "CatBoost's error", "AutoELM over it (seconds)", "store_rows=True"], rows([]))
+    header = ["CatBoost's error", "LightGBM's over it", "AutoELM's (seconds)", "store_rows=True"]
+    print_table(["", *header], rows([]))
