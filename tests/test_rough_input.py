@@ -129,7 +129,8 @@ def test_a_column_that_moves_only_outside_the_sample_is_learnt(rng, monkeypatch)
 def test_a_wild_target_is_named_with_the_remedy(model, wave):
     X, y = wave
     y[17] = 9999
-    with pytest.warns(UserWarning, match=r"9999 in row 17 .*RobustELMRegressor") as caught:
+    remedy = "keep_outliers" if hasattr(model, "keep_outliers") else "RobustELMRegressor"
+    with pytest.warns(UserWarning, match=rf"9999 (is )?in row 17 .*{remedy}") as caught:
         model.fit(X, y)
     assert len(caught) == 1
 
@@ -165,7 +166,7 @@ def test_such_labels_reach_files_streams_and_merges(wave, tmp_path):
     assert_allclose(loaded.predict(backwards), model.partial_fit(X, y).predict(X), atol=1e-9)
     with pytest.raises(ValueError, match="They must match"):
         ELMRegressor(hidden_layer=model.hidden_layer_).fit(backwards, y)
-    with pytest.warns(UserWarning, match="column 50 where the model was fitted with 20"):
+    with pytest.raises(ValueError, match="column 50 where the model was fitted with 20"):
         model.predict(X.rename(columns={20: 50}))
     model.fit(wave[0], y)  # which forgets them
     assert_allclose(model.predict(backwards), model.predict(wave[0][:, ::-1]))

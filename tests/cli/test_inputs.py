@@ -103,7 +103,7 @@ def test_a_flag_with_two_values_is_refused(refusal, line, flag):
 
 
 @pytest.mark.filterwarnings("default::UserWarning")
-@pytest.mark.parametrize("model", ["auto", "elm", "robust", "markov"])
+@pytest.mark.parametrize("model", ["elm", "robust", "markov"])
 def test_a_wild_target_is_named_once_by_its_line(run, homes, model):
     table = homes[0].copy()
     table.loc[:4, "price"], table.loc[117, "price"] = None, 9_999_999
@@ -113,8 +113,23 @@ def test_a_wild_target_is_named_once_by_its_line(run, homes, model):
         for line in run(f"fit t.csv -t price --model {model}").err.splitlines()
         if "The target" in line
     ]
-    assert len(said) == (model in ("auto", "elm"))
+    assert len(said) == (model == "elm")
     assert all("in line 119 " in line and "use --model robust" in line for line in said)
+
+
+def test_a_wild_target_is_set_aside_before_the_error_is_estimated(run, homes):
+    table = homes[0].copy()
+    table.drop(index=117).to_csv("clean.csv", index=False)
+    table.loc[117, "price"] = 9_999_999
+    table.to_csv("t.csv", index=False)
+    clean, wild = (
+        run(f"fit {name}.csv -t price --model additive --json") for name in ("clean", "t")
+    )
+    assert "in line 119. If that is real, use --keep-outliers" in wild.err
+    assert wild.json["rows"] == len(table) - 1
+    assert wild.json["estimate"]["rmse"] == pytest.approx(clean.json["estimate"]["rmse"], rel=0.05)
+    kept = run("fit t.csv -t price --model additive --keep-outliers --json")
+    assert kept.json["estimate"]["rmse"] > 100_000
 
 
 @pytest.mark.filterwarnings("default::UserWarning")
@@ -149,22 +164,25 @@ def test_a_sample_reads_back_as_it_was(run, homes):
 
 
 @pytest.mark.parametrize("in_chunks", [False, True])
-def test_rows_that_are_added_again_get_a_warning(run, homes, monkeypatch, in_chunks):
+def test_rows_that_are_added_again_are_refused(run, homes, monkeypatch, in_chunks):
     if in_chunks:
         monkeypatch.setattr(fitting, "IN_MEMORY_CELLS", 10)
     run("fit train.csv -t grade --model elm --neurons 20")
     homes[1][::-1].to_json("again.jsonl", orient="records", lines=True)
     homes[1].assign(grade=homes[1]["grade"].to_numpy()[::-1]).to_csv("other.csv", index=False)
     for name, twice in {"test.csv": 0, "again.jsonl": 1, "train.csv": 1, "other.csv": 0}.items():
-        assert ("count twice" in run(f"fit --update model.elm {name}").err) == twice
+        before = elmwood.load("model.elm").report["rows"]
+        assert ("already learnt" in run(f"fit --update model.elm {name}", twice).err) == twice
+        assert (elmwood.load("model.elm").report["rows"] == before) == twice
 
 
 def test_an_update_waits_for_another_and_both_are_added(run, pricer, monkeypatch):
     waiting, update = threading.Event(), updating.update
+    pd.read_csv("train.csv").assign(price=lambda t: t.price + 1).to_csv("more.csv", index=False)
 
     def second():
         with pytest.raises(SystemExit):
-            main(["fit", "--update", "./price.elm", "train.csv"])
+            main(["fit", "--update", "./price.elm", "more.csv"])
         waiting.set()
 
     def overtaken(*arguments):

@@ -166,13 +166,14 @@ def test_forgetting_needs_the_oldest_rows_first(refusal, rng):
     assert "--model elm" in refusal("fit t.csv -t y --forgetting 0.99 --time hour")
 
 
-def test_an_update_names_the_column_that_has_left_its_range(run, rng):
-    table = drifting(rng, 2000).with_columns(town=rng.choice(["Ayr", "Ely", "Rye"], 2000))
-    table["town", "hour", "x", "y"][:300].write_csv("old.csv")
-    table[1000:].write_csv("new.csv")
+def test_an_update_follows_a_column_that_has_left_its_range(run, rng):
+    table = drifting(rng, 2000).with_columns(y=pl.col("hour") / 100 + pl.col("x"))
+    table[:300].write_csv("old.csv")
+    table[1000:1900].write_csv("new.csv")
+    table[1900:].write_csv("next.csv")
     run(f"fit old.csv -t y {ELM}")
-    (warning,) = run("fit --update model.elm new.csv").err.splitlines()
-    assert warning.startswith("warning: In 'hour', most new rows")
+    assert run("fit --update model.elm new.csv").err == ""
+    assert run("evaluate model.elm next.csv --json").json["rmse"] < 0.2
 
 
 def test_an_exported_elm_file_is_small_and_predicts_alike(run, refusal, pricer):

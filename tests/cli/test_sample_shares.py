@@ -23,12 +23,13 @@ def words(result):
 
 
 def test_the_shares_before_and_after_are_those_of_the_rows(run, churn):
-    result = run("sample t.csv -t churn --samples 400")
+    result = run("sample t.csv -t churn --samples 400 --no-keep-shares")
+    assert (run("sample t.csv -t churn --samples 400").table.churn == "yes").mean() == 0.25
     after = (result.table.churn == "yes").mean()
     assert after < 0.2
     assert ["yes", "25.0%", f"{after:.1%}"] in words(result)
     assert ["no", "75.0%", f"{1 - after:.1%}"] in words(result)
-    assert "use --keep-shares" in result.err
+    assert "leave out --no-keep-shares" in result.err
     assert run("sample t.csv -t churn --samples 40 --quiet").err == ""
 
 

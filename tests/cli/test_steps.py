@@ -26,10 +26,20 @@ def test_spellings_are_gathered_into_classes(cells, classes):
     assert np.bincount(places[places != labels.MISSING]).tolist() == list(classes.values())
 
 
-def test_a_stray_full_stop_is_pointed_out():
-    notes = []
-    labels.learn_classes(Counter(["high", "high.", "etc."]), (), False, notes)
-    assert [note.text.rpartition(" use ")[2] for note in notes] == ["--relabel high.=high"]
+def test_a_stray_full_stop_is_refused():
+    with pytest.raises(ValueError, match=r"use --relabel high\.=high$"):
+        labels.learn_classes(Counter(["high", "high.", "etc."]), (), False, [])
+
+
+def test_classes_that_differ_in_case_and_are_each_common_are_refused():
+    counts = Counter({"AA": 50, "Aa": 90, "aa": 40})
+    with pytest.raises(ValueError, match="only in letter case"):
+        labels.learn_classes(counts, (), False, [])
+    assert labels.learn_classes(counts, (), True, []) == counts
+    assert labels.learn_classes(Counter(yes=50, Yes=40, no=9), (), False, []) == {
+        "yes": 90,
+        "no": 9,
+    }
 
 
 def test_letter_case_can_tell_classes_apart():

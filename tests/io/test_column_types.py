@@ -3,6 +3,7 @@
 import datetime as dt
 import io
 import warnings
+from contextlib import nullcontext
 from dataclasses import replace
 from decimal import Decimal
 
@@ -74,22 +75,32 @@ def test_a_plain_scale_is_applied_without_a_word(cells, expected):
         ["USD 5", "EUR 7"],
     ],
 )
-def test_other_mixed_units_get_a_warning(cells):
-    assert "Column 'x' mixes units" in opened(column(cells))[2]
+def test_other_mixed_units_are_refused(cells):
+    many = [cell.replace("5", str(k)) for k in range(50, 90) for cell in cells]
+    with pytest.raises(TableError, match=r"Column 'x' mixes units.*--categorical 'x'"):
+        opened(column(many))
 
 
-def test_units_that_differ_far_apart_get_a_warning(monkeypatch):
+@pytest.mark.parametrize(("first", "last"), [("$5", "€5"), ("0.05", "5%")])
+def test_units_that_differ_far_apart_are_refused(monkeypatch, first, last):
     monkeypatch.setattr(streams, "FIRST_BLOCK", 100)
-    assert "mixes units" in opened(column(["$5"] * 200 + ["€5"]))[2]
-    assert "mixes units" in opened(column(["0.05"] * 200 + ["5%"]))[2]
+    with pytest.raises(TableError, match="mixes units"):
+        opened(column([first] * 200 + [last]))
+
+
+def test_labels_that_begin_with_digits_are_plain_categories():
+    cells = ["1Fam", "2fmCon", "Duplex", "1Fam", "Twnhs"] * 20
+    values, _, said = opened(column(cells))
+    assert (values["x"], said) == (cells, "")
 
 
 @pytest.mark.parametrize(
-    ("training", "later", "warns"),
+    ("training", "later", "is_refused"),
     [("$5", "€5", 1), ("0.05", "5%", 1), ("5%", "0.05", 1), ("5%", "7", 0), ("$5", "7", 0)],
 )
-def test_a_later_table_in_another_unit_gets_a_warning(training, later, warns):
-    assert ("Column 'x'" in opened(column([later]), opened(column([training]))[1])[2]) == warns
+def test_a_later_table_in_another_unit_is_refused(training, later, is_refused):
+    with pytest.raises(TableError, match="Column 'x'") if is_refused else nullcontext():
+        assert opened(column([later]), opened(column([training]))[1])[0]["x"] == [7]
 
 
 def test_a_model_that_recorded_no_symbols_reads_as_it_did():
@@ -129,10 +140,12 @@ def test_dates_of_digits_alone_are_pointed_out_and_read_when_asked():
     assert "serial dates" in opened("created_at,n\n45292,1\n45300,2\n")[2]
 
 
-def test_spelled_times_that_lose_or_gain_their_offset_get_a_warning():
+def test_spelled_times_that_lose_or_gain_their_offset_are_refused():
     zoned, naive = column(["2024-01-31 09:00:00-05:00"]), column(["2024-01-31 09:00:00"])
-    assert "no zone" in opened(naive, opened(zoned)[1])[2]
-    assert "has a time zone" in opened(zoned, opened(naive)[1])[2]
+    with pytest.raises(TableError, match="no zone"):
+        opened(naive, opened(zoned)[1])
+    with pytest.raises(TableError, match="has a time zone"):
+        opened(zoned, opened(naive)[1])
     assert not opened(zoned, opened(zoned)[1])[2]
     assert not opened(naive, opened(column(["2024-01-31T09:00:00Z"]))[1])[2]
 

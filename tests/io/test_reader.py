@@ -152,7 +152,8 @@ def test_labels_and_codes_keep_their_spelling():
     assert rows.exact.rows() == [("NA", "007"), ("nan", "1.0"), ("EU", None)]
     assert rows.lines.tolist() == [2, 3, 4]
     assert rows.values["zip"].to_list() == ["02134", "10001", "99501"]
-    assert read_frame(pd.read_csv(as_file(content)), reading).equals(rows.values)
+    frame = pd.read_csv(as_file(content), keep_default_na=False)
+    assert read_frame(frame, reading).equals(rows.values)
 
 
 def test_a_later_table_is_matched_by_name_or_by_width():
@@ -183,7 +184,8 @@ def test_a_type_may_change_far_down_the_file():
     assert read(start + "1;0,5\n", like=learn("a,b\n1,2\n"))["b"][-1] == 0.5
     with pytest.raises(TableError, match=r"'b'.*'many' at line 2,002.*--missing"):
         read(start + "1;many\n")
-    assert "'x' at line 2,002" in warnings_of(start + "1;x\n" * 900)
+    with pytest.raises(TableError, match=r"'x' at line 2,002.*--categorical 'b'"):
+        read(start + "1;x\n" * 900)
     assert read("a,b\n" + "1,\n" * 2000 + "1,2.5\n")["b"][-1] == 2.5
     assert read("a,b\n" + "1,01/02/2024\n" * 900 + "1,13/02/2024\n")["b"][0] == DAYS[1]
 
@@ -240,12 +242,10 @@ def test_a_workbook_reads_as_the_clean_file(tmp_path, monkeypatch):
         read(path)
 
 
-def test_a_frequent_far_out_value_is_pointed_out(rng):
+def test_a_number_can_be_marked_as_missing(rng):
     values = rng.normal(20, 5, 300).round(1)
-    assert not warnings_of(pl.DataFrame({"t": values}).write_csv())
     values[::10] = -200
     content = pl.DataFrame({"t": values}).write_csv()
-    assert "--missing=-200" in warnings_of(content)
     assert read(content, missing=["-200"])["t"].count(None) == 30
 
 
@@ -348,3 +348,37 @@ def test_a_broken_byte_far_into_utf8_is_named_by_its_line():
 def test_numbers_in_json_lines_keep_their_spelling_as_labels():
     with open_table(as_file('{"y": 1.0}\n{"y": 1.50}\n{"y": 2}\n')) as table:
         assert table.read(table.learn(), ["y"]).exact["y"].to_list() == ["1.0", "1.50", "2"]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1251", ["Москва", "Казань"]),
+        ("gbk", ["北京", "上海"]),
+        ("cp949", ["서울", "부산"]),
+        ("cp1252", ["Größe", "café", "é", "5°C", "½"]),
+    ],
+)
+def test_other_encodings_are_read(encoding, words):
+    content = "x,word\n" + "".join(f"{k}.5,{words[k % len(words)]}\n" for k in range(100))
+    assert read(content.encode(encoding))["word"][: len(words)] == words
+
+
+def test_an_encoding_that_cannot_be_told_is_asked_for():
+    content = ("x,sex\n" + "1.25,男\n2.125,女\n" * 50).encode("gbk")
+    with pytest.raises(TableError, match="--encoding"):
+        read(content)
+    assert read(content, encoding="gbk")["sex"][:2] == ["男", "女"]
+
+
+def test_a_row_of_totals_has_to_add_up():
+    start = "firm,sales\n" + "".join(f"f{k},{k}\n" for k in range(20))
+    assert len(read(start + "Total,190\n")["firm"]) == 20
+    assert read(start + "Total,12\n")["firm"][-1] == "Total"
+    with pytest.raises(TableError, match=r"Line 22 .*no column adds up"):
+        read(start + "Total,250\n")
+
+
+def test_notes_of_two_cells_above_the_header_are_skipped():
+    table = "day,rate\n" + "".join(f"2024-01-{k:02},{k}.5\n" for k in range(1, 29))
+    assert read("Series:,Prime rate\nUnit:,Percent\nMultiplier:,1\n" + table) == read(table)

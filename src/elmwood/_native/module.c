@@ -1,6 +1,9 @@
 /* The Python module. It checks every size, so that the kernels need not, and runs them without the
    interpreter's lock. It takes any buffer, and so needs no NumPy to build. */
+#include <pyconfig.h>
+#ifndef Py_GIL_DISABLED
 #define Py_LIMITED_API 0x030B0000
+#endif
 #include <Python.h>
 #include <string.h>
 

@@ -27,7 +27,7 @@ from elmwood._tabular.labels import MISSING, positions_of, spellings_of
 from elmwood._tabular.names import listed
 from elmwood._utils.inputs import as_records, check_numeric_targets, check_weights
 from elmwood._utils.labels import check_labels
-from elmwood._utils.text import printable
+from elmwood._utils.text import as_text
 from elmwood._utils.types import Table
 
 
@@ -64,7 +64,7 @@ class Evaluation:
         str
             What ``elmwood evaluate`` prints.
         """
-        return "\n".join(printable(line).rstrip() for line in wording.evaluation_lines(self.scores))
+        return as_text(wording.evaluation_lines(self.scores))
 
     def write_html(self, path: str | os.PathLike[str]) -> None:
         """Write the page of ``elmwood evaluate --report``. It needs Matplotlib.

@@ -1,22 +1,25 @@
 """How a column of categories, few or thousands, becomes a bounded number of features."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 import polars as pl
 
-from elmwood._tabular.cells import category_key, distinct_spellings
+from elmwood._tabular.cells import category_key, distinct_spellings, spelling_of
 from elmwood._tabular.encoders import Column, OnUnseen, Role, missing_indicator
+from elmwood._tabular.names import listed
+from elmwood._tabular.spellings import LevelCells
 from elmwood._utils.types import Array
 
 FEW_LEVELS = 64  # up to here, every category has its own indicator
 UNPOOLED_LEVELS = 10  # among more, one that a single row has may well be somebody's name
 ENOUGH_ROWS = 20  # to show a share, and not all to differ by chance
-_MOST_INDICATORS = 24
+_MOST_INDICATORS, _TABLE_INDICATORS = 24, 2000
 CODE_WIDTH = 8
+VACANT = " "  # begins the name of a place that no level has
 _RARE = 5  # nothing can be learnt about a category with fewer rows, beyond its being rare
 
 
@@ -30,7 +33,9 @@ class CategoryColumn(Column):
     Where that is not all of them, the next ones have a row of `codes`, and every level its log
     count. If it is `numbered`, the place itself is the last feature.
 
-    If it `pools`, no level is kept that one row alone had: those `n_pooled` count as unseen.
+    If it `pools`, no level is kept that one row alone had: those `n_pooled` count as unseen. If it
+    is `cased`, some levels are spelled as by `spelling_of`. A graph cannot tidy every script, so
+    it is given the `aliases`, which are the levels' other spellings in training.
     """
 
     name: str
@@ -42,11 +47,14 @@ class CategoryColumn(Column):
     numbered: bool = False
     pools: bool = False
     n_pooled: int = 0
+    cased: bool = False
+    aliases: tuple[str, ...] = ()
 
     kinds = ("text", "number", "date", "time")  # any value can be spelled
 
     @classmethod
-    def learn(cls, name: str, keys: pl.Series, store_rows: bool = False) -> Self:
+    def learn(cls, name: str, found: LevelCells, store_rows: bool = False) -> Self:
+        keys = found.cells
         tally = keys.drop_nulls().rename("level").value_counts()
         tally = tally.sort("count", "level", descending=[True, False])
         pools = len(tally) > UNPOOLED_LEVELS and not store_rows
@@ -60,7 +68,9 @@ class CategoryColumn(Column):
             if counts[n_indicators:end].sum() >= len(keys) / 20:
                 coded = levels[n_indicators:end]
         parts = levels, counts, n_indicators, hash_codes(coded), keys.has_nulls()
-        return cls(name, *parts, pools=pools, n_pooled=len(tally) - len(kept))
+        known = set(levels)
+        aliases = tuple(sorted(text for text, level in found.foreign.items() if level in known))
+        return cls(name, *parts, False, pools, len(tally) - len(kept), found.cased, aliases)
 
     @property
     def names_single_rows(self) -> bool:
@@ -78,9 +88,22 @@ class CategoryColumn(Column):
     def _places(self) -> dict[str | None, int]:
         return {None: len(self.levels) + 1} | {level: k for k, level in enumerate(self.levels)}
 
+    @cached_property
+    def _folded_places(self) -> dict[str | None, int]:
+        if not self.cased:
+            return self._places
+        named = (each for each in reversed(self.levels) if not each.startswith(VACANT))
+        commonest = {category_key(level): self._places[level] for level in named}
+        return commonest | {None: self._places[None]}
+
     def place_of(self, text: str) -> int:
         """Return the place of a cell. Tables, single rows and ONNX graphs all go by this."""
-        return self._places.get(category_key(text), len(self.levels))
+        place = self._places.get(spelling_of(text)) if self.cased else None
+        return self.folded_place_of(text) if place is None else place
+
+    def folded_place_of(self, text: str) -> int:
+        """Return the place of a cell whose letter case is no guide."""
+        return self._folded_places.get(category_key(text), len(self.levels))
 
     def places(self, values: pl.Series) -> Array:
         """Return the place of each cell of a column."""
@@ -132,9 +155,31 @@ class CategoryColumn(Column):
         text = "1 category" if count == 1 else f"{count:,} categories"
         if self.n_indicators < count and not self.numbered:
             text += f", condensed to a width of {len(self.features())}"
+        if spelled := [
+            each for each in self.levels[:FEW_LEVELS] if self.cased and each != category_key(each)
+        ]:
+            text += f", of which {listed(spelled, 3)} count as spelled"
         if self.n_pooled:
             text += f"; {self.n_pooled:,} more, of one row each, are pooled"
         return text + ("; missing values are marked" if self.has_missing else "")
+
+
+def within_budget(columns: list[Column]) -> list[Column]:
+    """Give codes in place of indicators, if those are thousands and serve only for distances."""
+    wide = [
+        c
+        for c in columns
+        if isinstance(c, CategoryColumn) and c.numbered and c.n_indicators > CODE_WIDTH + 1
+    ]
+    if sum(each.n_indicators for each in wide) <= _TABLE_INDICATORS:
+        return columns
+    coded = {
+        c.name: replace(
+            c, n_indicators=0, codes=hash_codes(c.levels[: c.n_indicators + len(c.codes)])
+        )
+        for c in wide
+    }
+    return [coded.get(each.name, each) for each in columns]
 
 
 def hash_codes(levels: tuple[str, ...]) -> Array:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
 
@@ -16,6 +16,8 @@ MISSING_MARKERS = ("", "?", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n")
 _NO_VALUE = ("-", "--", "–", "—", ".", "..", "none", "nil", "nat", "n.a.", "missing", "unknown")
 _SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
 MISSING_NUMBER_MARKERS = MISSING_MARKERS + _NO_VALUE + _SPREADSHEET_ERRORS
+
+_COMMON_ROWS, _COMMON_SHARE = 20, 0.15  # a spelling that is rarer is a slip
 
 _SPACES = re.compile(r"[^\S\x1c-\x1f]+")  # Unicode's white space, which Python's goes beyond
 
@@ -43,10 +45,23 @@ def stacked(columns: Sequence[pl.Series]) -> pl.Series:
 
 def category_key(text: str) -> str | None:
     """Spell a category as its equals are: "1.0" is "1", " Red" is "red", and "N/A" is None."""
-    key = tidy(text)
-    if key.endswith(".0") and key[:-2].removeprefix("-").isdecimal():
-        return key[:-2]
+    key = _whole(tidy(text))
     return None if key in MISSING_MARKERS else key
+
+
+def spelling_of(text: str) -> str:
+    """Do as `category_key`, but keep the letters as they are: " Aa" is "Aa", and "NA" is "NA"."""
+    return _whole(_SPACES.sub(" ", unicodedata.normalize("NFC", text)).strip(" "))
+
+
+def common_spellings(counts: Mapping[str, int]) -> list[str]:
+    """Return those spellings of one word that are too common to be slips, the commonest first."""
+    least = max(_COMMON_ROWS, _COMMON_SHARE * sum(counts.values()))
+    return sorted((each for each in counts if counts[each] >= least), key=lambda k: (-counts[k], k))
+
+
+def _whole(text: str) -> str:
+    return text[:-2] if text.endswith(".0") and text[:-2].removeprefix("-").isdecimal() else text
 
 
 def category_keys(values: pl.Series) -> pl.Series:

@@ -2,17 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import pairwise
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 import polars as pl
 
+from elmwood._tabular.placeholders import find_codes, find_stray_days
 from elmwood._utils.types import Array
 
 # A median that only fills missing values yet to come is taken from about this many rows.
 _MEDIAN_ROWS = 50_000
+_LARGEST = float(np.finfo(float).max)
 
 # Each cycle's length in days, and the span of days that training must cover for it to be used.
 CYCLES = {"year": (365.2425, 365.0), "week": (7.0, 14.0), "day": (1.0, 1.0)}
@@ -80,11 +83,17 @@ class DroppedColumn(Column):
 
 @dataclass(frozen=True)
 class NumberColumn(Column):
-    """The number, or `fill` where it is missing; then a missing indicator if `has_missing`."""
+    """The number, or `fill` where it is missing; then a missing indicator if `has_missing`.
+
+    Each of `codes`, such as -999, has an indicator, and the number is clipped to the `ends` of the
+    others. So a code bends no scale, and nothing is lost if it was a true value.
+    """
 
     name: str
     fill: float
     has_missing: bool
+    codes: tuple[float, ...] = field(default=(), kw_only=True)
+    ends: tuple[float, float] = field(default=(-_LARGEST, _LARGEST), kw_only=True)
 
     kinds = ("number", "boolean")  # of the columns that it can encode
 
@@ -93,23 +102,48 @@ class NumberColumn(Column):
         known = (
             values[~np.isnan(values)] if has_missing else values[:: len(values) // _MEDIAN_ROWS | 1]
         )
+        ends = -_LARGEST, _LARGEST
+        if codes := find_codes(known[:: len(known) // _MEDIAN_ROWS | 1]):
+            known = known[~np.isin(known, codes)]
+            least, most = float(known.min()), float(known.max())
+            ends = least if codes[0] < least else ends[0], most if codes[-1] > most else ends[1]
+            codes = tuple(code for code in codes if not least < code < most)  # as a sample may err
         # As np.median, which takes ten times as long on a short column, and may overflow.
         middle = [(len(known) - 1) // 2, len(known) // 2]
         low, high = map(float, np.partition(known, middle)[middle])
-        return cls(name, low / 2 + high / 2, has_missing)
+        return cls(name, low / 2 + high / 2, has_missing, codes=codes, ends=ends)
+
+    @property
+    def fences(self) -> list[tuple[int, float]]:
+        """For each code, its side of the others and the number beyond which its indicator is 1."""
+        low = [*(each for each in self.codes if each < self.ends[0]), self.ends[0]]
+        high = [self.ends[1], *(each for each in self.codes if each > self.ends[1])]
+        sides = (-1, low), (1, high)
+        return [(side, a / 2 + b / 2) for side, points in sides for a, b in pairwise(points)]
 
     def encode(self, values: pl.Series, on_unseen: OnUnseen) -> Array:
-        missing = np.isnan(numbers := values.to_numpy())
+        return self.of_numbers(values.to_numpy())
+
+    def of_numbers(self, numbers: Array) -> Array:
+        """Return the features of numbers, or of NaN."""
+        missing = np.isnan(numbers)
         filled = np.where(missing, self.fill, numbers)
-        return np.column_stack([filled, missing]) if self.has_missing else filled[:, None]
+        beyond = [side * filled > side * fence for side, fence in self.fences]
+        if self.codes:  # infinity stays, to be refused
+            filled = np.where(np.isinf(filled), filled, filled.clip(*self.ends))
+        marks = [missing] * self.has_missing + beyond
+        return np.column_stack([filled, *marks]) if marks else filled[:, None]
 
     def features(self) -> list[str]:
-        return [self.name, *missing_indicator(self.name, self.has_missing)]
+        codes = [f"{self.name}{'<=' if c < self.fill else '>='}{c:.15g}" for c in self.codes]
+        return [self.name, *missing_indicator(self.name, self.has_missing), *codes]
 
     def describe(self) -> str:
-        return "number" + (
-            f"; missing values take the median, {self.fill:g}" if self.has_missing else ""
-        )
+        text = "number"
+        if self.codes:
+            codes = ", ".join(f"{each:.15g}" for each in self.codes)
+            text += f"; set aside as a code, far from the other values: {codes}"
+        return text + f"; missing values take the median, {self.fill:g}" * self.has_missing
 
 
 @dataclass(frozen=True)
@@ -137,16 +171,21 @@ class DateColumn(Column):
     cycles: tuple[str, ...]
     calendar: tuple[str, ...] = ()
     unclipped: bool = False  # whether the days follow again as they are, for a trend that goes on
+    strays: tuple[float, ...] = ()  # whole days that count as missing, such as 1970-01-01
 
     @classmethod
     def learn(cls, name: str, days: Array, trend: bool, detailed: bool) -> Self:
         known = days[~np.isnan(days)]
+        strays = find_stray_days(known) if trend else ()
+        known = known[~np.isin(np.floor(known), strays)] if strays else known
         cycles = [cycle for cycle in CYCLES if _shows(cycle, known)] if trend else ["day"]
         has_missing = len(known) < len(days)
         span = (float(known.min()), float(known.max())) if trend else None
         calendar = _calendar_parts(cycles, known) if detailed else ()
         fill = float(np.median(known))
-        return cls(name, fill, has_missing, span, tuple(cycles), calendar, detailed and trend)
+        return cls(
+            name, fill, has_missing, span, tuple(cycles), calendar, detailed and trend, strays
+        )
 
     @property
     def trend(self) -> bool:
@@ -162,6 +201,8 @@ class DateColumn(Column):
     def of_days(self, days: Array) -> Array:
         """Return the features of days since 1970, or of NaN."""
         missing = np.isnan(days)
+        for stray in self.strays:
+            missing |= np.floor(days) == stray
         days = np.where(missing, self.fill, days)
         parts = [days.clip(*self.span), *[days] * self.unclipped] if self.span else []
         for cycle in self.cycles:
@@ -186,7 +227,9 @@ class DateColumn(Column):
     def describe(self) -> str:
         if not self.trend:
             return "time of day"
-        return "date" + (f", with its place in the {', '.join(self.cycles)}" if self.cycles else "")
+        text = "date" + f", with its place in the {', '.join(self.cycles)}" * bool(self.cycles)
+        strays = ", ".join(str(np.datetime64(int(day), "D")) for day in self.strays)
+        return text + f"; set aside as missing, far from the other dates: {strays}" * bool(strays)
 
 
 def days_of(values: pl.Series) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from elmwood._core.functions.shapley import as_shares
-from elmwood._tabular.categories import ENOUGH_ROWS, FEW_LEVELS, CategoryColumn
+from elmwood._tabular.categories import ENOUGH_ROWS, FEW_LEVELS, CategoryColumn, within_budget
 from elmwood._tabular.cells import category_keys
 from elmwood._tabular.encoders import (
     BooleanColumn,
@@ -24,16 +24,20 @@ from elmwood._tabular.encoders import (
     Role,
     days_of,
 )
-from elmwood._tabular.frames import Frame, as_frame, collected
+from elmwood._tabular.frames import Frame, as_frame
 from elmwood._tabular.inference import infer_types
 from elmwood._tabular.names import TableError, listed, locate, require_distinct
 from elmwood._tabular.numbers import all_finite
+from elmwood._tabular.records import matched_records
 from elmwood._tabular.schema import ColumnType, Schema, converted
 from elmwood._tabular.serving import RowEncoder
 from elmwood._tabular.source import column_groups
+from elmwood._tabular.spellings import LevelCells, levels_of
 from elmwood._tabular.table import read_frame
 from elmwood._tabular.text import TextColumn
+from elmwood._utils.forks import fork_safe
 from elmwood._utils.inputs import as_records, check_weights, require_finite, surely_finite
+from elmwood._utils.lazy import collected
 from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array, Table
 
@@ -56,13 +60,13 @@ def ignore_unseen(*_: object) -> None:
     """Say nothing."""
 
 
-def _warn_of_unseen(column: CategoryColumn, cells: list[str]) -> None:
+def _warn_of_unseen(column: Any, cells: list[str]) -> None:
     warnings.warn(
         f"Column {column.name!r} holds categories not seen in training"
         f"{', or seen only once' if column.n_pooled else ''}: {listed(dict.fromkeys(cells))}. "
         "They count as none of the known ones.",
         UnseenCategoryWarning,
-        stacklevel=6,
+        stacklevel=4,
     )
 
 
@@ -73,6 +77,7 @@ class Learning:
     detailed: bool = False  # whether to add categories' numbers and dates' parts
     store_rows: bool = False  # whether to keep the categories that one row alone has
     weights: Table = None  # no category or word comes from a row of weight 0
+    declared: Collection[str] = ()  # the columns whose own type lists their categories
 
     def live(self, values: pl.Series) -> pl.Series:
         """Return the values of the rows that have weight."""
@@ -124,7 +129,7 @@ class Encoding:
             reasons = "; ".join(f"{each.name!r} is {each.describe()}" for each in columns[:5])
             raise TableError(f"No column can be learnt from: {reasons}. Add a column that can.")
         types = tuple(each for each in schema.columns if each.name in used)
-        return cls(replace(schema, columns=types), tuple(columns))
+        return cls(replace(schema, columns=types), tuple(within_budget(columns)))
 
     def renamed(self, names: Sequence[str]) -> "Encoding":
         """Return the same encoding of columns with these names."""
@@ -208,23 +213,34 @@ class Encoding:
         A float64 array that needs no change is returned itself.
         """
         on_unseen = on_unseen or (ignore_unseen if self.grows else _warn_of_unseen)
-        table = self._completed(collected(table))
+        table = self.completed(collected(table))
         if (quick := _ROW_ENCODERS.get(self)) is None:
             quick = _ROW_ENCODERS[self] = RowEncoder(self.schema, self.columns)
         if (features := quick(table, on_unseen)) is not None:
             return features
-        frame = as_frame(table)
-        return self.encode(self.values(frame), frame.shape[0], on_unseen)
+        features, unseen = self._features(table)
+        for name, cells in unseen.items():
+            on_unseen(self.columns[self.names.index(name)], cells)
+        return features
 
-    def _completed(self, table: Table) -> Table:
-        if not (self.grows and (records := as_records(table))):
+    @fork_safe
+    def _features(self, table: Table) -> tuple[Array, dict[str, list[str]]]:
+        frame, unseen = as_frame(table), dict[str, list[str]]()
+        values, n_rows = self.values(frame), frame.shape[0]
+        return self.encode(values, n_rows, lambda c, cells: unseen.update({c.name: cells})), unseen
+
+    def completed(self, table: Table) -> Table:
+        """Return dicts with this encoding's keys, and any other table as it is."""
+        if not (self.schema.has_header and (records := as_records(table))):
             return table
-        absent = dict.fromkeys(self.schema.names)
-        return [absent | {str(key): cell for key, cell in row.items()} for row in records]
+        return matched_records(records, self.schema, self._optional, self.grows)
+
+    def _optional(self, name: str) -> bool:
+        return getattr(self.columns[self.names.index(name)], "has_missing", False)
 
     def values(self, table: Table) -> Iterable[pl.Series]:
         """Return the typed values of the schema's columns."""
-        frame, types = as_frame(self._completed(table)), self.schema.columns
+        frame, types = as_frame(self.completed(table)), self.schema.columns
         _require_rows(frame)
         if self.schema.separator is not None:  # text may be spelled unlike the file learnt from
             return read_frame(frame, self.schema).get_columns()
@@ -267,6 +283,7 @@ class Encoding:
         return features
 
 
+@fork_safe
 def learn_encoding(
     table: Table, categorical: Iterable[str | int] | None = (), **how: Any
 ) -> Encoding:
@@ -293,6 +310,7 @@ def learn_encoding(
     frame, names = named_frame(table)
     forced = forced_places(categorical, names) | frame.categorical
     types, columns = dict[int, ColumnType](), dict[int, Column]()
+    learning = Learning(**how, declared={names[k] for k in frame.categorical})
     if frame.matrix is not None and surely_finite(frame.matrix):
         for k in set(range(len(names))) - forced:
             types[k] = ColumnType(names[k], "number")
@@ -301,7 +319,7 @@ def learn_encoding(
         found = {k: ColumnType(names[k], "text") for k in piece.cells}
         found |= infer_types({k: names[k] for k in piece.cells if k not in forced}, piece)
         for k, values in zip(found, converted(found, piece), strict=True):
-            columns[k] = _learn(values, k in forced, Learning(**how), found[k].kind == "boolean")
+            columns[k] = _learn(values, k in forced, learning, found[k].kind == "boolean")
         types |= found
     schema = schema_of(frame, names, [types[k] for k in sorted(types)])
     return Encoding.of(schema, [columns[k] for k in sorted(columns)])
@@ -322,11 +340,9 @@ def named_frame(table: Table) -> tuple[Frame, tuple[str, ...]]:
 def _learn(values: pl.Series, forced: bool, how: Learning, boolean: bool = False) -> Column:
     name = values.name
     if forced or values.dtype == pl.String:
-        values = category_keys(how.live(values))
+        return _learn_text(name, levels_of(how.live(values), name in how.declared), forced, how)
     if not values.count():
         return DroppedColumn(name, "it is empty")
-    if values.dtype == pl.String:
-        return _learn_text(name, values, forced, how)
     if values.dtype.is_temporal():
         return DateColumn.learn(name, days_of(values), values.dtype != pl.Time, how.detailed)
     if not all_finite(values):
@@ -337,17 +353,21 @@ def _learn(values: pl.Series, forced: bool, how: Learning, boolean: bool = False
     return kind.learn(name, values.to_numpy(), values.has_nulls())
 
 
-def _learn_text(name: str, keys: pl.Series, forced: bool, how: Learning) -> Column:
-    known, variety = keys.drop_nulls(), 0.0
+def _learn_text(name: str, levels: LevelCells, forced: bool, how: Learning) -> Column:
+    known, variety = levels.cells.drop_nulls(), 0.0
+    if not len(known):
+        return DroppedColumn(name, "it is empty")
     if not forced:
         refuse_lists(name, known)
         variety = known.n_unique() / len(known) if len(known) >= ENOUGH_ROWS else 0
         n_words = known.head(10_000).str.count_matches(r" |\p{Han}").to_numpy().mean() + 1
         if variety > 0.5 and n_words >= 3:
-            return TextColumn.learn(name, keys)
+            return TextColumn.learn(
+                name, category_keys(levels.cells) if levels.cased else levels.cells
+            )
     if variety > 0.9:
         return DroppedColumn(name, "it is an identifier, different in nearly every row")
-    if not (column := CategoryColumn.learn(name, keys, how.store_rows)).levels:
+    if not (column := CategoryColumn.learn(name, levels, how.store_rows)).levels:
         return DroppedColumn(name, "no two rows share a category")
     return replace(column, numbered=how.detailed)
 

@@ -1,7 +1,8 @@
 """One view of frames, arrays and lists of rows: columns as Polars series of a few types."""
 
 import datetime as dt
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Real
@@ -10,11 +11,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from elmwood._core.backends.dask import is_dask
-from elmwood._tabular.names import TableError
+from elmwood._tabular.names import TableError, fold
 from elmwood._tabular.numbers import EXACT_BELOW, all_finite
 from elmwood._tabular.zones import UNNAMED_ZONE, zone_name
+from elmwood._utils.forks import require_polars
 from elmwood._utils.inputs import as_records
+from elmwood._utils.lazy import collected
 from elmwood._utils.types import Array, Table
 
 _FEW_ROWS = 64
@@ -48,6 +50,7 @@ def as_frame(table: Table) -> Frame:
     """View a data frame, an array, a dict or a list of rows as a `Frame`."""
     if isinstance(table, Frame):
         return table
+    require_polars()
     table = collected(table)
     if isinstance(table, pl.DataFrame):
         names, declared = tuple(table.columns), declared_categories(table.dtypes)
@@ -61,22 +64,29 @@ def as_frame(table: Table) -> Frame:
     if hasattr(table, "toarray"):
         raise TableError("A sparse matrix is already numeric. Give it to the model as it is.")
     if records := as_records(table):
-        keys = list(dict.fromkeys(key for row in records for key in row))
-        return Frame(
-            tuple(map(str, keys)),
-            (len(records), len(keys)),
-            lambda k: _from_objects([row.get(keys[k]) for row in records]),
-        )
+        return _records_frame(records)
     array = _as_array(table)
     matrix = array if array.dtype.kind in "biuf" else None
     return Frame(None, array.shape, lambda k: _from_numpy(array[:, k]), matrix)
 
 
-def collected(table: Table) -> Table:
-    """Compute a lazy table. Its rows may come in another order each time, so do it once."""
-    if isinstance(table, pl.LazyFrame):
-        return table.collect()
-    return table.compute() if is_dask(table) else table
+def _records_frame(records: Sequence[Mapping[Any, Any]]) -> Frame:
+    """Take keys that differ in letter case for one column, unless a row has both."""
+    spellings = defaultdict(list)
+    for key in dict.fromkeys(key for row in records for key in row):
+        spellings[fold(str(key))].append(key)
+    columns = []
+    for keys in spellings.values():
+        are_apart = len(keys) > 1 and any(len(row.keys() & keys) > 1 for row in records)
+        columns += [[key] for key in keys] if are_apart else [keys]
+
+    def column(k: int) -> pl.Series:
+        cells = [row.get(columns[k][0]) for row in records]
+        for key in columns[k][1:]:
+            cells = [row.get(key, cell) for row, cell in zip(records, cells, strict=True)]
+        return _from_objects(cells)
+
+    return Frame(tuple(str(keys[0]) for keys in columns), (len(records), len(columns)), column)
 
 
 def declared_categories(kinds: Sequence[pl.DataType]) -> frozenset[int]:

@@ -1,168 +1,190 @@
-"""An encoding for streams: the first rows fix its columns and width, and it goes on learning."""
+"""An encoding for streams, which goes on learning its columns, levels and means."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
+import polars as pl
 
-from elmwood._tabular.categories import CODE_WIDTH, UNPOOLED_LEVELS, CategoryColumn, hash_codes
-from elmwood._tabular.cells import category_key
+from elmwood._tabular.cells import MISSING_NUMBER_MARKERS, without_markers
 from elmwood._tabular.encoders import CYCLES, Column, DateColumn, NumberColumn, days_of
-from elmwood._tabular.encoding import Encoding, forced_places, named_frame, refuse_lists, schema_of
+from elmwood._tabular.encoding import (
+    Encoding,
+    forced_places,
+    ignore_unseen,
+    named_frame,
+    refuse_lists,
+    schema_of,
+)
+from elmwood._tabular.frames import as_frame, few_rows, plain_cell
 from elmwood._tabular.inference import infer_type
-from elmwood._tabular.names import listed
+from elmwood._tabular.names import TableError, fold, listed
+from elmwood._tabular.records import new_keys
+from elmwood._tabular.running import GrowingColumn, RunningColumn
 from elmwood._tabular.schema import ColumnType
 from elmwood._tabular.source import IN_MEMORY, Piece
+from elmwood._utils.forks import fork_safe
 from elmwood._utils.inputs import as_records
 from elmwood._utils.types import Array, Table
 
-_INDICATORS = 12
-_MOST_LEVELS = 1000
-_VACANT = " "  # which no level begins with
-_SETTLED = 1000  # values, after which a column's mean stays
-
-
-@dataclass(frozen=True)
-class RunningColumn(NumberColumn):
-    """A number whose missing values take the mean of the first `count`."""
-
-    count: int = 0
-
-    grows = True
-
-    def after(self, values: Array) -> "RunningColumn":
-        if not len(values):
-            return self
-        count = self.count + len(values)
-        fill = self.fill * (self.count / count) + float((values / count).sum())
-        return RunningColumn(self.name, fill, True, count)
-
-    def describe(self) -> str:
-        return f"number; missing values take the mean, {self.fill:g}"
+_STRICT = WeakKeyDictionary[Encoding, Encoding]()  # kept, since each has a quick encoder
 
 
 @dataclass(frozen=True, eq=False)
-class GrowingColumn(CategoryColumn):
-    """A category whose first levels get an indicator as they come, and later ones a code.
+class Change:
+    """How the features of earlier rows become those of an encoding that has changed."""
 
-    Once there are many, a level counts only from its second row. The places of those that were
-    taken in sooner, and never came again, are vacant.
-    """
+    names: list[str]  # of the columns that are new, or have had their first value
+    sources: Array  # each feature's place before, or -1
+    past: Array  # the value that it now has in every earlier row, or NaN if that is as before
 
-    once: tuple[str, ...] = ()  # the latest levels that have had one row
-
-    grows = True
-
-    @classmethod
-    def of(
-        cls, name: str, levels: tuple[str, ...], once: tuple[str, ...] = (), pools: bool = False
-    ) -> "GrowingColumn":
-        counts, codes = np.ones(len(levels), np.int64), hash_codes(levels[_INDICATORS:])
-        return cls(name, levels, counts, _INDICATORS, codes, True, pools=pools, once=once)
-
-    @property
-    def names_single_rows(self) -> bool:
-        return len(self.levels) > UNPOOLED_LEVELS and not self.pools
-
-    @property
-    def lone_levels(self) -> tuple[str, ...]:
-        """Those of `once` that have a place, and which alone may be saved."""
-        return self.once if len(self.levels) <= UNPOOLED_LEVELS else ()
-
-    def after(self, keys: Iterable[str], store_rows: bool) -> "GrowingColumn":
-        """Return the column after these rows' levels, each of which is new or has come once."""
-        once, again = dict.fromkeys(self.once), dict[str, None]()
-        met = dict.fromkeys([*self.levels, *(keys := list(keys))])
-        for key in keys:
-            if key in once or key in again or store_rows:
-                once.pop(key, None)
-                again[key] = None
-            else:
-                once[key] = None
-        if len(met) <= UNPOOLED_LEVELS:
-            return self.of(self.name, tuple(met), tuple(once))
-        pools = not store_rows and (self.pools or len(self.levels) <= UNPOOLED_LEVELS)
-        places = [
-            None if each in once or each.startswith(_VACANT) else each for each in self.levels
-        ]
-        places += [None] * (UNPOOLED_LEVELS + 1 - len(places))
-        new = (key for key in again if key not in self.levels)
-        filled = [each or next(new, f"{_VACANT}{k}") for k, each in enumerate(places)]
-        levels, latest = (*filled, *new)[:_MOST_LEVELS], tuple(once)[-_MOST_LEVELS:]
-        return (
-            replace(self, once=latest)
-            if levels == self.levels
-            else self.of(self.name, levels, latest, pools)
-        )
-
-    def vectors(self, places: Array) -> Array:
-        table = np.zeros((len(self.levels) + 2, _INDICATORS + CODE_WIDTH + 1))
-        np.fill_diagonal(table[:-2, :_INDICATORS][:_INDICATORS], 1)
-        table[_INDICATORS:-2, _INDICATORS:-1], table[-1, -1] = self.codes, 1
-        return table[places]
-
-    def features(self) -> list[str]:
-        names = [f"{self.name}_level{k}" for k in range(_INDICATORS)]
-        names += [f"{self.name}_code{k}" for k in range(CODE_WIDTH)]
-        return [*names, f"{self.name}_missing"]
-
-    def describe(self) -> str:
-        return f"{sum(not each.startswith(_VACANT) for each in self.levels):,} categories so far"
+    def require_same_width(self, remedy: str) -> None:
+        """Refuse it, unless each feature keeps its place."""
+        if (self.sources < 0).any():
+            raise TableError(
+                f"{listed(self.names)} had no place among the first rows' features, whose number "
+                f"is now fixed. {remedy}"
+            )
 
 
+@fork_safe
 def start_encoding(table: Table, categorical: Iterable[str | int] | None = ()) -> Encoding:
     """Return an encoding that has learnt only the columns' kinds. An empty one is a number."""
     frame, names = named_frame(table)
     forced = forced_places(categorical, names) | frame.categorical
-    piece, types, columns = Piece({}, np.arange(frame.shape[0]), IN_MEMORY), [], list[Column]()
-    for k, name in enumerate(names):
-        cells, kind = frame.column(k), ColumnType(name, "text" if k in forced else "number")
-        types.append(
-            kind := infer_type(name, cells, piece) if cells.count() and k not in forced else kind
-        )
-        if kind.kind == "text":
-            if k not in forced:
-                refuse_lists(name, kind.text(cells).drop_nulls())
-            columns.append(GrowingColumn.of(name, ()))
-        elif kind.kind in NumberColumn.kinds:
-            columns.append(RunningColumn(name, 0.0, True))
-        else:  # a date gives its cycles; following its trend is the stream's own work
-            day = float(np.nanmax(days_of(kind.convert(cells, piece))))
-            span, cycles = ((day, day), tuple(CYCLES)) if kind.kind == "date" else (None, ("day",))
-            columns.append(DateColumn(name, day, True, span, cycles))
-    return Encoding(schema_of(frame, names, types), tuple(columns))
+    started = [_start(name, frame.column(k), k in forced) for k, name in enumerate(names)]
+    types, columns = zip(*started, strict=True)
+    return Encoding(schema_of(frame, names, list(types)), columns)
+
+
+def _start(name: str, cells: pl.Series, forced: bool = False) -> tuple[ColumnType, Column]:
+    piece = Piece({}, np.arange(len(cells)), IN_MEMORY)
+    kind = ColumnType(name, "text" if forced else "number")
+    kind = kind if forced or _is_empty(cells) else infer_type(name, cells, piece)
+    if kind.kind == "text":
+        if not forced:
+            refuse_lists(name, kind.text(cells).drop_nulls())
+        return kind, GrowingColumn.of(name, (), cased=True)
+    if kind.kind in NumberColumn.kinds:
+        return kind, RunningColumn(name, 0.0, True)
+    # A date gives its cycles; following its trend is the stream's own work.
+    days = days_of(kind.convert(cells, piece))
+    day = float(days[~np.isnan(days)][0])
+    span, cycles = ((day, day), tuple(CYCLES)) if kind.kind == "date" else (None, ("day",))
+    return kind, DateColumn(name, day, True, span, cycles)
+
+
+def _is_empty(cells: pl.Series) -> bool:
+    is_text = cells.dtype == pl.String
+    return not (without_markers(cells, MISSING_NUMBER_MARKERS) if is_text else cells).count()
+
+
+def with_late_columns(encoding: Encoding, table: Table) -> tuple[Encoding, Change | None]:
+    """Take in each new key of some dicts, and each column that here has its first value."""
+    schema, keys = encoding.schema, dict.fromkeys(k for row in as_records(table) for k in row)
+    late = new_keys(list(map(str, keys)), schema) if encoding.grows and schema.has_header else []
+    if late:
+        encoding.completed(table)  # which refuses a key that is only misspelt
+    late += [c.name for c in encoding.columns if isinstance(c, RunningColumn) and not c.count]
+    changed = _with_columns(encoding, table, late) if late and not _are_null(table, late) else None
+    return changed or (encoding, None)
+
+
+def _are_null(table: Table, names: list[str]) -> bool:
+    """Tell quickly whether a few rows have nothing in these columns. False is no proof."""
+    if not ((few := few_rows(table)) and few[0]):
+        return False
+    places = [k for k, key in enumerate(few[0]) if fold(str(key)) in map(fold, names)]
+    is_named = bool(places or as_records(table))
+    return is_named and all(plain_cell(row[k]) is None for row in few[1] for k in places)
+
+
+@fork_safe
+def _with_columns(
+    encoding: Encoding, table: Table, late: list[str]
+) -> tuple[Encoding, Change] | None:
+    if not (found := _first_values(encoding, table, late)):
+        return None
+    schema = encoding.schema
+    types = {each.name: each for each in schema.columns}
+    columns = {each.name: each for each in encoding.columns}
+    starts = dict(zip(columns, np.cumsum([0, *encoding.widths]).tolist(), strict=False))
+    for name, cells in found.items():
+        types[name], columns[name] = _start(name, cells)
+    sources, past = list[int](), list[float]()
+    for name, column in columns.items():
+        width = len(column.features())
+        stays = name in starts and (name not in found or isinstance(column, RunningColumn))
+        sources += range(starts[name], starts[name] + width) if stays else [-1] * width
+        past += _as_missing(column, types[name], found[name]) if name in found else [np.nan] * width
+    schema = replace(schema, columns=tuple(types.values()), names=tuple(types))
+    change = Change(list(found), np.array(sources), np.array(past))
+    return Encoding(schema, tuple(columns.values())), change
+
+
+def _first_values(encoding: Encoding, table: Table, names: list[str]) -> dict[str, pl.Series]:
+    """Return the cells of those columns that have any value."""
+    frame = as_frame(table)
+    given = list(
+        map(fold, frame.names if frame.names and encoding.schema.has_header else encoding.names)
+    )
+    present = {
+        fold(name): name for name in reversed(names) if fold(name) in given[: frame.shape[1]]
+    }
+    cells = {
+        name: frame.column(given.index(fold(name))) for name in names if name in present.values()
+    }
+    return {name: each for name, each in cells.items() if not _is_empty(each)}
+
+
+def _as_missing(column: Column, kind: ColumnType, cells: pl.Series) -> list[float]:
+    """Return a missing value's features. A number's first value fills the rows before it."""
+    values = kind.convert(cells, Piece({}, np.arange(len(cells)), IN_MEMORY))
+    if isinstance(column, RunningColumn):
+        return [values.drop_nulls()[0], 1.0]
+    return column.encode(values.clear(1), ignore_unseen)[0].tolist()
 
 
 def learn_more(
     encoding: Encoding, table: Table, store_rows: bool = False
 ) -> tuple[Encoding, Array]:
     """Return the encoding once it has seen these rows, and their features."""
-    strangers = {str(key) for row in as_records(table) for key in row} - set(encoding.schema.names)
-    if strangers:
-        warnings.warn(
-            f"{listed(sorted(strangers))} was not among the first rows' columns, and is ignored. "
-            "Name every column in the first row, with None if it has no value.",
-            stacklevel=4,
-        )
-    unseen: dict[CategoryColumn, list[str]] = {}
-    features, columns = encoding.apply(table, unseen.__setitem__), list(encoding.columns)
-    start, stale = 0, False
+    unseen: dict[str, list[str]] = {}
+    features = _strict(encoding).apply(table, lambda c, cells: unseen.__setitem__(c.name, cells))
+    columns, start = list(encoding.columns), 0
     for k, (column, width) in enumerate(zip(columns, encoding.widths, strict=True)):
-        if isinstance(column, RunningColumn) and column.count < _SETTLED:
-            known = features[:, start + 1] == 0
-            columns[k], stale = column.after(features[known, start]), stale or not known.all()
-        elif isinstance(column, GrowingColumn) and len(column.levels) < _MOST_LEVELS:
-            keys = list(filter(None, map(category_key, unseen.get(column, ()))))
-            keys += [
-                each
-                for each in column.lone_levels
-                if features[:, start + column.levels.index(each)].any()
-            ]
-            if keys:
-                grown = columns[k] = column.after(keys, store_rows)
-                stale = stale or grown.levels != column.levels
-        start += width
+        block, start = features[:, start : start + width], start + width
+        if isinstance(column, RunningColumn) and not column.is_settled:
+            columns[k], block[:, 0] = column.after(block[:, 0], block[:, 1] == 0)
+        elif isinstance(column, GrowingColumn) and not column.is_settled:
+            columns[k] = _with_levels(column, block, unseen.get(column.name, []), store_rows)
     if any(new is not old for new, old in zip(columns, encoding.columns, strict=True)):
         encoding = replace(encoding, columns=tuple(columns))
-    return encoding, encoding.apply(table) if stale else features
+    return encoding, features
+
+
+def _strict(encoding: Encoding) -> Encoding:
+    if not any(isinstance(each, GrowingColumn) for each in encoding.columns):
+        return encoding
+    if encoding not in _STRICT:
+        columns = (
+            replace(each, is_strict=True) if isinstance(each, GrowingColumn) else each
+            for each in encoding.columns
+        )
+        _STRICT[encoding] = replace(encoding, columns=tuple(columns))
+    return _STRICT[encoding]
+
+
+def _with_levels(
+    column: GrowingColumn, block: Array, unseen: list[str], store_rows: bool
+) -> GrowingColumn:
+    """Learn from the cells that are new or had come once, and put their features in the block."""
+    cells = dict(zip(np.flatnonzero(~block.any(axis=1)).tolist(), unseen, strict=True))
+    for level in column.lone_levels:
+        cells |= dict.fromkeys(np.flatnonzero(block[:, column.levels.index(level)]).tolist(), level)
+    if not (rows := sorted(cells)):
+        return column
+    grown, places = column.after(map(cells.__getitem__, rows), store_rows)
+    block[rows] = grown.vectors(np.array(places))
+    return grown

@@ -4,7 +4,6 @@ A column starts with every type that might fit it. Each piece rules out those th
 than a rival; if several are left and they give different values, the column is ambiguous.
 """
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -24,6 +23,8 @@ from elmwood._tabular.zones import zone_of
 from elmwood._utils.types import Array
 
 _FEW_VALUES = 10  # so few numbers among words are categories, as in 1, 2, "3 or more"
+_MOST_LEVELS, _LEVEL_ROWS = 32, 5  # and so are these, if the words are common and all recur
+_CODE, _FEWEST_CODES = r"\pL.*\d|^\d+[-/ ]?\p{Lu}+$", 3  # as V57 and 12A are, among 401 and 12
 
 _OWN_FORMATS = {"date": ISO, "time": TIME}  # of columns that come typed
 
@@ -45,6 +46,7 @@ class TypeInference:
     n_cells: int = 0
     distinct: set[object] = field(default_factory=set)
     codes: bool = False
+    lettered: set[str] = field(default_factory=set)  # a few misfits that look like codes
     lengths: set[int] = field(default_factory=set)
     symbols: set[str] = field(default_factory=set)
     mixed: list[str] = field(default_factory=list)  # a cell of each unit, if they differ
@@ -117,12 +119,12 @@ class TypeInference:
             return replace(self.known, decimal=chosen.decimal, date_format=chosen.date_format)
         chosen = self._decide_new(proven, notes)
         if self.mixed and not (chosen.converts and len(self.symbols - {"%"}) < 2):
-            fate = "as categories" if chosen.kind == "text" else "without them, and 5% as 5"
-            text = (
-                f"Column {self.name!r} mixes units, as in {listed(self.mixed, 3)}, and was read "
-                f"{fate}. Convert it to one unit."
+            if chosen.kind == "text" and self._are_levels(1):
+                return chosen
+            raise TableError(
+                f"Column {self.name!r} mixes units, as in {listed(self.mixed, 3)}. Convert it to "
+                f"one unit. {self._if_categories}"
             )
-            notes.append(Note(text, warning=True))
         if chosen.kind == "number":
             return replace(chosen, symbols="".join(sorted(self.symbols)))
         return replace(chosen, zone=self.zone) if chosen.kind == "date" else chosen
@@ -137,17 +139,32 @@ class TypeInference:
         if not (share := self.misfits[candidate] / self.n_cells):
             return candidate
         value, place = self.first_misfit[candidate]
-        if self.separator is not None and share <= 0.1 and len(self.distinct) > _FEW_VALUES:
-            advice = f" If it holds categories, use --categorical {self.name!r}."
-            raise TableError(candidate.complaint(value, place) + advice)
-        if share < 0.9 and not self.mixed:
+        if self.mixed or len(self.lettered) >= _FEWEST_CODES:
+            return self._typed("text")
+        if self._are_levels(share):
             text = (
-                f"Column {self.name!r} mixes {candidate.kind}s with text, such as "
-                f"{listed([value])} at {place}, so it was read as text. If that means a missing "
-                "value, use --missing."
+                f"Column {self.name!r} mixes a few {candidate.kind}s with text, such as "
+                f"{listed([value])} at {place}, so each value is a category."
             )
-            notes.append(Note(text, warning=True))
-        return self._typed("text")
+            notes.append(Note(text))
+            return self._typed("text")
+        if self.separator is not None:
+            raise TableError(f"{candidate.complaint(value, place)} {self._if_categories}")
+        raise TableError(
+            f"Column {self.name!r} holds {candidate.kind}s, but {place} holds {listed([value])}. "
+            f"Make each such cell a {candidate.kind} or a missing value. {self._if_categories}"
+        )
+
+    def _are_levels(self, worded: float) -> bool:
+        """Tell whether each value can be learnt by itself, where this share of cells is words."""
+        many = min(_MOST_LEVELS, self.n_cells // _LEVEL_ROWS) if worded > 0.1 else 0
+        return len(self.distinct) <= max(_FEW_VALUES, many)
+
+    @property
+    def _if_categories(self) -> str:
+        if self.separator is None:
+            return "If it holds categories, give it a categorical type."
+        return f"If it holds categories, use --categorical {self.name!r}."
 
     def _typed(self, kind: str, **details: Any) -> ColumnType:
         return ColumnType(self.name, kind, missing=self.missing, **details)
@@ -167,6 +184,9 @@ class TypeInference:
             self.mixed = self.mixed or mixed_units(text)
             if len(self.symbols) > 1 and not self.mixed:  # which lay in different pieces
                 self.mixed = sorted(self.symbols)
+            if self.mixed:  # the values that no type has counted
+                unread = text.filter(text.str.contains(r"\pL")) if self.misfits else text
+                self._remember(unread.drop_nulls().to_numpy())
 
     def _add_typed(self, cells: pl.Series, kind: str) -> None:
         if not cells.count():
@@ -182,7 +202,16 @@ class TypeInference:
         self._remember(values)
 
     def _candidates(self, text: pl.Series) -> list[ColumnType]:
-        sample = text.gather_every(len(text) // 100 + 1)
+        """Return the types that fit half of the cells or, if a few words fill those, the values."""
+        found = self._fitting(text, text.gather_every(len(text) // 100 + 1))
+        if found or self.known:
+            return found
+        values = text.gather_every(len(text) // 20_000 + 1).unique(maintain_order=True)
+        if not _FEW_VALUES < len(values) <= 0.6 * len(text):
+            return []
+        return self._fitting(values, values.gather_every(len(values) // 100 + 1))
+
+    def _fitting(self, text: pl.Series, sample: pl.Series) -> list[ColumnType]:
         numbers = self._numbers() if self.known else self._numbers(*find_unit(text, sample))
         wanted = self.known.kind if self.known else None
         if wanted == "number":
@@ -206,8 +235,12 @@ class TypeInference:
             values[candidate] = parsed = candidate.parse(text)
             if failures := parsed.null_count() - text.null_count():
                 self.misfits[candidate] += failures
-                row = (parsed.is_null() & text.is_not_null()).arg_true()[0]
-                self.first_misfit.setdefault(candidate, (text[row], piece.place(row)))
+                rows = (parsed.is_null() & text.is_not_null()).arg_true()
+                self.first_misfit.setdefault(candidate, (text[rows[0]], piece.place(rows[0])))
+                if candidate.kind == "number" and not candidate.unit:
+                    odd = text.gather(rows).unique()
+                    odd = odd.filter(odd.str.contains(_CODE) & ~odd.str.contains(r"\p{Ll}{3}"))
+                    self.lettered.update(odd.head(_FEWEST_CODES))
         fewest = min(self.misfits.values(), default=0)
         self.misfits = {candidate: n for candidate, n in self.misfits.items() if n == fewest}
         if not self.misfits:
@@ -223,8 +256,8 @@ class TypeInference:
 
     def _remember(self, values: Array) -> None:
         for some in (values[:50], values[50:]):  # the first few are usually enough
-            if len(some) and not self.known and len(self.distinct) <= _FEW_VALUES:
-                self.distinct.update(np.unique(some)[: _FEW_VALUES + 1].tolist())
+            if len(some) and not self.known and len(self.distinct) <= _MOST_LEVELS:
+                self.distinct.update(np.unique(some)[: _MOST_LEVELS + 1].tolist())
 
     def _choose(self, proven: set[ColumnType]) -> ColumnType:
         rivals = list(self.misfits)
@@ -241,7 +274,7 @@ class TypeInference:
             return rivals[0]  # a point, in a format that has little use for decimal commas
         if known and not (is_number and self.separator_changed):
             return known[0]
-        if self.misfits[rivals[0]] > self.n_cells / 10:  # it will be text either way
+        if self.misfits[rivals[0]] > self.n_cells / 10:  # it is text or refused either way
             return rivals[0]
         if self.separator is None:
             raise TableError(
@@ -277,10 +310,7 @@ def infer_type(name: str, cells: pl.Series, piece: Piece) -> ColumnType:
         return ColumnType(name, kind, date_format=_OWN_FORMATS.get(kind), zone=zone)
     inference = TypeInference(name, ReadOptions(decimal="."), None)
     inference.add(cells, piece)
-    chosen = inference.decide(set(), notes := list[Note]())
-    for note in notes if inference.mixed else ():  # any other names a flag of the command
-        warnings.warn(note.text, stacklevel=2)
-    return chosen
+    return inference.decide(set(), [])
 
 
 def _own_kind(cells: pl.Series) -> str:

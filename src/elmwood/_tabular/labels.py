@@ -13,7 +13,9 @@ from elmwood._tabular.cells import (
     MISSING_MARKERS,
     MISSING_NUMBER_MARKERS,
     STOPS,
+    common_spellings,
     distinct_spellings,
+    spelling_of,
     tidy,
 )
 from elmwood._tabular.names import TableError, listed
@@ -61,15 +63,32 @@ def learn_classes(
         text = f"{listed(doubtful)} counts as a class. If it is none, use --missing {doubtful[0]}."
         notes.append(Note(text))
     if mixed := [g for key, g in groups.items() if len(g) > 1 and not are_numbers([key])]:
+        _require_slips(mixed, counts, max(map(len, groups)) > 2)
         text = f"{listed(mixed[0])} count as one class. If they are not, use --case-sensitive."
         notes.append(Note(text, warning=True))
     sizes = {group[0]: sum(counts[each] for each in group) for group in groups.values()}
     tidy_ones = [name for name in sizes if name[-1] not in STOPS]
     stopped = [name for name in sizes if name[-1] in STOPS][:10]
-    if remedy := mismatch_remedy(stopped, tidy_ones[:MAX_CLASSES], guess=False):
-        text = f"Some classes differ only in punctuation. If they are the same, use {remedy}"
-        notes.append(Note(text, warning=True))
+    remedy = mismatch_remedy(stopped, tidy_ones[:MAX_CLASSES], guess=False)
+    if remedy and not case_sensitive:
+        raise TableError(
+            "Some classes differ only in punctuation. If they are different, use "
+            f"--case-sensitive. If they are the same, use {remedy}"
+        )
     return sizes
+
+
+def _require_slips(groups: list[list[str]], counts: Counter[str], are_words: bool) -> None:
+    """Refuse spellings of a class that are each common, unless they are as Yes and YES are."""
+    for group in groups:
+        common = common_spellings({each: counts[each] for each in group})
+        plain = all(each in (each.lower(), each.upper(), each.title()) for each in common)
+        if len(set(map(spelling_of, common))) > 1 and not (are_words and plain):
+            raise TableError(
+                f"The classes {listed(common)} differ only in letter case, and each is common. If "
+                "they are different, use --case-sensitive. If they are the same, use --relabel "
+                f"{shlex.quote(f'{common[1]}={common[0]}')}."
+            )
 
 
 def require_few_classes(name: str, count: int) -> None:

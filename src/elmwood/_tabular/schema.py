@@ -1,13 +1,12 @@
 """The type of each column: plain data, kept with a model to read later tables alike."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NoReturn
 
 import polars as pl
 
 from elmwood._tabular.cells import (
-    MISSING_MARKERS,
     MISSING_NUMBER_MARKERS,
     blank_out,
     without_markers,
@@ -66,8 +65,11 @@ class ColumnType:
         return ", ".join(filter(None, [self.kind, comma, *unit, form]))
 
     def text(self, cells: pl.Series) -> pl.Series:
-        """Return the cells as stripped text, with null for missing values."""
-        usual = MISSING_MARKERS if self.kind == "text" else MISSING_NUMBER_MARKERS
+        """Return the cells as stripped text, with null for missing values.
+
+        Whether NA is one among words is left to the column's encoder.
+        """
+        usual = ("",) if self.kind == "text" else MISSING_NUMBER_MARKERS
         return without_markers(in_utc(cells).cast(pl.String), usual + self.missing)
 
     def parse(self, text: pl.Series) -> pl.Series:
@@ -121,14 +123,14 @@ class ColumnType:
         new = found - set(self.symbols) - ({"%"} if self.converts else set())
         if new and (self.symbols or "%" in new):
             had = listed(self.symbols) or "plain numbers"
-            self._warn(
-                f"has {listed(sorted(new))}, where training had {had}. The numbers are read "
-                "without it, and 5% is 5. If their scale differs, convert them."
+            self._refuse(
+                f"has {listed(sorted(new))}, where training had {had}, so its scale may differ. "
+                "Write the numbers as they were in training."
             )
         elif self.counts_per_cent and not found and _could_be_fractions(values):
-            self._warn(
-                "held percentages in training, where 5% was 5, and now has no number above 1. "
-                "If they are fractions, multiply them by 100."
+            self._refuse(
+                "held percentages in training, and now has no number above 1, so 0.05 may mean 5% "
+                "or 0.05%. Write them as text, with their per cent signs."
             )
 
     @property
@@ -138,25 +140,24 @@ class ColumnType:
 
     def _in_training_zone(self, cells: pl.Series, values: pl.Series) -> pl.Series:
         if self.zone == "" and zone_of(cells) not in ("", "UTC"):
-            self._warn(
-                "has a time zone, which it had not in training, so its times are read in UTC. "
-                "If training was in local time, remove the zone."
+            self._refuse(
+                "has a time zone, which it had not in training. Remove the zone if training was "
+                "in local time, or else convert the times to UTC."
             )
         if (
             self.zone in (None, "", "UTC")
             or not (bare := values.is_not_null() & ~has_zone(cells)).any()
         ):
             return values
-        if self.zone != UNNAMED_ZONE:
-            return from_wall_clock(values, str(self.zone)).zip_with(bare, values)
-        self._warn(
-            "has times with no zone, where training had offsets from UTC. They are read as UTC. "
-            "If they are local times, give them their zone."
-        )
-        return values
+        if self.zone == UNNAMED_ZONE:
+            self._refuse(
+                "has times with no zone, where training had offsets from UTC. Give each its "
+                "offset, such as -05:00, or Z if it is in UTC."
+            )
+        return from_wall_clock(values, str(self.zone)).zip_with(bare, values)
 
-    def _warn(self, text: str) -> None:
-        warnings.warn(f"Column {self.name!r} {text}", stacklevel=2)
+    def _refuse(self, text: str) -> NoReturn:
+        raise TableError(f"Column {self.name!r} {text}")
 
     def _finite(self, values: pl.Series, piece: Piece) -> pl.Series:
         if self.missing:

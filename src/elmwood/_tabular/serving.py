@@ -39,7 +39,7 @@ class RowEncoder:
         used = zip((columns[k] for k in self.places), schema.columns, strict=True)
         self.encoders = [_cell_encoder(*each) for each in used]
         self.is_plain = schema.separator is None and all(
-            isinstance(each, NumberColumn) and not each.has_missing for each in columns
+            isinstance(each, NumberColumn) and len(each.features()) == 1 for each in columns
         )
 
     def __call__(self, table: Table, on_unseen: Callable[..., object]) -> Array | None:
@@ -83,16 +83,21 @@ def _cell_encoder(column: Any, spelled: ColumnType) -> CellEncoder:
 
 def _for_number(column: NumberColumn, spelled: ColumnType) -> CellEncoder:
     markers = marker_numbers(spelled.missing) if spelled.missing else ()
-    reads_text, width = spelled.decimal == "." and not spelled.missing, 1 + column.has_missing
+    reads_text, blank = spelled.decimal == "." and not spelled.missing, np.array([np.nan])
+    missing, marks = column.of_numbers(blank)[0].tolist(), [0.0] * (len(column.features()) - 1)
+    low, high = column.ends
     least = 1 if spelled.counts_per_cent else -1  # a smaller one may be a fraction
 
     def encode(cell: Any, _: Any) -> Sequence[float] | None:
         if type(cell) is str and reads_text and _NUMBER.fullmatch(cell):
             cell = float(cell)
         if cell is None or cell in markers:
-            return (column.fill, 1.0)[:width]
-        fits = isinstance(cell, int | float) and least < abs(cell) < 1e308
-        return (cell, 0.0)[:width] if fits else None
+            return missing
+        if not (isinstance(cell, int | float) and least < abs(cell) < 1e308):
+            return None
+        if low <= cell <= high:
+            return [cell, *marks]
+        return column.of_numbers(np.array([cell], float))[0].tolist()
 
     return encode
 

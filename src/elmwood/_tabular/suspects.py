@@ -3,15 +3,12 @@
 import re
 from collections.abc import Collection
 
-import numpy as np
 import polars as pl
 
 from elmwood._tabular.cells import STOPS
 from elmwood._tabular.names import listed
 from elmwood._tabular.options import Note
-from elmwood._utils.types import Array
 
-_FEW_VALUES = 10  # among so few, no value is far out
 _DATE_NAME = re.compile(
     r"(?i)(?<![a-z])(date|day|datum|fecha|datetime|timestamp|dob|when|created|updated|sold)(?![a-z])"
     r"|[ _](at|on)$|(?-i:[a-z]Date)"
@@ -26,7 +23,7 @@ def suspect_values(values: pl.DataFrame, labels: Collection[str]) -> list[Note]:
     sample = values.gather_every(values.height // 20_000 + 1)
     inputs = (column for column in sample if column.name not in labels)
     by_column = (check(column) for column in inputs for check in (_serial_dates, _stray_stops))
-    return _far_out_notes(sample) + [Note(text, warning=True) for text in by_column if text][:10]
+    return [Note(text, warning=True) for text in by_column if text][:10]
 
 
 def _serial_dates(column: pl.Series) -> str | None:
@@ -57,32 +54,3 @@ def _stray_stops(column: pl.Series) -> str | None:
         f"Column {column.name!r} has both {listed([stopped[0][:-1]])} and {listed(stopped[:1])}, "
         "which count as different. If they are the same, correct the file."
     )
-
-
-def _far_out_notes(values: pl.DataFrame) -> list[Note]:
-    """Warn of frequent values far from the rest of their columns, which often mean "missing"."""
-    suspects: dict[float, list[str]] = {}
-    for column in values:
-        if column.dtype.is_float():
-            for value in _far_out(np.sort(column.to_numpy())[: column.count()]):  # NaN sorts last
-                suspects.setdefault(value, []).append(column.name)
-    return [
-        Note(
-            f"{value:.15g} is frequent in {listed(names, 3)}, and far from the other values. "
-            f"If it means a missing value, use --missing={value:.15g}.",
-            warning=True,
-        )
-        for value, names in list(suspects.items())[:5]
-    ]
-
-
-def _far_out(ordered: Array) -> list[float]:
-    found = []
-    for end in (0, -1) if len(ordered) else ():
-        value, rest = ordered[end], ordered[ordered != ordered[end]] / 2  # halves cannot overflow
-        frequent = len(ordered) - len(rest) >= max(5, len(ordered) / 100)
-        if value and frequent and np.count_nonzero(np.diff(rest)) >= _FEW_VALUES:
-            spread = rest[len(rest) * 9 // 10] - rest[len(rest) // 10]
-            if abs(rest[end] - value / 2) / 2 > spread > 0:
-                found.append(float(value))
-    return found

@@ -25,7 +25,8 @@ _PREFIX = rf"{CURRENCY}|USD|EUR|GBP|JPY|CHF|CAD|AUD|INR|CNY"
 _AMOUNT = rf"^[-+−]?(?:{_PREFIX})?\s?[-+−]?[\d.,]*\d\s?(?:{CURRENCY})?(?:{_SUFFIX}|$)"
 _CLOCK = r"^(?<sign>-?)(?<h>\d+):(?<m>[0-5]\d):(?<s>[0-5]\d(?:\.\d+)?)$"
 _NAMING = re.compile(r"[A-Z]?|st|nd|rd|th|[ap]m|[AP]M")  # as in 12A, 2nd and 5pm
-_FEW_VALUES = 10
+_PLURAL = "([a-z]{3})s$"
+_FEW_VALUES, _FEW_UNITS = 10, 6
 
 
 def find_unit(text: pl.Series, sample: pl.Series) -> tuple[str, bool]:
@@ -55,9 +56,10 @@ def parse_amounts(text: pl.Series, decimal: str, unit: str, converts: bool) -> p
         sign = 1 - 2 * (parts["sign"] == "-").cast(pl.Float64)
         return (sign * (3600 * hours + 60 * minutes + seconds)).fill_null(parse_numbers(text))
     if not converts:
-        return parse_numbers(
-            text.str.strip_suffix(unit).str.strip_chars() if unit else text, decimal
-        )
+        if unit:  # of which "day" and "days" are spellings
+            stem = re.sub(_PLURAL, r"\1", unit)
+            text = _singular(text).str.strip_suffix(stem).str.strip_chars()
+        return parse_numbers(text, decimal)
     sizes = next((each for each in _MEASURES if unit in each), _MAGNITUDES)
     ratios = {suffix: size / sizes.get(unit, 1) for suffix, size in sizes.items()} | {"": 1.0}
     factors = _suffixes(text).replace_strict(ratios, default=None, return_dtype=pl.Float64)
@@ -82,11 +84,11 @@ def mixed_units(text: pl.Series) -> list[str]:
         return []
     amounts = known.filter(known.str.contains(_AMOUNT))
     amounts = amounts.filter(amounts.str.contains("[1-9]"))  # zero is zero in any unit
-    currencies, suffixes = amounts.str.extract(f"({_PREFIX})"), _suffixes(amounts)
+    currencies, suffixes = amounts.str.extract(f"({_PREFIX})"), _suffixes(_singular(amounts))
     if currencies.drop_nulls().n_unique() > 1:
         return amounts.filter(currencies.is_first_distinct() & currencies.is_not_null()).to_list()
-    if suffixes.n_unique() < 2 or all(map(_NAMING.fullmatch, suffixes.unique())):
-        return []
+    if not 1 < suffixes.n_unique() <= _FEW_UNITS or all(map(_NAMING.fullmatch, suffixes.unique())):
+        return []  # with more they are codes, as 1012 AB is
     return amounts.filter(suffixes.is_first_distinct()).to_list()
 
 
@@ -96,6 +98,10 @@ def _mostly_amounts(sample: pl.Series) -> bool:
 
 def _suffixes(text: pl.Series) -> pl.Series:
     return text.str.extract(_SUFFIX).fill_null("")
+
+
+def _singular(text: pl.Series) -> pl.Series:
+    return text.str.replace(_PLURAL, "${1}")
 
 
 def _are_fractions(amounts: pl.Series, is_percentage: pl.Series) -> bool:
@@ -117,8 +123,8 @@ def _are_magnitudes(amounts: pl.Series, found: set[str]) -> bool:
 
 
 def _common_unit(sample: pl.Series) -> str:
-    units = sample.str.extract(_UNIT).unique()
-    if len(units) > 1 or not (unit := units[0]):
+    units = sample.str.extract(_UNIT).unique().sort(descending=True)
+    if _singular(units).n_unique() > 1 or not (unit := units[0]):
         return ""
     measured = unit.islower() and sample.n_unique() > _FEW_VALUES
     return unit if len(unit) > 1 or measured or sample.str.contains(" ").all() else ""  # not 4G

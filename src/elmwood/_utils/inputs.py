@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_array, validate_data
 
+from elmwood._utils.lazy import collected
 from elmwood._utils.matrices import dense
 from elmwood._utils.memory import CACHE_BYTES
 from elmwood._utils.types import Array, Matrix, Table
@@ -33,7 +34,7 @@ def check_rows(estimator: Any, X: Table, *, reset: bool, finite: bool = True) ->
     elif not reset and (records := as_records(X)):
         rows = _from_records(records, getattr(estimator, "feature_names_in_", None))
     else:
-        _refuse_text_columns(X)
+        _refuse_text_columns(X := collected(X))
         X = _in_label_order(estimator, X, reset)
         try:
             rows = validate_data(
@@ -68,12 +69,10 @@ def _in_label_order(estimator: Any, X: Table, reset: bool) -> Table:
     if len(places) == len(labels) and places.keys() == set(known):
         return X.iloc[:, [places[label] for label in known]]
     new, old = next(pair for pair in zip(labels, known, strict=True) if pair[0] != pair[1])
-    warnings.warn(
-        f"X has the column {new} where the model was fitted with {old}, so the columns were taken "
-        "in order. If that is meant, pass X.to_numpy().",
-        stacklevel=2,
+    raise ValueError(
+        f"X has the column {new} where the model was fitted with {old}. Give it the labels of "
+        "training or, to take its columns in order, pass X.to_numpy()."
     )
-    return X
 
 
 def as_records(table: Table) -> Sequence[Mapping[Any, Any]]:

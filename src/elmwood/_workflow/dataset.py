@@ -9,6 +9,7 @@ import numpy as np
 
 from elmwood._core.calibration.intervals import Intervals
 from elmwood._models.table.model import TableModel
+from elmwood._models.table.wild_targets import set_aside_message, wild_targets
 from elmwood._tabular import labels
 from elmwood._tabular.encoding import Encoding, Learning
 from elmwood._tabular.names import TableError, fold, listed
@@ -158,10 +159,23 @@ def load(
         if not (unlabelled or labelled.all()):
             chunk = chunk.take(np.flatnonzero(labelled))
     declared = [name for name in table.categorical if name != roles.time]
-    how = Learning(detailed, store_rows, converter.weights(chunk, np.ones(len(chunk.lines), bool)))
+    weights = converter.weights(chunk, np.ones(len(chunk.lines), bool))
+    how = Learning(detailed, store_rows, weights, declared)
     _encode(converter, chunk, replace(roles, categorical=[*roles.categorical, *declared]), how)
     facts["columns"] = _describe(table.names, columns, converter, roles)
     return Dataset(converter, chunk, converter.examples(chunk), typed, facts)
+
+
+def without_wild_targets(data: Dataset, notes: list[Note]) -> Dataset:
+    """Leave out the rows whose amounts are mistakes, and say so."""
+    examples = data.examples
+    if not len(rows := wild_targets(examples.X, examples.y, examples.weights)):
+        return data
+    first = f"line {examples.lines[rows[0]]:,}"
+    notes.append(Note(set_aside_message(examples.y, rows, first), warning=True))
+    examples = examples[kept := np.delete(np.arange(len(examples)), rows)]
+    facts = data.facts | {"rows": len(kept), "target_mean": float(examples.y.mean())}
+    return replace(data, chunk=data.chunk.take(kept), examples=examples, facts=facts)
 
 
 def count_rows(n_rows: int, n_labelled: int, unlabelled: bool = False) -> dict[str, int]:

@@ -18,6 +18,7 @@ from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.options import Note
 from elmwood._tabular.schema import ColumnType
 from elmwood._tabular.table import OpenTable
+from elmwood._utils.text import printable
 from elmwood._utils.types import Array, Table
 from elmwood._workflow.explaining import explain_sample
 from elmwood._workflow.prediction import Wanted, n_targets, require_intervals
@@ -80,7 +81,7 @@ def draw(result: Evaluation, threshold: Threshold | None, axes: Any) -> None:
         plot.confusion_matrix(names[found.truth[known]], names[chosen[known]], ax=axes)
     else:
         plot.predicted_against_actual(found.truth, found.predicted, ax=axes)
-    axes.set_title(f"{result.scores['target']}: {axes.get_title()}", parse_math=False)
+    axes.set_title(f"{printable(result.scores['target'])}: {axes.get_title()}", parse_math=False)
 
 
 def _evaluate(

@@ -22,7 +22,7 @@ from elmwood._report.scores import Outcomes
 from elmwood._tabular.options import Note
 from elmwood._tabular.table import OpenTable
 from elmwood._utils.memory import require_memory
-from elmwood._workflow.dataset import Dataset, Roles, infer_schema, load
+from elmwood._workflow.dataset import Dataset, Roles, infer_schema, load, without_wild_targets
 from elmwood._workflow.decisions import Decisions
 from elmwood._workflow.dependence import date_plans, group_plans
 from elmwood._workflow.estimates import Estimate, by_refits, fit_and_estimate
@@ -76,6 +76,9 @@ def fit_table(
     data, in_chunks = _read(table, roles, choice, notes)
     estimator = choice.build(data.labels, data.facts.get("class_rows"))
     estimator.set_params(**decisions.parameters(data))
+    if is_screened := data.labels is None and not getattr(estimator, "keep_outliers", True):
+        data = without_wild_targets(data, notes)
+        estimator.set_params(keep_outliers=True)  # so that every fold has the same rows
     rule = decisions.rule(data.converter.classes)
     announce(data.facts)
 
@@ -100,6 +103,8 @@ def fit_table(
     if estimate:
         notes += _recall_notes(reports["estimate"], weighted=bool(choice.class_weight or rule))
 
+    if is_screened:
+        estimator.set_params(keep_outliers=False)
     intervals = _intervals(estimator, estimate, data)
     model = data.packed(
         silenced(estimator),

@@ -16,6 +16,7 @@ from elmwood._tabular.options import Note
 from elmwood._tabular.table import OpenTable
 from elmwood._utils.memory import require_memory
 from elmwood._utils.text import short_number
+from elmwood._utils.types import Array
 from elmwood._workflow.dataset import find_all
 
 Roles = dict[str, Any]  # the forecaster's parameters that name columns
@@ -70,12 +71,23 @@ def read(table: OpenTable, roles: Roles, notes: list[Note]) -> pl.DataFrame:
         if (frame[time].dt.truncate("1d") == frame[time]).all():
             frame = frame.with_columns(pl.col(time).dt.date())
     elif not time and len(table.names) > len(names):
-        notes.append(
-            Note(
-                "With no --time, the rows are taken to be in order and evenly spaced.", warning=True
-            )
-        )
+        _require_rising(table, frame, roles["series"], chunk.lines)
+        text = "With no --time, the rows are taken to be in order and evenly spaced."
+        notes.append(Note(text, warning=True))
     return frame
+
+
+def _require_rising(
+    table: OpenTable, frame: pl.DataFrame, series: str | None, lines: Array
+) -> None:
+    """Refuse rows that every column of dates shows to be out of order."""
+    others = table.glance([name for name in table.names if name not in frame.columns], lines)
+    if others is None or not (dates := others.select(pl.col(pl.Datetime))).width:
+        return
+    steps = pl.all().diff().over(frame[series]) if series else pl.all().diff()
+    if all(dates.select((steps.to_physical() < 0).any()).row(0)):
+        name = dates.columns[0]
+        raise ValueError(f"The rows are not in rising order of {name!r}. Give --time {name!r}.")
 
 
 def forecasts_of(model: Any, coverage: float | None) -> pl.DataFrame:

@@ -26,8 +26,12 @@ _CHAIN = ("samples", "balance", "keep_shares")
 
 # Each model's classifier, its regressor, and the options that it takes.
 MODELS: dict[str, tuple[str | None, str | None, tuple[str, ...]]] = {
-    "auto": ("AutoELMClassifier", "AutoELMRegressor", ("effort",)),
-    "additive": ("AdditiveELMClassifier", "AdditiveELMRegressor", ("interactions",)),
+    "auto": ("AutoELMClassifier", "AutoELMRegressor", ("effort", "keep_outliers")),
+    "additive": (
+        "AdditiveELMClassifier",
+        "AdditiveELMRegressor",
+        ("interactions", "keep_outliers"),
+    ),
     "elm": ("ELMClassifier", "ELMRegressor", (*_LAYER, "forgetting")),
     "kernel": ("KernelELMClassifier", "KernelELMRegressor", _KERNEL),
     "markov": ("MarkovELMClassifier", "MarkovELMRegressor", (*_LAYER, *_CHAIN)),
@@ -121,6 +125,10 @@ class ModelChoice:
         """Return the estimator: a classifier of `labels`, or a regressor if there are none."""
         check_shares(self.options, labels is not None)
         options = as_parameters(self.options)
+        if labels is not None and options.get("keep_outliers"):
+            raise ValueError(
+                "--keep-outliers is for amounts. Leave it out, or use --task regression."
+            )
         if self.class_weight and (labels is None or class_rows is None):
             raise ValueError(
                 "--class-weight needs classes. Use --task classification, or --weight."

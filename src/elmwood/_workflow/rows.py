@@ -105,7 +105,7 @@ class Converter:
         if self.empty is None and len(chunk.lines) >= _ENOUGH_ROWS:
             self.empty = {column.name for column in self.encoding.schema.columns}
         if self.empty:
-            self.empty = {name for name in self.empty if not chunk.values[name].count()}
+            self.empty = {name for name in self.empty if _is_empty(chunk.values[name])}
         values = [chunk.values[column.name] for column in self.encoding.schema.columns]
         if isinstance(self.encoding, Passthrough):
             return self.encoding.hand_over(values, chunk.lines)
@@ -176,6 +176,10 @@ class Converter:
                 f"{chunk.lines[bad.argmax()]:,}. Weights must be zero or more."
             )
         return weights
+
+
+def _is_empty(column: pl.Series) -> bool:
+    return not (category_keys(column.unique()) if column.dtype == pl.String else column).count()
 
 
 def as_times(column: pl.Series) -> Array:

@@ -38,6 +38,8 @@ def pick_rows(table: OpenTable, roles: Roles, options: dict[str, Any], notes: li
     names = [name for name in table.names if name in wanted]
     data = load(table, schema, replace(roles, keep=names), notes)
     check_shares(options, data.labels is not None)
+    if options["keep_shares"] is None:
+        options = options | {"keep_shares": data.labels is not None and not options.get("balance")}
     pilot = ELMRegressor() if data.labels is None else ELMClassifier()
     sampler = MarkovSampler(estimator=pilot, **as_parameters(options))
     sampler.fit(data.examples.X, targets_of(data.examples, data.labels))
@@ -72,7 +74,9 @@ def share_lines(picked: Picked) -> list[str]:
     expected = before * counts[:, 1].sum()
     thinned = expected - counts[:, 1] > np.maximum(expected / 10, 3 * np.sqrt(expected))
     if thinned.any() and not picked.sampler.balance:
-        lines.append("The chain changed the classes' shares. To keep them, use --keep-shares.")
+        lines.append(
+            "The chain changed the classes' shares. To keep them, leave out --no-keep-shares."
+        )
     return lines
 
 

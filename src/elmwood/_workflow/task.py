@@ -1,5 +1,8 @@
 """Telling from the target whether to classify or to regress, and saying why."""
 
+import re
+
+import numpy as np
 import polars as pl
 
 from elmwood._tabular.encoding import is_row_number
@@ -8,6 +11,8 @@ from elmwood._tabular.names import TableError, listed
 FEW_NUMBERS = 10  # whole numbers with so few values are taken for classes
 _COULD_BE_CLASSES = 100
 _ENOUGH_ROWS = 20
+_NAMES_CLASSES = re.compile(r"(?i)class|label|type|categ|group|grade|stat(e|us)|code|segment|stage")
+_NAMES_COUNTS = re.compile(r"(?i)count(?!r|y)|claims|number|quantity|qty|^(n|nb|num)([ _.]|claim)")
 
 
 def choose_task(values: pl.Series, spelled: pl.Series, wanted: str | None) -> tuple[str, str]:
@@ -57,6 +62,11 @@ def _task_of_numbers(known: pl.Series, count: int) -> tuple[str, str]:
         return "regression", "because it holds numbers with fractions"
     found = f"because it holds {count:,} different whole numbers"
     if count <= min(FEW_NUMBERS, len(known) / 2):
+        if _are_counts(known):
+            return "regression", (
+                "because its whole numbers look like counts. If they are classes, use "
+                "--task classification"
+            )
         return "classification", (
             f"{found}, and up to {FEW_NUMBERS} count as classes. "
             "If they are amounts or grades, use --task regression"
@@ -65,3 +75,30 @@ def _task_of_numbers(known: pl.Series, count: int) -> tuple[str, str]:
         return "regression", found
     rule = f"more than {FEW_NUMBERS} count as amounts" if count > FEW_NUMBERS else "few repeat"
     return "regression", f"{found}, and {rule}. If they are classes, use --task classification"
+
+
+def _are_counts(known: pl.Series) -> bool:
+    """Tell counts from the codes of classes, by their name or else by their histogram.
+
+    Counts start at zero, have one peak, and then thin out. With few values, so may classes.
+    """
+    values = known.to_numpy()
+    if values.min() < 0 or _NAMES_CLASSES.search(known.name):
+        return False
+    if _NAMES_COUNTS.search(known.name):
+        return True
+    if values.min() > 1 or values.max() > _COULD_BE_CLASSES:
+        return False
+    sizes = np.bincount((values - values.min()).astype(int))
+    peak = sizes.argmax()
+    rises = np.diff(np.sqrt(sizes)) * np.where(np.arange(len(sizes) - 1) < peak, -1, 1)
+    if (rises > 2).any() or sizes[-1] > sizes[peak] / 6:  # a root's standard error is a half
+        return False
+    if values.min() == 0 and np.count_nonzero(sizes) > 4:
+        return True
+    if values.min() == 1 and peak:  # as ratings are
+        return False
+    raise TableError(
+        f"The target {known.name!r} holds whole numbers from {values.min():g} to {values.max():g}, "
+        "which may be counts or classes. Say which with --task regression or --task classification."
+    )

@@ -1,7 +1,6 @@
 """Adding the rows of another table to a fitted model."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Mapping
 from copy import deepcopy
@@ -11,11 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from elmwood._models.online.stream import OutsideRangeWarning
 from elmwood._models.table.model import TableModel
 from elmwood._report.scores import Outcomes
 from elmwood._tabular import labels
-from elmwood._tabular.encoding import Encoding
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.options import Note
 from elmwood._tabular.table import OpenTable
@@ -68,12 +65,12 @@ def update(
     if not added:
         raise TableError("No row of the table has a target, so there is nothing to add.")
 
-    estimator, parts, outside, checksum = deepcopy(old.model), [], set(), "0"
+    estimator, parts, checksum = deepcopy(old.model), [], "0"
     if output := old._predictor.output:  # earlier files hold the intervals beside the estimator
         estimator._predictor = replace(estimator._predictor, output=output)
     if forgetting is not None:
         estimator.set_params(forgetting=forgetting)
-    layer, rng = old.model._function.features, np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     for examples in stream(table, converter, "Learning", verbose):
         scored = examples[rng.random(len(examples)) < _SCORED_ROWS / added]
         if scored.has_weight:
@@ -81,13 +78,13 @@ def update(
                 Outcomes.of(old.model, scored.X, scored.y, converter.classes, scored.weights)
             )
         checksum = converter.checksum(examples, checksum)
-        outside.update(layer.columns_outside(examples.X))
-        with warnings.catch_warnings(action="ignore", category=OutsideRangeWarning):
-            add_rows(estimator, examples, typed)
-    notes += converter.notes() + _outside_notes(converter.encoding, outside)
+        add_rows(estimator, examples, typed)
+    notes += converter.notes()
     if checksum in (earlier := report.get("checksums", [])):
-        text = "The model had already learnt a table of just these rows, so they now count twice."
-        notes.append(Note(text, warning=True))
+        raise TableError(
+            "The model has already learnt a table of just these rows, so nothing was changed. If "
+            "they have truly come again, add them in one table with the next rows."
+        )
     report["checksums"] = [*earlier, checksum][-_REMEMBERED_TABLES:]
 
     if threshold := old._predictor.threshold:  # new classes may have moved its own
@@ -106,16 +103,6 @@ def update(
     model = TableModel._around(estimator, converter.encoding, report, old.target_, old.weight_)
     explain = partial(explain_sample, model, table, report.get("seed", 0))
     return Fitted(model._deciding_by(threshold), outcomes, explain)
-
-
-def _outside_notes(encoding: Encoding, features: set[int]) -> list[Note]:
-    """Say by name what the library would say by position."""
-    names = dict.fromkeys(encoding.names[k] for k in encoding.sources[sorted(features)])
-    text = (
-        f"In {listed(names)}, most new rows lie far outside what the model first learnt from, so "
-        "they may be learnt poorly. Fit afresh on recent rows, or --drop a column that only counts."
-    )
-    return [Note(text, warning=True)] if names else []
 
 
 def _count(table: OpenTable, converter: Converter) -> tuple[int, Counter[str], float]:

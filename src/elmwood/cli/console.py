@@ -3,12 +3,13 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from elmwood._utils.text import printable
+from elmwood._utils.text import as_text, printable
 
 if TYPE_CHECKING:
     from elmwood._tabular.options import Note
@@ -30,8 +31,11 @@ _FLAGS = {
     r"use NeighborEmbedding": "use --method neighbors",
     r"use RobustELMRegressor": "use --model robust",
     r"replace=False": "--distinct",
+    r"keep_outliers=True": "--keep-outliers",
     r'ELMClassifier, ELMRegressor or mapping="elm"': "--model elm, or --mapping elm",
 }
+OWN_FLAGS = ContextVar[Collection[str]]("flags", default=())  # of the command that is running
+_ADVICE = re.compile(r"(?<=\.) (?:If|To) [^.]*?, use (--[a-z-]+).*?(?:\.(?= [A-Z])|$)")
 
 
 def complain(kind: str, message: object) -> None:
@@ -39,12 +43,13 @@ def complain(kind: str, message: object) -> None:
     text = " ".join(str(message).split())
     for parameter, flag in _FLAGS.items():
         text = re.sub(parameter, flag, text)
+    text = _ADVICE.sub(lambda advice: advice[0] * (advice[1] in OWN_FLAGS.get()), text)
     print(f"{kind}: {printable(text)}", file=sys.stderr)
 
 
 def show(lines: Iterable[str]) -> None:
     """Print a result."""
-    print(*(printable(line).rstrip() for line in lines), sep="\n", flush=True)
+    print(as_text(lines), flush=True)
 
 
 def show_json(result: dict[str, Any]) -> None:

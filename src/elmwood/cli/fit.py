@@ -82,6 +82,10 @@ def fit(
     store_rows: flags.StoreRows = None,
     report: flags.Report = None,
     effort: Annotated[Effort | None, Option(help="For auto. [default: balanced]")] = None,
+    keep_outliers: Annotated[
+        bool,
+        Option("--keep-outliers", help="Set no target aside, however wild, in auto or additive."),
+    ] = False,
     interactions: Annotated[
         int | None,
         Option(min=0, metavar="N", help="The most pairs of columns that additive joins."),
@@ -142,6 +146,7 @@ def fit(
     tuning = flags.given(effort=effort, neurons=neurons, max_neurons=max_neurons, alpha=alpha)
     tuning |= flags.given(activation=activation, kernel=kernel, gamma=gamma, samples=samples)
     tuning |= flags.given(balance=balance, keep_shares=keep_shares, interactions=interactions)
+    tuning |= flags.given(keep_outliers=keep_outliers)
     tuning |= flags.given(neighbors=neighbors, max_iter=max_iter)
     storing = flags.storing(store_rows, model)
     binding = flags.given(increasing=increasing, decreasing=decreasing, positive=positive)

@@ -22,7 +22,9 @@ def sample(
     samples: flags.Samples = None,
     task: flags.TaskOption = None,
     balance: flags.Balance = False,
-    keep_shares: flags.KeepShares = False,
+    keep_shares: Annotated[
+        bool | None, Option(help="Each class keeps its share of the rows. [default: yes]")
+    ] = None,
     distinct: Annotated[bool, Option("--distinct", help="Record no row twice.")] = False,
     energy: Annotated[
         Energy | None,
@@ -43,12 +45,12 @@ def sample(
     """Write the rows that a Markov chain picks.
 
     The chain prefers rows that a pilot model gets right. Rows come in the chain's order, with all
-    their columns, and may recur. Rare classes become rarer, unless --keep-shares or --balance
-    is given. The picture is the chain's trace.
+    their columns, and may recur. Each class keeps its share; with --no-keep-shares, rare ones
+    become rarer. The picture is the chain's trace.
 
     \b
     Examples:
-      elmwood sample big.csv --target label --samples 1000 --keep-shares -o small.csv
+      elmwood sample big.csv --target label --samples 1000 -o small.csv
       elmwood sample big.csv --target label --balance --distinct --plot chain.png
     """  # noqa: D301
     import elmwood

@@ -217,3 +217,18 @@ def test_steps_that_do_not_settle_warn_and_keep_their_progress(blobs, monkeypatc
     monkeypatch.setattr("elmwood._core.glm.evidence._SETTLED", -1.0)
     with pytest.warns(ConvergenceWarning, match="did not settle"):
         assert classifier().fit(*blobs).score(*blobs) > 0.9
+
+
+def test_every_column_of_a_wide_table_counts(rng):
+    X = rng.normal(size=(3200, 500))
+    model = AdditiveELMRegressor(0, random_state=0).fit(X[:3000], X[:3000].sum(axis=1))
+    assert model.score(X[3000:], X[3000:].sum(axis=1)) > 0.98
+
+
+@pytest.mark.slow
+def test_so_does_every_category_and_their_indicators_stay_few(rng):
+    codes = rng.integers(20, size=(9000, 120))
+    X, y = np.char.add("l", codes.astype(str)), (codes % 2).sum(axis=1)
+    model = AdditiveELMRegressor(0, random_state=0).fit(X[:8000], y[:8000])
+    assert model.score(X[8000:], y[8000:]) > 0.95
+    assert len(model._predictor.encoding.sources) <= 10 * 120

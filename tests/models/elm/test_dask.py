@@ -237,7 +237,11 @@ def test_outputs_are_assigned_to_their_own_rows(frame, change):
     model = ELMClassifier(30, random_state=0).fit(frame[["a", "b"]], frame["y"] > 0)
     frame = change(frame)
     X = frame[["a", "b"]]
-    assert isinstance(model.predict(X).compute(), np.ndarray)
+    if change.__name__ == "merged" or "key" not in frame.columns:
+        with pytest.raises(ValueError, match="would meet other rows"):
+            model.predict(X).compute()
+    kept = X.persist()
+    assert_array_equal(model.predict(kept).compute(), model.predict(kept.compute()))
     found = frame.assign(label=model.predict(X), chance=model.predict_proba(X)[:, 1])
     found = found[["a", "b", "label", "chance"]].compute()
     assert len(found) == 400

@@ -224,9 +224,9 @@ def test_an_interrupted_batch_changes_nothing(rows, monkeypatch):
     assert pickle.dumps(model) == before
 
 
-def test_rows_far_outside_the_layers_range_are_reported_once(rows):
+def test_rows_far_outside_a_given_layers_range_are_reported_once(rows):
     X, y = rows
-    model = ELMRegressor(20, random_state=0).partial_fit(X, y)
+    model = ELMRegressor(hidden_layer=HiddenLayer(20, random_state=0)).partial_fit(X, y)
     with pytest.warns(UserWarning, match=r"columns \[2\]"):
         model.partial_fit(X + 50 * np.eye(4)[2], y)
     with warnings.catch_warnings(action="error"):

@@ -45,23 +45,24 @@ def test_an_hour_that_the_clocks_skip_or_repeat_is_not_lost():
 
 
 @pytest.mark.parametrize("count", [1, 100])
-def test_a_zone_that_cannot_be_matched_gets_a_warning(count):
+def test_a_zone_that_cannot_be_matched_is_refused(count):
     naive = pd.DataFrame({"when": pd.date_range("2024-01-01", periods=100, freq="h")})
     shifted = pd.DataFrame({"when": pd.to_datetime(naive["when"].astype(str) + "+05:30")})
     for training, later in ((naive, shifted), (shifted, naive)):
         encoder = TableEncoder().fit(training)
-        with pytest.warns(UserWarning, match="'when' has .*zone"):
+        with pytest.raises(ValueError, match=r"'when' has .*zone"):
             encoder.transform(later[:count])
 
 
-def test_mixed_and_changed_units_get_a_warning(tmp_path):
-    with pytest.warns(UserWarning, match="'price' mixes units"):
+def test_mixed_and_changed_units_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="'price' mixes units"):
         TableEncoder().fit({"price": ["$5", "€5"]})
     encoder = reloaded(
         TableEncoder().fit({"rate": ["5%", "7%"], "mass": ["1 kg", "5 g"]}), tmp_path
     )
-    with pytest.warns(UserWarning, match="'rate' held percentages"):
-        assert encoder.transform({"rate": 0.05, "mass": "2 kg"}).tolist() == [[0.05, 2000]]
+    with pytest.raises(ValueError, match="'rate' held percentages"):
+        encoder.transform({"rate": 0.05, "mass": "2 kg"})
+    assert encoder.transform({"rate": "0.05%", "mass": "2 kg"}).tolist() == [[0.05, 2000]]
 
 
 @pytest.mark.parametrize(

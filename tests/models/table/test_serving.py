@@ -86,7 +86,18 @@ def test_a_bad_cell_is_named(fitted, name, cell):
         model.predict(table.iloc[0].to_dict() | {name: cell})
 
 
-def test_a_dict_without_a_column_is_refused(fitted):
+@pytest.mark.parametrize("n_before", [0, 1, 100])
+def test_a_dicts_keys_count_the_same_alone_and_in_a_batch(fitted, n_before):
     model, table = fitted
-    with pytest.raises(ValueError, match="'town'"):
-        model.predict(table.drop(columns="town").iloc[0].to_dict())
+    *before, row = table[: n_before + 1].to_dict("records")
+
+    def last(changes, without=()):
+        given = {key: row[key] for key in row if key not in without} | changes
+        return model.predict([*before, given])[-1]
+
+    assert last({"TOWN": "Rye"}, ["town"]) == pytest.approx(last({"town": "Rye"}))
+    assert last({}, ["town"]) == pytest.approx(last({"town": None}))  # training had such rows
+    with pytest.raises(ValueError, match="no key 'a'"):
+        last({}, ["a"])
+    with pytest.raises(ValueError, match=r"no column 'town'.*'twon'"):
+        last({"twon": "Rye"}, ["town"])

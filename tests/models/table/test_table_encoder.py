@@ -186,3 +186,19 @@ def test_a_frame_and_its_file_get_the_same_types_and_features(columns):
     assert from_frame.schema.columns == from_file.schema.columns
     assert [each.kind for each in from_frame.schema.columns[-2:]] == ["number", "text"]
     assert_allclose(from_frame.apply(frame), from_file.apply(frame), atol=1e-12)
+
+
+@pytest.mark.parametrize(("stray", "every"), [("<0.5", 500), ("not measured", 8)])
+def test_words_among_a_frames_numbers_are_refused_by_name(rng, stray, every):
+    cells = [
+        stray if k % every == 7 else x for k, x in enumerate(rng.random(500).round(3).tolist())
+    ]
+    with pytest.raises(ValueError, match=rf"'dose' holds numbers.*{stray}"):
+        TableEncoder().fit({"dose": cells})
+
+
+def test_a_lazy_frame_is_collected():
+    frame = pl.DataFrame({"a": [1, 2, None], "b": ["x", "y", "x"]})
+    assert_array_equal(
+        TableEncoder().fit_transform(frame.lazy()), TableEncoder().fit_transform(frame)
+    )

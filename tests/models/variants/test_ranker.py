@@ -75,11 +75,11 @@ def test_batches_of_queries_and_rows_change_nothing(wave, qid, monkeypatch):
     assert_allclose(model.fit(*wave, qid).predict(wave[0]), expected, atol=1e-8)
 
 
-def test_equal_scores_and_lone_rows_give_a_flat_model(wave, qid):
+def test_equal_scores_give_a_flat_model_and_lone_rows_are_refused(wave, qid):
     X, y = wave
     assert not ELMRanker().fit(X, 0.1 * qid, qid).predict(X).any()
-    with pytest.warns(UserWarning, match="no pair"):
-        assert not ELMRanker().fit(X, y, np.arange(120)).predict(X).any()
+    with pytest.raises(ValueError, match="no pair"):
+        ELMRanker().fit(X, y, np.arange(120))
 
 
 @pytest.mark.parametrize("size", [2, 100_000])

@@ -12,15 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from elmwood._utils.lazy import blocks_of, is_dask, pending_shuffles
 from elmwood._utils.matrices import stack_rows
 from elmwood._utils.types import Table
 
 _FAN_IN = 4  # results that one task merges, and so holds at once
-
-
-def is_dask(table: object) -> bool:
-    """Tell whether this is a Dask array, frame or series."""
-    return hasattr(table, "__dask_graph__") and hasattr(table, "to_delayed")
 
 
 def blank_row(X: Table) -> Table:
@@ -115,7 +111,7 @@ def _joined(blocks: list[Table]) -> Table:
 def _require_one_order(tables: dict[str, Table]) -> None:
     """Refuse tables that are not shuffled together, since each shuffle has an order of its own."""
     shuffles = {
-        name: _shuffles(table)
+        name: pending_shuffles(table)
         for name, table in tables.items()
         if table is not None and not np.isscalar(table)
     }
@@ -126,27 +122,6 @@ def _require_one_order(tables: dict[str, Table]) -> None:
                 "comes in another order each time that it is computed. Pass both as columns of "
                 "that frame, or call persist() on it before taking them."
             )
-
-
-def _shuffles(table: Table) -> set[str]:
-    """Return the names of the shuffles, by disk or between workers, that a table has yet to run."""
-    if not is_dask(table):
-        return set()
-    keys = blocks_of(table)[0].__dask_graph__()
-    names = {str(key[0] if isinstance(key, tuple) else key) for key in keys}
-    if not any("barrier" in name for name in names):  # a persisted result keeps its task's name
-        return set()
-    return {name for name in names if "diskshuffle" in name or "shuffle-barrier" in name}
-
-
-def blocks_of(table: Table) -> list[Any]:
-    """Return a table's lazy partitions, each with every column."""
-    # Left unoptimised, X and y keep the tasks that they share: one read, and one shuffle, for both.
-    if not hasattr(table, "chunks"):
-        return table.to_delayed(optimize_graph=False)
-    if table.ndim == 2 and table.numblocks[1] > 1:
-        table = table.rechunk({1: -1})
-    return list(table.to_delayed(optimize_graph=False).ravel())
 
 
 def known_lengths(table: Table) -> tuple[int, ...] | None:

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from elmwood._core.backends.dask import in_memory, is_dask
+from elmwood._core.backends.dask import in_memory
 from elmwood._core.backends.workers import Workers, backend_for
 from elmwood._core.estimator.predictor import Predictor
 from elmwood._core.functions.function import Function
@@ -22,6 +22,7 @@ from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._core.validation.folds import Folds, folds_for
 from elmwood._core.validation.near_copies import MOST_COMPARED, near_copy_groups
 from elmwood._utils.inputs import check_rows, unit_of_weights
+from elmwood._utils.lazy import is_dask
 from elmwood._utils.options import check_flag
 from elmwood._utils.types import Array, Matrix, Table
 

@@ -87,6 +87,9 @@ _ENTRIES = dedent("""
     store_rows : bool, default=False
         Whether the model's file and ONNX graph may hold training rows, and what is known of single
         ones. True can be a few per cent more accurate.
+    keep_outliers : bool, default=False
+        By default a few targets that lie far beyond the others' tail, such as 9999, are set aside
+        with a warning, unless a column explains them. True fits every row.
     threshold_ : float or None
         The threshold in use: 0.5 for two classes, unless another was asked for.
     standard_error_ : float

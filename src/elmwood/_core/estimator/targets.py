@@ -163,7 +163,7 @@ class Regressor(RegressorMixin, Estimator):
         X = self._learn_rows(X, sample_weight)
         y = check_numeric_targets(y, X.shape[0])
         weights = self._in_weight_unit(check_weights(sample_weight, X.shape[0]), reset=True)
-        self._check_extremes(y, weights)
+        y, weights = self._without_extremes(X, y, weights)
         problem = self._problem(X, y.reshape(len(y), -1), weights)
         problem = self._validated(problem, y, groups)
         self._keep(problem, fit := self._solve(problem), Numbers(flat=y.ndim == 1))
@@ -187,6 +187,13 @@ class Regressor(RegressorMixin, Estimator):
     @wraps(RegressorMixin.score)
     def score(self, X: Table, y: Table, sample_weight: Table = None) -> float:
         return super().score(**to_score(X, y, sample_weight))
+
+    def _without_extremes(
+        self, X: Any, y: Array, weights: Array | None
+    ) -> tuple[Array, Array | None]:
+        """Return the targets and weights to fit. Least squares takes them as they are."""
+        self._check_extremes(y, weights)
+        return y, weights
 
     def _check_extremes(self, y: Array, weights: Array | None) -> None:
         if self._is_outermost and not self._resists_outliers:

@@ -30,7 +30,7 @@ from elmwood._io.model_files.fields import (
     choice,
     number,
 )
-from elmwood._tabular.growing import GrowingColumn
+from elmwood._tabular.running import GrowingColumn
 from elmwood._tabular.zones import is_zone
 
 PRECISION: Field = choice("float32", "float64")
@@ -231,22 +231,35 @@ SCHEMA = Record(
 _NUMBER = {"name": TEXT, "fill": number(), "has_missing": FLAG}
 _ENCODER = OneOf(
     "as",
-    number=Record("_tabular.encoders:NumberColumn", _NUMBER),
+    number=Record(
+        "_tabular.encoders:NumberColumn",
+        _NUMBER | {"codes": ListOf(number()), "ends": ListOf(number(), 2)},
+        rule=lambda each, _: each.ends[0] <= each.ends[1] and len(each.fences) == len(each.codes),
+        optional=("codes", "ends"),
+    ),
     boolean=Record("_tabular.encoders:BooleanColumn", _NUMBER),
     running=Record(
-        "_tabular.growing:RunningColumn",
-        _NUMBER | {"count": COUNT},
-        rule=lambda each, _: each.has_missing,
+        "_tabular.running:RunningColumn",
+        _NUMBER | {"count": COUNT, "extremes": ListOf(number())},
+        rule=lambda each, _: each.has_missing and len(each.extremes) <= min(each.count, 2),
+        optional=("extremes",),
     ),
     growing=Record(
-        "_tabular.growing:GrowingColumn",
-        {"name": TEXT, "levels": ListOf(TEXT, "levels"), "lone": ListOf(TEXT), "pools": FLAG},
+        "_tabular.running:GrowingColumn",
+        {
+            "name": TEXT,
+            "levels": ListOf(TEXT, "levels"),
+            "lone": ListOf(TEXT),
+            "pools": FLAG,
+            "cased": FLAG,
+            "aliases": ListOf(TEXT),
+        },
         at={"lone": "lone_levels"},
         build=lambda lone=(), **fields: GrowingColumn.of(**fields, once=lone),
         rule=lambda each, sizes: (
             len({*each.levels, *each.once}) == len(set(each.levels)) == sizes["levels"]
         ),
-        optional=("lone", "pools"),
+        optional=("lone", "pools", "cased", "aliases"),
     ),
     date=Record(
         "_tabular.encoders:DateColumn",
@@ -260,10 +273,11 @@ _ENCODER = OneOf(
                 )
             ),
             "unheld": FLAG,
+            "strays": ListOf(number(-1e9, 1e9)),
         },
         rule=lambda each, _: each.trend or not each.unclipped,
         at={"unheld": "unclipped"},
-        optional=("calendar", "unheld"),
+        optional=("calendar", "unheld", "strays"),
     ),
     category=Record(
         "_tabular.categories:CategoryColumn",
@@ -277,8 +291,10 @@ _ENCODER = OneOf(
             "numbered": FLAG,
             "pools": FLAG,
             "n_pooled": COUNT,
+            "cased": FLAG,
+            "aliases": ListOf(TEXT),
         },
-        optional=("numbered", "pools", "n_pooled"),
+        optional=("numbered", "pools", "n_pooled", "cased", "aliases"),
         rule=lambda each, sizes: (
             each.n_indicators <= len(set(each.levels)) == sizes["levels"] and each.counts.min() > 0
         ),

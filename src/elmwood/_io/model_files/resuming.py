@@ -150,23 +150,32 @@ _WARM_UP = Record(
     at={"layer": "source", "classes": "coding"},
     rule=lambda state, sizes: _targets_fit(state.batches + state.recent, state.coding, sizes),
 )
-_SCALE = Record(
-    "_models.online.running_scale:RunningScale",
-    {name: ArrayOf("columns") for name in ("counts", "means", "deviations")},
-)
+
+
+def _scale_of(width: str) -> Record:
+    return Record(
+        "_models.online.running_scale:RunningScale",
+        {name: ArrayOf(width) for name in ("counts", "means", "deviations")}
+        | {"later": Maybe(ArrayOf(2, width))},
+        optional=("later",),
+    )
+
+
 _FILTERS = Record(
     "_models.online.filters:Filters",
     {
         "layer": LAYER,
         "settings": _SETTINGS,
         "classes": Maybe(CLASSES),
-        "scale": Maybe(_SCALE),
+        "scale": Maybe(_scale_of("columns")),
+        "target_scale": Maybe(_scale_of("outputs")),
         "covariances": ArrayOf(5, "size", "size"),
         "weights": ArrayOf(5, "size", "outputs"),
         "losses": ArrayOf(5),
         "errors": ArrayOf("latest", "outputs"),
     },
     at={"classes": "coding"},
+    optional=("target_scale",),
     rule=lambda each, sizes: each.layer.n_features + 1 == sizes["size"] and each.losses.min() >= 0,
 )
 RESUMING = OneOf(stream=_STREAM, warm_up=_WARM_UP, filters=_FILTERS)

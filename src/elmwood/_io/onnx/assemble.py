@@ -14,8 +14,11 @@ from elmwood._core.functions.function import Function
 from elmwood._io.onnx.columns import encode_columns, encode_matrix
 from elmwood._io.onnx.functions import function_outputs
 from elmwood._io.onnx.graph import ROWS, Graph
+from elmwood._io.onnx.guards import finite
 from elmwood._io.onnx.plan import MatrixEncoding
+from elmwood._models.online.filters import with_means
 from elmwood._tabular.encoding import Encoding
+from elmwood._utils.options import is_auto
 from elmwood._utils.types import Array
 
 
@@ -32,6 +35,9 @@ def assemble(model: Any, parts: list[Any], dtype: str) -> onnx.ModelProto:
         tensor = g.cast(
             g.input("X", dtype, [ROWS, next(steps_of(model)).n_features_in_]), np.float64
         )
+        if (fill := _fill_of(next(steps_of(model)))) is not None:
+            tensor = g("Where", g("IsNaN", tensor), fill, tensor)
+        tensor = tensor if isinstance(first, MatrixEncoding) else finite(g, tensor)
         if (names := getattr(model, "feature_names_in_", None)) is not None:
             notes["columns"] = json.dumps(list(map(str, names)))
     for part in parts:
@@ -54,6 +60,13 @@ def assemble(model: Any, parts: list[Any], dtype: str) -> onnx.ModelProto:
         g.output(output, g.cast(tensor, dtype), dtype, [ROWS, width])
     onnx.helper.set_model_props(proto := g.model(type(model).__name__), notes)
     return proto
+
+
+def _fill_of(estimator: Any) -> Array | None:
+    """Return what NaN stands for, in a stream that takes it with no encoding."""
+    if not is_auto(getattr(estimator, "forgetting", 1)) or estimator._predictor.encoding:
+        return None
+    return with_means(estimator._function.features, np.full(estimator.n_features_in_, np.nan))
 
 
 def _scores(g: Graph, coding: ClassCoding, outputs: str) -> str:

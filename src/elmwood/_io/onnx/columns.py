@@ -1,11 +1,14 @@
 """Raw columns as ONNX inputs, and their encoding as nodes."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 from numpy.typing import DTypeLike
 
 from elmwood._io.onnx.dates import MISSING_DATE, encode_dates
 from elmwood._io.onnx.graph import ROWS, Graph
+from elmwood._io.onnx.guards import finite
 from elmwood._io.onnx.words import key_of, keys, words_of
 from elmwood._tabular.categories import CategoryColumn
 from elmwood._tabular.cells import MISSING_MARKERS
@@ -40,57 +43,66 @@ def encode_columns(g: Graph, encoding: Encoding, dtype: DTypeLike) -> str:
             blocks += encode_dates(g, column, g.input(name, np.int64, [ROWS, 1], about))
         elif column.features():
             raise TypeError(f"{type(column).__name__} has no graph.")
-    spellings = [_spellings(*each) for each in waiting.values()]
-    n_words = [max(len(words_of(text)) for text in each) + 1 for each in spellings]
-    found = keys(g, [blocks[k] for k in waiting], n_words) if waiting else []
-    for (k, each), texts, count, key in zip(
-        waiting.items(), spellings, n_words, found, strict=True
-    ):
-        blocks[k] = _categories(g, *each, texts, count, key)
+    columns, texts = list(waiting.values()), [blocks[k] for k in waiting]
+    places = _places(g, columns, texts, keeps_case=False)
+    cased = [k for k, (column, _) in enumerate(columns) if column.cased]
+    exact = _places(g, [columns[k] for k in cased], [texts[k] for k in cased], keeps_case=True)
+    for k, found in zip(cased, exact, strict=True):
+        places[k] = g("Where", g("Less", found, 0), places[k], found)
+    for k, (column, _), found in zip(waiting, columns, places, strict=True):
+        table = column.vectors(np.arange(len(column.levels) + 2)).astype(float)
+        blocks[k] = g("Gather", table, found)
     return g.join(blocks)
 
 
 def encode_matrix(g: Graph, encoding: Encoding, rows: str) -> str:
-    """Add the nodes that fill and mark the missing values in a matrix of numbers."""
-    sources = encoding.sources
-    missing = g("IsNaN", cells := g("Gather", rows, sources, axis=1))
-    fills = np.array([getattr(column, "fill", 0.0) for column in encoding.columns], float)[sources]
-    is_marker = np.diff(sources, prepend=-1) == 0
-    return g("Where", is_marker, g.cast(missing, np.float64), g("Where", missing, fills, cells))
+    """Add the nodes that do as `_numbers` for every column of a matrix at once."""
+    columns = [each for each in encoding.columns if isinstance(each, NumberColumn)]
+    widths = [len(each.features()) for each in columns]
+    missing = g("IsNaN", cells := g("Gather", rows, encoding.sources, axis=1))
+    fills = np.repeat([each.fill for each in columns], widths)
+    filled = finite(g, g("Where", missing, fills, cells))
+    features = g.clip(filled, *np.repeat([each.ends for each in columns], widths, axis=0).T)
+    # A side of 0 marks a missing indicator.
+    marks = [[(0, 0.0)] * (1 + each.has_missing) + each.fences for each in columns]
+    sides, fences = np.concatenate(marks).T
+    beyond = g("Greater", g("Mul", filled, sides), sides * fences)
+    marked = g.cast(g("Or", beyond, g("And", missing, sides == 0)), np.float64)
+    return g("Where", np.diff(encoding.sources, prepend=-1) == 0, marked, features)
 
 
 def _numbers(g: Graph, column: NumberColumn, markers: list[float], cells: str) -> list[str]:
     missing = g("IsNaN", cells)
     for marker in markers:
         missing = g("Or", missing, g("Equal", cells, marker))
-    filled = g("Where", missing, float(column.fill), cells)
-    return [filled, g.cast(missing, np.float64)] if column.has_missing else [filled]
+    filled = finite(g, g("Where", missing, float(column.fill), cells))
+    beyond = [g("Less" if side < 0 else "Greater", filled, fence) for side, fence in column.fences]
+    marks = [g.cast(each, np.float64) for each in [missing] * column.has_missing + beyond]
+    return [g.clip(filled, *column.ends) if column.codes else filled, *marks]
 
 
-def _categories(
-    g: Graph,
-    column: CategoryColumn,
-    column_type: ColumnType,
-    spellings: list[str],
-    n_words: int,
-    key: str,
-) -> str:
-    # The library's own reading of each spelling decides what the graph makes of it.
-    places = column.places(column_type.parse(column_type.text(pl.Series(spellings))))
-    lookup = {key_of(each, n_words): int(at) for each, at in zip(spellings, places, strict=True)}
-    found = g(
-        "LabelEncoder",
-        key,
-        keys_strings=list(lookup),
-        values_int64s=list(lookup.values()),
-        default_int64=len(column.levels),
-    )
-    return g("Gather", column.vectors(np.arange(len(column.levels) + 2)).astype(float), found)
+def _places(
+    g: Graph, columns: list[tuple[CategoryColumn, ColumnType]], cells: list[str], keeps_case: bool
+) -> list[str]:
+    """Look up some columns' cells. Where case is kept, one that is not found gives -1."""
+    spellings = [_spellings(*each) for each in columns]
+    n_words = [max(len(words_of(text)) for text in each) + 1 for each in spellings]
+    found, places = keys(g, cells, n_words, keeps_case) if columns else [], []
+    for (column, kind), texts, count, key in zip(columns, spellings, n_words, found, strict=True):
+        # The library's own reading of each spelling decides what the graph makes of it.
+        place_of = column.place_of if keeps_case else column.folded_place_of
+        read = kind.parse(kind.text(pl.Series(texts))).fill_null("")
+        pairs = zip(texts, read, strict=True)
+        lookup = {key_of(text, count, keeps_case): place_of(cell) for text, cell in pairs}
+        table: Any = {"keys_strings": list(lookup), "values_int64s": list(lookup.values())}
+        unknown = -1 if keeps_case else len(column.levels)
+        places.append(g("LabelEncoder", key, default_int64=unknown, **table))
+    return places
 
 
 def _spellings(column: CategoryColumn, column_type: ColumnType) -> list[str]:
     """List the ways to write a level or a missing value that the graph's tidying misses."""
-    spellings = [*column.levels, *MISSING_MARKERS, *column_type.missing]
+    spellings = [*column.aliases, *column.levels, *MISSING_MARKERS, *column_type.missing]
     whole = [each for each in spellings if each.removeprefix("-").isdecimal()]
     if column_type.digits:
         whole += [each.lstrip("0") or "0" for each in whole]

@@ -14,6 +14,9 @@ def encode_dates(g: Graph, column: DateColumn, seconds: str) -> list[str]:
     missing = g("Equal", seconds, MISSING_DATE)
     seconds = seconds if column.trend else g("Mod", seconds, 86_400)
     days = g("Where", missing, column.fill, g("Div", g.cast(seconds, np.float64), 86_400.0))
+    for stray in column.strays:
+        missing = g("Or", missing, g("Equal", g("Floor", days), stray))
+        days = g("Where", missing, column.fill, days)
     parts = (
         [g.clip(days, *map(float, column.span)), *[days] * column.unclipped] if column.span else []
     )

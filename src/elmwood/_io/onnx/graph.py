@@ -30,7 +30,7 @@ class Graph:
     def __call__(self, operator: str, *operands: Any, n_outputs: int = 1, **attributes: Any) -> str:
         """Add a node and return its first output. An operand that is not a name is a constant."""
         names = [each if isinstance(each, str) else self.constant(each) for each in operands]
-        outputs = [self._fresh(f"{operator}_{len(self._names)}") for _ in range(n_outputs)]
+        outputs = [self.fresh(f"{operator}_{len(self._names)}") for _ in range(n_outputs)]
         domain = _ML_DOMAIN if operator in _ML_OPERATORS else None
         self._nodes.append(helper.make_node(operator, names, outputs, domain=domain, **attributes))
         return outputs[0]
@@ -61,7 +61,7 @@ class Graph:
         return name
 
     def output(self, name: str, tensor: str, dtype: DTypeLike, shape: list[Any]) -> None:
-        name = self._fresh(name)
+        name = self.fresh(name)
         self._nodes.append(helper.make_node("Identity", [tensor], [name]))
         self._outputs.append(_declaration(name, dtype, shape, ""))
 
@@ -90,15 +90,15 @@ class Graph:
 
     def fresh_input(self, shape: list[Any], dtype: DTypeLike = np.float64) -> str:
         """Add an input whose name does not matter."""
-        return self.input(self._fresh(f"input_{len(self._names)}"), dtype, shape)
+        return self.input(self.fresh(f"input_{len(self._names)}"), dtype, shape)
 
     def constant(self, value: Any) -> str:
-        array, name = np.asarray(value), self._fresh(f"constant_{len(self._names)}")
+        array, name = np.asarray(value), self.fresh(f"constant_{len(self._names)}")
         wide = {"f": np.float64, "i": np.int64, "U": object}.get(array.dtype.kind, array.dtype)
         self._constants.append(numpy_helper.from_array(array.astype(wide, copy=False), name))
         return name
 
-    def _fresh(self, name: str) -> str:
+    def fresh(self, name: str) -> str:
         while name in self._names:  # a column may have any name
             name += "_"
         self._names.add(name)

@@ -13,25 +13,26 @@ _ODD_SPACES = "\t\n\v\f\r\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join
 
 
 def words_of(text: str) -> list[bytes]:
-    """Return the words as the graph finds them, with A to Z in lower case."""
-    return re.sub(f"[{_ODD_SPACES}]", " ", text).encode().lower().split()
+    """Return the words as the graph finds them."""
+    return re.sub(f"[{_ODD_SPACES}]", " ", text).encode().split()
 
 
-def key_of(text: str, n_words: int) -> bytes:
-    """Return text as `keys` makes it: exactly `n_words` words."""
+def key_of(text: str, n_words: int, keeps_case: bool) -> bytes:
+    """Return text as `keys` makes it: exactly `n_words` words, and A to Z in lower case or not."""
     words = words_of(text)
-    return b" ".join(words + [b""] * (n_words - len(words)))
+    key = b" ".join(words + [b""] * (n_words - len(words)))
+    return key if keeps_case else key.lower()
 
 
-def keys(g: Graph, columns: list[str], n_words: list[int]) -> list[str]:
+def keys(g: Graph, columns: list[str], n_words: list[int], keeps_case: bool) -> list[str]:
     """Return the first so many words of each cell of some columns, padded with empty ones."""
     # A last row of our own, since runtimes fail on text with no rows or no words.
     table = g("Concat", g.join(columns), np.full((1, len(columns)), "x"), axis=0)
     cells = _with_plain_spaces(g, g("Reshape", table, [-1]), max(n_words))
-    # Only the C locale is on every machine.
-    cells = g(
-        "StringNormalizer", cells, case_change_action="LOWER", is_case_sensitive=1, locale="C"
-    )
+    if not keeps_case:  # only the C locale is on every machine
+        cells = g(
+            "StringNormalizer", cells, case_change_action="LOWER", is_case_sensitive=1, locale="C"
+        )
     table, found = g("Reshape", cells, [-1, len(columns)]), []
     for k, count in enumerate(n_words):
         words = g("StringSplit", g("Gather", table, k, axis=1), n_outputs=2, maxsplit=count)

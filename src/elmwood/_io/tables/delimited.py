@@ -106,7 +106,7 @@ class _File:
     notes: list[Note]
 
     def pieces(self, wanted: Collection[int], numeric: Collection[int]) -> Iterator[Piece]:
-        for frame, lines in data_rows(self._parts(numeric), self.layout, self.notes):
+        for frame, lines in data_rows(lambda: self._parts(numeric), self.layout, self.notes):
             columns = frame.get_columns()
             yield Piece({k: columns[k] for k in wanted}, lines)
 

@@ -1,7 +1,7 @@
 """Finding the table within a text file or a sheet: titles, header, blank rows and totals."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median_high
@@ -9,6 +9,7 @@ from statistics import median_high
 import numpy as np
 import polars as pl
 
+from elmwood._io.tables.totals import is_total
 from elmwood._tabular.cells import MISSING_NUMBER_MARKERS, stacked
 from elmwood._tabular.names import TableError, fold, listed
 from elmwood._tabular.options import MAX_CELL, Note, require_columns
@@ -20,11 +21,11 @@ HEAD_ROWS = 200
 
 _MONTHS = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _VALUE = re.compile(rf"(?i)true|false|[-+]?inf|(?=.*\d)(?:[\W\d]|(?<=[\d.])[etz]|[ap]m|{_MONTHS})+")
-_TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt)\s*:?")
 _MOST_VOTES = 20_000
 _ROW_NAMES = "row.names"
 
 Row = Sequence[str]
+Part = tuple[pl.DataFrame, Array]  # some rows, and their lines
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def find_layout(
     voters = max(5, min(30, _MOST_VOTES // len(rows[-1])))  # many columns make up for few rows
     typed = _typed_columns(rows[len(rows) // 2 :][-voters:])
     known = None if like is None or header is False else _known_header(rows, like)
-    top = _skip_titles(rows, typed) if known is None else known
+    top = (_skip_notes(rows, typed) or _skip_titles(rows, typed)) if known is None else known
     index = frozenset([0] if header is not False and _lacks_row_names(rows[top:]) else [])
     if index:
         rows[top], header = [_ROW_NAMES, *rows[top]], True
@@ -76,7 +77,7 @@ def find_layout(
     start = top + 1
     if start + 1 < len(rows) and _is_units(rows[start], typed):
         text = f"Skipped line {lines[start]:,} as units: {listed([_joined(rows[start])])}."
-        notes.append(Note(text, warning=True))
+        notes.append(Note(text, warning=True, guess=True))
         start += 1
     width = min(len(rows[top]), max(map(_extent, rows[top:])))
     names = [" ".join(cell.split()) or f"Unnamed: {k}" for k, cell in enumerate(rows[top][:width])]
@@ -84,10 +85,25 @@ def find_layout(
 
 
 def data_rows(
-    parts: Iterator[tuple[pl.DataFrame, Array]], layout: Layout, notes: list[Note]
-) -> Iterator[tuple[pl.DataFrame, Array]]:
+    parts: Callable[[], Iterator[Part]], layout: Layout, notes: list[Note]
+) -> Iterator[Part]:
     """Pass on rows and their lines, without blank rows, repeated headers or a final total."""
     held = None
+    for part in _filled_rows(parts(), layout):
+        if held:
+            yield held
+        held = part
+    if held is None:
+        raise TableError("The table has no rows of data. If its one row is data, use --no-header.")
+    frame, lines = held
+    if is_total(frame, lines[-1], lambda: (each for each, _ in _filled_rows(parts(), layout))):
+        notes.append(Note(f"Skipped line {lines[-1]:,} as a row of totals.", warning=True))
+        frame, lines = frame[:-1], lines[:-1]
+    if len(lines):
+        yield frame, lines
+
+
+def _filled_rows(parts: Iterator[Part], layout: Layout) -> Iterator[Part]:
     for frame, lines in parts:
         _require_short_cells(frame, lines)
         junk = _blank(frame)
@@ -96,16 +112,7 @@ def data_rows(
         if junk.any():
             frame, lines = frame.filter(~junk), lines[~junk]
         if len(lines):
-            if held:
-                yield held
-            held = frame, lines
-    if held is None:
-        raise TableError("The table has no rows of data. If its one row is data, use --no-header.")
-    frame, lines = held
-    if _ends_with_total(frame):
-        notes.append(Note(f"Skipped line {lines[-1]:,} as a row of totals.", warning=True))
-        frame, lines = frame[:-1], lines[:-1]
-    yield frame, lines
+            yield frame, lines
 
 
 def _extent(row: Row) -> int:
@@ -160,6 +167,20 @@ def _known_header(rows: Sequence[Row], like: Schema) -> int | None:
     return (
         best if matches[best] >= max(1, min(len(like.columns), _extent(rows[best])) / 2) else None
     )
+
+
+def _skip_notes(rows: Sequence[Row], typed: set[int]) -> int:
+    """Return the header's place below notes of two cells, which may be as wide as the table."""
+    top, pairs = 0, 0
+    for k, row in enumerate(rows[: min(30, len(rows) - 2)]):
+        filled, is_labelled = sum(map(bool, row)), row[0].endswith(":")
+        is_plain = all(row[:2]) and not is_labelled and not re.search(r"(?m)^[(\[]", "\n".join(row))
+        if k and is_plain and _is_wording(row, typed) and filled >= 2:
+            top = k if pairs > 1 or rows[k - 1][0].endswith(":") or (pairs and filled > 2) else top
+        if filled > 2 or not (is_labelled or filled == 1 or _tally(row, typed)[0]):
+            break
+        pairs += filled == 2
+    return top
 
 
 def _skip_titles(rows: Sequence[Row], typed: set[int]) -> int:
@@ -253,13 +274,6 @@ def _repeats(frame: pl.DataFrame, names: tuple[str, ...]) -> Array:
         if not same.any():
             break
     return same
-
-
-def _ends_with_total(frame: pl.DataFrame) -> bool:
-    last = [(k, cell) for k, cell in enumerate(frame.row(-1)) if str(cell or "").strip()]
-    if frame.height < 3 or len(last) < 2 or not _TOTAL.fullmatch(str(last[0][1]).strip()):
-        return False
-    return (frame.to_series(last[0][0]) == last[0][1]).sum() == 1  # else it is a category
 
 
 def _require_short_cells(frame: pl.DataFrame, lines: Array) -> None:

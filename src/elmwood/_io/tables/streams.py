@@ -21,7 +21,10 @@ FIRST_BLOCK = 2**19  # small, because it is examined as text
 BLOCK = 2**23
 
 _WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", *_WIDE, "cp1252")
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", *_WIDE)
+_NOT_LATIN = ("cp1251", "cp1253", "cp1255", "cp1256", "gb18030", "big5", "cp932", "cp949")
+_WHOLE_WORD = re.compile(rb"(?<![A-Za-z\x80-\xff])[\x80-\xff]{2,}(?![A-Za-z\x80-\xff])")
+_SURE = 0.03  # chardet's confidence, which the digits of a table dilute
 _CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x19]")
 
 
@@ -32,11 +35,23 @@ def detect_encoding(path: Path, notes: list[Note]) -> str:
         sample = next((each for each in stretches if not each.isascii()), start)
         sample += file.read(64)  # the rest of a character that the stretch may have cut
     # Left to choose among all encodings, it takes many a Western table for Thai or Hebrew.
-    found = chardet.detect(sample, max_bytes=2**17, include_encodings=_ENCODINGS)["encoding"]
-    if found == "Windows-1252":
-        text = "The file is not UTF-8, so it was read as Windows-1252; see --encoding."
+    is_latin = sum(map(len, _WHOLE_WORD.findall(sample))) * 2 <= len(
+        re.findall(rb"[\x80-\xff]", sample)
+    )
+    candidates = _UNICODE + (("cp1252",) if is_latin else _NOT_LATIN)
+    found = chardet.detect(
+        sample, max_bytes=2**17, include_encodings=candidates, no_match_encoding=candidates[-1]
+    )
+    name = found["encoding"] or "utf-8"  # a binary file is refused as it is read
+    if not name.lower().startswith(("utf", "ascii")):
+        if not is_latin and found["confidence"] < _SURE:
+            raise TableError(
+                "The file is not UTF-8, and its encoding is unclear. Save it as UTF-8, or give the "
+                "--encoding, such as cp1251 or gbk."
+            )
+        text = f"The file is not UTF-8, so it was read as {name}; see --encoding."
         notes.append(Note(text, warning=True))
-    return found or "utf-8"  # a binary file is refused as it is read
+    return name
 
 
 def text_blocks(path: Path, encoding: str | None) -> Iterator[tuple[int, bytes]]:

@@ -72,8 +72,8 @@ def open_workbook(
         notes.append(Note(f"Ignored {beside:,} cells to the right of the table.", warning=True))
 
     def pieces(wanted: Collection[int], numeric: Collection[int]) -> Iterator[Piece]:
-        whole = iter([(body[:, :width], np.asarray(lines[layout.start :]))])
-        for frame, rows in data_rows(whole, layout, notes):
+        whole = [(body[:, :width], np.asarray(lines[layout.start :]))]
+        for frame, rows in data_rows(whole.__iter__, layout, notes):
             yield Piece({k: frame.to_series(k) for k in wanted}, rows, "row {}")
 
     return Source(layout.names, layout.has_header, "", pieces)

@@ -137,7 +137,7 @@ class AdditiveELMRegressor(AdditiveEstimator, RawRegressor):
 
     Parameters
     ----------
-    {n_interactions, monotonic_cst, store_rows, cv, n_jobs, verbose, random_state}
+    {n_interactions, monotonic_cst, store_rows, keep_outliers, cv, n_jobs, verbose, random_state}
     link : {"auto", "identity", "log"}, default="auto"
         With "log" the effects multiply, as suits prices and counts; the prediction is still the
         mean. "auto" chooses by cross-validation, for a single target that is never negative.

@@ -49,7 +49,9 @@ def check_constraints(monotonic_cst: Any, encoding: Encoding, n_outputs: int) ->
                 f"Only a number can have a monotone effect, and {column.name!r} is not one "
                 f"({column.describe()}). Give it as numbers, or leave its constraint out."
             )
-        signs[np.flatnonzero(encoding.sources == place)[:1]] = sign
+        if sign and isinstance(column, NumberColumn):
+            sides = [1, *[0] * column.has_missing, *(side for side, _ in column.fences)]
+            signs[encoding.sources == place] = sign * np.array(sides)
     if signs.any() and n_outputs > 1:
         raise ValueError("A monotone effect needs two classes or one target. Leave it out.")
     return signs

@@ -62,6 +62,11 @@ def main_effect(axis: Axis, shares: Array) -> Neurons:
     return Neurons((axis,), np.column_stack([line, cosines]), spectra, axis.size)
 
 
+def out_of_gram(neurons: Neurons) -> Neurons:
+    """Leave these neurons to conjugate gradients, whose cost is linear in their number."""
+    return Neurons(neurons.term, sparse.csr_array(neurons.basis), neurons.spectra, 0)
+
+
 def pair_side(axis: Axis, shares: Array) -> tuple[Matrix, Array]:
     """Return an axis's neurons in a pair, and their spectra. Centring leaves main effects alone."""
     if axis.width == 2:

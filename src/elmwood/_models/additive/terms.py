@@ -12,7 +12,14 @@ from elmwood._core.glm.losses import Family
 from elmwood._models.additive.axes import Cross, Frequency, Knots, Levels, Term
 from elmwood._models.additive.effects import Effects
 from elmwood._models.additive.layer import AdditiveLayer
-from elmwood._models.additive.neurons import INTERCEPT, Neurons, is_small, main_effect, pair_effect
+from elmwood._models.additive.neurons import (
+    INTERCEPT,
+    Neurons,
+    is_small,
+    main_effect,
+    out_of_gram,
+    pair_effect,
+)
 from elmwood._models.additive.observations import Observations
 from elmwood._models.additive.screening import pair_terms
 from elmwood._tabular.encoders import Role
@@ -22,7 +29,8 @@ from elmwood._utils.types import Array
 
 _KNOTS = 48
 _KNOT_ROWS = 20_000
-_CURVES, _LINES = 80, 400  # columns that get all their knots, and that get a line at least
+_CURVES, _LINES = 80, 400  # columns that get all their knots, and that join the Gram matrix
+_GRAM_LEVELS = 2000  # of all the categories, in that matrix
 _PAIRED = 20  # the strongest columns, whose pairs are all tried
 _PAIRS = 25  # of small grids, and again of large ones
 _COUNTED_LEVELS = 24  # a category with more also has an effect of each level's frequency
@@ -39,10 +47,6 @@ class Specification:
     pools: Array | None  # the features' places for lone levels, unless rows may be stored
     n_pairs: int | None = None  # the most; by default 25 grids and as many crosses
     takes_lines: bool = True  # whether columns past those with curves count at all
-
-    @property
-    def n_columns(self) -> int:
-        return _LINES if self.takes_lines else _CURVES
 
 
 def without_lone_levels(data: Observations, spec: Specification) -> Observations:
@@ -103,17 +107,25 @@ def main_layer(
     rng: np.random.Generator,
 ) -> AdditiveLayer:
     """Return the main effects. In a wide table, only the columns that promise most get curves."""
+    others = list[Knots | Levels]()
     if len(axes) > _CURVES:
         coarse = [(axis.thinned(8) if isinstance(axis, Knots) else axis,) for axis in axes]
         order = np.argsort(-data.residuals(start, rng).gains(coarse)[0], kind="stable")
-        lines = [axes[k] for k in order[_CURVES : spec.n_columns]]
+        lines = [axes[k] for k in order[_CURVES:] if spec.takes_lines]
         lines = [axis.thinned(2) if isinstance(axis, Knots) else axis for axis in lines]
-        lines = [axis for axis in lines if axis.size <= 8]  # and categories of few levels
-        axes = [axes[k] for k in order[:_CURVES]] + lines
+        small = [axis for axis in lines[: _LINES - _CURVES] if axis.size <= 8]
+        axes = [axes[k] for k in order[:_CURVES]] + small
+        others = [axis for axis in lines if axis not in small]
     terms: list[Term] = [(axis,) for axis in axes]
     for axis in axes:
         terms += _frequency(axis, data.X)
-    parts = map(main_effect, (term[0] for term in terms), data.shares(terms))
+    terms, left = terms + [(axis,) for axis in others], set(others)
+    parts, n_levels = [], 0
+    for (own,), shares in zip(terms, data.shares(terms), strict=True):
+        part = main_effect(own, shares)
+        n_levels += part.n_dense * isinstance(own, Levels)
+        is_left = own in left or (isinstance(own, Levels) and n_levels > _GRAM_LEVELS)
+        parts.append(out_of_gram(part) if is_left else part)
     return AdditiveLayer([INTERCEPT, *parts], data.X, data.workers)
 
 

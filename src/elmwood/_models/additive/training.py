@@ -84,7 +84,7 @@ def _fit(
     """Return the model and its out-of-fold outputs."""
     n_rows, data = len(data.X), without_lone_levels(data, spec)
     require_memory(
-        n_rows * (24.0 * min(data.X.shape[1], spec.n_columns) + 160 * data.Y.shape[1]),
+        n_rows * (24.0 * data.X.shape[1] + 160 * data.Y.shape[1]),
         f"The additive model on {n_rows:,} rows and {data.Y.shape[1]:,} outputs",
         "Use ELMClassifier or ELMRegressor, whose memory does not grow with the rows.",
     )

@@ -124,7 +124,7 @@ class AutoELMRegressor(AutoEstimator, RawRegressor):
     effort : {"fast", "balanced", "best"}, default="balanced"
         "fast" is little more than the additive model. "best" takes about four times as long as
         "balanced".
-    {monotonic_cst, store_rows, cv, n_jobs, verbose, random_state}
+    {monotonic_cst, store_rows, keep_outliers, cv, n_jobs, verbose, random_state}
 
     Attributes
     ----------

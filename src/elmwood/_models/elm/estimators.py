@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from elmwood._core.backends.dask import is_dask
 from elmwood._core.calibration.coding import ENCODINGS, ClassCoding, CodedRows
 from elmwood._core.calibration.intervals import Conformal, Intervals
 from elmwood._core.estimator.base import CrossValidated, training
@@ -29,6 +28,7 @@ from elmwood._models.online.stream import Stream
 from elmwood._models.online.weights import weigh_batch
 from elmwood._utils.inputs import check_numeric_targets
 from elmwood._utils.labels import check_labels
+from elmwood._utils.lazy import is_dask
 from elmwood._utils.options import (
     check_choice,
     make_rng,
@@ -136,14 +136,17 @@ class BaseELM(OnlineEstimator, CrossValidated):
         self._accumulator = stream
 
     def _answer(self, X: Table, finish: Callable[[Any, Array], Array]) -> Array:
-        if not is_dask(X):
-            return super()._answer(X, finish)
+        return self._lazily(X, finish) if is_dask(X) else super()._answer(X, finish)
+
+    def _lazily(
+        self, X: Table, finish: Callable[[Any, Array], Array], with_targets: bool = False
+    ) -> Any:
         from elmwood._core.backends.dask_outputs import map_partitions
 
         # A light copy: it is sent to every worker, and later training must not change it.
         model = copy(self).set_params(n_jobs=self.n_jobs or 1, verbose=False)
         model._predictor, model._accumulator = self._fitted(), None
-        return map_partitions(partial(model._answer, finish=finish), X)
+        return map_partitions(partial(model._answer, finish=finish), X, with_targets)
 
     def _layer_source(self) -> tuple[Layer | LayerSpec, Any]:
         return layer_source(self)
@@ -298,7 +301,8 @@ class ELMRegressor(BaseELM, IntervalRegressor):
             )
         output = Numbers(flat=y.ndim == 1) if first else self._predictor.output
         weights = self._batch_weights(sample_weight, len(y), first)
-        self._check_extremes(y, weights)
+        if not self._memory.is_sequential:  # which passes them over
+            self._check_extremes(y, weights)
         batch = Batch(X, Y, weights)
         if output.intervals:
             intervals = renewed(output.intervals, self._state(), batch.live(), self._workers())

@@ -16,7 +16,7 @@ from elmwood._models.elm.hidden_layer import copy_columns, require_same_columns
 from elmwood._models.online.filters import Filters
 from elmwood._models.online.statistics import Statistics
 from elmwood._models.online.stream import Stream
-from elmwood._tabular.growing import GrowingColumn, RunningColumn
+from elmwood._tabular.running import GrowingColumn, RunningColumn
 
 ELM = TypeVar("ELM", bound=BaseELM)
 

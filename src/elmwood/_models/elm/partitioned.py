@@ -42,7 +42,8 @@ def score_partitions(model: Any, X: Table, y: Table, sample_weight: Table) -> fl
     from sklearn.metrics import accuracy_score, r2_score  # slow to import
 
     metric = accuracy_score if is_classifier(model) else r2_score
-    predicted, y, weights = to_score(model.predict(X), y, sample_weight).values()
+    lazy = model._lazily(X, ClassCoding.labels if is_classifier(model) else Numbers.predict, True)
+    predicted, y, weights = to_score(lazy, y, sample_weight).values()
     return metric(y, predicted, sample_weight=weights)
 
 

@@ -51,6 +51,25 @@ class Explanation:
         shares = Attribution(np.atleast_3d(self.values), self.base_values[0]).importances()
         return {self.feature_names[k]: float(shares[k]) for k in np.argsort(-shares, kind="stable")}
 
+    def to_shap(self) -> Any:
+        """Return it as a ``shap.Explanation``, which SHAP's plots take. Needs ``pip install shap``.
+
+        Returns
+        -------
+        shap.Explanation
+            Cells that are not numbers are text, which its plots take for categories.
+        """
+        import shap
+
+        as_cell = np.frompyfunc(lambda cell: cell if isinstance(cell, float) else str(cell), 1, 1)
+        return shap.Explanation(
+            self.values,
+            self.base_values,
+            as_cell(self.data) if self.data.dtype == object else self.data,
+            feature_names=self.feature_names,
+            output_names=self.output_names if self.values.ndim == 3 else None,
+        )
+
     def __repr__(self) -> str:
         size = "{:,} rows by {:,} columns".format(*self.values.shape)
         return f"<Explanation of {size}: {', '.join(self.output_names[:5])}>"

@@ -76,12 +76,12 @@ class Explainer:
         return self.encoding.encode(values, len(values[0])), self.cells(values)
 
     def cells(self, values: Iterable[pl.Series]) -> Array:
-        """Return typed columns as a matrix of objects. Those that the model drops are None."""
+        """Return typed columns as a matrix of objects. A missing number is NaN, as in SHAP."""
         columns = {each.name: each for each in values}
         cells = np.full((len(next(iter(columns.values()))), len(self.names)), None)
         for k, name in enumerate(self.names):
-            if name in columns:
-                cells[:, k] = columns[name].to_list()
+            if (own := columns.get(name)) is not None:
+                cells[:, k] = (own.fill_null(np.nan) if own.dtype.is_float() else own).to_list()
         return cells
 
     def attribution(self, features: Array) -> Attribution:

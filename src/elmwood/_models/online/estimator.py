@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import Tags
 
-from elmwood._core.backends.dask import is_dask
 from elmwood._core.calibration.coding import ClassCoding
 from elmwood._core.estimator.base import undoable
 from elmwood._core.estimator.predictor import Numbers, Predictor
@@ -15,9 +14,12 @@ from elmwood._core.estimator.ridge import RidgeEstimator
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.neurons import LayerSpec
 from elmwood._models.online.batch import Batch, Settings
+from elmwood._models.online.links import following
 from elmwood._models.online.memory import FixedMemory, check_forgetting, memory_in_use
+from elmwood._models.online.stream import Stream
 from elmwood._models.online.warm_up import Accumulator
 from elmwood._models.online.weights import check_batch_weights
+from elmwood._utils.lazy import is_dask
 from elmwood._utils.options import fixed_seed, is_auto
 from elmwood._utils.types import Array, Matrix, Table
 
@@ -75,11 +77,20 @@ class OnlineEstimator(RidgeEstimator):
             return self._memory.to_learn(self, X, first), y
         # These bring Polars, which those who have only arrays should not wait for.
         from elmwood._models.table.encoder import adopt
-        from elmwood._tabular.growing import learn_more, start_encoding
+        from elmwood._tabular.growing import learn_more, start_encoding, with_late_columns
 
-        learnt, rows = learn_more(encoding or start_encoding(X), X, self._stores_rows)
-        if first:
-            adopt(self, Predictor(encoding=learnt))
+        known, change = with_late_columns(encoding, X) if encoding else (start_encoding(X), None)
+        learnt, rows = learn_more(known, X, self._stores_rows)
+        if change:
+            if isinstance(self._accumulator, Stream):
+                change.require_same_width('Start again with it, or use forgetting="auto".')
+            self._accumulator = self._state().widened(change.sources, change.past, self._workers())
+            self._resume(self._accumulator, self._predictor.output)
+        if first or change:
+            adopt(
+                self,
+                replace(self._predictor, encoding=learnt) if change else Predictor(encoding=learnt),
+            )
         elif learnt is not encoding:
             self._predictor = replace(self._predictor, encoding=learnt)
         return rows, y
@@ -101,6 +112,8 @@ class OnlineEstimator(RidgeEstimator):
             self._accumulator = kind.start(source, seeds, batch, settings, coding)
             coding = self._state().coding
         state = self._state().changed(settings, coding, workers)
+        if isinstance(state, Stream) and self.hidden_layer is None and len(batch):
+            state = following(state, batch, workers)
         state = state.add(batch, workers) if len(batch) else state
         return self if state is self._accumulator else self._resume(state, output)
 

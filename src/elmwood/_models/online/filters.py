@@ -28,7 +28,7 @@ RATES = np.array([0.9, 0.99, 0.999, 0.9999, 1.0])
 _RATES = RATES.tolist()
 KEPT_ERRORS = 2000
 _INTERVAL_ROWS = 500
-_NEURONS, _MOST_LINKS = 60, 100
+_NEURONS, MOST_LINKS = 60, 100
 _ALPHA = 1.0
 _WIDTH = 1.7  # so few neurons do best when each bends gently
 _LOSS_RATE = 0.99
@@ -51,6 +51,7 @@ class Filters:
     weights: Array  # rates × neurons × outputs
     losses: Array  # each filter's recent error on rows that it had not yet learnt
     errors: Array  # the same of the mixture, for each of the latest rows
+    target_scale: RunningScale | None = None  # a regressor's
 
     @classmethod
     def start(
@@ -65,7 +66,7 @@ class Filters:
         layer, scale = source, None
         if not isinstance(layer, Layer):
             layer = _draw(layer, first.X.shape[1], np.random.default_rng(seeds[0]))
-            scale = RunningScale(*np.zeros((3, first.X.shape[1])))
+            scale = RunningScale.empty(first.X.shape[1])
         size, target = layer.n_features + 1, first.targets(coding)[:1][0]
         job = f'forgetting="auto" with {layer.n_features:,} neurons'
         require_memory(32.0 * len(RATES) * size**2, job, "Lower n_neurons.")
@@ -75,7 +76,8 @@ class Filters:
         coding = coding and replace(coding, inverse_temperature=USUAL_INVERSE_TEMPERATURE)
         covariances = np.tile(np.diag(_prior(size, settings)), (len(RATES), 1, 1))
         errors = np.zeros((0, len(target)))
-        return cls(layer, settings, coding, scale, covariances, weights, 0 * RATES, errors)
+        own = None if coding else RunningScale.empty(len(target))
+        return cls(layer, settings, coding, scale, covariances, weights, 0 * RATES, errors, own)
 
     @property
     def n_targets(self) -> int:
@@ -85,7 +87,7 @@ class Filters:
         """Return the filters after these rows, in order."""
         covariances, weights = self.covariances.astype(float, "C"), self.weights.copy()
         layer, scale, losses, coding = self.layer, self.scale, self.losses, self.coding
-        layer = layer if scale else layer.heeding(batch.X)
+        layer, target_scale = layer if scale else layer.heeding(batch.X), self.target_scale
         size, targets = weights.shape[1], batch.targets(coding)
         low, high = (0, len(coding.classes) - 1) if coding and coding.kind == "single" else (-1, 1)
         diagonals = covariances.reshape(len(RATES), -1)[:, :: size + 1]
@@ -101,12 +103,26 @@ class Filters:
                     misses = np.square(np.minimum(np.maximum(outputs, low), high) - target)
                 else:
                     misses = abs(outputs - target)
-                losses = _LOSS_RATE * losses + weight * misses.sum(axis=1)
-                coding = coding and _recalibrated(coding, mixed, batch.y[k])
+                # A wild row only widens the scales, so that a lasting jump is soon believed.
+                is_wild = is_spoilt = False
                 if scale and (moved := scale.after(row)) is not scale:
-                    scale, layer = moved, replace(layer, scaler=moved.scaler)
+                    is_wild, scale, layer = (
+                        scale.is_wild(row),
+                        moved,
+                        replace(layer, scaler=moved.scaler),
+                    )
                     features[:-1] = layer.of_one(with_means(layer, row))
                     outputs = features @ weights
+                if target_scale and (moved := target_scale.after(target)) is not target_scale:
+                    is_wild |= target_scale.is_wild(target)
+                    is_spoilt, target_scale = target_scale.was_swollen(moved), moved
+                if is_spoilt:
+                    covariances[:], weights[:] = np.diag(_prior(size, self.settings)), 0
+                    weights[:, -1], losses = target * self.settings.fit_intercept, 0 * losses
+                if is_wild or is_spoilt:
+                    continue
+                losses = _LOSS_RATE * losses + weight * misses.sum(axis=1)
+                coding = coding and _recalibrated(coding, mixed, batch.y[k])
                 spread = covariances @ features
                 roots = np.sqrt(abs(spread @ features) + 1 / weight)[:, None]
                 spread /= roots
@@ -116,13 +132,38 @@ class Filters:
                 ):
                     dgemm(-rate, own, own, rate, covariance.T, False, True, True)  # in place
                 diagonals += refill
-            is_sound = math.isfinite(weights.sum() + sum(losses.tolist()))
+            is_sound = math.isfinite(weights.sum() + sum(losses.tolist()) + abs(errors).sum())
         if not is_sound:
             raise ValueError(
                 "These rows hold numbers so large that they overflow. Scale them down."
             )
         errors = np.concatenate([self.errors, errors])[-KEPT_ERRORS:]
-        return Filters(layer, self.settings, coding, scale, covariances, weights, losses, errors)
+        parts = scale, covariances, weights, losses, errors, target_scale
+        return Filters(layer, self.settings, coding, *parts)
+
+    def widened(self, sources: Array, past: Array, _: Workers) -> "Filters":
+        """Do as `WarmUp.widened`. A new column joins every neuron, and may get a link."""
+        assert self.scale is not None
+        scale, new = self.scale.widened(sources, past), np.flatnonzero(sources < 0)
+        old, (n_links, *counts) = dense(self.layer.weights), self.layer.counts
+        weights = old[:, [*sources, -2, -1]]
+        spread = np.sqrt(np.mean(np.square(old[n_links:, :-2])) * (old.shape[1] - 2) / len(sources))
+        weights[:, new] = np.random.default_rng(len(sources)).normal(
+            0, spread, (len(old), len(new))
+        )
+        weights[:n_links, new] = 0
+        links = 1.0 * (new[: max(0, MOST_LINKS - n_links), None] == np.arange(len(sources) + 2))
+        layer = replace(
+            self.layer,
+            scaler=scale.scaler,
+            weights=np.vstack([links, weights]),
+            counts=(n_links + len(links), *counts),
+        )
+        added, fresh = (len(links), 0), np.arange(len(links))
+        covariances = np.pad(self.covariances, ((0, 0), added, added))
+        covariances[:, fresh, fresh] = 1 / _alpha(self.settings)
+        outputs = np.pad(self.weights, ((0, 0), added, (0, 0)))
+        return replace(self, layer=layer, scale=scale, covariances=covariances, weights=outputs)
 
     def changed(self, settings: Settings, coding: ClassCoding | None, _: Workers) -> "Filters":
         """Return the filters under other settings, or with more classes."""
@@ -180,7 +221,7 @@ def with_means(layer: Layer, rows: Array) -> Array:
 
 def _draw(spec: LayerSpec, n_columns: int, rng: np.random.Generator) -> Layer:
     """Return direct links, then neurons for standardised columns. None can be centred on a row."""
-    n_links = min(n_columns, _MOST_LINKS, (spec.n_neurons or 2 * _MOST_LINKS) // 2)
+    n_links = min(n_columns, MOST_LINKS, (spec.n_neurons or 2 * MOST_LINKS) // 2)
     count = spec.n_neurons - n_links if spec.n_neurons else _NEURONS
     kinds = [each for each in spec.activations if each not in (*RADIAL, "linear")] or ["tanh"]
     weights = rng.normal(size=(n_links + count, n_columns + 2))

@@ -25,6 +25,7 @@ from elmwood._core.ridge.solve import (
 from elmwood._models.online.batch import Batch, Settings, appended
 from elmwood._models.online.sketch import sketch_of
 from elmwood._models.online.statistics import Statistics
+from elmwood._utils.types import Array
 
 MOST_WAITING = 128  # rows that may wait outside the statistics, and reach the solution by low rank
 GROWTH = 0.25  # the share of new rows at which α and the temperature are chosen again
@@ -135,6 +136,16 @@ class Stream:
             self, settings=settings, coding=coding, statistics=statistics, waiting=()
         ).tuned()
 
+    def widened(self, sources: Array, past: Array, workers: Workers) -> "Stream":
+        """Do as `WarmUp.widened` for columns that keep their places, and have never varied."""
+        stream, is_kept = replace(self, warned=True).settled(workers), np.isnan(past)
+        scaler, ranges = stream.layer.scaler, stream.layer.ranges
+        assert scaler.offset is not None
+        scaler = replace(scaler, offset=np.where(is_kept, scaler.offset, past))
+        ranges = None if ranges is None else np.where(is_kept, ranges, past)
+        layer = replace(stream.layer, scaler=scaler, ranges=ranges)
+        return replace(stream, layer=layer, warned=self.warned)
+
     def solved(self, workers: Workers) -> tuple[Fit, ClassCoding | None]:
         """Return the model of all the rows so far, and the coding with its temperature."""
         if "solved" not in self._cache:
@@ -240,8 +251,7 @@ def _warn_if_outside(layer: Layer, batch: Batch) -> bool:
         warnings.warn(
             f"In the columns {columns[:10].tolist()} (counting from 0), most new rows lie far "
             "outside the range that the hidden layer was drawn for, so they may be learnt poorly. "
-            'If the stream drifts, use forgetting="auto". If the rows are only sorted, pass a '
-            "hidden_layer fitted on a sample of all of them.",
+            "Fit that layer on a sample of all the rows, or leave hidden_layer out.",
             OutsideRangeWarning,
             stacklevel=2,
         )

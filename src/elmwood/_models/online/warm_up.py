@@ -16,6 +16,7 @@ from elmwood._core.ridge.problem import Fit
 from elmwood._models.online.batch import Batch, Settings, appended
 from elmwood._models.online.filters import Filters
 from elmwood._models.online.stream import GROWTH, MOST_WAITING, Stream
+from elmwood._utils.types import Array
 
 WARM_UP_ROWS = 4000
 _ALWAYS_REFITTED = 256  # so few rows are quick to fit afresh
@@ -92,6 +93,12 @@ class WarmUp:
         if coding and self.coding and len(coding.classes) > len(self.coding.classes):
             batches = tuple(batch.recoded(self.coding, coding) for batch in batches)
         return replace(self, settings=settings, coding=coding, batches=batches, recent=())
+
+    def widened(self, sources: Array, past: Array, _: Workers) -> "WarmUp":
+        """Return these rows with other columns: each is one of theirs, or else is `past`."""
+        rows = Batch.join((*self.batches, *self.recent))
+        X = np.where(np.isnan(past), rows.X[:, sources], past)
+        return replace(self, batches=(replace(rows, X=X),), recent=())
 
     def settled(self, workers: Workers) -> Stream:
         """Return the stream that these rows begin, with the layer that they have now."""

@@ -13,8 +13,8 @@ from elmwood._core.estimator.base import Estimator, training
 from elmwood._core.estimator.declaration import estimator
 from elmwood._core.estimator.predictor import Predictor
 from elmwood._tabular.encoding import learn_encoding
-from elmwood._tabular.frames import collected
-from elmwood._tabular.growing import learn_more, start_encoding
+from elmwood._tabular.growing import learn_more, start_encoding, with_late_columns
+from elmwood._utils.lazy import collected
 from elmwood._utils.types import Array, Table
 
 
@@ -117,6 +117,11 @@ class TableEncoder(TransformerMixin, Estimator):
         """
         first, X = not hasattr(self, "_predictor"), collected(X)
         encoding = start_encoding(X, self.categorical) if first else self._predictor.encoding
+        encoding, change = (encoding, None) if first else with_late_columns(encoding, X)
+        if change:
+            change.require_same_width(
+                "Give it in the first rows, and name any category in categorical."
+            )
         adopt(self, Predictor(encoding=learn_more(encoding, X, self._stores_rows)[0]))
         return self
 

@@ -25,6 +25,7 @@ from elmwood._tabular.labels import positions_of, spellings_of
 from elmwood._tabular.schema import ColumnType, Schema
 from elmwood._tabular.table import read_frame
 from elmwood._utils.labels import check_labels
+from elmwood._utils.text import as_text
 from elmwood._utils.types import Array, Table
 
 
@@ -164,7 +165,7 @@ class TableModel(ShowsSummary, Estimator):
                 "importances": own_importances(inner, encoding),
             }
             lines = [f"Task: {self.task}, by {type(inner).__name__}.", *column_lines(report, True)]
-        return "\n".join([*lines, *chosen, *estimate_lines(report)])
+        return as_text([*lines, *chosen, *estimate_lines(report)])
 
     def _hold(
         self,

@@ -1,5 +1,6 @@
 """The base of estimators that take raw columns, and know their own held-out errors."""
 
+import warnings
 from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
@@ -16,7 +17,10 @@ from elmwood._core.validation.held_out import HeldOut
 from elmwood._core.validation.uncertainty import blocks_of, standard_error
 from elmwood._models.table.notebook import ShowsSummary
 from elmwood._models.table.raw_columns import ReadsRawColumns
+from elmwood._models.table.wild_targets import set_aside_message, wild_targets
 from elmwood._report.wording import threshold_lines
+from elmwood._utils.options import check_flag
+from elmwood._utils.text import as_text
 from elmwood._utils.types import Array, Table
 
 
@@ -86,7 +90,7 @@ class RawEstimator(ShowsSummary, ReadsRawColumns, CrossValidated):
             *self._choices(),
             *threshold_lines(threshold_report(self, self._predictor.threshold)),
         ]
-        return "\n".join([*lines, f"Main columns: {main}", f"Held-out {shown}"])
+        return as_text([*lines, f"Main columns: {main}", f"Held-out {shown}"])
 
     def _keep_function(self, fit: Fit, output: Any, threshold: Threshold | None = None) -> HeldOut:
         """Return the rows that its error is to be measured on."""
@@ -170,8 +174,23 @@ class RawClassifier(RawEstimator, Classifier):
         self.standard_error_ = max(spread, 1 / (scored.count + 2))  # no errors are no proof of none
 
 
+@estimator
 class RawRegressor(RawEstimator, IntervalRegressor):
     """Its intervals come from its held-out errors."""
+
+    _: KW_ONLY
+    keep_outliers: bool = False
+
+    def _without_extremes(
+        self, X: Any, y: Array, weights: Array | None
+    ) -> tuple[Array, Array | None]:
+        is_kept = check_flag("keep_outliers", self.keep_outliers)
+        if is_kept or not len(rows := wild_targets(X, y, weights)):
+            return y, weights
+        warnings.warn(set_aside_message(y, rows, f"row {rows[0]} (counting from 0)"), stacklevel=5)
+        y, weights = y.astype(float), np.ones(len(y)) if weights is None else weights.copy()
+        y[rows], weights[rows] = np.median(y, axis=0), 0
+        return y, weights
 
     def _keep(self, problem: Problem, fit: Fit, output: Any = None) -> None:
         scored = self._keep_function(fit, with_intervals(output, problem, fit))

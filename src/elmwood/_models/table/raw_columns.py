@@ -14,8 +14,8 @@ from elmwood._core.estimator.predictor import Predictor
 from elmwood._models.table.encoder import adopt
 from elmwood._tabular.encoders import OnUnseen
 from elmwood._tabular.encoding import Encoding, ignore_unseen, learn_encoding
-from elmwood._tabular.frames import collected
 from elmwood._utils.inputs import check_rows, surely_finite
+from elmwood._utils.lazy import collected
 from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array, Matrix, Table
 

@@ -1,6 +1,5 @@
 """The extreme learning machine that learns to order rows."""
 
-import warnings
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self
 
@@ -80,10 +79,9 @@ class ELMRanker(LayerVariant):
         X = check_rows(self, X, reset=True)
         y, queries = _check_relevance(y, X.shape[0]), _check_queries(qid, X.shape[0])
         if queries.max() + 1 == len(queries):
-            warnings.warn(
-                "Every query has one row, so there is no pair to learn from and every score will "
-                "be 0. Give rows that compete with each other the same qid.",
-                stacklevel=4,
+            raise ValueError(
+                "Every query has one sample, so there is no pair to learn from. Give rows that "
+                "compete with each other the same qid."
             )
         problem = self._problem(X, y[:, None], None)
         layer = self._draw_layer(problem)
