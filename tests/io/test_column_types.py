@@ -270,3 +270,8 @@ def test_more_columns_of_numbers_take_no_more_queries(monkeypatch, rng, spell):
         return len(calls)
 
     assert 0 < queries(200) <= queries(20)
+
+
+def test_signs_within_free_text_are_no_units():
+    cells = [f"paid ${k} at {k}% off" for k in range(50)]
+    assert opened(column(cells))[0]["x"] == cells

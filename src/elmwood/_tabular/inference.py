@@ -182,7 +182,9 @@ class TypeInference:
         elif "time" not in kinds:
             self.symbols |= symbols_in(text)
             self.mixed = self.mixed or mixed_units(text)
-            if len(self.symbols) > 1 and not self.mixed:  # which lay in different pieces
+            if (
+                len(self.symbols) > 1 and self.misfits and not self.mixed
+            ):  # which lay in different pieces
                 self.mixed = sorted(self.symbols)
             if self.mixed:  # the values that no type has counted
                 unread = text.filter(text.str.contains(r"\pL")) if self.misfits else text

@@ -12,7 +12,7 @@ FEW_NUMBERS = 10  # whole numbers with so few values are taken for classes
 _COULD_BE_CLASSES = 100
 _ENOUGH_ROWS = 20
 _NAMES_CLASSES = re.compile(r"(?i)class|label|type|categ|group|grade|stat(e|us)|code|segment|stage")
-_NAMES_COUNTS = re.compile(r"(?i)count(?!r|y)|claims|number|quantity|qty|^(n|nb|num)([ _.]|claim)")
+_NAMES_COUNTS = re.compile(r"(?i)(?<!dis)count(?!r|y)|claim|number|quantity|qty|^(n|nb|num)[ _.]")
 
 
 def choose_task(values: pl.Series, spelled: pl.Series, wanted: str | None) -> tuple[str, str]:
