@@ -29,7 +29,7 @@ class RunningColumn(NumberColumn):
     """A number whose missing values take the mean of the first `count`, less their `extremes`."""
 
     count: int = 0
-    extremes: tuple[float, ...] = ()  # left out, so that one wild value moves nothing
+    extremes: tuple[float, ...] = ()  # left out, so that one outlying value moves nothing
 
     grows = True
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from elmwood._core.calibration.intervals import Intervals
 from elmwood._models.table.model import TableModel
-from elmwood._models.table.wild_targets import set_aside_message, wild_targets
+from elmwood._models.table.outlying_targets import outlying_targets, set_aside_message
 from elmwood._tabular import labels
 from elmwood._tabular.encoding import Encoding, Learning
 from elmwood._tabular.names import TableError, fold, listed
@@ -166,10 +166,10 @@ def load(
     return Dataset(converter, chunk, converter.examples(chunk), typed, facts)
 
 
-def without_wild_targets(data: Dataset, notes: list[Note]) -> Dataset:
+def without_outlying_targets(data: Dataset, notes: list[Note]) -> Dataset:
     """Leave out the rows whose amounts are mistakes, and say so."""
     examples = data.examples
-    if not len(rows := wild_targets(examples.X, examples.y, examples.weights)):
+    if not len(rows := outlying_targets(examples.X, examples.y, examples.weights)):
         return data
     first = f"line {examples.lines[rows[0]]:,}"
     notes.append(Note(set_aside_message(examples.y, rows, first), warning=True))

@@ -22,7 +22,7 @@ from elmwood._report.scores import Outcomes
 from elmwood._tabular.options import Note
 from elmwood._tabular.table import OpenTable
 from elmwood._utils.memory import require_memory
-from elmwood._workflow.dataset import Dataset, Roles, infer_schema, load, without_wild_targets
+from elmwood._workflow.dataset import Dataset, Roles, infer_schema, load, without_outlying_targets
 from elmwood._workflow.decisions import Decisions
 from elmwood._workflow.dependence import date_plans, group_plans
 from elmwood._workflow.estimates import Estimate, by_refits, fit_and_estimate
@@ -77,7 +77,7 @@ def fit_table(
     estimator = choice.build(data.labels, data.facts.get("class_rows"))
     estimator.set_params(**decisions.parameters(data))
     if is_screened := data.labels is None and not getattr(estimator, "keep_outliers", True):
-        data = without_wild_targets(data, notes)
+        data = without_outlying_targets(data, notes)
         estimator.set_params(keep_outliers=True)  # so that every fold has the same rows
     rule = decisions.rule(data.converter.classes)
     announce(data.facts)

@@ -84,7 +84,9 @@ def fit(
     effort: Annotated[Effort | None, Option(help="For auto. [default: balanced]")] = None,
     keep_outliers: Annotated[
         bool,
-        Option("--keep-outliers", help="Set no target aside, however wild, in auto or additive."),
+        Option(
+            "--keep-outliers", help="Set no target aside, however far out, in auto or additive."
+        ),
     ] = False,
     interactions: Annotated[
         int | None,

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from elmwood import AdditiveELMRegressor, TableEncoder
-from elmwood._models.table.wild_targets import wild_targets
+from elmwood._models.table.outlying_targets import outlying_targets
 
 
 def test_codes_get_an_indicator_each_and_bend_no_scale(rng):
@@ -53,11 +53,11 @@ def test_a_stray_date_counts_as_missing(stray):
 
 
 @pytest.mark.parametrize(("value", "count"), [(9999, 1), (-999, 64), (99, 2), (123_456, 3)])
-def test_wild_targets_are_found(rng, value, count):
+def test_outlying_targets_are_found(rng, value, count):
     X, y = rng.normal(size=(800, 5)), rng.normal(size=800)
     y[:count] = value
-    assert_array_equal(wild_targets(X, y, None), range(count))
-    assert not len(wild_targets(X, y, 1.0 * (np.arange(800) >= count)))
+    assert_array_equal(outlying_targets(X, y, None), range(count))
+    assert not len(outlying_targets(X, y, 1.0 * (np.arange(800) >= count)))
 
 
 def test_a_heavy_tail_is_no_outlier(rng):
@@ -68,7 +68,7 @@ def test_a_heavy_tail_is_no_outlier(rng):
         lambda n: rng.pareto(1.5, n) * (rng.random(n) < 0.05),
     ]
     sizes = [50, 500, 5000] * 25
-    found = [wild_targets(np.zeros((n, 1)), draw(n), None) for draw in draws for n in sizes]
+    found = [outlying_targets(np.zeros((n, 1)), draw(n), None) for draw in draws for n in sizes]
     assert np.count_nonzero(list(map(len, found))) <= len(found) / 100
 
 
@@ -76,9 +76,9 @@ def test_far_targets_are_kept_if_a_column_explains_them_and_else_many_are_refuse
     X, y = rng.normal(size=(800, 5)), rng.normal(size=800)
     y[:20] = rng.normal(5000, 100, 20)
     with pytest.raises(ValueError, match=r"20 targets.*keep_outliers=True"):
-        wild_targets(X, y, None)
+        outlying_targets(X, y, None)
     X[:, 2] = np.arange(800) < 20
-    assert not len(wild_targets(X, y, None))
+    assert not len(outlying_targets(X, y, None))
 
 
 def test_keep_outliers_keeps_the_total(wave):

@@ -103,23 +103,23 @@ class Filters:
                     misses = np.square(np.minimum(np.maximum(outputs, low), high) - target)
                 else:
                     misses = abs(outputs - target)
-                # A wild row only widens the scales, so that a lasting jump is soon believed.
-                is_wild = is_spoilt = False
+                # An outlying row only widens the scales, so that a lasting jump is soon believed.
+                is_outlier = is_spoilt = False
                 if scale and (moved := scale.after(row)) is not scale:
-                    is_wild, scale, layer = (
-                        scale.is_wild(row),
+                    is_outlier, scale, layer = (
+                        scale.is_outlier(row),
                         moved,
                         replace(layer, scaler=moved.scaler),
                     )
                     features[:-1] = layer.of_one(with_means(layer, row))
                     outputs = features @ weights
                 if target_scale and (moved := target_scale.after(target)) is not target_scale:
-                    is_wild |= target_scale.is_wild(target)
+                    is_outlier |= target_scale.is_outlier(target)
                     is_spoilt, target_scale = target_scale.was_swollen(moved), moved
                 if is_spoilt:
                     covariances[:], weights[:] = np.diag(_prior(size, self.settings)), 0
                     weights[:, -1], losses = target * self.settings.fit_intercept, 0 * losses
-                if is_wild or is_spoilt:
+                if is_outlier or is_spoilt:
                     continue
                 losses = _LOSS_RATE * losses + weight * misses.sum(axis=1)
                 coding = coding and _recalibrated(coding, mixed, batch.y[k])

@@ -9,7 +9,7 @@ from elmwood._core.features.scaler import Scaler
 from elmwood._utils.types import Array
 
 _SETTLED = 2000  # rows
-_FAR, _CLIPPED, _WILD = 4.0, 30.0, 50.0  # deviations
+_FAR, _CLIPPED, _OUTLYING = 4.0, 30.0, 50.0  # deviations
 _UNGUARDED, _CHECKED = (
     10,
     40,
@@ -22,7 +22,7 @@ class RunningScale:
     """Each column's running mean and deviation.
 
     Once they have settled only far values move them. Otherwise a long idle spell would shrink the
-    deviations, and the next real row would seem enormous. A wild value among the first few could
+    deviations, and the next real row would seem enormous. An outlying value among the first few could
     not be known for one, so the `later` moments, without those, take over if they are far smaller.
     """
 
@@ -47,13 +47,13 @@ class RunningScale:
             self.counts >= _SETTLED, _FAR * self.deviations, np.minimum(self.counts - 1, 0)
         )
 
-    def is_wild(self, row: Array) -> bool:
+    def is_outlier(self, row: Array) -> bool:
         """Tell whether any value lies too far out to be learnt from."""
         is_known = (self.counts >= _UNGUARDED) & (self.deviations > 0)
-        return bool((is_known & (abs(row - self.means) > _WILD * self.deviations)).any())
+        return bool((is_known & (abs(row - self.means) > _OUTLYING * self.deviations)).any())
 
     def was_swollen(self, after: "RunningScale") -> bool:
-        """Tell whether the next scale has cast off a wild value among the first."""
+        """Tell whether the next scale has cast off an outlying value among the first."""
         return bool((self.deviations > _SWOLLEN / 2 * after.deviations).any())
 
     def after(self, row: Array) -> "RunningScale":

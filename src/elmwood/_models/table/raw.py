@@ -16,8 +16,8 @@ from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._core.validation.held_out import HeldOut
 from elmwood._core.validation.uncertainty import blocks_of, standard_error
 from elmwood._models.table.notebook import ShowsSummary
+from elmwood._models.table.outlying_targets import outlying_targets, set_aside_message
 from elmwood._models.table.raw_columns import ReadsRawColumns
-from elmwood._models.table.wild_targets import set_aside_message, wild_targets
 from elmwood._report.wording import threshold_lines
 from elmwood._utils.options import check_flag
 from elmwood._utils.text import as_text
@@ -185,7 +185,7 @@ class RawRegressor(RawEstimator, IntervalRegressor):
         self, X: Any, y: Array, weights: Array | None
     ) -> tuple[Array, Array | None]:
         is_kept = check_flag("keep_outliers", self.keep_outliers)
-        if is_kept or not len(rows := wild_targets(X, y, weights)):
+        if is_kept or not len(rows := outlying_targets(X, y, weights)):
             return y, weights
         warnings.warn(set_aside_message(y, rows, f"row {rows[0]} (counting from 0)"), stacklevel=5)
         y, weights = y.astype(float), np.ones(len(y)) if weights is None else weights.copy()

@@ -21,10 +21,10 @@ _MOST_ROWS = 20_000
 _SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
-def wild_targets(X: Array, y: Array, weights: Array | None) -> Array:
+def outlying_targets(X: Array, y: Array, weights: Array | None) -> Array:
     """Return the rows to set aside, or raise an error if they are too many to be slips."""
     live = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
-    is_wild = np.zeros(len(y), bool)
+    is_outlier = np.zeros(len(y), bool)
     for target in y.reshape(len(y), -1)[live].astype(float).T:
         is_code = np.isin(target, [each for each in find_codes(target) if _is_nines(each)])
         marked, median = gross_outliers(target[:, None])
@@ -32,7 +32,7 @@ def wild_targets(X: Array, y: Array, weights: Array | None) -> Array:
         is_code[is_gross] = list(map(_is_nines, target[is_gross]))
         distances, is_gross = abs(target / 2 - median / 2), is_gross & ~is_code
         if is_code.any() and not _is_explained(X, live, is_code):
-            is_wild[live[is_code]] = True
+            is_outlier[live[is_code]] = True
         if not is_gross.any() or _is_tail(distances[is_gross], distances[~is_gross & ~is_code]):
             continue
         if not _is_explained(X, live, is_gross):
@@ -42,8 +42,8 @@ def wild_targets(X: Array, y: Array, weights: Array | None) -> Array:
                     "all the others, and no column tells their rows apart. If they are mistakes, "
                     "correct or drop them. If they are real, use keep_outliers=True."
                 )
-            is_wild[live[is_gross]] = True
-    return np.flatnonzero(is_wild)
+            is_outlier[live[is_gross]] = True
+    return np.flatnonzero(is_outlier)
 
 
 def set_aside_message(y: Array, rows: Array, first: str) -> str:
