@@ -22,7 +22,7 @@ class RunningScale:
     """Each column's running mean and deviation.
 
     Once they have settled only far values move them. Otherwise a long idle spell would shrink the
-    deviations, and the next real row would seem enormous. An outlying value among the first few could
+    deviations, and the next real row would seem enormous. An outlier among the first few could
     not be known for one, so the `later` moments, without those, take over if they are far smaller.
     """
 
