@@ -66,7 +66,26 @@ def model_lines(report: Report) -> list[str]:
     )
     for key, way in (("increasing", "falls"), ("decreasing", "rises")):
         lines += [f"{output} never {way} as {name!r} rises." for name in report.get(key, ())]
-    return lines + threshold_lines(report)
+    return lines + threshold_lines(report) + loss_lines(report) + pair_lines(report)
+
+
+def loss_lines(report: Report) -> list[str]:
+    """Name any loss for counts or amounts, and any exposure."""
+    lines = []
+    if loss := report.get("loss"):
+        power = f", with a power of {report['power']:g}" if loss == "tweedie" else ""
+        lines.append(f"Loss: {loss}{power}.")
+    if exposure := report.get("exposure"):
+        lines.append(f"The prediction is proportional to {exposure!r}.")
+    return lines
+
+
+def pair_lines(report: Report, most: int | None = 5) -> list[str]:
+    """Name the pairs of columns that have a joint effect."""
+    if not (pairs := report.get("pairs")):
+        return []
+    more = len(pairs) - len(shown := pairs[:most])
+    return [f"Pairs: {', '.join(shown)}" + f" and {more:,} more" * bool(more)]
 
 
 def threshold_lines(report: Report) -> list[str]:

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from elmwood._tabular.placeholders import find_codes, find_stray_days
+from elmwood._utils.rows import refuse_rows
 from elmwood._utils.types import Array
 
 # A median that only fills missing values yet to come is taken from about this many rows.
@@ -31,6 +32,8 @@ class Role(IntEnum):
     LEVEL = 1  # a category's place, commonest first, which is no measure of distance
     CODE = 2  # distances only: it says again what a level or a part of the calendar says
     TIME = 3  # the feature before it, a date's day, but not clipped to those of training
+    EXPOSURE = 4  # to which the prediction is proportional
+    WORD = 5  # one of a text's words: its number, plus half of its weight
 
 
 # Is told of a column, and of each of its cells that is no known category.
@@ -154,6 +157,30 @@ class BooleanColumn(NumberColumn):
         return "true or false" + (
             "; missing values take the commoner value" if self.has_missing else ""
         )
+
+
+@dataclass(frozen=True)
+class ExposureColumn(Column):
+    """A number that is never missing or negative."""
+
+    name: str
+
+    kinds = ("number", "boolean")
+
+    def encode(self, values: pl.Series, on_unseen: OnUnseen) -> Array:
+        numbers = values.to_numpy()
+        problem = f"The exposure {self.name!r} is missing or negative"
+        refuse_rows(~(numbers >= 0), problem, "It must be zero or more.")
+        return numbers[:, None]
+
+    def features(self) -> list[str]:
+        return [self.name]
+
+    def roles(self) -> list[Role]:
+        return [Role.EXPOSURE]
+
+    def describe(self) -> str:
+        return "the exposure, to which the prediction is proportional"
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from elmwood._tabular.encoders import (
     Column,
     DateColumn,
     DroppedColumn,
+    ExposureColumn,
     NumberColumn,
     OnUnseen,
     Role,
@@ -78,6 +79,7 @@ class Learning:
     store_rows: bool = False  # whether to keep the categories that one row alone has
     weights: Table = None  # no category or word comes from a row of weight 0
     declared: Collection[str] = ()  # the columns whose own type lists their categories
+    exposure: str | None = None
 
     def live(self, values: pl.Series) -> pl.Series:
         """Return the values of the rows that have weight."""
@@ -310,9 +312,10 @@ def learn_encoding(
     frame, names = named_frame(table)
     forced = forced_places(categorical, names) | frame.categorical
     types, columns = dict[int, ColumnType](), dict[int, Column]()
-    learning = Learning(**how, declared={names[k] for k in frame.categorical})
+    exposure = exposure_among(how.pop("exposure", None), names)
+    learning = Learning(**how, declared={names[k] for k in frame.categorical}, exposure=exposure)
     if frame.matrix is not None and surely_finite(frame.matrix):
-        for k in set(range(len(names))) - forced:
+        for k in (k for k, name in enumerate(names) if k not in forced and name != exposure):
             types[k] = ColumnType(names[k], "number")
             columns[k] = NumberColumn.learn(names[k], frame.matrix[:, k], False)
     for piece in column_groups(frame, [k for k in range(len(names)) if k not in types]):
@@ -338,7 +341,10 @@ def named_frame(table: Table) -> tuple[Frame, tuple[str, ...]]:
 
 
 def _learn(values: pl.Series, forced: bool, how: Learning, boolean: bool = False) -> Column:
-    name = values.name
+    if (name := values.name) == how.exposure:
+        if forced or not values.dtype.is_float():
+            raise TableError(f"The exposure {name!r} must be a column of numbers.")
+        return ExposureColumn(name)
     if forced or values.dtype == pl.String:
         return _learn_text(name, levels_of(how.live(values), name in how.declared), forced, how)
     if not values.count():
@@ -363,7 +369,7 @@ def _learn_text(name: str, levels: LevelCells, forced: bool, how: Learning) -> C
         n_words = known.head(10_000).str.count_matches(r" |\p{Han}").to_numpy().mean() + 1
         if variety > 0.5 and n_words >= 3:
             return TextColumn.learn(
-                name, category_keys(levels.cells) if levels.cased else levels.cells
+                name, category_keys(levels.cells) if levels.cased else levels.cells, how.detailed
             )
     if variety > 0.9:
         return DroppedColumn(name, "it is an identifier, different in nearly every row")
@@ -399,6 +405,22 @@ def counts_rows(numbers: Array) -> bool:
     span = float(numbers.max()) - float(numbers.min())
     dense = len(numbers) - 1 <= span < 4 * len(numbers)  # a random split leaves holes
     return bool(dense and not (numbers % 1).any() and len(np.unique(numbers)) == len(numbers))
+
+
+def exposure_among(exposure: object, names: Sequence[str]) -> str | None:
+    """Return the name of the column that `exposure` gives by name or by position."""
+    if exposure is None or isinstance(exposure, str):
+        return exposure if exposure is None else names[locate([exposure], names)[0]]
+    if (
+        isinstance(exposure, Integral)
+        and not isinstance(exposure, bool)
+        and 0 <= int(exposure) < len(names)
+    ):
+        return names[int(exposure)]
+    raise TableError(
+        f"exposure must be the name of a column of X, or its position from 0 to {len(names) - 1}; "
+        f"got {type(exposure).__name__ if np.ndim(exposure) else exposure}."  # type: ignore[arg-type]
+    )
 
 
 def forced_places(categorical: Iterable[str | int] | None, names: tuple[str, ...]) -> set[int]:

@@ -14,7 +14,7 @@ import numpy as np
 
 from elmwood._tabular.categories import CategoryColumn
 from elmwood._tabular.dates import ISO
-from elmwood._tabular.encoders import DateColumn, NumberColumn
+from elmwood._tabular.encoders import DateColumn, ExposureColumn, NumberColumn
 from elmwood._tabular.frames import few_rows, plain_cell
 from elmwood._tabular.names import fold
 from elmwood._tabular.numbers import marker_numbers
@@ -78,6 +78,8 @@ def _cell_encoder(column: Any, spelled: ColumnType) -> CellEncoder:
         return _for_category(column, spelled)
     if isinstance(column, DateColumn) and column.trend and not spelled.missing:
         return _for_date(column, spelled)
+    if isinstance(column, ExposureColumn) and not (spelled.missing or spelled.symbols):
+        return lambda cell, _: [cell] if type(cell) in (int, float) and 0 <= cell < 1e308 else None
     return lambda *_: None
 
 

@@ -23,6 +23,8 @@ def grid_outputs(grids: Grids, at_nodes: Array, workers: Workers) -> Array:
         workers.backend.grid_outputs(grids, rows, flat, out[rows])
 
     workers.quiet().run(fill, _blocks(grids, flat.shape[1]), "")
+    for nodes, values in grids.with_bags():
+        out += values @ flat[nodes]
     return out.reshape(-1, *at_nodes.shape[1:])
 
 
@@ -37,6 +39,8 @@ def grid_sums(grids: Grids, at_rows: Array, workers: Workers) -> Array:
         return out
 
     workers.quiet().run(count, _blocks(grids, flat.shape[1]), "", collect=total.__iadd__)
+    for nodes, values in grids.with_bags():
+        total[nodes] += values.T @ flat
     return total.reshape(-1, *at_rows.shape[1:])
 
 

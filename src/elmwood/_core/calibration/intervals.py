@@ -1,6 +1,7 @@
 """Prediction intervals, by conformal prediction on errors that are scaled to their rows."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -9,6 +10,7 @@ import numpy as np
 from scipy.special import logit, ndtri
 
 from elmwood._core.calibration.error_scale import Curve, fit_error_scale
+from elmwood._core.calibration.quantiles import ErrorQuantiles, check_levels, levels_of
 from elmwood._core.features.samples import weighted_quantile
 from elmwood._utils.blas import limit_blas
 from elmwood._utils.options import check_number
@@ -30,14 +32,30 @@ class Reach:
     curves: tuple[Curve, ...]  # which sum to the logarithm of the scale
     centres: Array  # the median prediction of each band of predictions
     ends: Array  # coverages × bands × (below, above)
+    quantiles: ErrorQuantiles | None = None  # without them, the ends serve
 
-    def at(self, X: Matrix, predicted: Array, place: float) -> Array:
-        """Return how far below and above the predictions they end, at a place among coverages."""
-        first, share = int(place), place % 1
-        ends = self.ends[first]
-        ends = (1 - share) * ends + share * self.ends[first + 1] if share else ends
-        scale = self.scale(X, predicted)
-        return np.column_stack([scale * np.interp(predicted, self.centres, e) for e in ends.T])
+    def ends_at(self, coverages: Array, coverage: float) -> Array:
+        """Return the ends for one coverage, as bands × (below, above)."""
+        return _interpolated(coverage, coverages, self.ends)
+
+    def errors_at(self, coverages: Array, levels: Array) -> Array:
+        """Return the scaled errors' quantiles, as bands × levels."""
+        from_ends = np.concatenate([self.ends[::-1, :, 0], self.ends[:, :, 1]])
+        table = self.quantiles.errors if self.quantiles else from_ends
+        return np.column_stack([_interpolated(k, levels_of(coverages), table) for k in levels])
+
+    def moved(self, X: Matrix, predicted: Array, errors: Array) -> Array:
+        """Return the predictions plus each column of scaled errors, which have a line a band."""
+        own = np.column_stack([np.interp(predicted, self.centres, each) for each in errors.T])
+        return predicted[:, None] + np.reshape(self.scale(X, predicted), (-1, 1)) * own
+
+    def quantiles_at(self, X: Matrix, predicted: Array, coverages: Array, levels: Array) -> Array:
+        """Return the targets' quantiles, as rows × levels."""
+        found = self.moved(X, predicted, self.errors_at(coverages, levels))
+        if self.quantiles and self.quantiles.zeros.any():
+            zeros = np.interp(predicted, self.centres, self.quantiles.zeros)
+            found = np.where(levels <= zeros[:, None], 0, found.clip(0))
+        return found.round() if self.quantiles and self.quantiles.whole else found
 
     def scale(self, X: Matrix, predicted: Array) -> Array:
         return np.exp(np.minimum(sum(curve(X, predicted) for curve in self.curves), 700))
@@ -57,7 +75,14 @@ class Reach:
         stretch = _mixed_quantiles(needed, weights, coverages)[:, None, None]
         moved = np.where(stretch > 1, sizes + (stretch - 1) * halves[..., None], stretch * sizes)
         moved = np.maximum.accumulate(np.where(np.isfinite(moved), moved, sizes))
-        return replace(self, ends=moved * [-1, 1])
+        if quantiles := self.quantiles:  # which are stretched as the intervals around them are
+            ratios = (moved.sum(axis=2) + 1e-300) / (sizes.sum(axis=2) + 1e-300)
+            ratios = ratios[
+                np.maximum(np.arange(len(ratios)), np.searchsorted(coverages[:-1], 0.5))
+            ]
+            stretched = quantiles.errors * np.vstack([ratios[::-1], ratios]).clip(max=1e6)
+            quantiles = ErrorQuantiles(np.sort(stretched, axis=0), quantiles.zeros, False)
+        return replace(self, ends=moved * [-1, 1], quantiles=quantiles)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,16 +96,41 @@ class Intervals:
 
     def around(self, X: Matrix, predicted: Array, coverage: float) -> Array:
         """Return the lower and upper ends, along a new last axis."""
-        _check_coverage(coverage, self.n_held_out)
-        place = float(np.interp(coverage, self.coverages, np.arange(len(self.coverages))))
-        columns = predicted.reshape(len(predicted), -1)
-        pairs = zip(self.reaches, columns.T, strict=True)
-        ends = columns[..., None] + np.stack(
-            [each.at(X, own, place) for each, own in pairs], axis=1
+        self.require(coverage)
+        return self._each_output(
+            predicted, lambda r, own: r.moved(X, own, r.ends_at(self.coverages, coverage))
         )
-        if self.floor is not None:
-            ends = np.maximum(ends, self.floor[:, None])
-        return ends.reshape(*predicted.shape, 2)
+
+    def quantiles(self, X: Matrix, predicted: Array, quantiles: Any) -> Array:
+        """Return the targets' quantiles, along a new last axis. They never cross."""
+        levels = self.levels(quantiles)
+        return self._each_output(
+            predicted, lambda reach, own: reach.quantiles_at(X, own, self.coverages, levels)
+        )
+
+    def require(self, coverage: float) -> None:
+        """Refuse a coverage that the held-out rows are too few for."""
+        _check_coverage(coverage, self.n_held_out)
+
+    def levels(self, quantiles: Any) -> Array:
+        """Check some quantiles' levels likewise."""
+        levels = check_levels(quantiles)
+        if _rank(self.n_held_out, (farthest := abs(2 * levels - 1)).max()) > 1:
+            least = math.ceil(1e4 / (2 * self.n_held_out + 2)) / 1e4
+            raise ValueError(
+                f"The quantile {levels[farthest.argmax()]:g} is too far out for this model's "
+                f"{self.n_held_out:,} held-out rows, which support {least:g} to {1 - least:g}."
+            )
+        return levels
+
+    def tabulated(self) -> "Intervals":
+        return self
+
+    def _each_output(self, predicted: Array, find: Callable[[Reach, Array], Array]) -> Array:
+        pairs = zip(self.reaches, predicted.reshape(len(predicted), -1).T, strict=True)
+        found = np.stack([find(reach, own) for reach, own in pairs], axis=1)
+        found = found if self.floor is None else np.maximum(found, self.floor[:, None])
+        return found.reshape(*predicted.shape, -1)
 
     def renewed(self, X: Matrix, predicted: Array, truth: Array, counts: Array) -> "Intervals":
         """Follow the errors of later rows, each of which stands for its entry of `counts`."""
@@ -123,6 +173,7 @@ class Conformal:
     weights: Array
     shapes: tuple[ErrorShape, ...] = ()
     floor: Array | None = None  # the least that each target can be
+    truth: Array | None = None  # which no file holds
 
     @classmethod
     def of(cls, X: Matrix, predicted: Array, truth: Array, weights: Array, lowest: Array) -> Self:
@@ -146,7 +197,7 @@ class Conformal:
             splits = (ErrorShape(curves, bands.astype(np.int8), centres, b) for b in _SPLITS)
             width = partial(_width, X=X, predicted=own, errors=error, weights=weights)
             shapes.append(min(splits, key=width))
-        return cls(errors, weights, tuple(shapes), floor)
+        return cls(errors, weights, tuple(shapes), floor, truth)
 
     def tabulated(self, coverages: Array | None = None) -> Intervals:
         """Keep only the ends of intervals: by default, for the usual coverages and the highest."""
@@ -154,8 +205,14 @@ class Conformal:
         if coverages is None:
             coverages = np.append(_COVERAGES[count / (count + 1) > _COVERAGES], count / (count + 1))
         if self.shapes:
-            pairs = zip(self.shapes, self.residuals.T, strict=True)
-            reaches = [shape.reach(errors, weights, coverages) for shape, errors in pairs]
+            reaches = []
+            for k, shape in enumerate(self.shapes):
+                errors, truth = (
+                    self.residuals[:, k],
+                    None if self.truth is None else self.truth[:, k],
+                )
+                table = ErrorQuantiles.of(errors, truth, weights, shape.bands, levels_of(coverages))
+                reaches.append(replace(shape.reach(errors, weights, coverages), quantiles=table))
         else:
             sizes = (
                 weighted_quantile(e, weights, _rank(count, coverages)) for e in self.residuals.T
@@ -167,6 +224,12 @@ class Conformal:
         """Do as `Intervals.around`. Files of formats 1 and 2 hold the errors themselves."""
         _check_coverage(coverage, len(self.weights))
         return self.tabulated(np.array([coverage])).around(X, predicted, coverage)
+
+
+def _interpolated(point: float, points: Array, table: Array) -> Array:
+    place = float(np.interp(point, points, np.arange(len(points))))
+    first, share = int(place), place % 1
+    return (1 - share) * table[first] + share * table[first + 1] if share else table[first]
 
 
 def _check_coverage(coverage: float, count: int) -> None:
@@ -222,7 +285,8 @@ def _ranks(count: int, coverages: Array, below: float) -> Array:
 
 def _width(shape: ErrorShape, X: Matrix, predicted: Array, errors: Array, weights: Array) -> float:
     """Return the mean width of 90% intervals, with a small charge for uneven tails."""
-    widths = np.diff(shape.reach(errors, weights, np.array([0.9])).at(X, predicted, 0))
+    reach = shape.reach(errors, weights, np.array([0.9]))
+    widths = np.diff(reach.moved(X, predicted, reach.ends[0]))
     return float(widths.mean()) * (1 + 0.05 * abs(shape.below - 0.5))
 
 

@@ -90,6 +90,15 @@ _ENTRIES = dedent("""
     keep_outliers : bool, default=False
         By default a few targets that lie far beyond the others' tail, such as 9999, are set aside
         with a warning, unless a column explains them. True fits every row.
+    loss : {"auto", "squared_error", "poisson", "gamma", "tweedie"}, default="auto"
+        "poisson" suits counts, "gamma" positive amounts, and "tweedie" amounts with many zeros.
+        Their effects multiply. "auto" is for the least squared error or, with an `exposure`,
+        "poisson" for counts and "tweedie" for other amounts.
+    power : float, default=1.5
+        For "tweedie": the power of the mean that the variance follows, from 1 to 2.
+    exposure : str or int, optional
+        The name or position of a column of X, such as years insured, to which the prediction is
+        proportional. The target is the total over it.
     threshold_ : float or None
         The threshold in use: 0.5 for two classes, unless another was asked for.
     standard_error_ : float

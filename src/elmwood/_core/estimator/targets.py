@@ -163,10 +163,10 @@ class Regressor(RegressorMixin, Estimator):
         X = self._learn_rows(X, sample_weight)
         y = check_numeric_targets(y, X.shape[0])
         weights = self._in_weight_unit(check_weights(sample_weight, X.shape[0]), reset=True)
-        y, weights = self._without_extremes(X, y, weights)
+        y, weights = self._to_fit(X, y, weights)
         problem = self._problem(X, y.reshape(len(y), -1), weights)
         problem = self._validated(problem, y, groups)
-        self._keep(problem, fit := self._solve(problem), Numbers(flat=y.ndim == 1))
+        self._keep(problem, fit := self._fit_targets(problem), Numbers(flat=y.ndim == 1))
         return fit.scored or fit.held_out
 
     def predict(self, X: Table) -> Array:
@@ -188,12 +188,13 @@ class Regressor(RegressorMixin, Estimator):
     def score(self, X: Table, y: Table, sample_weight: Table = None) -> float:
         return super().score(**to_score(X, y, sample_weight))
 
-    def _without_extremes(
-        self, X: Any, y: Array, weights: Array | None
-    ) -> tuple[Array, Array | None]:
+    def _to_fit(self, X: Any, y: Array, weights: Array | None) -> tuple[Array, Array | None]:
         """Return the targets and weights to fit. Least squares takes them as they are."""
         self._check_extremes(y, weights)
         return y, weights
+
+    def _fit_targets(self, problem: Problem) -> Fit:
+        return self._solve(problem)
 
     def _check_extremes(self, y: Array, weights: Array | None) -> None:
         if self._is_outermost and not self._resists_outliers:
@@ -227,15 +228,51 @@ class IntervalRegressor(Regressor):
         ndarray of shape (n_rows, 2) or (n_rows, n_targets, 2)
             The lower and the upper end.
         """
-        predictor = self._fitted()
+        return self._required_intervals().around(*self._rows_and_predictions(X), coverage)
+
+    def predict_quantiles(self, X: Table, quantiles: Any) -> Array:
+        """Predict quantiles of each row's target, from the errors of held-out rows like it.
+
+        They never cross. Those of counts are whole numbers, and those of an amount that is often
+        zero are exactly zero up to that share.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_columns)
+            The rows to predict.
+        quantiles : float or array-like of shape (n_quantiles,)
+            The levels, between 0 and 1.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_quantiles) or (n_rows, n_targets, n_quantiles)
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> from elmwood import AdditiveELMRegressor
+        >>> X, y = load_diabetes(return_X_y=True)
+        >>> model = AdditiveELMRegressor(random_state=0).fit(X[:300], y[:300])
+        >>> high = model.predict_quantiles(X[300:], [0.5, 0.9])[:, 1]
+        >>> bool(0.85 < (y[300:] <= high).mean() < 0.95)
+        True
+        """
+        table = self._required_intervals().tabulated()
+        return table.quantiles(*self._rows_and_predictions(X), quantiles)
+
+    def _rows_and_predictions(self, X: Table) -> tuple[Any, Array]:
+        outputs = self._function.outputs(rows := self._rows(X), self._workers())
+        return rows, self._fitted().output.predict(outputs)
+
+    def _required_intervals(self) -> Intervals | Conformal:
+        self._require_fit()
         if (intervals := self._intervals()) is None:
             raise ValueError(
                 "This model has no intervals, since no rows were held out: it comes from a stream, "
                 "a merge, Dask or an earlier release. Call fit on a table in memory; partial_fit "
                 "can go on from there."
             )
-        outputs = self._function.outputs(rows := self._rows(X), self._workers())
-        return intervals.around(rows, predictor.output.predict(outputs), coverage)
+        return intervals
 
     def _intervals(self) -> Intervals | Conformal | None:
         return self._predictor.output.intervals

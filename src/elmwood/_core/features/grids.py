@@ -1,6 +1,7 @@
 """Neurons on grids of one axis or two: hat functions along numbers, and indicators of levels."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +25,8 @@ class Grids:
 
     positions: Array  # uint32, axes × rows
     sides: Array  # int32, grids × (down, across) × (axis, size, width)
+    # By axis, rows × nodes: further values, as a text's words have. Such an axis is in no pair.
+    bags: Mapping[int, sparse.csr_array] = field(default_factory=dict)
 
     @property
     def n_rows(self) -> int:
@@ -38,6 +41,12 @@ class Grids:
     def touched(self) -> int:
         """The nodes that one row touches."""
         return int(self.sides[:, :, 2].prod(axis=1).sum())
+
+    def with_bags(self) -> Iterator[tuple[slice, sparse.csr_array]]:
+        """Yield the nodes of each grid that has further values, and those."""
+        for axis, values in self.bags.items():
+            for k in np.flatnonzero((self.sides[:, 1, 0] == axis) & (self.sides[:, 1, 1] > 1)):
+                yield slice(*self.edges[k : k + 2]), values
 
     def on(self, sides: Array) -> "Grids":
         """Return the same rows on other grids."""

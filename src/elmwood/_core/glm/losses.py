@@ -12,6 +12,7 @@ from elmwood._core.glm.links import LINKS, Link
 from elmwood._utils.types import Array
 
 _LEAST_CURVATURE = 1e-6
+LEAST_MEAN = 0.05  # of amounts under the identity link, relative to their mean
 _MOST_SCORE = 40  # of a trial step, so that no power of its mean overflows
 
 
@@ -54,19 +55,39 @@ class Tweedie(Loss):
     """One target whose variance follows a power of its mean: 1 for Poisson's, 2 for the gamma."""
 
     power: float = 1.5
+    is_fixed: bool = False  # whether the user chose the power
 
     def expand(self, link: Link, scores: Array, Y: Array) -> Expansion:
+        if not link.multiplies:
+            return self._expand_mean(scores, Y)
         mean, power = link.mean(scores.clip(-_MOST_SCORE, _MOST_SCORE)), self.power
         slope, bend = link.derivatives(mean)
         ratio = slope * mean**-power
         residuals, expected = ratio * (Y - mean), ratio * slope
-        losses = boxcox(mean, 2 - power) - Y * boxcox(mean, 1 - power)
         hessian = expected - residuals * (bend - power * slope / mean)
         curvature = np.maximum(expected[..., 0], _LEAST_CURVATURE)
-        return Expansion(losses[..., 0], residuals, curvature, _times(hessian))
+        return Expansion(self._losses(mean, Y)[..., 0], residuals, curvature, _times(hessian))
+
+    def _expand_mean(self, mean: Array, Y: Array) -> Expansion:
+        """Expand it under the identity link. Below `LEAST_MEAN` the variance stops falling."""
+        held = np.maximum(mean, LEAST_MEAN)
+        precision = held**-self.power
+        losses = self._losses(held, Y) + precision * (held - mean) * (Y - (held + mean) / 2)
+        return Expansion(
+            losses[..., 0], precision * (Y - mean), precision[..., 0], _times(precision)
+        )
+
+    def _losses(self, mean: Array, Y: Array) -> Array:
+        return boxcox(mean, 2 - self.power) - Y * boxcox(mean, 1 - self.power)
+
+    def deviances(self, mean: Array, Y: Array) -> Array:
+        """Return each target's deviance from a positive mean."""
+        return 2 * (self._losses(mean, Y) - self._losses(np.maximum(Y, 1e-300), Y))
 
     def refined(self, mean: Array, Y: Array, weights: Array) -> "Tweedie":
         """Estimate the power from the residuals' variance in each tenth of the predictions."""
+        if self.is_fixed:
+            return self
         mean, y = mean.ravel(), Y.ravel()
         tenths = np.searchsorted(np.quantile(mean, np.arange(1, 10) / 10), mean)
         count, level, squares = (
@@ -113,6 +134,13 @@ class Family:
 
     def expand(self, scores: Array, Y: Array) -> Expansion:
         return self.loss.expand(self.link, scores, Y)
+
+    def standardise(self, Y: Array, weights: Array) -> tuple[Array, Array, Array]:
+        """Do as the link does, but leave an amount's zero where it is."""
+        if self.link.multiplies or not isinstance(self.loss, Tweedie):
+            return self.link.standardise(Y, weights)
+        scaled, _, logarithm = LINKS["log"].standardise(Y, weights)
+        return scaled, np.exp(logarithm), np.zeros(1)
 
 
 def _times(diagonal: Array) -> Callable[[Array], Array]:

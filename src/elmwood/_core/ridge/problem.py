@@ -32,16 +32,26 @@ class Problem:
     n_held_out: int = 1500  # rows that get held-out outputs, if any are wanted
     classes: Array | None = None
     sample_weights: Array | None = None  # without the classes' weights
+    exposure: Array | None = None  # if Y holds rates: a factor of the weights that makes no copies
 
     def validation_rows(self, size: int, rng: np.random.Generator) -> DistinctRows:
         """Return up to `size` rows, and what leaves the fit with each."""
-        return distinct_rows(self.X, self.Y, self.weights, self.folds, size, rng, self.workers)
+        rows = distinct_rows(self.X, self.Y, self.weights, self.folds, size, rng, self.workers)
+        if self.exposure is None:
+            return rows
+        own = self.exposure[rows.indices]
+        return replace(rows, weights=rows.weights * own, removed=rows.removed * own)
 
     def take(self, rows: Array) -> "Problem":
         """Return the quiet problem of these rows alone."""
         weights = None if self.weights is None else self.weights[rows]
         Y = self.Y[rows] if isinstance(self.Y, np.ndarray) else self.Y.take(rows)  # type: ignore[attr-defined]
         changes: dict[str, Any] = {"folds": self.folds and self.folds[rows], "sample_weights": None}
+        if self.exposure is not None:
+            weights, changes["exposure"] = (
+                (1 if weights is None else weights) * self.exposure[rows],
+                None,
+            )
         return replace(
             self, X=self.X[rows], Y=Y, weights=weights, workers=self.workers.quiet(), **changes
         )

@@ -47,8 +47,9 @@ from elmwood._io.model_files.records import (
     THRESHOLD,
 )
 from elmwood._io.model_files.resuming import RESUMING
-from elmwood._io.model_files.stacks import EFFECTS, STACK
+from elmwood._io.model_files.stacks import EFFECTS, EXPOSED, STACK
 from elmwood._io.model_files.values import Reader, Writer, entry
+from elmwood._models.additive.exposure import rate_of
 
 # A file names only these and the public estimators, so it cannot make the loader import others.
 _OTHER_CLASSES = {
@@ -116,6 +117,7 @@ _FUNCTION = OneOf(
     ridge=RIDGE,
     stack=STACK,
     effects=EFFECTS,
+    exposed=EXPOSED,
     layer=HIDDEN,
     forecaster=FORECASTER,
     placement=PLACEMENT,
@@ -247,7 +249,8 @@ def _read_fitted(model: Any, data: dict[str, Any], reader: _ModelReader) -> None
 def _check_predictor(model: Any, name: str, sizes: Sizes) -> None:
     """Refuse a predictor that is sound in itself, but not one that this estimator can use."""
     predictor, inner = model._predictor, model._predictor.inner
-    require(isinstance(predictor.applied, model._function_kind), f"is not a {name}'s")
+    applied = rate_of(predictor.applied) if hasattr(model, "exposure") else predictor.applied
+    require(isinstance(applied, model._function_kind), f"is not a {name}'s")
     require(model._may_encode if predictor.encoding else predictor.applied, f"is not a {name}'s")
     if inner is not None:
         first = next(steps_of(inner))

@@ -155,14 +155,22 @@ _ERRORS = Record(
     rule=lambda each, sizes: sizes["held_out"] and len(each.shapes) in (0, sizes["outputs"]),
     optional=("shapes", "floor"),
 )
+_ERROR_QUANTILES = Record(
+    "_core.calibration.quantiles:ErrorQuantiles",
+    {"errors": ArrayOf("levels", "bands", finite=False), "zeros": ArrayOf("bands"), "whole": FLAG},
+)
 _REACH = Record(
     "_core.calibration.intervals:Reach",
     {
         "curves": ListOf(_CURVE),
         "centres": ArrayOf("bands"),
         "ends": ArrayOf("coverages", "bands", 2, finite=False),
+        "quantiles": Maybe(_ERROR_QUANTILES),
     },
-    rule=lambda _, sizes: sizes["bands"],
+    optional=("quantiles",),
+    rule=lambda each, sizes: (
+        sizes["bands"] and (not each.quantiles or len(each.quantiles.errors) == 2 * len(each.ends))
+    ),
 )
 _QUANTILES = Record(
     "_core.calibration.intervals:Intervals",
@@ -305,11 +313,19 @@ _ENCODER = OneOf(
             "name": TEXT,
             "words": ListOf(TEXT, "words"),
             "weights": ArrayOf("words"),
-            "topics": ArrayOf("words", "topics"),
+            "topics": ArrayOf("first", "topics"),
             "has_missing": FLAG,
+            "n_slots": Field(
+                "a count of slots", lambda each: type(each) is int and 0 <= each <= 1024
+            ),
         },
-        rule=lambda each, sizes: len(set(each.words)) == sizes["words"] >= sizes["topics"],
+        rule=lambda each, sizes: (
+            len(set(each.words)) == sizes["words"] >= sizes["first"] >= sizes["topics"]
+            and (sizes["first"] or not (each.words or each.n_slots))
+        ),
+        optional=("n_slots",),
     ),
+    exposure=Record("_tabular.encoders:ExposureColumn", {"name": TEXT}),
     nothing=Record("_tabular.encoders:DroppedColumn", {"name": TEXT, "reason": TEXT}),
 )
 

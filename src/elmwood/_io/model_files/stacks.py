@@ -91,6 +91,11 @@ _AXIS = OneOf(
         {"column": COUNT, "size": COUNT},
         rule=lambda each, _: each.size,
     ),
+    words=Record(
+        "_models.additive.axes:Words",
+        {"column": COUNT, "n_slots": COUNT, "size": COUNT},
+        rule=lambda each, sizes: each.size > 1 and each.column + each.n_slots <= sizes["columns"],
+    ),
     cross=Record(
         "_models.additive.axes:Cross",
         {
@@ -122,12 +127,23 @@ def _effects_fit(effects: Effects, sizes: Sizes) -> bool:
         all(len(term) <= 2 and term[0].width <= term[-1].width for term in effects.terms)
         and all(max(axis.columns) < sizes["columns"] for axis in effects.axes)
         and sum(prod(axis.size for axis in term) for term in effects.terms) == sizes["nodes"]
+        and all(
+            len(term) == 1 or not any(hasattr(a, "bags") for a in term) for term in effects.terms
+        )
+        and (not effects.support or len(effects.support.weights) == sizes["nodes"] + 1)
         and sizes["outputs"]
         and ((low <= high) & (low < np.inf) & (high > -np.inf)).all()
         and (not effects.link.multiplies or (low.min() > -745 and high.max() < 710))
     )
 
 
+_SUPPORT = Record(
+    "_models.additive.effects:Support",
+    {
+        "errors": ArrayOf("lines", "outputs", finite=False),
+        "weights": ArrayOf("lines", finite=False),
+    },
+)
 EFFECTS = Record(
     "_models.additive.effects:Effects",
     {
@@ -137,7 +153,9 @@ EFFECTS = Record(
         "intercept": ArrayOf("outputs"),
         "link": choice(*LINKS),
         "bounds": ArrayOf(2, "outputs", finite=False),
+        "support": Maybe(_SUPPORT),
     },
+    optional=("support",),
     at={"link": "link.name"},
     build=_effects,
     rule=_effects_fit,
@@ -262,4 +280,9 @@ STACK = Record(
     },
     rule=lambda each, _: each.floor is None or (each.floor < np.inf).all(),
     optional=("link", "floor", "intercept"),
+)
+EXPOSED = Record(
+    "_models.additive.exposure:Exposed",
+    {"rate": OneOf(stack=STACK, effects=EFFECTS), "column": COUNT, "mean": number(0)},
+    rule=lambda each, sizes: each.column < sizes["columns"],
 )

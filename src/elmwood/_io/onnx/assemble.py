@@ -15,14 +15,15 @@ from elmwood._io.onnx.columns import encode_columns, encode_matrix
 from elmwood._io.onnx.functions import function_outputs
 from elmwood._io.onnx.graph import ROWS, Graph
 from elmwood._io.onnx.guards import finite
-from elmwood._io.onnx.plan import MatrixEncoding
+from elmwood._io.onnx.intervals import interval_ends, target_quantiles
+from elmwood._io.onnx.plan import MatrixEncoding, Spread
 from elmwood._models.online.filters import with_means
 from elmwood._tabular.encoding import Encoding
 from elmwood._utils.options import is_auto
 from elmwood._utils.types import Array
 
 
-def assemble(model: Any, parts: list[Any], dtype: str) -> onnx.ModelProto:
+def assemble(model: Any, parts: list[Any], dtype: str, spread: Spread) -> onnx.ModelProto:
     """Return the graph of a model, given its plan."""
     thresholds = [part for part in parts if isinstance(part, Threshold)]
     first, *rest = parts = [part for part in parts if not isinstance(part, Threshold)]
@@ -47,7 +48,7 @@ def assemble(model: Any, parts: list[Any], dtype: str) -> onnx.ModelProto:
             case ClassCoding():
                 tensor = _scores(g, part, tensor)
             case Function():
-                tensor, width = function_outputs(g, part, tensor), part.n_outputs
+                rows, tensor, width = tensor, function_outputs(g, part, tensor), part.n_outputs
     if isinstance(last, ClassCoding):
         _classify(g, last, thresholds[-1] if thresholds else None, tensor, dtype)
         notes["classes"] = json.dumps(_labels(last.classes).tolist())
@@ -58,8 +59,24 @@ def assemble(model: Any, parts: list[Any], dtype: str) -> onnx.ModelProto:
     else:
         output = "prediction" if isinstance(last, Numbers) else "features"
         g.output(output, g.cast(tensor, dtype), dtype, [ROWS, width])
+    if table := spread.table:
+        if spread.coverage is not None:
+            ends = interval_ends(g, table, rows, tensor, spread.coverage)
+            _output_by_target(g, "interval", ends, last.flat, dtype, [width, 2])
+            notes["coverage"] = repr(spread.coverage)
+        if (levels := spread.levels) is not None:
+            found = target_quantiles(g, table, rows, tensor, levels)
+            _output_by_target(g, "quantiles", found, last.flat, dtype, [width, len(levels)])
+            notes["quantiles"] = json.dumps(levels.tolist())
     onnx.helper.set_model_props(proto := g.model(type(model).__name__), notes)
     return proto
+
+
+def _output_by_target(
+    g: Graph, name: str, tensor: str, flat: bool, dtype: str, shape: list[int]
+) -> None:
+    tensor = g("Squeeze", tensor, [1]) if flat else tensor
+    g.output(name, g.cast(tensor, dtype), dtype, [ROWS, *shape[flat:]])
 
 
 def _fill_of(estimator: Any) -> Array | None:

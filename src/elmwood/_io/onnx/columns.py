@@ -12,7 +12,7 @@ from elmwood._io.onnx.guards import finite
 from elmwood._io.onnx.words import key_of, keys, words_of
 from elmwood._tabular.categories import CategoryColumn
 from elmwood._tabular.cells import MISSING_MARKERS
-from elmwood._tabular.encoders import DateColumn, NumberColumn
+from elmwood._tabular.encoders import DateColumn, ExposureColumn, NumberColumn, Role
 from elmwood._tabular.encoding import Encoding
 from elmwood._tabular.numbers import marker_numbers
 from elmwood._tabular.schema import ColumnType
@@ -32,6 +32,11 @@ def encode_columns(g: Graph, encoding: Encoding, dtype: DTypeLike) -> str:
                 marker_numbers(column_type.missing), dtype
             )  # rounded as the input is
             blocks += _numbers(g, column, markers.tolist(), g.cast(cells, np.float64))
+        elif isinstance(column, ExposureColumn):
+            cells = g.cast(
+                g.input(name, dtype, [ROWS, 1], "The exposure, zero or more."), np.float64
+            )
+            blocks.append(finite(g, g("Where", g("Less", cells, 0.0), np.nan, cells)))
         elif isinstance(column, CategoryColumn):
             cells = g.input(
                 name, object, [ROWS, 1], "A category, or empty text for a missing value."
@@ -57,9 +62,16 @@ def encode_columns(g: Graph, encoding: Encoding, dtype: DTypeLike) -> str:
 
 def encode_matrix(g: Graph, encoding: Encoding, rows: str) -> str:
     """Add the nodes that do as `_numbers` for every column of a matrix at once."""
-    columns = [each for each in encoding.columns if isinstance(each, NumberColumn)]
+    used = (each for each in encoding.columns if each.features())
+    columns = [
+        c if isinstance(c, NumberColumn) else NumberColumn(c.name, np.nan, False) for c in used
+    ]
     widths = [len(each.features()) for each in columns]
-    missing = g("IsNaN", cells := g("Gather", rows, encoding.sources, axis=1))
+    cells, is_exposure = (
+        g("Gather", rows, encoding.sources, axis=1),
+        encoding.roles == Role.EXPOSURE,
+    )
+    missing = g("Or", g("IsNaN", cells), g("And", g("Less", cells, 0.0), is_exposure))
     fills = np.repeat([each.fill for each in columns], widths)
     filled = finite(g, g("Where", missing, fills, cells))
     features = g.clip(filled, *np.repeat([each.ends for each in columns], widths, axis=0).T)

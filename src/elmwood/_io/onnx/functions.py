@@ -17,6 +17,7 @@ from elmwood._io.onnx.local_kernels import kernel_outputs, transform_rows
 from elmwood._io.onnx.numerics import row_hashes
 from elmwood._io.onnx.placement import place_rows
 from elmwood._models.additive.effects import Effects
+from elmwood._models.additive.exposure import Exposed
 from elmwood._models.auto.local_kernels import LocalKernels
 from elmwood._models.auto.stack import Stack, TwoStages
 from elmwood._models.embedding.placement import Placement
@@ -74,6 +75,9 @@ GRAPHS: dict[type, Callable[[Graph, Any, str], str]] = {
     Model: read_out,
     Hidden: lambda g, hidden, rows: map_features(g, hidden.features, rows),
     Effects: _effects,
+    Exposed: lambda g, f, rows: g(
+        "Mul", function_outputs(g, f.rate, rows), g.column(rows, f.column)
+    ),
     Stack: _stack,
     TwoStages: _two_stages,
     LocalKernels: kernel_outputs,

@@ -3,14 +3,16 @@
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from elmwood._io.onnx.plan import EXPORTABLE, NotExportableError, plan
+from elmwood._io.onnx.plan import EXPORTABLE, NotExportableError, Spread, plan
 from elmwood._utils.options import check_choice
 
 if TYPE_CHECKING:
     import onnx
 
 
-def to_onnx(model: Any, *, dtype: str = "float64") -> "onnx.ModelProto":
+def to_onnx(
+    model: Any, *, dtype: str = "float64", coverage: float | None = None, quantiles: Any = None
+) -> "onnx.ModelProto":
     """Turn a fitted model, with its scaling and encoding, into an ONNX graph.
 
     The graph takes one matrix, ``X``. If the model reads raw columns, it takes an input of shape
@@ -25,6 +27,10 @@ def to_onnx(model: Any, *, dtype: str = "float64") -> "onnx.ModelProto":
     dtype : {"float64", "float32"}, default="float64"
         The type of the numbers that go in and come out; the graph always computes in float64.
         Float32 keeps seven digits, too few for a column such as a timestamp.
+    coverage : float, optional
+        Add the output ``interval``, as a regressor's `predict_interval` gives it.
+    quantiles : array-like of float, optional
+        Add the output ``quantiles``, as its `predict_quantiles` gives them.
 
     Returns
     -------
@@ -55,4 +61,4 @@ def to_onnx(model: Any, *, dtype: str = "float64") -> "onnx.ModelProto":
         raise ImportError("Exporting needs the onnx package: pip install onnx")
     from elmwood._io.onnx.assemble import assemble
 
-    return assemble(model, parts, dtype)
+    return assemble(model, parts, dtype, Spread.of(model, coverage, quantiles))

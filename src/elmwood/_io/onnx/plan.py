@@ -4,17 +4,21 @@ from dataclasses import dataclass, fields, is_dataclass
 from math import prod
 from typing import Any
 
+from elmwood._core.calibration.intervals import Intervals
 from elmwood._core.estimator.base import Estimator
 from elmwood._core.estimator.predictor import Predictor
 from elmwood._core.estimator.stages import steps_of
+from elmwood._core.estimator.targets import IntervalRegressor
 from elmwood._core.features.kernels import Kernel
 from elmwood._core.features.layer import Layer
 from elmwood._models.auto.stack import Stack
 from elmwood._models.forecast.forecaster import Forecaster
-from elmwood._tabular.encoders import DateColumn, DroppedColumn, NumberColumn
+from elmwood._models.table.model import TableModel
+from elmwood._tabular.encoders import DateColumn, DroppedColumn, ExposureColumn, NumberColumn
 from elmwood._tabular.encoding import Encoding
 from elmwood._tabular.names import listed
 from elmwood._tabular.text import TextColumn
+from elmwood._utils.types import Array
 
 EXPORTABLE = (
     "AutoELM, additive, ELM, kernel ELM, Markov, spectral, neighbour, semi-supervised, pruned, "
@@ -45,6 +49,33 @@ class MatrixEncoding:
     encoding: Encoding
 
 
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """The intervals and quantiles that a graph is to give, if any."""
+
+    table: Intervals | None = None
+    coverage: float | None = None
+    levels: Array | None = None
+
+    @classmethod
+    def of(cls, model: Any, coverage: float | None, quantiles: Any) -> "Spread":
+        """Find a regressor's intervals, and check what is asked of them."""
+        if coverage is None and quantiles is None:
+            return cls()
+        last = list(steps_of(model))[-1]
+        intervals = getattr(last._fitted().output, "intervals", None)
+        if isinstance(last, TableModel) and not intervals:
+            return cls.of(last.model, coverage, quantiles)
+        if not (intervals or isinstance(last, IntervalRegressor)):
+            raise ValueError(
+                "This model has no intervals, so its graph can give no quantiles either."
+            )
+        table = (intervals or last._required_intervals()).tabulated()
+        if coverage is not None:
+            table.require(coverage)
+        return cls(table, coverage, None if quantiles is None else table.levels(quantiles))
+
+
 def plan(model: Any) -> list[Any]:
     """Return the parts that a fitted model applies, in order."""
     _add_parts(model, parts := list[Any]())
@@ -73,7 +104,9 @@ def _add_parts(model: Any, parts: list[Any]) -> None:
 
 def _as_input(predictor: Predictor, is_first: bool) -> Encoding | MatrixEncoding:
     encoding, schema = predictor.encoding, predictor.encoding.schema
-    numbers = all(isinstance(each, NumberColumn | DroppedColumn) for each in encoding.columns)
+    numbers = all(
+        isinstance(each, NumberColumn | ExposureColumn | DroppedColumn) for each in encoding.columns
+    )
     from_array = not is_first or (not schema.has_header and schema.separator is None)
     if predictor.function and numbers and from_array:
         return MatrixEncoding(encoding)

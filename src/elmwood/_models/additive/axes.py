@@ -1,7 +1,7 @@
 """Axes: how a row's value of a feature becomes a position among some nodes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -9,7 +9,8 @@ import numpy as np
 from elmwood._core.features.grids import NO_SIDE, SHARE_UNIT, Grids
 from elmwood._core.features.hashing import find_known
 from elmwood._core.features.samples import quantiles
-from elmwood._utils.types import Array
+from elmwood._tabular.text import bags_in
+from elmwood._utils.types import Array, Matrix
 
 _FENCE = 4  # an end knot lies within this many times the reach of the bulk of the values
 
@@ -147,7 +148,28 @@ class Frequency:
         return np.interp(np.log1p(others), self.knots, at_knots)
 
 
-Axis: TypeAlias = Knots | Levels | Cross | Frequency
+@dataclass(frozen=True, eq=False)
+class Words:
+    """A text: a node that every row is on, then one for each word, which counts by its TF-IDF."""
+
+    column: int  # the first of its slots
+    n_slots: int
+    size: int
+
+    width, pool = 1, -1
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return (self.column,)
+
+    def positions(self, X: Array) -> Array:
+        return np.zeros(len(X))
+
+    def bags(self, X: Array) -> Matrix:
+        return bags_in(X[:, self.column : self.column + self.n_slots], self.size)
+
+
+Axis: TypeAlias = Knots | Levels | Cross | Frequency | Words
 Term: TypeAlias = tuple[Axis, ...]  # the axes of one grid: none for the intercept, one or two
 
 
@@ -171,7 +193,8 @@ def place_rows(terms: Sequence[Term], X: Array) -> Grids:
         positions[k] = (
             axis.positions(X) * SHARE_UNIT + 0.5 if axis.width == 2 else axis.positions(X)
         )
-    return Grids(positions, sides_of(terms, axes))
+    bags = {k: axis.bags(X) for k, axis in enumerate(axes) if isinstance(axis, Words)}
+    return Grids(positions, sides_of(terms, axes), bags)
 
 
 def as_new_rows(terms: Sequence[Term], grids: Grids, copies: Array, leaving: Array) -> Grids:
@@ -188,7 +211,7 @@ def as_new_rows(terms: Sequence[Term], grids: Grids, copies: Array, leaving: Arr
             positions[k, np.bincount(own, copies)[own] - leaving < 1.5] = (
                 levels.pool if axis is levels else 0
             )
-    return grids if positions is grids.positions else Grids(positions, grids.sides)
+    return grids if positions is grids.positions else replace(grids, positions=positions)
 
 
 def sides_of(terms: Sequence[Term], axes: Sequence[Axis]) -> Array:

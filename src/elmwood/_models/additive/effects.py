@@ -15,11 +15,22 @@ from elmwood._core.features.curves import FEW_ROWS
 from elmwood._core.functions.function import Function
 from elmwood._core.functions.shapley import Attribution, Players
 from elmwood._core.glm.links import Link
-from elmwood._models.additive.axes import Axis, Cross, Term, axes_of, columns_of, place_rows
+from elmwood._models.additive.axes import Axis, Cross, Term, Words, axes_of, columns_of, place_rows
 from elmwood._models.additive.packed_axes import PackedAxes
 from elmwood._utils.types import Array
 
 _QUERY_ROWS = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """How far the data bear out each node's value. The first line is the intercept's."""
+
+    errors: Array  # standard errors, nodes × outputs
+    weights: Array  # of the training rows
+
+    def scaled(self, factors: Array | float) -> "Support":
+        return replace(self, errors=self.errors * factors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +45,7 @@ class Effects(Function):
     intercept: Array
     link: Link
     bounds: Array  # the least and the greatest score of each output
+    support: Support | None = None
 
     @property
     def n_outputs(self) -> int:
@@ -50,13 +62,25 @@ class Effects(Function):
         return [[places[axis] for axis in term] for term in self.terms]
 
     @cached_property
+    def has_words(self) -> bool:
+        return any(isinstance(axis, Words) for axis in self.axes)
+
+    @property
+    def tables(self) -> list[Array]:
+        """Each term's values, as its axes' nodes × outputs."""
+        shapes = [[axis.size for axis in term] for term in self.terms]
+        parts = np.split(self.values, np.cumsum(list(map(prod, shapes)), dtype=int))
+        return [part.reshape(*shape, -1) for part, shape in zip(parts, shapes, strict=False)]
+
+    @cached_property
     def packed(self) -> PackedAxes:
         return PackedAxes(self.terms)
 
     def outputs(self, X: Array, workers: Workers) -> Array:
         scores = np.full((len(X), self.n_outputs), self.intercept)
         for rows in split_rows(len(X), _QUERY_ROWS) if self.terms else ():
-            grids = self.packed(X) if len(X) <= FEW_ROWS else place_rows(self.terms, X[rows])
+            is_few = len(X) <= FEW_ROWS and not self.has_words
+            grids = self.packed(X) if is_few else place_rows(self.terms, X[rows])
             scores[rows] += grid_outputs(grids, self.values, workers)
         return self.finished(scores)
 
@@ -78,7 +102,19 @@ class Effects(Function):
 
     def scaled(self, factor: float, shift: Array | float = 0.0) -> "Effects":
         """Return the model whose scores are so many times these, plus a shift."""
-        return replace(self, values=factor * self.values, intercept=factor * self.intercept + shift)
+        support = self.support and self.support.scaled(max(factor, 1))  # shrinking adds a bias
+        intercept = factor * self.intercept + shift
+        return replace(self, values=factor * self.values, intercept=intercept, support=support)
+
+    def times(self, factors: Array) -> "Effects":
+        """Return the regressor whose outputs are so many times these."""
+        if self.link.multiplies:
+            shift = np.log(factors)
+            return replace(self, intercept=self.intercept + shift, bounds=self.bounds + shift)
+        parts = (factors * each for each in (self.values, self.intercept, self.bounds))
+        values, intercept, bounds = parts
+        support = self.support and self.support.scaled(factors)
+        return Effects(self.terms, values, intercept, self.link, bounds, support)
 
     def parts(self, X: Array, players: Players, workers: Workers) -> Array:
         """Return each column's contribution to the scores, as rows × columns × outputs."""

@@ -4,6 +4,8 @@ from dataclasses import KW_ONLY, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
+from sklearn.base import is_classifier
 
 from elmwood._core.calibration.coding import ClassCoding
 from elmwood._core.estimator.declaration import estimator
@@ -13,14 +15,18 @@ from elmwood._core.functions.shapley import Players
 from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._core.validation.held_out import HELD_OUT_ROWS, DistinctRows, HeldOut
 from elmwood._models.additive.effects import Effects
-from elmwood._models.additive.families import families_for
+from elmwood._models.additive.exposure import rate_of
+from elmwood._models.additive.families import LossChoice
 from elmwood._models.additive.monotone import signs_for
 from elmwood._models.additive.observations import Observations
+from elmwood._models.additive.regressor import LossRegressor, facts_of, loss_of
+from elmwood._models.additive.tables import tables_of
 from elmwood._models.additive.terms import Specification
 from elmwood._models.additive.training import AdditiveFit, fit_additive
-from elmwood._models.table.raw import RawClassifier, RawEstimator, RawRegressor
-from elmwood._utils.options import check_choice, check_size, make_rng
-from elmwood._utils.types import Array
+from elmwood._models.table.raw import RawClassifier, RawEstimator
+from elmwood._tabular.encoding import Encoding
+from elmwood._utils.options import check_size, make_rng
+from elmwood._utils.types import Array, Matrix, Table
 
 _EXPLAINED_CELLS = 2_000_000
 
@@ -38,19 +44,70 @@ class AdditiveEstimator(RawEstimator):
     verbose: bool = False
     random_state: Any = None
 
-    link = "auto"  # a parameter only of the regressor
     _function_kind = Effects
     _error_attribute = "cv_error_"
 
+    def tables(self) -> dict[str, Any]:
+        """Return the whole model as tables: the intercept's, and one for each term.
+
+        A row's score is the sum of one `effect` from each, interpolated between knots and held
+        beyond them. Under the log and logistic links, `factor` is what that multiplies the mean or
+        the odds by. `weight` is the training rows' weight or exposure there.
+
+        Returns
+        -------
+        dict of data frames
+            By name, such as "age" or "age × region". They are pandas' if `fit` was given pandas'
+            frame, and otherwise Polars'. Each has its knots or levels, then `effect`, any `factor`,
+            the effect's `standard_error`, and `weight`.
+
+        Examples
+        --------
+        >>> from elmwood import AdditiveELMRegressor
+        >>> rows = {"zone": ["town", "country"] * 50, "years": [1, 2] * 50}
+        >>> model = AdditiveELMRegressor(exposure="years").fit(rows, [4, 2, 4, 2] * 25)
+        >>> zone = model.tables()["zone"]
+        >>> zone.columns
+        ['zone', 'effect', 'factor', 'standard_error', 'weight']
+        >>> round(zone["factor"][1] / zone["factor"][0], 1)
+        4.0
+        """
+        if (encoding := self._fitted().encoding) is None:
+            raise ValueError(
+                "This is the inner part of a command's model. Ask that for its tables."
+            )
+        tables = self._tables(encoding)
+        if not vars(self).get("_from_pandas"):
+            return tables
+        import pandas as pd
+
+        return {name: pd.DataFrame({c.name: c.to_numpy() for c in t}) for name, t in tables.items()}
+
+    def _tables(self, encoding: Encoding) -> dict[str, pl.DataFrame]:
+        effects, outputs = rate_of(self._function), None
+        if effects.n_outputs > 1:
+            names = getattr(self, "classes_", np.arange(1, effects.n_outputs + 1)).tolist()
+            outputs = pl.Series("class" if is_classifier(self) else "target", map(str, names))
+        return tables_of(effects, self._readable(encoding), outputs)
+
+    def _facts(self, encoding: Encoding | None) -> dict[str, Any]:
+        return facts_of(self, rate_of(self._function), self._readable(encoding))
+
+    def _learn_rows(self, X: Table, sample_weight: Table = None) -> Matrix:
+        self._from_pandas = hasattr(X, "iloc")
+        return super()._learn_rows(X, sample_weight)
+
     def _solve(self, problem: Problem) -> Fit:
         encoding, rng = self._predictor.encoding, make_rng(self.random_state)
-        link = check_choice("link", self.link, ("auto", "identity", "log"))
-        rows = problem.validation_rows(len(problem.X), rng)
-        fit, classes = self._additive(problem, rows, link, rng), problem.classes is not None
+        rows, classes = problem.validation_rows(len(problem.X), rng), problem.classes is not None
+        loss = loss_of(self)
+        fit = self._additive(
+            problem, rows, loss, rng, self._weight_unit * float(rows.weights.sum())
+        )
         effects, scored = fit.effects, rows.all_held_out(fit.held_out, are_logits=classes)
 
         def refit(known: Problem, rng: np.random.Generator) -> list[Effects]:
-            own = link if known.Y[:].any() else "identity"
+            own = loss.for_part(known.Y[:])
             return [
                 self._additive(known, known.validation_rows(len(known.X), rng), own, rng).effects
             ]
@@ -66,15 +123,27 @@ class AdditiveEstimator(RawEstimator):
         return Fit(effects, np.nan, held_out=held_out, scored=scored)
 
     def _additive(
-        self, problem: Problem, rows: DistinctRows, link: str, rng: np.random.Generator
+        self,
+        problem: Problem,
+        rows: DistinctRows,
+        loss: LossChoice,
+        rng: np.random.Generator,
+        total_weight: float | None = None,
     ) -> AdditiveFit:
         encoding, classes = self._predictor.encoding, problem.classes is not None
         n_pairs = check_size("n_interactions", self.n_interactions, minimum=0)
         X = problem.X if len(rows) == len(problem.X) else problem.X[rows.indices]
         Y = problem.Y[rows.indices] > 0 if classes else problem.Y[rows.indices]
         pools = None if self.store_rows else encoding.pools
-        families = families_for(Y, classes, link)
-        spec = Specification(encoding.roles, signs_for(self, problem), families, pools, n_pairs)
+        families = loss.families(Y, classes)
+        spec = Specification(
+            encoding.roles,
+            signs_for(self, problem),
+            families,
+            pools,
+            n_pairs,
+            total_weight=total_weight,
+        )
         return fit_additive(Observations.of(X, Y.astype(float), rows, problem.workers), spec, rng)
 
 
@@ -129,7 +198,7 @@ class AdditiveELMClassifier(AdditiveEstimator, RawClassifier):
 
 
 @estimator
-class AdditiveELMRegressor(AdditiveEstimator, RawRegressor):
+class AdditiveELMRegressor(AdditiveEstimator, LossRegressor):
     """A regressor that can be read: a sum, or a product, of effects of one column or two.
 
     It works as `AdditiveELMClassifier` does, and gives prediction intervals. A target that is never
@@ -137,10 +206,11 @@ class AdditiveELMRegressor(AdditiveEstimator, RawRegressor):
 
     Parameters
     ----------
-    {n_interactions, monotonic_cst, store_rows, keep_outliers, cv, n_jobs, verbose, random_state}
+    {n_interactions, loss, power, exposure, monotonic_cst, store_rows, keep_outliers}
+    {cv, n_jobs, verbose, random_state}
     link : {"auto", "identity", "log"}, default="auto"
         With "log" the effects multiply, as suits prices and counts; the prediction is still the
-        mean. "auto" chooses by cross-validation, for a single target that is never negative.
+        mean. "auto" follows the `loss` or, if that is "auto" too, chooses by cross-validation.
 
     Attributes
     ----------

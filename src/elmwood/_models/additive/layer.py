@@ -1,6 +1,7 @@
 """The additive hidden layer on the training rows: its passes, and its Gram matrix."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -55,7 +56,8 @@ class AdditiveLayer:
         gram = _change_basis(grid_gram(grids, weights, self.workers), bases)
         diagonal = np.zeros(len(self.in_gram))
         if not self.in_gram.all():  # exact for levels, and a little high for hats
-            diagonal = self.basis.power(2).T @ grid_sums(self.grids, weights, self.workers)
+            squared = replace(self.grids, bags={k: v.power(2) for k, v in self.grids.bags.items()})
+            diagonal = self.basis.power(2).T @ grid_sums(squared, weights, self.workers)
         diagonal[self.in_gram] = gram.diagonal()
         return gram, diagonal
 

@@ -57,31 +57,38 @@ def check_constraints(monotonic_cst: Any, encoding: Encoding, n_outputs: int) ->
     return signs
 
 
-def sign_of(term: Term, signs: Array) -> int:
-    """Return the way that a term must go, or 0. A constrained column is in no pair."""
-    return int(signs[term[0].column]) if len(term) == 1 and isinstance(term[0], Knots) else 0
+def signs_of(term: Term, signs: Array) -> tuple[int, ...]:
+    """Return the way that a term must go along each of its axes, or 0."""
+    return tuple(int(signs[axis.column]) if isinstance(axis, Knots) else 0 for axis in term)
 
 
 def steps_along(layer: AdditiveLayer, signs: Array) -> Matrix | None:
     """Return what turns the weights into each constrained step, which must not be negative."""
     steps = [
-        sign * (layer.basis[start + 1 : stop] - layer.basis[start : stop - 1])
-        for sign, start, stop in _constrained(layer, signs)
+        sign * (layer.basis[lines[:, 1:].ravel()] - layer.basis[lines[:, :-1].ravel()])
+        for sign, lines in _constrained(layer, signs)
     ]
     return sparse.csr_array(sparse.vstack(steps)) if steps else None
 
 
 def straighten(layer: AdditiveLayer, at_nodes: Array, shares: Array, signs: Array) -> None:
-    """Remove what is left of the wrong steps, in place, so that the constraints hold exactly."""
-    for sign, start, stop in _constrained(layer, signs):
-        mass = shares[start:stop] + 1e-12
-        at_nodes[start:stop, 0] = isotonic_regression(
-            at_nodes[start:stop, 0], sample_weight=mass, increasing=sign > 0
-        )
+    """Remove what is left of the wrong steps, in place, so that the constraints hold exactly.
+
+    A grid's lines are weighted alike, which keeps any order that they have across.
+    """
+    for sign, lines in _constrained(layer, signs):
+        mass = shares[lines].sum(axis=0) + 1e-12
+        for nodes in lines:
+            at_nodes[nodes, 0] = isotonic_regression(
+                at_nodes[nodes, 0], sample_weight=mass, increasing=sign > 0
+            )
 
 
-def _constrained(layer: AdditiveLayer, signs: Array) -> Iterator[tuple[int, int, int]]:
-    edges = layer.grids.edges
-    for k, part in enumerate(layer.parts):
-        if sign := sign_of(part.term, signs):
-            yield sign, edges[k], edges[k + 1]
+def _constrained(layer: AdditiveLayer, signs: Array) -> Iterator[tuple[int, Array]]:
+    """Yield the sign of each constrained axis of each term, and the nodes of the lines along it."""
+    for start, part in zip(layer.grids.edges, layer.parts, strict=False):
+        for k, sign in enumerate(signs_of(part.term, signs)):
+            if sign:
+                shape = [axis.size for axis in part.term]
+                nodes = start + np.arange(np.prod(shape)).reshape(shape)
+                yield sign, np.moveaxis(nodes, k, -1).reshape(-1, shape[k])

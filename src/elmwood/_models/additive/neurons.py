@@ -10,13 +10,15 @@ from math import prod
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import block_diag
 
-from elmwood._models.additive.axes import Axis, Cross, Knots, Levels, Term
+from elmwood._models.additive.axes import Axis, Cross, Knots, Levels, Term, Words
 from elmwood._utils.types import Array, Matrix
 
 FEW_LEVELS = 128  # the commonest levels of a category, which join the Gram matrix
 DENSE_NODES = 256  # a larger pair stays out of it
 _CENTRED_LEVELS = 16
+_WORD_VARIANCE = 25.0  # to start from, since the evidence is slow to raise it
 
 # The powers of the frequency by which each group's variances fall.
 _SMOOTH, _STEPS, _WHITE = 4.0, 2.0, 0.0
@@ -42,6 +44,9 @@ INTERCEPT = Neurons((), np.ones((1, 1)), np.ones((1, 1)), 1)
 
 def main_effect(axis: Axis, shares: Array) -> Neurons:
     """Return the neurons of one axis, given the share of the rows at each of its nodes."""
+    if isinstance(axis, Words):
+        spectra = _WORD_VARIANCE * np.array([(shares > 0) & (np.arange(axis.size) > 0)])
+        return Neurons((axis,), sparse.eye(axis.size, format="csr"), spectra, 0)
     if isinstance(axis, Levels | Cross):
         # Pooled levels have only their rarity in common, which is another term's to learn.
         spectra = np.array([(shares > 0) & (np.arange(axis.size) != axis.pool)], float)
@@ -77,12 +82,26 @@ def pair_side(axis: Axis, shares: Array) -> tuple[Matrix, Array]:
     return np.eye(axis.size) - shares * (axis.size <= _CENTRED_LEVELS), spectra
 
 
-def pair_effect(term: Term, down: tuple[Matrix, Array], across: tuple[Matrix, Array]) -> Neurons:
-    """Return the products of two sides' neurons."""
+def pair_effect(
+    term: Term, down: tuple[Matrix, Array], across: tuple[Matrix, Array], signs: tuple[int, ...]
+) -> Neurons:
+    """Return the products of two sides' neurons.
+
+    Centred products cannot all go one way, so a side with a sign also has an effect of its own.
+    """
     spectra = pair_spectra(down[1], across[1])
-    if is_small(term):
-        return Neurons(term, np.kron(down[0], across[0]), spectra, term[0].size * term[1].size)
-    return Neurons(term, sparse.kron(down[0], across[0], "csr"), spectra, 0)
+    if not is_small(term):
+        return Neurons(term, sparse.kron(down[0], across[0], "csr"), spectra, 0)
+    bases, groups, (n_down, n_across) = (
+        [np.kron(down[0], across[0])],
+        [spectra],
+        (a.size for a in term),
+    )
+    if signs[0]:
+        bases, groups = [*bases, down[0].repeat(n_across, axis=0)], [*groups, down[1][-1:]]
+    if signs[1]:
+        bases, groups = [*bases, np.tile(across[0], (n_down, 1))], [*groups, across[1][-1:]]
+    return Neurons(term, np.hstack(bases), block_diag(*groups), n_down * n_across)
 
 
 def pair_spectra(down: Array, across: Array) -> Array:

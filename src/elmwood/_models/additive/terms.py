@@ -9,9 +9,10 @@ import numpy as np
 from elmwood._core.features.samples import subsample
 from elmwood._core.glm.evidence import State
 from elmwood._core.glm.losses import Family
-from elmwood._models.additive.axes import Cross, Frequency, Knots, Levels, Term
+from elmwood._models.additive.axes import Cross, Frequency, Knots, Levels, Term, Words
 from elmwood._models.additive.effects import Effects
 from elmwood._models.additive.layer import AdditiveLayer
+from elmwood._models.additive.monotone import signs_of
 from elmwood._models.additive.neurons import (
     INTERCEPT,
     Neurons,
@@ -47,6 +48,7 @@ class Specification:
     pools: Array | None  # the features' places for lone levels, unless rows may be stored
     n_pairs: int | None = None  # the most; by default 25 grids and as many crosses
     takes_lines: bool = True  # whether columns past those with curves count at all
+    total_weight: float | None = None  # of the rows, if the model is to have its `Support`
 
 
 def without_lone_levels(data: Observations, spec: Specification) -> Observations:
@@ -119,7 +121,8 @@ def main_layer(
     terms: list[Term] = [(axis,) for axis in axes]
     for axis in axes:
         terms += _frequency(axis, data.X)
-    terms, left = terms + [(axis,) for axis in others], set(others)
+    terms += [(axis,) for axis in others]
+    terms, left = terms + _texts(data.X, spec.roles), set(others)
     parts, n_levels = [], 0
     for (own,), shares in zip(terms, data.shares(terms), strict=True):
         part = main_effect(own, shares)
@@ -127,6 +130,14 @@ def main_layer(
         is_left = own in left or (isinstance(own, Levels) and n_levels > _GRAM_LEVELS)
         parts.append(out_of_gram(part) if is_left else part)
     return AdditiveLayer([INTERCEPT, *parts], data.X, data.workers)
+
+
+def _texts(X: Array, roles: Array) -> list[Term]:
+    """Return a term for each run of a text's slots."""
+    runs = np.flatnonzero(np.diff(roles == Role.WORD, prepend=False, append=False)).reshape(-1, 2)
+    sizes = [int(X[:, start:stop].max()) + 1 for start, stop in runs]
+    pairs = zip(runs.tolist(), sizes, strict=True)
+    return [(Words(start, stop - start, size),) for (start, stop), size in pairs if size > 1]
 
 
 def _frequency(axis: object, X: Array) -> list[Term]:
@@ -144,19 +155,19 @@ def choose_pairs(
     rng: np.random.Generator,
 ) -> tuple[list[Neurons], Array]:
     """Return the best pairs, and the variances from which their groups start."""
-    free = {axis.column: axis for axis in axes if not spec.signs[axis.column]}
-    if spec.n_pairs == 0 or len(free) < 2:
+    if spec.n_pairs == 0 or len(axes) < 2:
         return [], np.zeros(0)
     residuals = data.residuals(state, rng)
     few = residuals.X[:: 1 + len(residuals.X) // 3000]
     strengths = effects.deviations(few, np.ones(len(few)), data.workers)
-    ranked = sorted(free.values(), key=lambda axis: -strengths[axis.column])
+    ranked = sorted(axes, key=lambda axis: -strengths[axis.column])
     pairs = list(combinations(ranked[:_PAIRED], 2))
     if len(ranked) > _PAIRED and (
         numbers := [axis for axis in ranked[:2000] if isinstance(axis, Knots)]
     ):
         pairs += [pair for pair in residuals.sure_products(numbers, 20) if pair not in pairs]
     terms = pair_terms(pairs, data.X, None if spec.pools is None else data.copies)
+    terms = [term for term in terms if is_small(term) or not any(signs_of(term, spec.signs))]
     gains, variances = residuals.gains(terms)
     counts = [_frequency(term[0], data.X) if len(term) == 1 else [] for term in terms]
     gains[[bool(each) for each in counts]] += residuals.gains([each[0] for each in counts if each])[
@@ -177,7 +188,8 @@ def choose_pairs(
     )
     for k in order[: spec.n_pairs]:
         if len(terms[k]) == 2:
-            own = [pair_effect(terms[k], *(residuals.sides[axis] for axis in terms[k]))]
+            down, across = (residuals.sides[axis] for axis in terms[k])
+            own = [pair_effect(terms[k], down, across, signs_of(terms[k], spec.signs))]
         else:
             both = [terms[k], *counts[k]]
             own = list(map(main_effect, (term[0] for term in both), data.shares(both)))

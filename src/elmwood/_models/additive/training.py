@@ -6,9 +6,9 @@ import numpy as np
 
 from elmwood._core.backends.histograms import grid_outputs, grid_sums
 from elmwood._core.glm.evidence import State, maximise_evidence, without_each_fold
-from elmwood._core.glm.losses import LEAST_SQUARES, Family
-from elmwood._models.additive.axes import Frequency, Knots, Levels, Term, as_new_rows
-from elmwood._models.additive.effects import Effects
+from elmwood._core.glm.losses import LEAST_MEAN, LEAST_SQUARES, Family, Tweedie
+from elmwood._models.additive.axes import Frequency, Knots, Levels, Term, Words, as_new_rows
+from elmwood._models.additive.effects import Effects, Support
 from elmwood._models.additive.layer import AdditiveLayer
 from elmwood._models.additive.monotone import steps_along, straighten
 from elmwood._models.additive.observations import Observations
@@ -21,7 +21,9 @@ from elmwood._models.additive.terms import (
     telling,
     without_lone_levels,
 )
+from elmwood._models.additive.totals import balancing_factors
 from elmwood._models.additive.trends import with_trends
+from elmwood._models.additive.uncertainty import effect_variances
 from elmwood._utils.blas import limit_blas
 from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array
@@ -67,10 +69,10 @@ def _by_folds(
     """Return each fold's squared error, and the outputs, of refits that choose their own pairs."""
     outputs, totals = np.full(data.Y.shape, np.nan), []
     sizes = np.maximum(abs(data.Y).max(axis=0), 1e-300)
-    multiplies = any(each.link.multiplies for each in spec.families)
+    spec = replace(spec, total_weight=None)
     for train, test in data.folds or ():
         known = data.take(train)
-        is_zero = multiplies and not known.Y.any()
+        is_zero = not (known.Y.any() or spec.families[0].link.gives_logits)
         effects = _fit(known, replace(spec, families=(LEAST_SQUARES,)) if is_zero else spec, rng)[0]
         outputs[test] = effects.outputs(data.X[test], data.workers)
         errors = effects.link.mean_of_outputs(outputs[test]) - data.Y[test]
@@ -105,17 +107,25 @@ def _fit(
             state, steps = refined.widened(layer, variances), steps_along(layer, spec.signs)
             state = maximise_evidence(layer, state, _PAIR_ROUNDS, rng, steps)
             effects = _effects(data, layer, state, spec.signs)
-        scores = _in_units(data, state, _out_of_fold(data, layer, state, folds))
-    return with_trends(effects, data, spec.roles), effects.finished(scores)
+        if spec.total_weight:
+            effects = _effects(data, layer, state, spec.signs, spec.total_weight)
+        out_of_fold = effects.finished(
+            _in_units(data, state, _out_of_fold(data, layer, state, folds))
+        )
+    if effects.link.multiplies:
+        own = effects.finished(_in_units(data, state, state.scores[:, 0]))
+        factors = balancing_factors(own, data.Y, data.weights)
+        effects, out_of_fold = effects.times(factors), factors * out_of_fold
+    return with_trends(effects, data, spec.roles), out_of_fold
 
 
 def _constant(data: Observations, family: Family) -> State:
-    return State.constant(family, family.link.standardise(data.Y, data.weights)[0], data.weights)
+    return State.constant(family, family.standardise(data.Y, data.weights)[0], data.weights)
 
 
 def _in_units(data: Observations, state: State, scores: Array) -> Array:
     """Return scores of the standardised targets as those of the targets themselves."""
-    _, factor, shift = state.family.link.standardise(data.Y, data.weights)
+    _, factor, shift = state.family.standardise(data.Y, data.weights)
     return factor * scores + shift
 
 
@@ -161,29 +171,37 @@ def _out_of_fold(data: Observations, layer: AdditiveLayer, state: State, folds: 
     return out
 
 
-def _effects(data: Observations, layer: AdditiveLayer, state: State, signs: Array) -> Effects:
+def _effects(
+    data: Observations, layer: AdditiveLayer, state: State, signs: Array, total_weight: float = 0
+) -> Effects:
     """Return the model in the targets' units, without the terms that were switched off."""
     link, cuts = state.family.link, layer.grids.edges[1:-1]
     at_nodes = layer.at_nodes(state.coef)[:, 0]
     shares = grid_sums(layer.grids, data.weights / data.weights.sum(), data.workers)
     straighten(layer, at_nodes, shares, signs)
+    variances = effect_variances(layer, state, shares) if total_weight else 0 * shares
+    # Each table has a column for each output, then the variance and the share of the weight.
     tables, intercept = dict[Term, Array](), np.zeros(at_nodes.shape[1])
-    for part, values, share in zip(
-        layer.parts, np.split(at_nodes, cuts), np.split(shares, cuts), strict=True
-    ):
-        intercept += (mean := share @ values)
-        if part.term and isinstance(axis := part.term[0], Frequency):
-            tables[axis.levels,] += np.column_stack(
-                [axis.along(axis.counts, each) for each in (values - mean).T]
-            )
+    whole = np.column_stack([at_nodes, variances, shares])
+    for part, table in zip(layer.parts, np.split(whole, cuts), strict=True):
+        axis = part.term[0] if part.term else None
+        intercept += (mean := table[:, -1] @ table[:, :-2])
+        table[: 1 if isinstance(axis, Words) else None, :-2] -= mean
+        if isinstance(axis, Frequency):
+            own = [axis.along(axis.counts, each) for each in table[:, :-1].T]
+            tables[axis.levels,][:, :-1] += np.column_stack(own)
         else:
-            tables[part.term] = values - mean
-    tables = {term: values for term, values in tables.items() if term and values.any()}
-    _, factor, shift = link.standardise(data.Y, data.weights)
+            tables[part.term] = table
+    tables = {term: table for term, table in tables.items() if not term or table[:, :-2].any()}
+    whole = np.concatenate(list(tables.values()))
+    _, factor, shift = state.family.standardise(data.Y, data.weights)
     bounds = np.repeat([[-np.inf], [np.inf]], len(intercept), axis=1)
     if link.multiplies:  # a row that is far out in several columns would get an absurd mean
         bounds = np.array([state.scores.min(axis=0)[0], state.scores.max(axis=0)[0]]) + shift
     elif not link.gives_logits:
-        bounds[0, data.Y.min(axis=0) >= 0] = 0
-    values = factor * np.concatenate([at_nodes[:0], *tables.values()])
-    return Effects(tuple(tables), values, factor * intercept + shift, link, bounds)
+        least = LEAST_MEAN * factor[0] if isinstance(state.family.loss, Tweedie) else 0
+        bounds[0, data.Y.min(axis=0) >= 0] = least
+    errors = np.sqrt(whole[:, -2:-1]) * np.broadcast_to(factor, len(intercept))
+    support = Support(errors, total_weight * whole[:, -1]) if total_weight else None
+    values, intercept = factor * whole[1:, :-2], factor * intercept + shift
+    return Effects(tuple(tables)[1:], values, intercept, link, bounds, support)

@@ -6,7 +6,7 @@ import numpy as np
 
 from elmwood._core.functions.shapley import Players
 from elmwood._models.additive.axes import Knots
-from elmwood._models.additive.effects import Effects
+from elmwood._models.additive.effects import Effects, Support
 from elmwood._models.additive.observations import Observations
 from elmwood._tabular.encoders import Role
 from elmwood._utils.types import Array
@@ -42,8 +42,15 @@ def with_trends(effects: Effects, data: Observations, roles: Array) -> Effects:
                 terms=(*effects.terms, (ramp,)),
                 values=np.vstack([effects.values, 0 * rises, rises]),
                 bounds=effects.bounds + slack,
+                support=effects.support and _with_ramp(effects.support),
             )
     return effects
+
+
+def _with_ramp(support: Support) -> Support:
+    """No row lies on a ramp, and its error is unknown."""
+    errors = np.pad(support.errors, ((0, 2), (0, 0)), constant_values=np.nan)
+    return Support(errors, np.pad(support.weights, (0, 2)))
 
 
 def has_trend(effects: Effects, roles: Array) -> bool:

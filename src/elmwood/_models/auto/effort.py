@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from elmwood._models.additive.families import LossChoice
 from elmwood._tabular.encoding import Encoding
 from elmwood._utils.types import Array
 
@@ -66,6 +67,7 @@ class Options:
     encoding: Encoding
     signs: Array  # of the features' monotone constraints
     store_rows: bool
+    loss: LossChoice
     idle: tuple[int, ...] = ()  # features that number the rows, and were found to tell nothing
 
 

@@ -10,11 +10,13 @@ from elmwood._core.estimator.declaration import estimator
 from elmwood._core.features.samples import subsample
 from elmwood._core.functions.shapley import MOST_COLUMNS, Players
 from elmwood._core.ridge.problem import Fit, Problem
+from elmwood._models.additive.exposure import rate_of
 from elmwood._models.additive.monotone import signs_for
+from elmwood._models.additive.regressor import LossRegressor, facts_of, loss_of
 from elmwood._models.auto.effort import EFFORTS, Options
-from elmwood._models.auto.stack import Stack
+from elmwood._models.auto.stack import Stack, TwoStages
 from elmwood._models.auto.training import AutoFit, fit_auto
-from elmwood._models.table.raw import RawClassifier, RawEstimator, RawRegressor
+from elmwood._models.table.raw import RawClassifier, RawEstimator
 from elmwood._tabular.encoding import Encoding
 from elmwood._utils.options import check_choice, make_rng
 from elmwood._utils.types import Array
@@ -42,11 +44,18 @@ class AutoEstimator(RawEstimator):
     def _solve(self, problem: Problem) -> Fit:
         encoding, rng = self._predictor.encoding, make_rng(self.random_state)
         effort = EFFORTS[check_choice("effort", self.effort, EFFORTS)]
-        options = Options(effort, encoding, signs_for(self, problem), self._stores_rows)
+        options = Options(
+            effort, encoding, signs_for(self, problem), self._stores_rows, loss_of(self)
+        )
         fit = fit_auto(problem, options, rng)
         self.feature_importances_ = _importances(fit, problem, encoding, rng)
         self.loo_indices_ = fit.held_out.indices
         return Fit(fit.stack, np.nan, held_out=fit.held_out, scored=fit.scored)
+
+    def _facts(self, encoding: Encoding | None) -> dict[str, Any]:
+        first = rate_of(self._function).terms[0]
+        effects = first.effects if isinstance(first, TwoStages) and first.weight else None
+        return facts_of(self, effects, self._readable(encoding))
 
 
 def _importances(
@@ -114,7 +123,7 @@ class AutoELMClassifier(AutoEstimator, RawClassifier):
 
 
 @estimator
-class AutoELMRegressor(AutoEstimator, RawRegressor):
+class AutoELMRegressor(AutoEstimator, LossRegressor):
     """The most accurate regressor here, with nothing to tune.
 
     It works as `AutoELMClassifier` does, for one target or several, and gives prediction intervals.
@@ -124,7 +133,8 @@ class AutoELMRegressor(AutoEstimator, RawRegressor):
     effort : {"fast", "balanced", "best"}, default="balanced"
         "fast" is little more than the additive model. "best" takes about four times as long as
         "balanced".
-    {monotonic_cst, store_rows, keep_outliers, cv, n_jobs, verbose, random_state}
+    {loss, power, exposure, monotonic_cst, store_rows, keep_outliers}
+    {cv, n_jobs, verbose, random_state}
 
     Attributes
     ----------

@@ -139,6 +139,11 @@ class Stack(Function):
         """Return the outputs, given the weighted sums of the terms."""
         return self.floored(sums * self.unit + self.origin)
 
+    def times(self, factors: Array) -> "Stack":
+        """Return the regressor whose outputs are so many times these."""
+        floor = None if self.floor is None else factors * self.floor
+        return replace(self, unit=factors * self.unit, origin=factors * self.origin, floor=floor)
+
     def floored(self, outputs: Array) -> Array:
         return outputs if self.floor is None else np.maximum(outputs, self.floor)
 

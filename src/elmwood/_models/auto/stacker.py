@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import Bounds
 
 from elmwood._core.estimator.nested import Mixture
+from elmwood._core.glm.losses import Tweedie
 from elmwood._core.glm.stacking import smoothed, stack_scores
 from elmwood._core.linalg.ridge import LeaveOneOutRows
 from elmwood._models.additive.effects import Effects
@@ -30,12 +31,32 @@ class Candidate:
     on_residuals: bool = False  # whether it is to be added to the additive model
 
 
+@dataclass(frozen=True, eq=False)
+class _ByDeviance(LeaveOneOutRows):
+    power: float = 1.0
+
+    def error(self, outputs: Array) -> float:
+        deviances = Tweedie(self.power).deviances(outputs.clip(*self.bounds), self.targets)
+        return float(np.average(deviances[:, 0], weights=self.weights))
+
+
 def fit_stack(
-    kernels: list[Candidate], additive: Candidate | None, data: TrainingRows, rows: Array
+    kernels: list[Candidate],
+    additive: Candidate | None,
+    data: TrainingRows,
+    rows: Array,
+    power: float | None = None,
 ) -> tuple[Stack, Array]:
-    """Return the best ensemble on these held-out rows, and its outputs for them."""
+    """Return the best ensemble on these held-out rows, and its outputs for them.
+
+    Given a Tweedie `power`, it is the best by deviance, and predicts no amount near zero.
+    """
     scored, shift = data.scored(rows), np.zeros(len(data.unit))
     candidates = [*filter(None, [additive]), *kernels]
+    floor = None if data.has_classes else np.where(data.truth.min(axis=0) >= 0, 0, -np.inf)
+    if power and additive and kernels:
+        floor = additive.held_out.min(axis=0) / 2 + 1e-300
+        scored = _ByDeviance(**vars(replace(scored, bounds=(floor[0], np.inf))), power=power)
     if data.has_classes and additive:
         weights, shift = logistic_weights(candidates, scored)
     else:
@@ -53,7 +74,6 @@ def fit_stack(
     terms: tuple[Any, ...] = tuple(map(mix_kernels, by_cells.values()))
     if additive and isinstance(additive.term, Effects):
         terms = (TwoStages(additive.term, weights.get(additive, 0.0), terms),)
-    floor = None if data.has_classes else np.where(data.truth.min(axis=0) >= 0, 0, -np.inf)
     stack = Stack(
         terms, (1.0,) * len(terms), data.unit, 0 * data.unit, floor=floor, intercept=shift
     )

@@ -8,7 +8,6 @@ from elmwood._core.backends.workers import Workers
 from elmwood._core.estimator.nested import blended, needs_nesting, nested_outputs
 from elmwood._core.ridge.problem import Problem
 from elmwood._core.validation.held_out import HeldOut
-from elmwood._models.additive.families import families_for
 from elmwood._models.additive.observations import Observations
 from elmwood._models.additive.terms import Specification
 from elmwood._models.additive.training import AdditiveFit, fit_additive
@@ -63,6 +62,7 @@ def fit_auto(problem: Problem, options: Options, rng: np.random.Generator) -> Au
     is_plain_tried = (
         isinstance(first, TwoStages)
         and len(data.X) <= options.effort.plain_rows
+        and not options.loss.power
         and usable_features(data, plain).any()
         and not has_trend(first.effects, options.encoding.roles)
     )
@@ -71,13 +71,19 @@ def fit_auto(problem: Problem, options: Options, rng: np.random.Generator) -> Au
         known: Problem, rng: np.random.Generator, stack: Stack | None = None
     ) -> list[Stack]:
         rows, workers = data if stack else TrainingRows.of(known, rng), known.workers
-        stack = stack or _fit_stack(rows, options, rng, workers, has_kernels).stack
+        own = replace(options, loss=options.loss.for_part(rows.truth))
+        stack = stack or _fit_stack(rows, own, rng, workers, has_kernels).stack
         found = [stack.additive_alone()] if isinstance(first, TwoStages) else []
         found += [stack] if has_kernels else []
         found += [_plain_kernel(rows, plain, rng, workers)] if is_plain_tried else []
         return [replace(each, floor=None) for each in found]
 
-    blend, held_out = blended(problem, nested_outputs(problem, data.distinct, members, rng))
+    nested = nested_outputs(problem, data.distinct, members, rng)
+    if options.loss.power:  # least squares would not weigh them as the loss does
+        return AutoFit(
+            fit.stack, replace(nested, outputs=fit.stack.floored(nested.outputs[:, -1])), fit.sizes
+        )
+    blend, held_out = blended(problem, nested)
     stack = replace(merged(members(problem, rng, fit.stack), blend), floor=fit.stack.floor)
     return AutoFit(stack, replace(held_out, outputs=stack.floored(held_out.outputs)), fit.sizes)
 
@@ -95,6 +101,10 @@ def _fit_stack(
         staged, (plans, sizes) = data, plan_alone(data, options, rng, workers)
     elif tries_kernels:
         staged = _on_top_of(first, data, rng, workers)
+        if power := options.loss.power:  # a step of iteratively reweighted least squares
+            trust = np.maximum(first.out_of_fold[:, 0] / first.out_of_fold.mean(), 0.1) ** -power
+            trust /= np.average(trust, weights=data.weights)
+            staged = replace(staged, weights=data.weights * trust, removed=data.removed * trust)
         options = without_idle_counters(options, data, first.effects)
         plans, sizes = plan_on_top(staged, first.effects, options, rng, workers)
     else:
@@ -109,7 +119,7 @@ def _fit_stack(
     # 3. The stack.
     additive = Candidate("additive", first.effects, first.held_out[rows]) if first else None
     weighted = replace(data, weights=data.weights * sample.shares)
-    stack, outputs = fit_stack(kernels, additive, weighted, rows)
+    stack, outputs = fit_stack(kernels, additive, weighted, rows, options.loss.power)
     held_out, scored = sample.held_out(data, rows, outputs)
     if first and not stack.is_sampled:  # which has outputs for every row
         scored = data.distinct.all_held_out(stack.of_additive(first.held_out), data.has_classes)
@@ -137,7 +147,7 @@ def _additive_stage(
     roles = options.encoding.roles
     if len(data.unit) > (30 if (roles == Role.LEVEL).any() else 5):
         return None
-    families = families_for(data.truth, data.has_classes)
+    families = options.loss.families(data.truth, data.has_classes)
     pools = None if options.store_rows else options.encoding.pools
     spec = Specification(roles, options.signs, families, pools, takes_lines=False)
     fit = fit_additive(Observations.of(data.X, data.means, data.distinct, workers), spec, rng)

@@ -24,5 +24,4 @@ def renewed(
     rows = batch[:: -(-len(batch) // _SCORED_ROWS)]
     predicted = state.solved(workers)[0].model.outputs(rows.X, workers.quiet())
     shares = rows.row_weights / rows.row_weights.max()
-    table = intervals.tabulated() if isinstance(intervals, Conformal) else intervals
-    return table.renewed(rows.X, predicted, rows.y, count * shares / shares.sum())
+    return intervals.tabulated().renewed(rows.X, predicted, rows.y, count * shares / shares.sum())

@@ -20,7 +20,7 @@ from elmwood._models.table.raw import RawEstimator, threshold_of
 from elmwood._models.table.raw_columns import encoded_for
 from elmwood._report.wording import column_lines, estimate_lines, model_lines, task_lines
 from elmwood._tabular.categories import CategoryColumn
-from elmwood._tabular.encoding import Encoding, Learning, ignore_unseen
+from elmwood._tabular.encoding import Encoding, Learning, exposure_among, ignore_unseen
 from elmwood._tabular.labels import positions_of, spellings_of
 from elmwood._tabular.schema import ColumnType, Schema
 from elmwood._tabular.table import read_frame
@@ -83,7 +83,9 @@ class TableModel(ShowsSummary, Estimator):
         """Learn the encoding and a copy of the estimator afresh, from a frame and its targets."""
         values = read_frame(X, self.schema)
         stores_rows = isinstance(self.estimator, Estimator) and self.estimator._stores_rows
-        how = Learning(isinstance(self.estimator, RawEstimator), stores_rows, sample_weight)
+        exposure = exposure_among(getattr(self.estimator, "exposure", None), values.columns)
+        is_detailed = isinstance(self.estimator, RawEstimator)
+        how = Learning(is_detailed, stores_rows, sample_weight, exposure=exposure)
         encoding = Encoding.learn(self.schema, values, self.categorical, how)
         used = (values[c.name] for c in encoding.schema.columns)
         features = encoding.encode(used, len(values), ignore_unseen)
@@ -140,6 +142,15 @@ class TableModel(ShowsSummary, Estimator):
         """Return a lower and an upper column, between which that share of the targets should be."""
         return self._interval(self.features(X), coverage)
 
+    def predict_quantiles(self, X: Table, quantiles: Any) -> Array:
+        """Return a column for each level: the value below which that share of targets should be."""
+        return self._quantiles(self.features(X), quantiles)
+
+    @available_if(_inner_has("tables"))
+    def tables(self) -> dict[str, Any]:
+        """Return an additive model's terms, each as a Polars frame."""
+        return self.model._tables(self._fitted().encoding)
+
     @available_if(_inner_has("predict"))
     def score(self, X: Table, y: Table, sample_weight: Table = None) -> float:
         """Return the accuracy or R². Labels count as the command reads them: True is "true"."""
@@ -156,7 +167,7 @@ class TableModel(ShowsSummary, Estimator):
     def summary(self) -> str:
         """Describe the columns, the model and what is known of its error."""
         encoding, inner, report = self._fitted().encoding, self.model, self.report
-        chosen = ["", *inner._choices()] if hasattr(inner, "_choices") else []
+        chosen = ["", *inner._choices(encoding)] if hasattr(inner, "_choices") else []
         if report:
             lines = [*task_lines(report), *column_lines(report, True), *model_lines(report)]
         else:
@@ -196,12 +207,21 @@ class TableModel(ShowsSummary, Estimator):
     def _interval(self, features: Array, coverage: float) -> Array:
         if (output := self._predictor.output) is not None:
             return output.intervals.around(features, self.model.predict(features), coverage)
+        return self._with_intervals().predict_interval(features, coverage=coverage)
+
+    def _quantiles(self, features: Array, quantiles: Any) -> Array:
+        if (output := self._predictor.output) is not None:
+            table = output.intervals.tabulated()
+            return table.quantiles(features, self.model.predict(features), quantiles)
+        return self._with_intervals().predict_quantiles(features, quantiles)
+
+    def _with_intervals(self) -> Any:
         if not hasattr(self.model, "predict_interval"):
             raise AttributeError(
                 f"This {self.task} model has no intervals. They come with AutoELM, the "
                 "additive model and the ELM, and with any regression that elmwood fit saves."
             )
-        return self.model.predict_interval(features, coverage=coverage)
+        return self.model
 
     def __repr__(self) -> str:
         target = getattr(self, "target_", None)

@@ -18,7 +18,9 @@ from elmwood._core.validation.uncertainty import blocks_of, standard_error
 from elmwood._models.table.notebook import ShowsSummary
 from elmwood._models.table.outlying_targets import outlying_targets, set_aside_message
 from elmwood._models.table.raw_columns import ReadsRawColumns
-from elmwood._report.wording import threshold_lines
+from elmwood._report.wording import loss_lines, pair_lines, threshold_lines
+from elmwood._tabular.encoding import Encoding
+from elmwood._tabular.readable import Readable, readable_features
 from elmwood._utils.options import check_flag
 from elmwood._utils.text import as_text
 from elmwood._utils.types import Array, Table
@@ -87,7 +89,7 @@ class RawEstimator(ShowsSummary, ReadsRawColumns, CrossValidated):
         if hasattr(self, "standard_error_"):  # which earlier files lack
             shown += f" ± {self.standard_error_:{rough}}, for {self.estimated_for_}"
         lines = [
-            *self._choices(),
+            *self._choices(encoding),
             *threshold_lines(threshold_report(self, self._predictor.threshold)),
         ]
         return as_text([*lines, f"Main columns: {main}", f"Held-out {shown}"])
@@ -120,9 +122,24 @@ class RawEstimator(ShowsSummary, ReadsRawColumns, CrossValidated):
         self.feature_importances_ = self.feature_importances_[sources] * is_first
         super()._give_up_encoding()
 
-    def _choices(self) -> list[str]:
+    def _choices(self, encoding: Encoding | None) -> list[str]:
         first, *others = self._function.describe()  # type: ignore[attr-defined]
-        return [f"{type(self).__name__}: {first}", *others]
+        facts = self._facts(encoding)
+        return [
+            f"{type(self).__name__}: {first}",
+            *others,
+            *loss_lines(facts),
+            *pair_lines(facts, None),
+        ]
+
+    def _facts(self, encoding: Encoding | None) -> dict[str, Any]:
+        """Return what a report says of this model: its pairs, and any loss and exposure."""
+        raise NotImplementedError
+
+    def _readable(self, encoding: Encoding | None) -> list[Readable]:
+        if encoding is None:
+            return [Readable(str(name)) for name in self.feature_names_in_]
+        return readable_features(encoding)
 
 
 @estimator
@@ -181,9 +198,7 @@ class RawRegressor(RawEstimator, IntervalRegressor):
     _: KW_ONLY
     keep_outliers: bool = False
 
-    def _without_extremes(
-        self, X: Any, y: Array, weights: Array | None
-    ) -> tuple[Array, Array | None]:
+    def _to_fit(self, X: Any, y: Array, weights: Array | None) -> tuple[Array, Array | None]:
         is_kept = check_flag("keep_outliers", self.keep_outliers)
         if is_kept or not len(rows := outlying_targets(X, y, weights)):
             return y, weights

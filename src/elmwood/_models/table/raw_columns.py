@@ -43,6 +43,7 @@ class ReadsRawColumns(Estimator):
             "detailed": self._detailed,
             "store_rows": self._stores_rows,
             "weights": sample_weight,
+            "exposure": getattr(self, "exposure", None),
         }
         adopt(self, Predictor(encoding=learn_encoding(X, **how)))
         return self._encoded(X, ignore_unseen)
@@ -52,7 +53,11 @@ class ReadsRawColumns(Estimator):
         encoding = self._predictor.encoding
         if isinstance(X, np.ndarray) and X.dtype in (np.float32, np.uint8):
             encoding.apply(X[:1])  # checks the shape
-            if encoding.feature_names == encoding.names and surely_finite(X):
+            if (
+                encoding.feature_names == encoding.names
+                and not encoding.roles.any()
+                and surely_finite(X)
+            ):
                 return np.asarray(X)
         return encoding.apply(X, on_unseen)
 

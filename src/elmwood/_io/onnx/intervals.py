@@ -1,0 +1,57 @@
+"""Intervals and quantiles as ONNX nodes."""
+
+from functools import partial, reduce
+
+import numpy as np
+
+from elmwood._core.calibration.intervals import Intervals, Reach
+from elmwood._core.features.curves import Curves
+from elmwood._io.onnx.graph import Graph
+from elmwood._io.onnx.numerics import interpolate
+from elmwood._utils.types import Array
+
+
+def interval_ends(g: Graph, table: Intervals, rows: str, outputs: str, coverage: float) -> str:
+    """Add the nodes that do as `Intervals.around`, for rows × outputs × 2."""
+    ends = [
+        _moved(g, reach, rows, g.column(outputs, k), reach.ends_at(table.coverages, coverage))
+        for k, reach in enumerate(table.reaches)
+    ]
+    return _stacked(g, table, ends)
+
+
+def target_quantiles(g: Graph, table: Intervals, rows: str, outputs: str, levels: Array) -> str:
+    """Add the nodes that do as `Intervals.quantiles`."""
+    found = []
+    for k, reach in enumerate(table.reaches):
+        predicted, own = g.column(outputs, k), reach.quantiles
+        values = _moved(g, reach, rows, predicted, reach.errors_at(table.coverages, levels))
+        if own and own.zeros.any():
+            zeros = _along(g, predicted, reach.centres, own.zeros[:, None])
+            values = g("Where", g("LessOrEqual", levels, zeros), 0.0, g("Max", values, 0.0))
+        found.append(g("Round", values) if own and own.whole else values)
+    return _stacked(g, table, found)
+
+
+def _moved(g: Graph, reach: Reach, rows: str, predicted: str, errors: Array) -> str:
+    logarithms = [
+        _along(
+            g,
+            predicted if c.column is None else g.column(rows, c.column),
+            c.knots,
+            c.values[:, None],
+        )
+        for c in reach.curves
+    ]
+    scale = g("Exp", g("Min", reduce(partial(g, "Add"), logarithms, g.constant(0.0)), 700.0))
+    return g("Add", predicted, g("Mul", scale, _along(g, predicted, reach.centres, errors)))
+
+
+def _along(g: Graph, column: str, knots: Array, heights: Array) -> str:
+    """Interpolate each column of heights."""
+    return interpolate(g, Curves(np.tile(knots, (heights.shape[1], 1)), heights.T), column)
+
+
+def _stacked(g: Graph, table: Intervals, by_output: list[str]) -> str:
+    stacked = g.join([g("Unsqueeze", each, [1]) for each in by_output])
+    return stacked if table.floor is None else g("Max", stacked, table.floor[:, None])

@@ -1,0 +1,111 @@
+"""What the additive model and AutoELM share as regressors: a loss, an exposure and the total."""
+
+import warnings
+from dataclasses import KW_ONLY, replace
+from typing import Any
+
+import numpy as np
+
+from elmwood._core.estimator.declaration import estimator
+from elmwood._core.ridge.problem import Fit, Problem
+from elmwood._core.validation.held_out import HeldOut
+from elmwood._models.additive.effects import Effects
+from elmwood._models.additive.exposure import Exposed
+from elmwood._models.additive.families import LossChoice
+from elmwood._models.additive.tables import pair_names
+from elmwood._models.additive.totals import balancing_factors
+from elmwood._models.table.raw import RawRegressor
+from elmwood._tabular.encoders import Role
+from elmwood._tabular.readable import Readable
+from elmwood._utils.types import Array, Table
+
+
+@estimator
+class LossRegressor(RawRegressor):
+    """With an exposure it learns the rate, and weights each row by its exposure."""
+
+    _: KW_ONLY
+    loss: str = "auto"
+    power: float = 1.5
+    exposure: str | int | None = None
+
+    link = "auto"  # unless it is made a parameter
+
+    def _to_fit(self, X: Any, y: Array, weights: Array | None) -> tuple[Array, Array | None]:
+        choice, Y = LossChoice.check(self.loss, self.link, self.power), y.reshape(len(y), -1)
+        choice.require_possible(Y if weights is None else np.where(weights[:, None] > 0, Y, 1))
+        y, weights = super()._to_fit(X, y, weights)
+        choice = choice if self.exposure is None else choice.for_exposure(y.reshape(Y.shape))
+        self.loss_, self.power_ = choice.name, choice.power
+        return y, weights
+
+    def _fit_targets(self, problem: Problem) -> Fit:
+        if self.exposure is None:
+            fit = self._solve(problem)
+            is_asked = self.loss != "auto" or not fit.model.is_sampled  # kernels keep the total
+            return _balanced(fit, problem, 1.0) if is_asked else fit
+        column = int(np.argmax(self._predictor.encoding.roles == Role.EXPOSURE))
+        exposure = problem.X[:, [column]].astype(float)
+        fit = _balanced(self._solve(_of_rates(problem, exposure)), problem, exposure)
+        held_out, scored = (
+            each and _as_totals(each, exposure) for each in (fit.held_out, fit.scored)
+        )
+        mean = float(np.average(exposure[:, 0], weights=problem.weights))
+        return replace(
+            fit, model=Exposed(fit.model, column, mean), held_out=held_out, scored=scored
+        )
+
+    def _exposures(self, X: Table) -> Array | None:
+        """Return each row's exposure, if the model has one."""
+        function = self._function
+        return self._rows(X)[:, function.column] if isinstance(function, Exposed) else None
+
+
+def loss_of(model: Any) -> LossChoice:
+    """Return what an estimator that is being fitted has settled on."""
+    is_free = isinstance(model, LossRegressor)
+    return LossChoice(model.loss_, model.link, model.power_) if is_free else LossChoice()
+
+
+def facts_of(model: Any, effects: Effects | None, features: list[Readable]) -> dict[str, Any]:
+    """Return a fitted model's pairs and, if it has them, its loss and its exposure."""
+    facts: dict[str, Any] = {"pairs": tuple(pair_names(effects, features)) if effects else ()}
+    if power := getattr(model, "power_", None):
+        facts |= {"loss": model.loss_, "power": power}
+    if isinstance(function := model._function, Exposed):
+        facts["exposure"] = features[function.column].title
+    return facts
+
+
+def _of_rates(problem: Problem, exposure: Array) -> Problem:
+    weights = (exposure[:, 0] > 0) * (1.0 if problem.weights is None else problem.weights)
+    if not weights.any():
+        raise ValueError("The exposure is zero in every row that has weight.")
+    is_live = True if problem.weights is None else problem.weights > 0
+    if count := int(((exposure[:, 0] == 0) & problem.Y[:].any(axis=1) & is_live).sum()):
+        warnings.warn(
+            f"{count:,} rows have a target but no exposure. They count towards the total, and "
+            "towards no effect.",
+            stacklevel=6,
+        )
+    rates = problem.Y[:] / np.where(exposure > 0, exposure, np.inf)
+    folds = problem.folds and problem.folds.checked(weights)
+    return replace(problem, Y=rates, weights=weights, exposure=exposure[:, 0], folds=folds)
+
+
+def _as_totals(rates: HeldOut, exposure: Array) -> HeldOut:
+    own = exposure[rates.indices]
+    return replace(rates, outputs=rates.outputs * own, weights=rates.weights / own[:, 0])
+
+
+def _balanced(fit: Fit, problem: Problem, exposure: Array | float) -> Fit:
+    """Scale a fit so that its predictions for the training rows add up to their targets."""
+    if (problem.Y[:].min(axis=0) < 0).all():  # least squares has seen to it
+        return fit
+    outputs = exposure * fit.model.outputs(problem.X, problem.workers.quiet())
+    factors = balancing_factors(outputs, problem.Y[:], problem.weights)
+    held_out, scored = (
+        each and replace(each, outputs=each.outputs * factors)
+        for each in (fit.held_out, fit.scored)
+    )
+    return replace(fit, model=fit.model.times(factors), held_out=held_out, scored=scored)

@@ -1,0 +1,16 @@
+"""Making predictions of amounts add up to their total.
+
+Only a canonical link does that by itself, and a floor at zero undoes it.
+"""
+
+import numpy as np
+
+from elmwood._utils.types import Array
+
+
+def balancing_factors(outputs: Array, Y: Array, weights: Array | None) -> Array:
+    """Return what each output must be multiplied by: 1, for a target that can be negative."""
+    shares = np.full(len(Y), 1.0) if weights is None else weights / weights.max()
+    wanted, found = (shares / shares.sum()) @ Y, (shares / shares.sum()) @ outputs
+    is_amount = (Y.min(axis=0) >= 0) & (wanted > 0) & (found > 0)
+    return np.divide(wanted, found, out=np.ones(len(found)), where=is_amount)
