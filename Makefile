@@ -12,12 +12,14 @@ PYTHON_HEADERS = -I$(shell $(PYTHON) -c "import sysconfig; print(sysconfig.get_p
 PYTEST = OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2
 # These import ONNX Runtime and imbalanced-learn, which the group test-newest leaves out.
 NOT_NEWEST := tests/io/test_export.py tests/models/markov/test_markov.py docs/examples.md \
-	docs/model-files.md src/elmwood/_io/onnx/model.py
+	docs/model-files.md src/elmwood/_io/onnx/model.py tests/models/table/test_routes.py \
+	tests/core/test_quantiles.py tests/cli/test_pricing.py
 # A quick way through every library: readers, frames, files, graphs, pictures and Dask.
-FLOOR_TESTS := tests/io/test_reader.py tests/io/test_export.py tests/compatibility tests/models/table \
+FLOOR_TESTS := tests/io/test_reader.py tests/io/test_export.py tests/io/test_sql.py tests/cli/test_pricing.py \
+	tests/compatibility tests/models/table \
 	tests/models/elm/test_dask.py tests/test_rough_input.py tests/test_plot.py -k "not cluster"
 
-.PHONY: demo test test-slow test-numpy test-newest test-floors test-sanitized test-neon test-torch test-package lint docs bench
+.PHONY: demo test test-slow test-numpy test-newest test-floors test-sanitized test-neon test-torch test-postgres test-package lint docs bench
 
 demo: .venv/.package
 	$(BIN)/elmwood demo
@@ -56,6 +58,10 @@ test-neon:
 	mkdir -p build
 	aarch64-linux-gnu-gcc $(STRICT) -static tests/native/check_kernels.c $(KERNELS) -lm -o build/neon
 	qemu-aarch64 build/neon
+
+# Needs Debian's postgresql, whose pg_virtualenv starts a server for one command.
+test-postgres: .venv/.test
+	ELMWOOD_TEST_POSTGRES=1 pg_virtualenv $(BIN)/pytest -q tests/io/test_sql.py -k postgres
 
 test-package:
 	PYTHON=$(PYTHON) tests/check_package.sh

@@ -11,7 +11,7 @@ from sklearn import metrics
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
-from elmwood import ELMRegressor, MarkovELMRegressor, plot
+from elmwood import AdditiveELMRegressor, ELMRegressor, MarkovELMRegressor, explain, plot
 from elmwood._models.explanation.explain import Explanation
 
 AWKWARD = np.array([r"$\nonsense$", "[b]$5 to $10", "_hidden"])  # the first is invalid mathtext
@@ -139,3 +139,13 @@ def test_a_pair_s_effect_is_their_joint_part(ax, why):
     plot.effect(why, 0, "size", ax=ax)
     assert texts(ax.get_yticklabels()) == ["1", "2", "(missing)"]
     assert sorted(ax.images[0].get_array().compressed()) == [-2.5, 1, 3]
+
+
+def test_months_are_in_calendar_order_and_years_have_no_decimals(rng):
+    months = ["Jan", "Feb", "Mar", "Oct"]
+    codes, years = rng.integers(4, size=200), rng.integers(2019, 2022, 200)
+    table = {"month": np.take(months, codes), "year": years}
+    model = AdditiveELMRegressor(0).fit(table, codes % 2 + years + rng.random(200))
+    why = explain(model, table)
+    assert [each.get_text() for each in plot.effect(why, "month").get_yticklabels()] == months
+    assert not (plot.effect(why, "year").get_xticks() % 1).any()

@@ -7,6 +7,7 @@ from . import theory as theory
 from ._io.model_files.files import load as load
 from ._io.model_files.files import save as save
 from ._io.onnx.model import to_onnx as to_onnx
+from ._io.sql.model import to_sql as to_sql
 from ._models.additive.estimators import AdditiveELMClassifier as AdditiveELMClassifier
 from ._models.additive.estimators import AdditiveELMRegressor as AdditiveELMRegressor
 from ._models.auto.estimators import AutoELMClassifier as AutoELMClassifier

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.metrics import confusion_matrix
 from sklearn.utils import _safe_indexing, get_tags, indexable
 
-from elmwood._core.calibration.thresholds import Threshold
+from elmwood._core.calibration.thresholds import Threshold, ThresholdRule
 from elmwood._core.estimator.base import Estimator
 from elmwood._core.estimator.stages import stages_of
 from elmwood._core.features.samples import subsample
@@ -21,7 +21,8 @@ from elmwood._models.explanation.explain import Explanation, explained, rows_to_
 from elmwood._models.explanation.explainer import Explainer
 from elmwood._models.table.raw import threshold_report
 from elmwood._report import page, wording
-from elmwood._report.scores import Outcomes, score, score_intervals
+from elmwood._report.scores import Outcomes, exposures_in, score, score_intervals
+from elmwood._report.terms import terms_of
 from elmwood._tabular.frames import collected
 from elmwood._tabular.labels import MISSING, positions_of, spellings_of
 from elmwood._tabular.names import listed
@@ -55,6 +56,7 @@ class Evaluation:
     _outcomes: Outcomes
     _explain: Callable[[], Explanation | None]
     _source: str = ""
+    _terms: Callable[[], page.Terms] = dict
 
     def summary(self) -> str:
         """Describe the scores.
@@ -82,7 +84,7 @@ class Evaluation:
             f"Predicting {scores['target']}",
             wording.threshold_lines(scores),
             page.scores_section(scores, self._outcomes, about, positive),
-            page.effects_section(self._explain()),
+            page.effects_section(self._explain(), self._terms()),
         )
 
     __repr__ = summary
@@ -142,12 +144,14 @@ def evaluate(
             raise ValueError("evaluate scores one target, and there are several.")
         predicted = predicted.ravel()
     outcomes = Outcomes(truth, predicted, check_weights(sample_weight, len(truth)))
+    outcomes = replace(outcomes, exposures=exposures_in(model, X))
     target = getattr(y, "name", None) or getattr(getattr(model, "target_", None), "name", "y")
     scores = scores_of(model, str(target), outcomes, classes, own_threshold(model), unknown)
     if coverage is not None:
         ends = model.predict_interval(X, coverage=coverage).reshape(-1, 2)
         scores["interval"] = score_intervals(outcomes, ends, coverage)
-    return Evaluation(scores, outcomes, partial(_explain_some, model, X, len(truth)))
+    explain = partial(_explain_some, model, X, len(truth))
+    return Evaluation(scores, outcomes, explain, "", partial(terms_of, model))
 
 
 def scores_of(
@@ -167,12 +171,21 @@ def scores_of(
     facts = getattr(model, "report", {}) or {
         "target_mean": float(mean(truth)),
         "class_rows": shares,
+        **_asked_of(model),
     }
     scores |= score(outcomes, facts, threshold) | threshold_report(model, threshold)
     if classes:
         counts = confusion_matrix(truth, outcomes.chosen(threshold), labels=range(len(classes)))
         scores |= {"confusion": counts.tolist(), "unknown_labels": dict(unknown)}
     return scores
+
+
+def _asked_of(model: Any) -> dict[str, Any]:
+    """Return the power of a model's loss, and the costs by which its threshold was chosen."""
+    last = list(stages_of(model))[-1]
+    is_by_costs = isinstance(given := getattr(last, "threshold", None), Mapping)
+    rule = ThresholdRule.check(given, last.pos_label, last.classes_) if is_by_costs else None
+    return {"power": getattr(last, "power_", None), "costs": rule and rule.wanted}
 
 
 def own_threshold(model: Any) -> Threshold | None:

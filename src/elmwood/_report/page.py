@@ -10,7 +10,7 @@ from functools import partial
 from html import escape
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -21,10 +21,23 @@ from elmwood._report.scores import Outcomes
 from elmwood._utils.files import write_atomically
 from elmwood._utils.text import printable
 from elmwood.plot._explanations import binned_effect, can_be_binned
-from elmwood.plot._scores import binned_predictions, calibration, residuals, roc
+from elmwood.plot._scores import (
+    binned_predictions,
+    calibration,
+    lift,
+    precision_recall,
+    residuals,
+    roc,
+)
+from elmwood.plot._terms import term
 
 _MOST_CURVES, _MOST_EFFECTS = 6, 7
 _BINS = "Each point is the mean of a bin of rows, and the band holds the middle 80% of them."
+_TERMS = (
+    "Each effect is a column's own, without its pairs, and has a 95% band. Grey bars show where "
+    "the training rows' weight lay."
+)
+Terms: TypeAlias = Mapping[str, Sequence[Any]]  # each column's tables
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1d2329; background: #fff; }
 main { max-width: 1000px; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere; }
@@ -80,7 +93,13 @@ def scores_section(
     yield _grid(map(_table, tables))
     yield from _paragraphs(others)
     if outcomes and "classes" in scores:
-        yield _grid(_class_figures(outcomes, list(scores["classes"]), positive))
+        yield _grid(
+            _class_figures(outcomes, list(scores["classes"]), positive, scores.get("rare_class"))
+        )
+    elif deciles := scores.get("deciles"):
+        caption = "Lift: the actual and the expected rate in each tenth of the predictions."
+        yield from _paragraphs(wording.decile_lines(scores))
+        yield _grid([_figure(partial(lift, deciles), caption)])
     elif outcomes:
         pair = outcomes.truth, outcomes.predicted
         exact = "On the dashed line, they are right on average."
@@ -95,14 +114,19 @@ def scores_section(
         )
 
 
-def _class_figures(outcomes: Outcomes, names: list[str], positive: str | None) -> Iterator[str]:
+def _class_figures(
+    outcomes: Outcomes, names: list[str], positive: str | None, rare: str | None
+) -> Iterator[str]:
     sizes = [np.average(outcomes.truth == k, weights=outcomes.weights) for k in range(len(names))]
     shown = np.argsort(np.negative(sizes), kind="stable")[:_MOST_CURVES].tolist()
     if len(names) == 2:
-        shown = [names.index(positive) if positive in names else 1]
+        shown = [next((names.index(each) for each in (positive, rare) if each in names), 1)]
     classes = {
         names[k]: (outcomes.truth == k, outcomes.predicted[:, k]) for k in shown if 0 < sizes[k] < 1
     }
+    if rare is not None and rare in classes:
+        caption = "The share of alarms that are right, for each share of the class that is found."
+        yield _figure(partial(precision_recall, rare, *classes[rare], outcomes.weights), caption)
     if classes:
         caption = "ROC: the share of a class that is found, for each share of false alarms."
         yield _figure(partial(roc, classes, outcomes.weights), f"{caption} The diagonal is chance.")
@@ -110,7 +134,7 @@ def _class_figures(outcomes: Outcomes, names: list[str], positive: str | None) -
         yield _figure(partial(calibration, classes, outcomes.weights), caption)
 
 
-def effects_section(explanation: Explanation | None) -> Iterator[str]:
+def effects_section(explanation: Explanation | None, terms: Terms) -> Iterator[str]:
     """Show which columns matter, and how the main ones move the output."""
     if explanation is None or len(explanation.values) < 2:
         return
@@ -120,11 +144,21 @@ def effects_section(explanation: Explanation | None) -> Iterator[str]:
         f"contributions in {len(explanation.values):,} rows. They show what the model does, and "
         "not causes."
     )
-    yield from _paragraphs([about, _BINS])
+    yield from _paragraphs([about, _TERMS if terms else _BINS])
     main = [name for name, share in explanation.importances.items() if share >= 0.005]
     figures = [_figure(partial(plot.importances, explanation), "The columns that matter most.")]
-    for name in [each for each in main if can_be_binned(explanation, each)][:_MOST_EFFECTS]:
-        figures.append(_figure(partial(binned_effect, explanation, name), f"The effect of {name}."))
+    for name in main:
+        if terms:
+            figures += [
+                _figure(partial(term, t), f"The effect of {t.columns[0]}.")
+                for t in terms.get(name, ())
+            ]
+        elif can_be_binned(explanation, name):
+            figures.append(
+                _figure(partial(binned_effect, explanation, name), f"The effect of {name}.")
+            )
+        if len(figures) > _MOST_EFFECTS:
+            break
     yield _grid(figures)
 
 

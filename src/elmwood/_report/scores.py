@@ -10,9 +10,12 @@ from sklearn import metrics
 from elmwood._core.calibration.thresholds import Threshold
 from elmwood._core.features.samples import weighted_quantile
 from elmwood._core.validation.uncertainty import standard_error
+from elmwood._report.amounts import Rates, amount_scores
 from elmwood._report.influences import of_classes, of_numbers
 from elmwood._tabular.labels import spellings_of
 from elmwood._utils.types import Array, Table
+
+_RARE = 0.2  # the share of a class below which precision says more than the ROC curve
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +27,7 @@ class Outcomes:
     weights: Array | None = None
     clusters: Array | None = None  # of rows whose errors go together
     decisions: Array | None = None  # the classes, where no one threshold chose them
+    exposures: Array | None = None
 
     @classmethod
     def of(
@@ -31,7 +35,7 @@ class Outcomes:
     ) -> Self:
         """Predict some labelled rows. A class that the model never met has probability 0."""
         if not classes:
-            return cls(truth, model.predict(X), weights)
+            return cls(truth, model.predict(X), weights, exposures=exposures_in(model, X))
         places = {name: k for k, name in enumerate(classes)}
         known = [places[name] for name in spellings_of(model.classes_)]
         probabilities = np.zeros((len(truth), len(classes)))
@@ -70,19 +74,29 @@ class Outcomes:
     def joined(cls, parts: Sequence["Outcomes"]) -> Self:
         """Put several together."""
         weights = [part.weights for part in parts if part.weights is not None]
+        exposures = [part.exposures for part in parts if part.exposures is not None]
         return cls(
             np.concatenate([part.truth for part in parts]),
             np.concatenate([part.predicted for part in parts]),
             np.concatenate(weights) if weights else None,
+            exposures=np.concatenate(exposures) if len(exposures) == len(parts) else None,
         )
+
+
+def exposures_in(model: Any, X: Table) -> Array | None:
+    """Return each row's exposure, if the model has one."""
+    return model._exposures(X) if hasattr(model, "_exposures") else None
 
 
 def score(
     outcomes: Outcomes, facts: Mapping[str, Any], threshold: Threshold | None = None
 ) -> dict[str, Any]:
-    """Return the usual scores. `facts` hold the training rows' "class_rows" or "target_mean"."""
+    """Return the usual scores. `facts` are those of a model's report.
+
+    They hold "class_rows" or "target_mean", and any "power", "mean_rate" or "costs".
+    """
     if outcomes.predicted.ndim == 1:
-        scores = _regression(outcomes, facts["target_mean"])
+        scores = _regression(outcomes, facts)
         influences = of_numbers(outcomes.truth, outcomes.predicted, outcomes.shares)
     else:
         scores = _classification(
@@ -90,11 +104,48 @@ def score(
         )
         influences = of_classes(outcomes.truth, outcomes.predicted, chosen, outcomes.shares)
     errors = {name: outcomes.standard_error(each) for name, each in influences}
+    if facts.get("power") or outcomes.exposures is not None:
+        errors |= _add_amounts(scores, outcomes, facts)
+    if threshold and facts.get("costs"):
+        errors |= _add_cost(scores, outcomes, threshold, facts["costs"])
     if "accuracy" in errors:
         errors["log_loss"] = outcomes.standard_error(outcomes.log_losses)
         # No errors are no proof that there will be none.
         errors["accuracy"] = np.maximum(errors["accuracy"], 1 / (scores["rows"] + 2))
     return scores | {"standard_error": {name: _mean(each) for name, each in errors.items()}}
+
+
+def _add_amounts(
+    scores: dict[str, Any], outcomes: Outcomes, facts: Mapping[str, Any]
+) -> dict[str, float]:
+    """Add the scores of counts or amounts, and return their standard errors."""
+    if outcomes.exposures is not None and not outcomes.shares @ outcomes.exposures:
+        return {}
+    rates = Rates.of(outcomes.truth, outcomes.predicted, outcomes.shares, outcomes.exposures)
+    found, baseline = amount_scores(rates, facts.get("power"), scores["baseline"]["prediction"])
+    scores.update(found, baseline=scores["baseline"] | baseline)
+    influences = {}
+    if ratio := found.get("actual_over_expected"):
+        excess = rates.truth - ratio * rates.predicted
+        influences["actual_over_expected"] = excess / (rates.shares @ rates.predicted)
+    if "deviance" in found:
+        influences["deviance"] = rates.deviances(facts["power"], rates.predicted)
+    units = outcomes.units[rates.rows]
+    return {name: standard_error(each, rates.shares, units) for name, each in influences.items()}
+
+
+def _add_cost(
+    scores: dict[str, Any], outcomes: Outcomes, threshold: Threshold, costs: Sequence[float]
+) -> dict[str, float]:
+    """Add the mean cost of the errors, beside that of the cheaper constant answer."""
+    is_so, is_said = (
+        each == threshold.positive for each in (outcomes.truth, outcomes.chosen(threshold))
+    )
+    if_said, if_not = costs[0] * ~is_so, costs[1] * is_so
+    own = np.where(is_said, if_said, if_not)
+    scores["cost"] = float(outcomes.shares @ own)
+    scores["baseline"]["cost"] = float(min(outcomes.shares @ if_said, outcomes.shares @ if_not))
+    return {"cost": outcomes.standard_error(own)}
 
 
 def main_error(outcomes: Outcomes) -> tuple[float, float]:
@@ -106,7 +157,7 @@ def main_error(outcomes: Outcomes) -> tuple[float, float]:
     return float(2 * outcomes.shares @ halves), outcomes.standard_error(halves)
 
 
-def _regression(outcomes: Outcomes, mean: float) -> dict[str, Any]:
+def _regression(outcomes: Outcomes, facts: Mapping[str, Any]) -> dict[str, Any]:
     def errors(predicted: Array) -> dict[str, float | None]:
         pair, weighted = (outcomes.truth, predicted), {"sample_weight": outcomes.weights}
         return {
@@ -116,7 +167,13 @@ def _regression(outcomes: Outcomes, mean: float) -> dict[str, Any]:
             "r2": float(metrics.r2_score(*pair, **weighted)) if np.ptp(outcomes.truth) else None,
         }
 
-    baseline = {"prediction": mean, **errors(np.full(len(outcomes.truth), mean))}
+    if (exposures := outcomes.exposures) is None:
+        baseline = {"prediction": facts["target_mean"]}
+        exposures = np.ones(len(outcomes.truth))
+    else:
+        own = outcomes.shares @ outcomes.truth / (outcomes.shares @ exposures or 1)
+        baseline = {"prediction": facts.get("mean_rate", float(own)), "is_rate": True}
+    baseline |= errors(baseline["prediction"] * exposures)
     return {"rows": len(outcomes.truth), **errors(outcomes.predicted), "baseline": baseline}
 
 
@@ -159,14 +216,23 @@ def _classification(
         for k in places[len(names) == 2 :]
         if 0 < np.average(truth == k, weights=weights) < 1
     ]
-    commonest = int(np.argmax(list(class_rows.values())))
+    commonest, of_rare = int(np.argmax(list(class_rows.values()))), dict[str, Any]()
+    if (
+        len(names) == 2
+        and 0 < (share := np.average(truth == 1 - commonest, weights=weights)) < _RARE
+    ):
+        pair = truth == 1 - commonest, outcomes.predicted[:, 1 - commonest]
+        found = float(metrics.average_precision_score(*pair, sample_weight=weights))
+        of_rare = {"average_precision": found, "rare_class": names[1 - commonest]}
     return {
         "rows": len(truth),
         "accuracy": float(np.average(truth == chosen, weights=weights)),
         "balanced_accuracy": _mean(recall),
         "auc": _mean(areas),
+        **of_rare,
         "log_loss": float(np.average(outcomes.log_losses, weights=weights)),
         "baseline": {
+            **({"average_precision": float(share)} if of_rare else {}),
             "prediction": names[commonest],
             "accuracy": float(np.average(truth == commonest, weights=weights)),
         },

@@ -9,9 +9,14 @@ Report = Mapping[str, Any]
 
 _MOST_LINES = 40
 _SCORES = {
+    "cost": "cost a row",
+    "deviance": "deviance",
+    "gini": "Gini",
+    "actual_over_expected": "actual over expected",
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced accuracy",
     "auc": "AUC",
+    "average_precision": "average precision",
     "log_loss": "log loss",
     "rmse": "RMSE",
     "mae": "MAE",
@@ -19,6 +24,7 @@ _SCORES = {
     "median_ape": "median relative error",
     "r2": "R²",
 }
+_IN_UNITS = ("rmse", "mae", "deviance", "cost")
 
 
 def task_lines(report: Report) -> list[str]:
@@ -133,6 +139,7 @@ def score_lines(scores: Report, by_class: bool = True) -> list[str]:
     """Give the scores beside the baseline's, then those of each class."""
     header, *lines = grid(score_table(scores))
     lines = [f"{header} ({baseline_words(scores)})", *lines]
+    lines += decile_lines(scores)
     if by_class and "classes" in scores:
         lines += ["", *grid(class_table(scores))]
         if len(scores["classes"]) > _MOST_LINES:
@@ -140,9 +147,19 @@ def score_lines(scores: Report, by_class: bool = True) -> list[str]:
     return lines
 
 
+def decile_lines(scores: Report) -> list[str]:
+    """Give the actual total over the expected, in each tenth of the predictions."""
+    if not (deciles := scores.get("deciles")):
+        return []
+    ratios = (f"{d['actual'] / d['expected']:.2f}" if d["expected"] else "-" for d in deciles)
+    return ["", f"Actual over expected, from the lowest predictions up: {' '.join(ratios)}"]
+
+
 def baseline_words(scores: Report) -> str:
     """Say what the baseline predicts."""
     guess = scores["baseline"]["prediction"]
+    if scores["baseline"].get("is_rate"):
+        return f"always the mean rate, {short_number(guess)}"
     return (
         f"always {guess!r}" if isinstance(guess, str) else f"always the mean, {short_number(guess)}"
     )
@@ -154,7 +171,8 @@ def score_table(scores: Report) -> Sequence[Sequence[str]]:
     if count := sum(each["rows"] > 0 for each in scores.get("classes", {}).values()):
         baseline |= {"balanced_accuracy": 1 / count, "auc": scores["auc"] and 0.5}  # as by chance
     rows = [("", "model", "standard error", "baseline")]
-    for key in filter(scores.__contains__, _SCORES):
+    left_out = ("mape", "median_ape", "mae") if "gini" in scores else ()  # zeros spoil them
+    for key in (each for each in _SCORES if each in scores and each not in left_out):
         guess = _score(key, baseline[key]) if key in baseline else ""
         rows.append((_SCORES[key], _score(key, scores[key]), _spread(scores, key), guess))
     return rows if "standard_error" in scores else [(*row[:2], row[3]) for row in rows]
@@ -163,9 +181,7 @@ def score_table(scores: Report) -> Sequence[Sequence[str]]:
 def _spread(scores: Report, key: str) -> str:
     if (error := scores.get("standard_error", {}).get(key)) is None:
         return ""
-    return (
-        f"± {short_number(float(f'{error:.2g}')) if key in ('rmse', 'mae') else _score(key, error)}"
-    )
+    return f"± {short_number(float(f'{error:.2g}')) if key in _IN_UNITS else _score(key, error)}"
 
 
 def class_table(scores: Report) -> Sequence[Sequence[str]]:
@@ -231,7 +247,7 @@ def _score(key: str, value: float | None) -> str:
         return "-"
     if key in ("mape", "median_ape"):
         return f"{value:,.1%}"
-    return short_number(value) if key in ("rmse", "mae") else f"{value:z.3f}"
+    return short_number(value) if key in _IN_UNITS else f"{value:z.3f}"
 
 
 def grid(rows: Iterable[Sequence[str]], numbers: bool = True) -> list[str]:

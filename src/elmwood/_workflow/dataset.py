@@ -30,6 +30,7 @@ class Roles:
     drop: Sequence[str] = ()
     categorical: Sequence[str] = ()
     weight: str | None = None
+    exposure: str | None = None
     time: str | None = None
     group: str | None = None
     keep: Sequence[str] = ()
@@ -39,7 +40,7 @@ class Roles:
 
     def found_in(self, table: OpenTable) -> "Roles":
         """Return these roles with each column spelled as the table spells it."""
-        single = {k: getattr(self, k) for k in ("target", "weight", "time", "group")}
+        single = {k: getattr(self, k) for k in ("target", "weight", "exposure", "time", "group")}
         names: dict[str, Any] = {k: None if v is None else table.find(v) for k, v in single.items()}
         names |= {k: find_all(table, getattr(self, k)) for k in ("drop", "categorical", "keep")}
         roles = replace(self, **names)
@@ -48,6 +49,8 @@ class Roles:
                 f"{roles.target!r} is the target, so it cannot also be given to --drop, --weight, "
                 "--time or --group."
             )
+        if roles.exposure in roles.not_inputs:
+            raise TableError(f"{roles.exposure!r} is the exposure, so it can have no other role.")
         if roles.target in roles.categorical and not roles.task:
             return replace(roles, task="classification")
         return roles
@@ -160,7 +163,7 @@ def load(
             chunk = chunk.take(np.flatnonzero(labelled))
     declared = [name for name in table.categorical if name != roles.time]
     weights = converter.weights(chunk, np.ones(len(chunk.lines), bool))
-    how = Learning(detailed, store_rows, weights, declared)
+    how = Learning(detailed, store_rows, weights, declared, roles.exposure)
     _encode(converter, chunk, replace(roles, categorical=[*roles.categorical, *declared]), how)
     facts["columns"] = _describe(table.names, columns, converter, roles)
     return Dataset(converter, chunk, converter.examples(chunk), typed, facts)

@@ -59,6 +59,10 @@ class Decisions:
             return {}
         return found | ({"positive": classes[self._positive(classes, "")]} if classes else {})
 
+    def costs(self, classes: Sequence[str]) -> dict[str, Any]:
+        """Return any costs of a false alarm and a miss, by which the model is then scored too."""
+        return {"costs": self.threshold} if classes and isinstance(self.threshold, tuple) else {}
+
     def _positive(self, classes: Sequence[str], purpose: str) -> int:
         if self.positive is not None:
             return position_of(self.positive, classes, "--positive")

@@ -18,7 +18,7 @@ from elmwood._core.validation.splits import (
     latest_splits,
 )
 from elmwood._core.validation.uncertainty import blocks_of
-from elmwood._report.scores import Outcomes, main_error, score
+from elmwood._report.scores import Outcomes, exposures_in, main_error, score
 from elmwood._utils.progress import track
 from elmwood._utils.types import Array
 from elmwood._workflow.dataset import Dataset
@@ -42,11 +42,9 @@ class Estimate:
         """Take the outcomes of these rows. They are put in order of any time or group."""
         order = np.argsort(rows if plan.marks is None else plan.marks[rows], kind="stable")
         examples, clusters = examples[rows[order]], plan.clusters(rows[order])
-        return cls(
-            plan,
-            Outcomes(examples.y, outcomes.predicted[order], examples.weights, clusters),
-            examples,
-        )
+        exposures = None if outcomes.exposures is None else outcomes.exposures[order]
+        parts = examples.y, outcomes.predicted[order], examples.weights, clusters
+        return cls(plan, Outcomes(*parts, exposures=exposures), examples)
 
     def report(self, facts: dict[str, Any], threshold: Threshold | None = None) -> dict[str, Any]:
         """Name the method and give the scores."""
@@ -122,6 +120,8 @@ def _by_its_own_folds(
     predicted = output.predict(outputs) if data.labels is None else output.probabilities(outputs)
     clusters = plan.clusters(rows) if plan else observations
     outcomes = Outcomes(examples.y[rows], predicted, weights if np.ptp(weights) else None, clusters)
+    if (exposures := exposures_in(estimator, examples.X)) is not None:
+        outcomes = replace(outcomes, exposures=exposures[rows])
     if not plan and (held_out.refits is not None or not estimator._function.is_sampled):
         plan = Plan("cross_validation", "cross-validation")
     plan = plan or Plan("leave_one_out", "leave-one-out and cross-validation")

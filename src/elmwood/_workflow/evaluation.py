@@ -13,16 +13,19 @@ from elmwood._core.calibration.thresholds import Threshold
 from elmwood._models.table.model import TableModel
 from elmwood._report.evaluation import Evaluation, scores_of, unknown_labels
 from elmwood._report.scores import Outcomes, score_intervals
+from elmwood._report.terms import terms_of
 from elmwood._tabular.labels import mismatch_remedy, require_few_spellings
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.options import Note
 from elmwood._tabular.schema import ColumnType
 from elmwood._tabular.table import OpenTable
+from elmwood._utils.rows import naming_lines
 from elmwood._utils.text import printable
 from elmwood._utils.types import Array, Table
 from elmwood._workflow.explaining import explain_sample
 from elmwood._workflow.prediction import Wanted, n_targets, require_intervals
 from elmwood._workflow.rows import Converter
+from elmwood.plot._scores import lift
 
 
 @dataclass(frozen=True)
@@ -68,17 +71,26 @@ def evaluate(
         inner = _OneOutput(model.model, k) if count else model.model
         scores, outcomes = _evaluate(model, inner, converter, name, table, notes, wanted)
         results.append(
-            Evaluation(scores, outcomes, partial(explain_sample, model, table, 0), source)
+            Evaluation(
+                scores,
+                outcomes,
+                partial(explain_sample, model, table, 0),
+                source,
+                partial(terms_of, model),
+            )
         )
     return results
 
 
 def draw(result: Evaluation, threshold: Threshold | None, axes: Any) -> None:
-    """Draw the confusion matrix, or predicted against actual values."""
+    """Draw the confusion matrix, or predicted against actual values: of amounts, by decile."""
     found, names = result._outcomes, np.array(list(result.scores.get("classes", ())))
     if len(names):
         known, chosen = found.truth >= 0, found.chosen(threshold)
         plot.confusion_matrix(names[found.truth[known]], names[chosen[known]], ax=axes)
+    elif deciles := result.scores.get("deciles"):
+        lift(deciles, axes)
+        axes.set_title(f"Gini {result.scores['gini']:.3f}")
     else:
         plot.predicted_against_actual(found.truth, found.predicted, ax=axes)
     axes.set_title(f"{printable(result.scores['target'])}: {axes.get_title()}", parse_math=False)
@@ -100,7 +112,8 @@ def _evaluate(
         require_few_spellings(name, len(converter.unknown_labels))
         if examples.labelled.any():
             examples = examples[examples.labelled]
-            parts.append(Outcomes.of(inner, examples.X, examples.y, converter.classes, None))
+            with naming_lines(examples.lines):
+                parts.append(Outcomes.of(inner, examples.X, examples.y, converter.classes, None))
             if wanted.coverage is not None:
                 found = model._interval(examples.X, wanted.coverage)
                 ends.append(found[:, inner.place] if found.ndim == 3 else found)

@@ -16,6 +16,7 @@ from elmwood._models.explanation.explain import Explanation, explained, rows_to_
 from elmwood._models.explanation.explainer import Explainer
 from elmwood._models.table.model import TableModel
 from elmwood._report import page, wording
+from elmwood._report.terms import terms_of
 from elmwood._tabular.labels import spellings_of
 from elmwood._tabular.names import TableError, locate
 from elmwood._tabular.options import Note
@@ -71,6 +72,7 @@ class TableExplanations:
     source: OpenTable
     output: int | None
     seed: int
+    as_factors: bool = False
 
     @cached_property
     def explainer(self) -> Explainer:
@@ -134,7 +136,7 @@ class TableExplanations:
             f"Explaining {facts.get('target', 'the predictions')}",
             wording.model_lines(facts) if facts else (),
             page.reasons_section(first, captions),
-            page.effects_section(self.sample),
+            page.effects_section(self.sample, {} if self.output == 0 else terms_of(self.model)),
             page.scores_section(scores, None, about or "", None),
         )
 
@@ -162,7 +164,16 @@ class TableExplanations:
                 values, base = values[rows, :, chosen], base[rows, chosen]
             classes = pl.Series(spellings_of(self.model.classes_)).gather(chosen)
             totals = {"log_odds": base + values.sum(axis=1), "explained_class": classes}
+        if self.as_factors:
+            if found.factors is None:
+                raise ValueError(
+                    "--factors needs effects that multiply. Fit --model additive with --loss or "
+                    "--exposure."
+                )
+            values, base = found.factors, np.full(len(values), found.base_rate)
         parts = Answers()
         for k in np.unique(self.explainer.players.owners):
             parts |= numbered_columns(found.feature_names[k], values[:, k])
-        return parts, numbered_columns("base_value", base) | totals
+        return parts, numbered_columns(
+            "base_rate" if self.as_factors else "base_value", base
+        ) | totals

@@ -19,9 +19,11 @@ from elmwood._models.table.model import TableModel, own_importances
 from elmwood._models.table.raw import threshold_report
 from elmwood._report import page, wording
 from elmwood._report.scores import Outcomes
+from elmwood._report.terms import terms_of
 from elmwood._tabular.options import Note
 from elmwood._tabular.table import OpenTable
 from elmwood._utils.memory import require_memory
+from elmwood._utils.rows import naming_lines
 from elmwood._workflow.dataset import Dataset, Roles, infer_schema, load, without_outlying_targets
 from elmwood._workflow.decisions import Decisions
 from elmwood._workflow.dependence import date_plans, group_plans
@@ -56,7 +58,7 @@ class Fitted:
             page.scores_section(
                 scores, self.outcomes, about, positive, wording.other_estimate_lines(facts)
             ),
-            page.effects_section(self.explain()),
+            page.effects_section(self.explain(), terms_of(self.model)),
         )
 
 
@@ -76,6 +78,11 @@ def fit_table(
     data, in_chunks = _read(table, roles, choice, notes)
     estimator = choice.build(data.labels, data.facts.get("class_rows"))
     estimator.set_params(**decisions.parameters(data))
+    if choice.reads_details and data.labels is None:
+        with naming_lines(data.examples.lines):  # before any outlier is set aside
+            estimator.set_params(exposure=roles.exposure)._loss_for(
+                data.examples.y, data.examples.weights
+            )
     if is_screened := data.labels is None and not getattr(estimator, "keep_outliers", True):
         data = without_outlying_targets(data, notes)
         estimator.set_params(keep_outliers=True)  # so that every fold has the same rows
@@ -91,6 +98,12 @@ def fit_table(
     if choice.name == "elm" and not in_chunks:  # by which an update knows these rows again
         data.facts["checksums"] = [data.converter.checksum(data.examples)]
     notes += data.converter.notes()
+
+    if choice.reads_details:
+        data.facts.update(estimator._facts(data.converter.encoding))
+    data.facts.update(decisions.costs(data.converter.classes))
+    if "exposure" in data.facts:
+        data.facts["mean_rate"] = _mean_rate(data, estimator)
 
     estimates = {"estimate": estimate} if estimate else {}
     if estimate and not (roles.independent or estimate.plan.method in ("time", "test_then_train")):
@@ -150,9 +163,17 @@ def _read(
             f"--forgetting takes the rows as they come, and they are not in rising order of "
             f"{roles.time!r}. Sort them, oldest first."
         )
+    if flag := choice.flag_for_amounts:
+        data.facts["task_reason"] = f"because of {flag}"
     if choice.implied_task:
         data.facts["task_reason"] = f"because --model {choice.name} does no other"
     return data, in_chunks
+
+
+def _mean_rate(data: Dataset, estimator: Any) -> float:
+    exposures = estimator._exposures(data.examples.X)
+    mean = partial(np.average, weights=data.examples.weights)
+    return float(mean(data.examples.y) / mean(exposures))
 
 
 def _trials(
@@ -228,6 +249,10 @@ def _checked(roles: Roles, choice: ModelChoice) -> Roles:
         )
     if roles.weight and choice.name in ("markov", "semi"):
         raise ValueError(f"--model {choice.name} cannot weight rows. Leave out --weight.")
+    if (flag := choice.flag_for_amounts) and roles.task == "classification":
+        raise ValueError(f"{flag} is for amounts and counts, and not for classes. Leave it out.")
+    if flag:
+        return replace(roles, task="regression")
     if (only := choice.implied_task) and roles.task not in (None, only):
         raise ValueError(f"--model {choice.name} does only {only}. Choose another --model.")
     return replace(roles, task=roles.task or only)

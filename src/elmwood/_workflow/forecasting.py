@@ -100,7 +100,7 @@ def forecasts_of(model: Any, coverage: float | None) -> pl.DataFrame:
 def for_file(forecasts: pl.DataFrame, path: Path | None) -> pl.DataFrame:
     """Spell times without their empty microseconds, and leave unknown values empty."""
     forecasts = forecasts.fill_nan(None)
-    if format_of(path) == "parquet":
+    if format_of(path) in ("parquet", "xlsx"):
         return forecasts
     moments = (name for name, kind in forecasts.schema.items() if kind == pl.Datetime)
     zoned = {name: getattr(forecasts.schema[name], "time_zone", None) for name in moments}

@@ -17,20 +17,22 @@ from elmwood._models.table.raw_columns import encoded_for
 from elmwood._tabular.encoding import Encoding
 from elmwood._tabular.labels import position_of, spellings_of
 from elmwood._utils.outliers import GrossCellWarning, GrossTargetWarning
+from elmwood._utils.rows import naming_lines
 from elmwood._utils.types import Array
 from elmwood._workflow.rows import Examples
 
 _LAYER = ("neurons", "activation", "alpha")
 _KERNEL = ("kernel", "gamma", "alpha")
+_AMOUNTS = ("loss", "power", "exposure", "keep_outliers")
 _CHAIN = ("samples", "balance", "keep_shares")
 
 # Each model's classifier, its regressor, and the options that it takes.
 MODELS: dict[str, tuple[str | None, str | None, tuple[str, ...]]] = {
-    "auto": ("AutoELMClassifier", "AutoELMRegressor", ("effort", "keep_outliers")),
+    "auto": ("AutoELMClassifier", "AutoELMRegressor", ("effort", *_AMOUNTS)),
     "additive": (
         "AdditiveELMClassifier",
         "AdditiveELMRegressor",
-        ("interactions", "keep_outliers"),
+        ("interactions", *_AMOUNTS),
     ),
     "elm": ("ELMClassifier", "ELMRegressor", (*_LAYER, "forgetting")),
     "kernel": ("KernelELMClassifier", "KernelELMRegressor", _KERNEL),
@@ -84,6 +86,13 @@ class ModelChoice:
                 f"Leave it out, or choose --model {takers}."
             )
         check_shares(self.options)
+        if "power" in self.options and self.options.get("loss") != "tweedie":
+            raise ValueError("--power is for --loss tweedie. Give both, or neither.")
+
+    @property
+    def flag_for_amounts(self) -> str | None:
+        """The first flag that was given and that only a regression takes."""
+        return next((f"--{n.replace('_', '-')}" for n in _AMOUNTS if n in self.options), None)
 
     @property
     def forgets(self) -> bool:
@@ -125,10 +134,6 @@ class ModelChoice:
         """Return the estimator: a classifier of `labels`, or a regressor if there are none."""
         check_shares(self.options, labels is not None)
         options = as_parameters(self.options)
-        if labels is not None and options.get("keep_outliers"):
-            raise ValueError(
-                "--keep-outliers is for amounts. Leave it out, or use --task regression."
-            )
         if self.class_weight and (labels is None or class_rows is None):
             raise ValueError(
                 "--class-weight needs classes. Use --task classification, or --weight."
@@ -189,7 +194,7 @@ def naming_cells(examples: Examples, encoding: Encoding | None) -> Iterator[None
             message = message.worded(f"Column {name!r} holds {value:.6g} in line {line:,}")
         show(message, *where)
 
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), naming_lines(examples.lines):
         warnings.showwarning = reworded  # type: ignore[assignment]
         yield
 

@@ -16,6 +16,7 @@ from elmwood._tabular.labels import position_of, spellings_of
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.options import Note
 from elmwood._tabular.table import OpenTable
+from elmwood._utils.rows import naming_lines
 from elmwood._utils.types import Array, Table
 from elmwood._workflow.dataset import find_all
 from elmwood._workflow.rows import Converter
@@ -55,6 +56,7 @@ class Wanted:
     probabilities: bool = False
     threshold: Threshold | None = None
     coverage: float | None = None
+    quantiles: Sequence[float] = ()
 
 
 def n_targets(model: Any) -> int | None:
@@ -73,9 +75,9 @@ def require_task(model: TableModel, task: str, flag: str) -> None:
         raise ValueError(f"{flag} is for {task}, and this is a model for {model.task}.")
 
 
-def require_intervals(model: TableModel) -> None:
-    """Refuse --interval for a model that has none."""
-    require_task(model, "regression", "--interval")
+def require_intervals(model: TableModel, flag: str = "--interval") -> None:
+    """Refuse a flag for a model that has none."""
+    require_task(model, "regression", flag)
     if not (model._predictor.output or hasattr(model.model, "predict_interval")):
         raise ValueError("This model has no intervals. Use AutoELMRegressor, or elmwood fit.")
 
@@ -88,10 +90,14 @@ def predict(
         require_task(model, "classification", "--probabilities")
     if wanted.coverage is not None:
         require_intervals(model)
+    if wanted.quantiles:
+        require_intervals(model, "--quantiles")
     converter, keep = Converter.of_inputs(model), find_all(table, wanted.keep)
     chunk = None
     for chunk in converter.batches(table, keep):
-        yield after_kept(chunk.exact, answers(model, converter.features(chunk), wanted))
+        with naming_lines(chunk.lines):
+            found = answers(model, converter.features(chunk), wanted)
+        yield after_kept(chunk.exact, found)
     if chunk is None:
         raise TableError("The table has no rows of data.")
     notes += converter.notes()
@@ -122,6 +128,10 @@ def answers(model: TableModel, X: Table, wanted: Wanted) -> Answers:
             found |= numbered_columns("lower", ends[..., 0]) | numbered_columns(
                 "upper", ends[..., 1]
             )
+        if wanted.quantiles:
+            by_level = np.moveaxis(model._quantiles(X, wanted.quantiles), -1, 0)
+            for level, values in zip(wanted.quantiles, by_level, strict=True):
+                found |= numbered_columns(f"quantile_{level:g}", values)
         return found
     probabilities, labels = model.model.predict_proba(X), spellings_of(model.classes_)
     if n_targets(model):  # each label has its own probability

@@ -19,6 +19,7 @@ from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.options import Note
 from elmwood._tabular.schema import ColumnType
 from elmwood._tabular.table import Chunk, OpenTable
+from elmwood._utils.rows import naming_lines
 from elmwood._utils.types import Array, Rows
 from elmwood._workflow.python_models import Passthrough
 
@@ -109,7 +110,8 @@ class Converter:
         values = [chunk.values[column.name] for column in self.encoding.schema.columns]
         if isinstance(self.encoding, Passthrough):
             return self.encoding.hand_over(values, chunk.lines)
-        return self.encoding.encode(values, len(chunk.lines), self._met)
+        with naming_lines(chunk.lines):
+            return self.encoding.encode(values, len(chunk.lines), self._met)
 
     def _met(self, column: CategoryColumn, levels: list[str]) -> None:
         if len(met := self.unseen.setdefault(column, {})) <= _MOST_UNSEEN:

@@ -30,6 +30,8 @@ _FLAGS = {
     r"(?<!--)\bhorizon (is limited|or lags)": r"--horizon \1",
     r"use NeighborEmbedding": "use --method neighbors",
     r"use RobustELMRegressor": "use --model robust",
+    r'loss="(\w+)"': r"--loss \1",
+    r"Fit AdditiveELMRegressor or AdditiveELMClassifier on the raw columns": "Use --model additive",
     r"replace=False": "--distinct",
     r"keep_outliers=True": "--keep-outliers",
     r'ELMClassifier, ELMRegressor or mapping="elm"': "--model elm, or --mapping elm",

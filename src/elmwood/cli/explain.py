@@ -23,6 +23,9 @@ def explain(
             help="The class to explain. [default: the second of two, or each row's likeliest]",
         ),
     ] = None,
+    factors: Annotated[
+        bool, Option("--factors", help="Under a log link: give factors, which multiply base_rate.")
+    ] = False,
     plot: flags.Plot = None,
     row: Annotated[
         int | None, Option(min=1, metavar="N", help="Draw the reasons of this row, from 1.")
@@ -65,7 +68,7 @@ def explain(
         if fitted.task == "embedding":
             raise ValueError("This model is an embedding, so there is no prediction to explain.")
         place = prediction.class_named(fitted, positive, *["--positive"] * 2) if positive else None
-        view = explaining.TableExplanations(fitted, rows, place, seed)
+        view = explaining.TableExplanations(fitted, rows, place, seed, factors)
         if plot:
             with picture(plot) as axes:
                 view.draw(axes, row, find_all(rows, effect or ()))

@@ -1,7 +1,7 @@
 """``elmwood export``."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -16,47 +16,61 @@ def export(
         Path | None,
         Option("--output", "-o", metavar="FILE", help="[default: the model's name, with .onnx]"),
     ] = None,
+    dialect: Annotated[
+        str | None,
+        Option(metavar="NAME", help="For SQL, such as postgres or sqlite. [default: duckdb]"),
+    ] = None,
+    table: Annotated[
+        str | None, Option(metavar="NAME", help="The table that SQL scores. [default: data]")
+    ] = None,
+    keep: flags.Keep = None,
+    interval: Annotated[
+        float | None,
+        Option(metavar="COVERAGE", callback=flags.fraction, help="Add intervals to the graph."),
+    ] = None,
+    quantiles: flags.Quantiles = None,
     json: flags.Json = False,
     quiet: flags.Quiet = False,
 ) -> None:
-    """Write a model to ship: as ONNX, to run without Python, or as a small .elm file.
+    """Write a model to ship: as ONNX, SQL, a workbook of its tables, or a small .elm file.
 
-    The graph has an input for each raw column, and encodes them itself. An output that ends in
-    .elm predicts as the model does, but leaves out what fit --update needs. It says whether the
-    file holds training rows.
+    The output's name decides. A graph or a query takes the raw columns, and encodes them itself.
+    SQL and workbooks are for the additive model. An .elm file predicts as the model does, but
+    leaves out what fit --update needs. It says whether the file holds training rows.
 
     \b
     Examples:
-      elmwood fit train.csv --target price -o model.elm
-      elmwood export model.elm -o model.onnx
+      elmwood export model.elm -o model.onnx --quantiles 0.1,0.9
+      elmwood export model.elm -o score.sql --dialect postgres --table policies --keep id
+      elmwood export model.elm -o tariff.xlsx
       elmwood export model.elm -o small.elm
     """  # noqa: D301
     import elmwood
     from elmwood._io.disclosure import rows_held
     from elmwood._report.wording import rows_line
     from elmwood._tabular.names import listed
+    from elmwood._workflow import exporting
 
-    loaded = elmwood.load(model)
     path = checked_file(output or model.with_suffix(".onnx"), model)
-    if path.suffix.lower() == ".elm":
+    form = path.suffix.lower() if path.suffix.lower() in (".elm", ".sql", ".xlsx") else ".onnx"
+    of_sql = flags.given(dialect=dialect, table=table, keep=keep)
+    of_onnx = flags.given(interval=interval, quantiles=quantiles)
+    others = {".sql": of_onnx, ".onnx": of_sql}.get(form, of_sql | of_onnx)
+    flags.refuse(others, f"a file that ends in {form}")
+    loaded, ends = elmwood.load(model), {}
+    if form == ".elm":
         elmwood.save(loaded, path, resumable=False)
-        ends, held = {}, rows_held(loaded, resumable=False)
+    elif form == ".sql":
+        kept = [name.strip() for each in keep or () for name in each.split(",")]
+        ends = exporting.write_sql(loaded, path, **of_sql | {"keep": kept})
+    elif form == ".xlsx":
+        ends = exporting.write_tariff(loaded, path)
     else:
-        ends, held = _write_onnx(loaded, path), rows_held(loaded, in_graph=True)
+        levels = flags.levels(quantiles) or None
+        ends = exporting.write_onnx(loaded, path, coverage=interval, quantiles=levels)
+    held = rows_held(loaded, resumable=False, in_graph=form != ".elm")
     if json:
         show_json({"output": str(path), **ends, "training_rows_held": held})
     details = "".join(f" {end.title()}: {listed(names, 20)}." for end, names in ends.items())
     Console(quiet).say(f"Wrote {path}, of {path.stat().st_size:,} bytes.{details}")
     Console(quiet).say(rows_line(held))
-
-
-def _write_onnx(model: Any, path: Path) -> dict[str, list[str]]:
-    """Write the graph, and return the names of its inputs and outputs."""
-    from elmwood import to_onnx
-    from elmwood._utils.files import write_atomically
-
-    exported = to_onnx(model)
-    with write_atomically(path) as file:
-        file.write(exported.SerializeToString())
-    ends = {"inputs": exported.graph.input, "outputs": exported.graph.output}
-    return {end: [each.name for each in tensors] for end, tensors in ends.items()}

@@ -16,6 +16,7 @@ from elmwood.cli.files import check_page, checked_file, load_table_model
 
 Model = StrEnum("Model", "auto additive elm kernel markov semi pruned growing robust sparse")
 Effort = StrEnum("Effort", "fast balanced best")
+Loss = StrEnum("Loss", "auto squared_error poisson gamma tweedie")
 Criterion = StrEnum("Criterion", "f1")
 
 _MODELS = (
@@ -42,6 +43,21 @@ def fit(
     drop: flags.Drop = None,
     categorical: flags.Categorical = None,
     weight: Annotated[str | None, Option(metavar="COLUMN", help="Each row's weight.")] = None,
+    loss: Annotated[
+        Loss | None,
+        Option(
+            metavar="NAME",
+            help="poisson for counts, gamma for positive amounts, tweedie for amounts with many "
+            "zeros, or squared_error. [default: auto]",
+        ),
+    ] = None,
+    power: Annotated[
+        float | None, Option(min=1, max=2, metavar="X", help="For tweedie. [default: 1.5]")
+    ] = None,
+    exposure: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="The prediction is proportional to this, such as years."),
+    ] = None,
     class_weight: Annotated[
         list[str] | None, Option(metavar="WEIGHT", help="balanced, or CLASS=NUMBER; repeatable.")
     ] = None,
@@ -134,6 +150,7 @@ def fit(
     Examples:
       elmwood fit train.csv --target price -o model.elm
       elmwood fit train.csv --target price --increasing area --report price.html
+      elmwood fit policies.csv -t claims --loss poisson --exposure years --model additive
       elmwood fit customers.csv --target churn --positive yes --costs 1:5
       elmwood fit visits.xlsx --target outcome --group patient --class-weight balanced
       elmwood fit huge.parquet --target last --model elm
@@ -148,7 +165,7 @@ def fit(
     tuning = flags.given(effort=effort, neurons=neurons, max_neurons=max_neurons, alpha=alpha)
     tuning |= flags.given(activation=activation, kernel=kernel, gamma=gamma, samples=samples)
     tuning |= flags.given(balance=balance, keep_shares=keep_shares, interactions=interactions)
-    tuning |= flags.given(keep_outliers=keep_outliers)
+    tuning |= flags.given(keep_outliers=keep_outliers, loss=loss, power=power, exposure=exposure)
     tuning |= flags.given(neighbors=neighbors, max_iter=max_iter)
     storing = flags.storing(store_rows, model)
     binding = flags.given(increasing=increasing, decreasing=decreasing, positive=positive)
@@ -189,7 +206,12 @@ def fit(
                 if not json:
                     show([*wording.task_lines(facts), *wording.column_lines(facts)])
 
-            roles = Roles(flags.required_target(target, rows.names), relabel=renamed, **columns)
+            roles = Roles(
+                flags.required_target(target, rows.names),
+                relabel=renamed,
+                exposure=exposure,
+                **columns,
+            )
             rising, falling = (find_all(rows, each or ()) for each in (increasing, decreasing))
             decisions = Decisions(rising, falling, criterion, positive)
             fitted = fitting.fit_table(

@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from enum import StrEnum
 from functools import wraps
 from pathlib import Path
@@ -199,3 +200,18 @@ def pairs(texts: Iterable[str] | None, flag: str, form: str = "OLD=NEW") -> dict
             raise ValueError(f"{flag} must be spelled {form}; got {text!r}.")
         found[text[: marks[0]].strip()] = text[marks[0] + 1 :].strip()
     return found
+
+
+Quantiles = Annotated[
+    str | None,
+    Option(metavar="LEVELS", help="Add the target's quantiles at these levels, such as 0.1,0.9."),
+]
+
+
+def levels(text: str | None) -> tuple[float, ...]:
+    """Read --quantiles."""
+    with suppress(ValueError):
+        found = tuple(dict.fromkeys(map(float, text.split(",")))) if text is not None else ()
+        if all(0 < each < 1 for each in found):
+            return found
+    raise ValueError(f"--quantiles must be numbers between 0 and 1, such as 0.1,0.9; got {text!r}.")

@@ -29,6 +29,7 @@ def predict(
             help="Add the columns lower and upper, which hold this share of targets, such as 0.9.",
         ),
     ] = None,
+    quantiles: flags.Quantiles = None,
     json: flags.JsonLines = False,
     quiet: flags.Quiet = False,
     reading: dict[str, Any],
@@ -43,6 +44,7 @@ def predict(
       elmwood predict model.elm new.csv -o predictions.csv
       elmwood predict model.elm new.csv --keep id --probabilities
       elmwood predict model.elm new.csv --threshold 0.2 --positive yes
+      elmwood predict model.elm new.csv --quantiles 0.1,0.9 -o ranges.xlsx
       cat new.csv | elmwood predict model.elm - --interval 0.9
     """  # noqa: D301
     from elmwood import load
@@ -56,7 +58,9 @@ def predict(
     with console.opened(table, reading, file_schema(loaded := load(model))) as rows:
         fitted = for_table(loaded, rows, find_all(rows, keep or ()))
         rule = prediction.threshold_for(fitted, threshold, positive)
-        wanted = prediction.Wanted(keep or (), probabilities, rule, interval)
+        wanted = prediction.Wanted(
+            keep or (), probabilities, rule, interval, flags.levels(quantiles)
+        )
         frames = prediction.predict(fitted, rows, wanted, console.notes)
         shown = console.shows_progress and path is not None  # a bar would garble the rows
         count = write_table(track(frames, "Predicting", None, shown), path, json)

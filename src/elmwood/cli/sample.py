@@ -60,7 +60,7 @@ def sample(
     from elmwood._workflow.sampling import pick_rows, share_lines
 
     path, console = checked_output(output, table), Console(quiet)
-    typed = format_of(path, json) in ("parquet", "jsonl")
+    typed = format_of(path, json) in ("parquet", "jsonl", "xlsx")
     check_picture(plot, table, output)
     columns = flags.given(
         task=task, drop=drop, categorical=categorical, case_sensitive=case_sensitive

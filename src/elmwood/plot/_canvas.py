@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 
 _MOST_POINTS = 50_000
 _LONGEST_LABEL = 40
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
 
 def axes_or_new(ax: Axes | None, inches: tuple[float, float] | None = None) -> Axes:
@@ -89,3 +94,27 @@ def plain_numbers(*axes: Any) -> None:
         low, high = axis.get_view_interval()
         if 1e4 <= max(-low, high) < 1e9 and high - low > 0.05 * max(-low, high):
             axis.set_major_formatter(EngFormatter(sep=""))
+
+
+def whole_ticks(axis: Any, values: Array) -> None:
+    """Mark an axis only at whole numbers, such as years, if the values are all whole."""
+    from matplotlib.ticker import MaxNLocator
+
+    if not (values % 1).any():
+        axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+        if hasattr(axis.get_major_formatter(), "set_useOffset"):
+            axis.get_major_formatter().set_useOffset(False)
+
+
+def calendar_order(names: list[str]) -> Array | None:
+    """Return the order of names that are months or weekdays, but for a missing or pooled one."""
+    for words in (_MONTHS, _WEEKDAYS):
+        starts = (
+            [k for k, w in enumerate(words) if len(n) > 2 and w.startswith(n.lower())]
+            for n in names
+        )
+        places = [found[0] if found else len(words) for found in starts]
+        others = [n for n, k in zip(names, places, strict=True) if k == len(words)]
+        if len(others) < len(names) - 1 and all(n.startswith("(") for n in others):
+            return np.argsort(places, kind="stable")
+    return None

@@ -12,7 +12,16 @@ from elmwood._utils.options import check_count, did_you_mean
 from elmwood._utils.text import short_number
 from elmwood._utils.types import Array
 from elmwood.plot._bins import binned_curve
-from elmwood.plot._canvas import axes_or_new, commonest, legend, plain_numbers, scatter, shortened
+from elmwood.plot._canvas import (
+    axes_or_new,
+    calendar_order,
+    commonest,
+    legend,
+    plain_numbers,
+    scatter,
+    shortened,
+    whole_ticks,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,7 +30,7 @@ if TYPE_CHECKING:
 
 _UP, _DOWN = "#c8553d", "#2f6690"
 _MOST_BARS = 12
-_NAMED_ROWS = 5
+NAMED_ROWS = 5
 _MISSING = "(missing)"
 _PLAIN: dict[str, Any] = {"parse_math": False}
 
@@ -162,7 +171,7 @@ def effect(
 def can_be_binned(explanation: Explanation, column: str) -> bool:
     """Tell whether a column has numbers, or some category that enough rows share."""
     cells = explanation.data[:, _place(explanation, column)]
-    return _as_axis(cells) is not None or len(_groups(cells, 1, _NAMED_ROWS)[0]) > 1
+    return _as_axis(cells) is not None or len(_groups(cells, 1, NAMED_ROWS)[0]) > 1
 
 
 def binned_effect(explanation: Explanation, column: str, ax: Axes) -> None:
@@ -181,9 +190,10 @@ def _effect(
     if len(places) == 2:
         _grid(ax, cells, parts, unit)
     elif (along := _as_axis(cells[0])) is None:
-        levels, codes = _groups(cells[0], _MOST_BARS, _NAMED_ROWS if binned else 1)
+        levels, codes = _groups(cells[0], _MOST_BARS, NAMED_ROWS if binned else 1)
         means = np.bincount(codes, parts) / np.bincount(codes)
-        order = np.argsort(-means, kind="stable")
+        if (order := calendar_order(levels)) is None:
+            order = np.argsort(-means, kind="stable")
         _bars(ax, [levels[k] for k in order], means[order])
         ax.axvline(0, color="0.6", linewidth=1)
         plain_numbers(ax.xaxis)
@@ -211,6 +221,8 @@ def _curve(ax: Axes, cells: Array, along: Array, parts: Array, binned: bool) -> 
     if isinstance(cells[known][0], dt.datetime):
         ax.xaxis_date()
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+    else:
+        whole_ticks(ax.xaxis, along[known])
 
 
 def _grid(ax: Axes, cells: Array, parts: Array, unit: str) -> None:
@@ -241,6 +253,8 @@ def _groups(cells: Array, most: int, fewest: int = 1) -> tuple[list[str], Array]
     """Name a few ranges of a column, or its commonest categories, and give each row's."""
     if (along := _as_axis(cells)) is None:
         levels, codes = factorise_labels(np.array(list(map(_spelled, cells))))
+        if (order := calendar_order(levels.tolist())) is not None:
+            levels, codes = levels[order], np.argsort(order)[codes]
         return commonest(levels, codes, min(most, sum(np.bincount(codes) >= fewest)))
     edges = np.unique(along[known := ~np.isnan(along)])
     if len(edges) > most:

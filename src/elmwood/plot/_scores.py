@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.metrics import r2_score, roc_auc_score, roc_curve, root_mean_squared_error
+from sklearn.metrics import (
+    precision_recall_curve,
+    r2_score,
+    roc_auc_score,
+    roc_curve,
+    root_mean_squared_error,
+)
 
 from elmwood._utils.inputs import check_numeric_targets, find_missing
 from elmwood._utils.labels import factorise_labels
@@ -148,6 +155,34 @@ def roc(classes: dict[str, tuple[Array, Array]], weights: Array | None, ax: Axes
     ax.plot([0, 1], [0, 1], **_REFERENCE)
     ax.set(xlabel="false positive rate", ylabel="true positive rate")
     legend(ax, lines, names, loc="lower right")
+
+
+def precision_recall(
+    name: str, truth: Array, probabilities: Array, weights: Array | None, ax: Axes
+) -> None:
+    """Draw a class's precision against its recall, in bins of rows as `roc` does."""
+    precision, recall, _ = precision_recall_curve(
+        truth, bins_of(probabilities, 500), sample_weight=weights
+    )
+    lines = ax.plot(recall[:-1], precision[:-1], linewidth=2)
+    lines.append(ax.axhline(np.average(truth, weights=weights), **_REFERENCE))
+    ax.set(xlabel="recall", ylabel="precision", xlim=(0, 1.02), ylim=(0, 1.02))
+    legend(ax, lines, [shortened(name), "chance"], loc="best")
+
+
+def lift(deciles: Sequence[Mapping[str, float]], ax: Axes) -> None:
+    """Draw the actual and the expected rate in each bin of the predictions."""
+    places, (actual, expected) = (
+        range(1, len(deciles) + 1),
+        ([d[k] for d in deciles] for k in ("actual", "expected")),
+    )
+    marks = [
+        ax.bar(places, actual, color="#9db8d2"),
+        *ax.plot(places, expected, "o-", color="#c8553d"),
+    ]
+    ax.set(xlabel="rows in order of their predicted rate", ylabel="rate", xticks=places)
+    legend(ax, marks, ["actual", "expected"], loc="upper left")
+    plain_numbers(ax.yaxis)
 
 
 def calibration(classes: dict[str, tuple[Array, Array]], weights: Array | None, ax: Axes) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import logit, ndtri
 
 from elmwood._core.calibration.error_scale import Curve, fit_error_scale
+from elmwood._core.calibration.laws import COMPARED_LEVELS, Law, better_law
 from elmwood._core.calibration.quantiles import ErrorQuantiles, check_levels, levels_of
 from elmwood._core.features.samples import weighted_quantile
 from elmwood._utils.blas import limit_blas
@@ -39,9 +40,9 @@ class Reach:
         return _interpolated(coverage, coverages, self.ends)
 
     def errors_at(self, coverages: Array, levels: Array) -> Array:
-        """Return the scaled errors' quantiles, as bands × levels."""
+        """Return the table of quantiles at these levels, which has a column for each."""
         from_ends = np.concatenate([self.ends[::-1, :, 0], self.ends[:, :, 1]])
-        table = self.quantiles.errors if self.quantiles else from_ends
+        table = self.quantiles.table if self.quantiles else from_ends
         return np.column_stack([_interpolated(k, levels_of(coverages), table) for k in levels])
 
     def moved(self, X: Matrix, predicted: Array, errors: Array) -> Array:
@@ -51,10 +52,11 @@ class Reach:
 
     def quantiles_at(self, X: Matrix, predicted: Array, coverages: Array, levels: Array) -> Array:
         """Return the targets' quantiles, as rows × levels."""
-        found = self.moved(X, predicted, self.errors_at(coverages, levels))
-        if self.quantiles and self.quantiles.zeros.any():
-            zeros = np.interp(predicted, self.centres, self.quantiles.zeros)
-            found = np.where(levels <= zeros[:, None], 0, found.clip(0))
+        table = self.errors_at(coverages, levels)
+        if self.quantiles and (means := self.quantiles.means) is not None:
+            found = np.column_stack([np.interp(predicted, means, each) for each in table.T])
+        else:
+            found = self.moved(X, predicted, table)
         return found.round() if self.quantiles and self.quantiles.whole else found
 
     def scale(self, X: Matrix, predicted: Array) -> Array:
@@ -75,13 +77,13 @@ class Reach:
         stretch = _mixed_quantiles(needed, weights, coverages)[:, None, None]
         moved = np.where(stretch > 1, sizes + (stretch - 1) * halves[..., None], stretch * sizes)
         moved = np.maximum.accumulate(np.where(np.isfinite(moved), moved, sizes))
-        if quantiles := self.quantiles:  # which are stretched as the intervals around them are
+        if (quantiles := self.quantiles) and quantiles.means is None:  # stretched as the ends are
             ratios = (moved.sum(axis=2) + 1e-300) / (sizes.sum(axis=2) + 1e-300)
             ratios = ratios[
                 np.maximum(np.arange(len(ratios)), np.searchsorted(coverages[:-1], 0.5))
             ]
-            stretched = quantiles.errors * np.vstack([ratios[::-1], ratios]).clip(max=1e6)
-            quantiles = ErrorQuantiles(np.sort(stretched, axis=0), quantiles.zeros, False)
+            stretched = quantiles.table * np.vstack([ratios[::-1], ratios]).clip(max=1e6)
+            quantiles = ErrorQuantiles(np.sort(stretched, axis=0), False)
         return replace(self, ends=moved * [-1, 1], quantiles=quantiles)
 
 
@@ -173,7 +175,8 @@ class Conformal:
     weights: Array
     shapes: tuple[ErrorShape, ...] = ()
     floor: Array | None = None  # the least that each target can be
-    truth: Array | None = None  # which no file holds
+    # For each shape: whether its targets are whole, and any law that gives better quantiles.
+    kinds: tuple[tuple[bool, Law | None], ...] = ()
 
     @classmethod
     def of(cls, X: Matrix, predicted: Array, truth: Array, weights: Array, lowest: Array) -> Self:
@@ -185,7 +188,8 @@ class Conformal:
         if not sound or errors.shape[1] > _MOST_OUTPUTS or _independent(errors) < _FEWEST_ROWS:
             return cls(sizes, weights, (), floor)
         shapes, count = [], int(np.clip(len(errors) // _BAND_ROWS, 1, _MOST_BANDS))
-        for exact, error in zip(predicted.T, errors.T, strict=True):
+        kinds = []
+        for exact, error, target in zip(predicted.T, errors.T, truth.T, strict=True):
             own = _blurred(exact, error)
             with limit_blas(1):
                 curves, scale = fit_error_scale(X, own, error, weights / weights.max())
@@ -197,7 +201,9 @@ class Conformal:
             splits = (ErrorShape(curves, bands.astype(np.int8), centres, b) for b in _SPLITS)
             width = partial(_width, X=X, predicted=own, errors=error, weights=weights)
             shapes.append(min(splits, key=width))
-        return cls(errors, weights, tuple(shapes), floor, truth)
+            rival = partial(_by_bands, exact, scale, error, weights, bands)
+            kinds.append((not (target % 1).any(), better_law(exact, target, weights, rival)))
+        return cls(errors, weights, tuple(shapes), floor, tuple(kinds))
 
     def tabulated(self, coverages: Array | None = None) -> Intervals:
         """Keep only the ends of intervals: by default, for the usual coverages and the highest."""
@@ -206,12 +212,13 @@ class Conformal:
             coverages = np.append(_COVERAGES[count / (count + 1) > _COVERAGES], count / (count + 1))
         if self.shapes:
             reaches = []
-            for k, shape in enumerate(self.shapes):
-                errors, truth = (
-                    self.residuals[:, k],
-                    None if self.truth is None else self.truth[:, k],
-                )
-                table = ErrorQuantiles.of(errors, truth, weights, shape.bands, levels_of(coverages))
+            levels = levels_of(coverages)
+            for k, (shape, errors) in enumerate(zip(self.shapes, self.residuals.T, strict=True)):
+                whole, law = self.kinds[k] if self.kinds else (False, None)
+                if law:
+                    table = law.tabulated(levels)
+                else:
+                    table = ErrorQuantiles.of(errors, weights, shape.bands, levels, whole)
                 reaches.append(replace(shape.reach(errors, weights, coverages), quantiles=table))
         else:
             sizes = (
@@ -224,6 +231,11 @@ class Conformal:
         """Do as `Intervals.around`. Files of formats 1 and 2 hold the errors themselves."""
         _check_coverage(coverage, len(self.weights))
         return self.tabulated(np.array([coverage])).around(X, predicted, coverage)
+
+
+def _by_bands(predicted: Array, scale: Array, errors: Array, weights: Array, bands: Array) -> Array:
+    table = ErrorQuantiles.of(errors, weights, bands, COMPARED_LEVELS, False).table
+    return predicted[:, None] + scale[:, None] * table.T[bands]
 
 
 def _interpolated(point: float, points: Array, table: Array) -> Array:

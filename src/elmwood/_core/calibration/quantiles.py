@@ -15,18 +15,16 @@ _TAIL_ROWS = 2  # that a band must have beyond a quantile, or all the bands shar
 class ErrorQuantiles:
     """One output's scaled errors, at each level and in each band of predictions.
 
-    No scale moves a target of zero, so each band has its own share of those.
+    Given `means`, the table holds the target's own quantiles instead, at those predictions.
     """
 
-    errors: Array  # levels × bands, rising
-    zeros: Array
+    table: Array  # levels × bands or means, rising
     whole: bool  # whether the targets are whole numbers, as their quantiles then are
+    means: Array | None = None
 
     @classmethod
-    def of(
-        cls, errors: Array, truth: Array | None, weights: Array, bands: Array, levels: Array
-    ) -> Self:
-        """Tabulate some scaled errors. The `truth` of their rows may be unknown."""
+    def of(cls, errors: Array, weights: Array, bands: Array, levels: Array, whole: bool) -> Self:
+        """Tabulate some scaled errors."""
         members = [bands == k for k in range(bands.max() + 1)]
         own = np.column_stack([_quantiles(errors[k], weights[k], levels) for k in members])
         too_few = np.minimum(levels, 1 - levels) * min(map(np.count_nonzero, members)) < _TAIL_ROWS
@@ -34,12 +32,7 @@ class ErrorQuantiles:
         outermost = np.where(
             levels[:, None] < 0.5, np.minimum(own, shared), np.maximum(own, shared)
         )
-        own = np.sort(np.where(too_few[:, None], outermost, own), axis=0)
-        if truth is None:
-            return cls(own, np.zeros(len(members)), False)
-        is_zero = (truth == 0) * (truth.min() >= 0)
-        zeros = np.bincount(bands, weights * is_zero) / np.bincount(bands, weights)
-        return cls(own, zeros, not (truth % 1).any())
+        return cls(np.sort(np.where(too_few[:, None], outermost, own), axis=0), whole)
 
 
 def levels_of(coverages: Array) -> Array:

@@ -157,8 +157,22 @@ _ERRORS = Record(
 )
 _ERROR_QUANTILES = Record(
     "_core.calibration.quantiles:ErrorQuantiles",
-    {"errors": ArrayOf("levels", "bands", finite=False), "zeros": ArrayOf("bands"), "whole": FLAG},
+    {
+        "table": ArrayOf("levels", "points", finite=False),
+        "whole": FLAG,
+        "means": Maybe(ArrayOf("points")),
+    },
+    rule=lambda _, sizes: sizes["points"],
 )
+
+
+def _quantiles_fit(reach: Any, sizes: Sizes) -> bool:
+    if not (own := reach.quantiles):
+        return sizes["bands"] > 0
+    points = reach.centres if own.means is None else own.means
+    return sizes["bands"] > 0 and own.table.shape == (2 * len(reach.ends), len(points))
+
+
 _REACH = Record(
     "_core.calibration.intervals:Reach",
     {
@@ -168,9 +182,7 @@ _REACH = Record(
         "quantiles": Maybe(_ERROR_QUANTILES),
     },
     optional=("quantiles",),
-    rule=lambda each, sizes: (
-        sizes["bands"] and (not each.quantiles or len(each.quantiles.errors) == 2 * len(each.ends))
-    ),
+    rule=_quantiles_fit,
 )
 _QUANTILES = Record(
     "_core.calibration.intervals:Intervals",

@@ -3,15 +3,14 @@
 from typing import Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import DTypeLike
 
+from elmwood._io.known_cells import known_cells
 from elmwood._io.onnx.dates import MISSING_DATE, encode_dates
 from elmwood._io.onnx.graph import ROWS, Graph
 from elmwood._io.onnx.guards import finite
 from elmwood._io.onnx.words import key_of, keys, words_of
 from elmwood._tabular.categories import CategoryColumn
-from elmwood._tabular.cells import MISSING_MARKERS
 from elmwood._tabular.encoders import DateColumn, ExposureColumn, NumberColumn, Role
 from elmwood._tabular.encoding import Encoding
 from elmwood._tabular.numbers import marker_numbers
@@ -97,27 +96,13 @@ def _places(
     g: Graph, columns: list[tuple[CategoryColumn, ColumnType]], cells: list[str], keeps_case: bool
 ) -> list[str]:
     """Look up some columns' cells. Where case is kept, one that is not found gives -1."""
-    spellings = [_spellings(*each) for each in columns]
+    spellings = [known_cells(*each) for each in columns]
     n_words = [max(len(words_of(text)) for text in each) + 1 for each in spellings]
     found, places = keys(g, cells, n_words, keeps_case) if columns else [], []
-    for (column, kind), texts, count, key in zip(columns, spellings, n_words, found, strict=True):
-        # The library's own reading of each spelling decides what the graph makes of it.
+    for (column, _), texts, count, key in zip(columns, spellings, n_words, found, strict=True):
         place_of = column.place_of if keeps_case else column.folded_place_of
-        read = kind.parse(kind.text(pl.Series(texts))).fill_null("")
-        pairs = zip(texts, read, strict=True)
-        lookup = {key_of(text, count, keeps_case): place_of(cell) for text, cell in pairs}
+        lookup = {key_of(text, count, keeps_case): place_of(cell) for text, cell in texts.items()}
         table: Any = {"keys_strings": list(lookup), "values_int64s": list(lookup.values())}
         unknown = -1 if keeps_case else len(column.levels)
         places.append(g("LabelEncoder", key, default_int64=unknown, **table))
     return places
-
-
-def _spellings(column: CategoryColumn, column_type: ColumnType) -> list[str]:
-    """List the ways to write a level or a missing value that the graph's tidying misses."""
-    spellings = [*column.aliases, *column.levels, *MISSING_MARKERS, *column_type.missing]
-    whole = [each for each in spellings if each.removeprefix("-").isdecimal()]
-    if column_type.digits:
-        whole += [each.lstrip("0") or "0" for each in whole]
-    accented = [each for each in spellings if not each.isascii()]
-    cased = [case(each) for each in accented for case in (str.upper, str.title, str.capitalize)]
-    return [*cased, *whole, *(f"{each}.0" for each in whole), *spellings]  # the later one wins

@@ -25,10 +25,11 @@ def target_quantiles(g: Graph, table: Intervals, rows: str, outputs: str, levels
     found = []
     for k, reach in enumerate(table.reaches):
         predicted, own = g.column(outputs, k), reach.quantiles
-        values = _moved(g, reach, rows, predicted, reach.errors_at(table.coverages, levels))
-        if own and own.zeros.any():
-            zeros = _along(g, predicted, reach.centres, own.zeros[:, None])
-            values = g("Where", g("LessOrEqual", levels, zeros), 0.0, g("Max", values, 0.0))
+        errors = reach.errors_at(table.coverages, levels)
+        if own and own.means is not None:
+            values = _along(g, predicted, own.means, errors)
+        else:
+            values = _moved(g, reach, rows, predicted, errors)
         found.append(g("Round", values) if own and own.whole else values)
     return _stacked(g, table, found)
 

@@ -12,18 +12,19 @@ from typing import IO, Any
 import polars as pl
 
 from elmwood._io.tables.formulas import inert
+from elmwood._io.tables.sheets import write_sheets
 from elmwood._utils.files import write_atomically
 from elmwood._utils.text import printable
 
-_FORMATS = {".tsv": "tsv", ".parquet": "parquet", ".pq": "parquet"}
+_FORMATS = {".tsv": "tsv", ".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx"}
 _FORMATS |= dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl")
 
 
 def format_of(path: Path | None, as_json: bool = False) -> str:
-    """Return "csv", "tsv", "jsonl" or "parquet". No path means standard output."""
+    """Return "csv", "tsv", "jsonl", "parquet" or "xlsx". No path means standard output."""
     suffix = "" if path is None else Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix in (".xlsx", ".xls"):
-        raise ValueError("Workbooks cannot be written. Name a .csv file, which spreadsheets open.")
+    if suffix == ".xls":
+        raise ValueError("The old format of workbooks cannot be written. Name an .xlsx file.")
     return "jsonl" if as_json else _FORMATS.get(suffix, "csv")
 
 
@@ -43,6 +44,8 @@ def write_table(
             file = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))
         if form == "parquet":
             return _write_parquet(frames, file)
+        if form == "xlsx":
+            return write_sheets({"Sheet1": frames}, file)
         for frame in frames:
             if form == "jsonl":
                 text = frame.write_ndjson()

@@ -31,11 +31,16 @@ class LossRegressor(RawRegressor):
 
     link = "auto"  # unless it is made a parameter
 
-    def _to_fit(self, X: Any, y: Array, weights: Array | None) -> tuple[Array, Array | None]:
+    def _loss_for(self, y: Array, weights: Array | None) -> LossChoice:
+        """Check the parameters, and that the loss could give these targets."""
         choice, Y = LossChoice.check(self.loss, self.link, self.power), y.reshape(len(y), -1)
         choice.require_possible(Y if weights is None else np.where(weights[:, None] > 0, Y, 1))
+        return choice
+
+    def _to_fit(self, X: Any, y: Array, weights: Array | None) -> tuple[Array, Array | None]:
+        choice = self._loss_for(y, weights)
         y, weights = super()._to_fit(X, y, weights)
-        choice = choice if self.exposure is None else choice.for_exposure(y.reshape(Y.shape))
+        choice = choice if self.exposure is None else choice.for_exposure(y.reshape(len(y), -1))
         self.loss_, self.power_ = choice.name, choice.power
         return y, weights
 

@@ -8,7 +8,8 @@ from elmwood._models.additive.layer import AdditiveLayer
 from elmwood._utils.types import Array
 
 # The evidence switches off a group that is too faint to see, which does not show that it is zero.
-# So each keeps this variance, in those of the mean.
+# So each keeps about the least variance that could have been seen: this many times that of the
+# mean, times the root of its effective number of neurons.
 _FAINT = 4.0
 
 
@@ -17,7 +18,11 @@ def effect_variances(layer: AdditiveLayer, state: State, shares: Array) -> Array
     here = state.family.expand(state.scores, state.Y)
     gram, diagonal = layer.gram(state.weights * here.curvature[:, 0])
     of_mean = state.dispersion / diagonal[0]
-    priors = np.maximum(state.variances, _FAINT * of_mean) @ layer.spectra
+    totals, squares = layer.spectra.sum(axis=1), layer.spectra.power(2).sum(axis=1) + 1e-300
+    faint = (
+        _FAINT * of_mean * totals / np.sqrt(squares) / np.maximum(squares / (totals + 1e-300), 1)
+    )
+    priors = np.maximum(state.variances, faint) @ layer.spectra
     posterior = Posterior.of(layer, priors, gram, diagonal, state.dispersion)
     scales, factored = posterior.deviations, posterior.factored
     root = scales[factored, None] * posterior.factor.root(np.arange(len(factored)))

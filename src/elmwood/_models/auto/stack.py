@@ -147,6 +147,14 @@ class Stack(Function):
     def floored(self, outputs: Array) -> Array:
         return outputs if self.floor is None else np.maximum(outputs, self.floor)
 
+    def as_effects(self) -> Effects | None:
+        """Return its additive model, if the stack is no more than a multiple of that."""
+        first, is_shifted = self.terms[0], self.origin.any() or np.any(self.intercept)
+        if self.is_sampled or self.lookup or is_shifted or not isinstance(first, TwoStages):
+            return None
+        factors = self.weights[0] * first.weight * self.unit
+        return first.effects.times(factors) if factors.all() else None
+
     def additive_alone(self) -> "Stack":
         """Return the stack of its additive model as that was fitted."""
         first = replace(cast(TwoStages, self.terms[0]), weight=1.0, second=())

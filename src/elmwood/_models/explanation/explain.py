@@ -29,6 +29,10 @@ class Explanation:
         The rows, as they were read.
     output_names : list of str
         What each output is, such as "log-odds of yes".
+    factors : ndarray of shape (n_rows, n_columns) or None
+        For an additive model under the log link: each column's factor. An exposure's is itself.
+    base_rate : float or None
+        What a row's factors multiply to give its prediction.
 
     Examples
     --------
@@ -44,6 +48,8 @@ class Explanation:
     feature_names: list[str]
     data: Array
     output_names: list[str]
+    factors: Array | None = None
+    base_rate: float | None = None
 
     @property
     def importances(self) -> dict[str, float]:
@@ -119,7 +125,8 @@ def explained(explainer: Explainer, features: Array, data: Array) -> Explanation
     values, base = parts.values, np.tile(parts.base, (len(features), 1))
     if explainer.is_flat:
         values, base = values[..., 0], base[:, 0]
-    return Explanation(values, base, list(explainer.names), data, explainer.output_names)
+    names, factors = list(explainer.names), explainer.factors(features)
+    return Explanation(values, base, names, data, explainer.output_names, *factors)
 
 
 def rows_to_explain(explainer: Explainer) -> int:

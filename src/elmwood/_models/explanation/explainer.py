@@ -10,6 +10,8 @@ from elmwood._core.calibration.coding import ClassCoding
 from elmwood._core.estimator.base import Estimator
 from elmwood._core.estimator.stages import stages_of
 from elmwood._core.functions.shapley import Attribution, Players, against_background
+from elmwood._models.additive.effects import Effects
+from elmwood._models.additive.exposure import Exposed, rate_of
 from elmwood._utils.matrices import dense
 from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array, Table
@@ -99,6 +101,20 @@ class Explainer:
         if mean is not None and getattr(self.output, "kind", None) != "single":
             parts = Attribution(parts.values, mean)
         return parts.adding_up_to(outputs) * self.factor
+
+    def factors(self, features: Array) -> tuple[Array | None, float | None]:
+        """Return each column's factor and the rate that they multiply, under the log link."""
+        function, workers = self.stages[0]._function, self.last._workers().quiet()
+        effects = rate_of(function)
+        effects = effects.as_effects() if hasattr(effects, "as_effects") else effects
+        if len(self.stages) > 1 or not (isinstance(effects, Effects) and effects.link.multiplies):
+            return None, None
+        scores = np.log(effects.outputs(features, workers))  # which its bounds may have clipped
+        parts = Attribution(effects.parts(features, self.players, workers), effects.intercept)
+        factors = np.exp(parts.adding_up_to(scores).values[..., 0])
+        if isinstance(function, Exposed):
+            factors[:, self.players.owners[function.column]] *= features[:, function.column]
+        return factors, float(np.exp(effects.intercept[0]))
 
     def _outputs(self, rows: Array) -> Array:
         for stage in self.stages:

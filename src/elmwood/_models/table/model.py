@@ -215,6 +215,10 @@ class TableModel(ShowsSummary, Estimator):
             return table.quantiles(features, self.model.predict(features), quantiles)
         return self._with_intervals().predict_quantiles(features, quantiles)
 
+    def _exposures(self, X: Table) -> Array | None:
+        has_one = getattr(self.model, "exposure", None) is not None
+        return self.model._exposures(self.features(X)) if has_one else None
+
     def _with_intervals(self) -> Any:
         if not hasattr(self.model, "predict_interval"):
             raise AttributeError(

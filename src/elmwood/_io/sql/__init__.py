@@ -1,0 +1,1 @@
+"""The additive model as one SQL query."""

@@ -1,0 +1,98 @@
+"""Raw columns as SQL, read as the encoding reads them."""
+
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+
+from sqlglot import exp
+
+from elmwood._io.known_cells import known_cells
+from elmwood._io.sql.dates import date_features, days_in
+from elmwood._io.sql.query import Expression, Query, case, clipped, number, spelled, value
+from elmwood._tabular.categories import CategoryColumn
+from elmwood._tabular.cells import MISSING_NUMBER_MARKERS
+from elmwood._tabular.encoders import BooleanColumn, Column, DateColumn, NumberColumn
+from elmwood._tabular.encoding import Encoding
+from elmwood._tabular.numbers import marker_numbers
+from elmwood._tabular.schema import ColumnType
+
+_TRUE, _FALSE = ("true", "t", "yes", "1", "1.0"), ("false", "f", "no", "0", "0.0")
+_ODD_SPACES = "\t\n\r\xa0"
+
+
+def features_in(query: Query, encoding: Encoding) -> Callable[[int], str]:
+    """Return what names each feature. Only those that are asked for join the query."""
+    types, sources = (
+        {each.name: each for each in encoding.schema.columns},
+        encoding.sources.tolist(),
+    )
+
+    @cache
+    def of_column(k: int) -> list[Callable[[], str]]:
+        return _features(query, column := encoding.columns[k], types[column.name])
+
+    return cache(lambda k: of_column(sources[k])[k - sources.index(sources[k])]())
+
+
+def _features(query: Query, column: Column, kind: ColumnType) -> list[Callable[[], str]]:
+    cell = query.column(column.name)
+    if isinstance(column, CategoryColumn):  # of whose features only the last, its place, is used
+        return [partial(_place, query, column, kind, cell)] * len(column.features())
+    if isinstance(column, DateColumn):
+        days = days_in(cell.copy(), kind, query.dialect)
+        return date_features(query, column, query.named(_unless_marked(cell, kind, days)))
+    read = exp.cast(cell, "DOUBLE")
+    if isinstance(column, BooleanColumn):
+        truths = [
+            (_among(_folded(cell), words), number(k)) for k, words in ((1.0, _TRUE), (0.0, _FALSE))
+        ]
+        read = case(truths, exp.Null())
+    name = query.named(_unless_marked(cell, kind, read))
+    if not isinstance(column, NumberColumn):  # an exposure, which gives NULL where Python refuses
+        return [partial(query.formula, f"CASE WHEN {name} >= 0 THEN {name} END")]
+    marks = [f"{name} = {spelled(each)}" for each in marker_numbers(kind.missing)]
+    missing, fill = " OR ".join([f"{name} IS NULL", *marks]), spelled(column.fill)
+    pairs = [(fill, clipped(name, *column.ends)), *[("1", "0")] * column.has_missing]
+    for side, fence in column.fences:
+        pairs.append(
+            ("0", f"CASE WHEN {name} {'<' if side < 0 else '>'} {spelled(fence)} THEN 1 ELSE 0 END")
+        )
+    return [partial(query.formula, f"CASE WHEN {missing} THEN {a} ELSE {b} END") for a, b in pairs]
+
+
+def _unless_marked(cell: Expression, kind: ColumnType, read: Expression) -> Expression:
+    """Give NULL for text that means a missing value, which SQLite would cast to zero."""
+    markers = [*MISSING_NUMBER_MARKERS, *map(str.lower, kind.missing)]
+    return case([(_among(_folded(cell), markers), exp.Null())], read)
+
+
+def _place(query: Query, column: CategoryColumn, kind: ColumnType, cell: Expression) -> str:
+    """Look a cell up as spelled, where an engine could fold it wrongly, and then in lower case."""
+    text: Expression = exp.cast(cell, "TEXT")
+    for old in [*_ODD_SPACES, "  ", "  ", "  "]:
+        text = exp.Replace(
+            this=text, expression=exp.Literal.string(old), replacement=exp.Literal.string(" ")
+        )
+    key = query.named(exp.Coalesce(this=exp.Trim(this=text), expressions=[exp.Literal.string("")]))
+    cells = {" ".join(text.split()): read for text, read in known_cells(column, kind).items()}
+    if set(column.levels) <= {"true", "false"}:  # which SQLite holds as numbers
+        cells |= {"1": "true", "0": "false"}
+    exact = {
+        t: column.place_of(read) for t, read in cells.items() if column.cased or not t.isascii()
+    }
+    folded = {t.lower(): column.folded_place_of(read) for t, read in cells.items()}
+    lower = query.named(exp.Lower(this=value(key)))
+    otherwise = _looked_up(lower, folded, number(len(column.levels)))
+    return query.named(_looked_up(key, exact, otherwise))
+
+
+def _looked_up(name: str, places: dict[str, int], otherwise: Expression) -> Expression:
+    known = (pair for pair in places.items() if "\0" not in pair[0])  # which no engine's text holds
+    return case([(exp.Literal.string(t), number(k)) for t, k in known], otherwise, value(name))
+
+
+def _folded(cell: Expression) -> Expression:
+    return exp.Lower(this=exp.Trim(this=exp.cast(cell, "TEXT")))
+
+
+def _among(text: Expression, words: Iterable[str]) -> Expression:
+    return exp.In(this=text, expressions=list(map(exp.Literal.string, words)))
