@@ -33,7 +33,8 @@ nav:
       - Spectral regression: spectral.md
       - Other variants: variants.md
   - Explanations and reports: explaining.md
-  - Intervals, constraints and thresholds: decisions.md
+  - Intervals, quantiles, constraints and thresholds: decisions.md
+  - Counts, amounts and tariffs: pricing.md
   - Error estimates: validation.md
   - Forecasting: forecasting.md
   - Streams that drift: drift.md

@@ -116,7 +116,7 @@ def test_mistakes_get_one_line(refusal, pricer, grader, homes):
         "cut.elm test.csv": "Cannot load cut.elm",
         "price.elm test.csv --probabilities": "is for classification",
         "price.elm test.csv --interval 0.9999": "at most 0.995",
-        "price.elm test.csv -o p.xlsx": "Name a .csv",
+        "price.elm test.csv -o p.xls": "Name an .xlsx",
         "grade.elm test.csv --interval 0.9": "is for regression",
         "grade.elm test.csv --threshold 0.3": "--positive",
     }.items():

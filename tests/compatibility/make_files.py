@@ -207,6 +207,19 @@ def dependent_cases():
     )
 
 
+def pricing_cases():
+    rng = np.random.default_rng(0)
+    table = pl.DataFrame({"kind": rng.choice(["AA", "Aa"], 150), "years": rng.uniform(0.5, 2, 150)})
+    words = rng.integers(12, size=(150, 3))
+    table = table.with_columns(
+        note=pl.Series([" ".join(f"w{k}" for k in row) for row in words]),
+        age=np.where(np.arange(150) % 9, rng.integers(20, 60, 150), -999),
+    )
+    rates = 1 + 3 * (table["kind"] == "AA").to_numpy() + 9 * (words == 0).any(axis=1)
+    model = elmwood.AdditiveELMRegressor(0, exposure="years", random_state=0)
+    yield "priced", model.fit(table, rng.poisson(table["years"] * rates)), table[:10], None
+
+
 def cases():
     """Yield a name, a fitted model, rows to try it on, and targets for it to learn next."""
     (X, y), (new, new_y), table = numbers(30), numbers(6), raw_table()
@@ -230,7 +243,7 @@ def cases():
     yield "precomputed", elmwood.KernelELMRegressor("precomputed").fit(X @ X.T, y), new @ X.T, None
     yield "linear_map", seeded(elmwood.SpectralRegression(mapping="linear")).fit(X), new, None
     yield from chain(command_cases(), stream_cases(), option_cases(), additive_cases())
-    yield from dependent_cases()
+    yield from chain(dependent_cases(), pricing_cases())
 
 
 def main():

@@ -33,7 +33,7 @@ def layer(rng):
     X = np.column_stack([rng.normal(size=ROWS), *rng.integers([[4], [200]], size=(2, ROWS))])
     axes = [Knots.at_quantiles(0, X[:, 0], 6), Levels(1, 4), Levels(2, 200)]
     shares = [np.full(axis.size, 1 / axis.size) for axis in axes]
-    pair = pair_effect((axes[1], axes[0]), *(pair_side(axes[k], shares[k]) for k in (1, 0)))
+    pair = pair_effect((axes[1], axes[0]), *(pair_side(axes[k], shares[k]) for k in (1, 0)), (0, 0))
     return AdditiveLayer([INTERCEPT, *map(main_effect, axes, shares), pair], X, Workers())
 
 

@@ -129,6 +129,14 @@ def test_those_models_have_every_kind_of_term():
     assert names & {"size × age", "age × size"}
 
 
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite", "postgres"])
+def test_so_does_one_of_many_levels(rng, dialect):
+    X = pd.DataFrame({"shop": pd.Categorical(rng.integers(300, size=2000))})
+    model = AdditiveELMRegressor(random_state=0).fit(X, X.shop.cat.codes % 7)
+    new = pd.DataFrame({"shop": np.arange(-5.0, 310)})
+    assert_allclose(run(model, new, dialect).prediction, model.predict(new), atol=1e-9)
+
+
 @pytest.mark.parametrize("dialect", ["bigquery", "snowflake", "spark", "mysql", "trino"])
 def test_other_dialects_are_one_select(dialect):
     model = AdditiveELMRegressor(0).fit(X := awkward(np.random.default_rng(0), 100), X.age)

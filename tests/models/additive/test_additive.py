@@ -232,3 +232,10 @@ def test_so_does_every_category_and_their_indicators_stay_few(rng):
     model = AdditiveELMRegressor(0, random_state=0).fit(X[:8000], y[:8000])
     assert model.score(X[8000:], y[8000:]) > 0.95
     assert len(model._predictor.encoding.sources) <= 10 * 120
+
+
+@pytest.mark.parametrize("n_levels", [2, 8, 30])
+def test_a_target_that_a_category_fixes_is_learnt(n_levels):
+    zones, prices = [f"z{k}" for k in range(n_levels)], 100.0 + 100 * np.arange(n_levels)
+    model = AdditiveELMRegressor(random_state=0).fit({"zone": zones * 20}, np.tile(prices, 20))
+    assert_allclose(model.predict({"zone": zones}), prices, rtol=0.02)

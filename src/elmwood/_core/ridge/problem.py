@@ -33,10 +33,13 @@ class Problem:
     classes: Array | None = None
     sample_weights: Array | None = None  # without the classes' weights
     exposure: Array | None = None  # if Y holds rates: a factor of the weights that makes no copies
+    copies_recur: bool = False  # whether new rows will be copies too, so that each leaves alone
 
     def validation_rows(self, size: int, rng: np.random.Generator) -> DistinctRows:
         """Return up to `size` rows, and what leaves the fit with each."""
         rows = distinct_rows(self.X, self.Y, self.weights, self.folds, size, rng, self.workers)
+        if self.copies_recur:
+            rows = replace(rows, removed=np.minimum(rows.removed, rows.weights / rows.copies))
         if self.exposure is None:
             return rows
         own = self.exposure[rows.indices]

@@ -1,5 +1,6 @@
 """Raw columns as SQL, read as the encoding reads them."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cache, partial
 
@@ -16,6 +17,7 @@ from elmwood._tabular.numbers import marker_numbers
 from elmwood._tabular.schema import ColumnType
 
 _TRUE, _FALSE = ("true", "t", "yes", "1", "1.0"), ("false", "f", "no", "0", "0.0")
+_FEW_SPELLINGS, _ENDING = 200, 2
 _ODD_SPACES = "\t\n\r\xa0"
 
 
@@ -81,13 +83,32 @@ def _place(query: Query, column: CategoryColumn, kind: ColumnType, cell: Express
     }
     folded = {t.lower(): column.folded_place_of(read) for t, read in cells.items()}
     lower = query.named(exp.Lower(this=value(key)))
-    otherwise = _looked_up(lower, folded, number(len(column.levels)))
-    return query.named(_looked_up(key, exact, otherwise))
+    found = [
+        _looked_up(query, name, places)
+        for name, places in ((key, exact), (lower, folded))
+        if places
+    ]
+    return query.named(
+        exp.Coalesce(this=found[0], expressions=[*found[1:], number(len(column.levels))])
+    )
 
 
-def _looked_up(name: str, places: dict[str, int], otherwise: Expression) -> Expression:
-    known = (pair for pair in places.items() if "\0" not in pair[0])  # which no engine's text holds
-    return case([(exp.Literal.string(t), number(k)) for t, k in known], otherwise, value(name))
+def _looked_up(query: Query, name: str, places: dict[str, int]) -> Expression:
+    """Give a text's place, or NULL. Engines try each WHEN in turn, so many go by their endings."""
+    by_ending, width = defaultdict(list), _ENDING * (len(places) > _FEW_SPELLINGS)
+    for text, place in places.items():
+        if "\0" not in text:  # which no engine's text holds
+            by_ending[(" " * width + text)[len(text) :]].append(
+                (exp.Literal.string(text), number(place))
+            )
+    cases = [
+        (exp.Literal.string(end), case(own, exp.Null(), value(name)))
+        for end, own in by_ending.items()
+    ]
+    if not width:
+        return cases[0][1] if cases else exp.Null()
+    ending = query.formula(f"SUBSTRING('{' ' * width}' || {name}, LENGTH({name}) + 1, {width})")
+    return case(cases, exp.Null(), value(ending))
 
 
 def _folded(cell: Expression) -> Expression:

@@ -1,15 +1,17 @@
 """The additive model's scores as SQL: each table is a search among its knots or levels."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from sqlglot import exp
 
-from elmwood._io.sql.query import Expression, Query, clipped, number, search, total, value
+from elmwood._io.sql.query import Expression, Query, case, clipped, number, search, total, value
 from elmwood._models.additive.axes import Axis, Cross, Knots
 from elmwood._models.additive.effects import Effects
 from elmwood._utils.types import Array
+
+_LISTED = 32
 
 
 def effects_scores(query: Query, effects: Effects, feature: Callable[[int], str]) -> list[str]:
@@ -39,11 +41,8 @@ def _looked_up(axes: Sequence[Axis], table: Array, along: Callable[[Axis], str])
         return number(float(table))
     axis, *rest = axes
     name = along(axis)
-    if isinstance(axis, Cross):  # any key between two known ones is the last node's
-        edges = np.union1d(axis.keys, axis.keys + 1)
-        at = np.searchsorted(axis.keys, edges)
-        nodes = np.append(-1, np.where(np.isin(edges, axis.keys), at, -1))
-        return search(name, edges, lambda k: number(float(table[nodes[k]])))
+    if isinstance(axis, Cross):
+        return search(name, axis.keys[_LISTED::_LISTED], partial(_cells, name, axis.keys, table))
     if not isinstance(axis, Knots):
         return search(name, np.arange(1, axis.size), lambda k: _looked_up(rest, table[k], along))
 
@@ -57,3 +56,10 @@ def _looked_up(axes: Sequence[Axis], table: Array, along: Callable[[Axis], str])
         return total([start, exp.Mul(this=step, expression=slope)])
 
     return search(name, axis.knots, between)
+
+
+def _cells(name: str, keys: Array, table: Array, k: int) -> Expression:
+    """Look a key up among a few of a cross's. Any other is its last node's."""
+    own = slice(k * _LISTED, (k + 1) * _LISTED)
+    pairs = zip(keys[own].tolist(), table[own].tolist(), strict=False)
+    return case([(number(a), number(b)) for a, b in pairs], number(float(table[-1])), value(name))

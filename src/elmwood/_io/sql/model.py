@@ -40,7 +40,8 @@ def to_sql(
     --------
     >>> import sqlite3
     >>> from elmwood import AdditiveELMRegressor, to_sql
-    >>> model = AdditiveELMRegressor().fit({"zone": ["town", "country"] * 50}, [300, 100] * 50)
+    >>> rows = {"zone": ["town", "country"] * 50}
+    >>> model = AdditiveELMRegressor(link="identity", random_state=0).fit(rows, [300, 100] * 50)
     >>> database = sqlite3.connect(":memory:")
     >>> _ = database.execute("CREATE TABLE policies AS SELECT 'Town' AS zone")
     >>> round(database.execute(to_sql(model, "policies", "sqlite")).fetchone()[0], -1)

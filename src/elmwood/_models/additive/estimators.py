@@ -77,7 +77,7 @@ class AdditiveEstimator(RawEstimator):
                 "This is the inner part of a command's model. Ask that for its tables."
             )
         tables = self._tables(encoding)
-        if not vars(self).get("_from_pandas"):
+        if getattr(self, "frames_", "polars") == "polars":
             return tables
         import pandas as pd
 
@@ -94,7 +94,7 @@ class AdditiveEstimator(RawEstimator):
         return facts_of(self, rate_of(self._function), self._readable(encoding))
 
     def _learn_rows(self, X: Table, sample_weight: Table = None) -> Matrix:
-        self._from_pandas = hasattr(X, "iloc")
+        self.frames_ = "pandas" if hasattr(X, "iloc") else "polars"  # for its tables
         return super()._learn_rows(X, sample_weight)
 
     def _solve(self, problem: Problem) -> Fit:

@@ -15,6 +15,7 @@ from elmwood._core.estimator.targets import Classifier, IntervalRegressor, with_
 from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._core.validation.held_out import HeldOut
 from elmwood._core.validation.uncertainty import blocks_of, standard_error
+from elmwood._models.table.cells import covers_its_cells
 from elmwood._models.table.notebook import ShowsSummary
 from elmwood._models.table.outlying_targets import outlying_targets, set_aside_message
 from elmwood._models.table.raw_columns import ReadsRawColumns
@@ -93,6 +94,10 @@ class RawEstimator(ShowsSummary, ReadsRawColumns, CrossValidated):
             *threshold_lines(threshold_report(self, self._predictor.threshold)),
         ]
         return as_text([*lines, f"Main columns: {main}", f"Held-out {shown}"])
+
+    def _validated(self, problem: Problem, y: Array, groups: Table) -> Problem:
+        recur = covers_its_cells(problem.X, self._predictor.encoding)
+        return super()._validated(replace(problem, copies_recur=recur), y, groups)
 
     def _keep_function(self, fit: Fit, output: Any, threshold: Threshold | None = None) -> HeldOut:
         """Return the rows that its error is to be measured on."""
