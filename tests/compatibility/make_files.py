@@ -46,7 +46,8 @@ def raw_table():
 def from_the_command(table, *lines, separator=","):
     """Run command lines on the table {data}, and return the {model} that they leave."""
     with tempfile.TemporaryDirectory() as folder:
-        names = {name: f"{folder}/{name}" for name in ("data", "model.elm", "other.elm")}
+        names = {name: f"{folder}/{name}" for name in ("data", "head", "model.elm", "other.elm")}
+        table.head(30).write_csv(names["head"], separator=separator)
         table.write_csv(names["data"], separator=separator)
         for line in lines:
             words = [names.get(word, word) for word in line.split()]
@@ -84,7 +85,7 @@ def command_cases():
         (
             "command_updated",
             kinds,
-            [f"fit data -t kind {elm} -o model.elm", "fit data --update model.elm"],
+            [f"fit head -t kind {elm} -o model.elm", "fit data --update model.elm"],
             labels[:6],
         ),
         (

@@ -149,6 +149,12 @@ class OpenTable:
             kept, priorities = [_joined([*kept, chunk]).take(rows)], priorities[rows]
         return self._checked(_joined(kept))
 
+    def head(self, names: Sequence[str]) -> pl.DataFrame:
+        """Return the first rows of some columns, as they are spelled."""
+        places = dict(zip(names, locate(names, self._all), strict=True))
+        piece = next(iter(self._source.pieces(sorted(places.values()), set())), None)
+        return _as_spelled(piece, places) if piece else pl.DataFrame(schema=names)
+
     def glance(self, names: Sequence[str], lines: Array) -> pl.DataFrame | None:
         """Read these lines of some columns that have no other use, unless anything is wrong."""
         quiet = copy(self)

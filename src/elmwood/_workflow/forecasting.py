@@ -1,25 +1,31 @@
 """Reading a table of series for a forecaster, and showing what it finds."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 import elmwood
 from elmwood._io.tables.writer import format_of
+from elmwood._models.forecast.panel import Panel
+from elmwood._models.forecast.tables import WIDE_TIME
 from elmwood._report.wording import grid
 from elmwood._tabular.cells import category_keys
 from elmwood._tabular.names import listed
 from elmwood._tabular.options import Note
+from elmwood._tabular.periods import form_of, holds_times, period_columns, starts_of
 from elmwood._tabular.table import OpenTable
 from elmwood._utils.memory import require_memory
 from elmwood._utils.text import short_number
 from elmwood._utils.types import Array
 from elmwood._workflow.dataset import find_all
+from elmwood.plot._forecasts import draw_series
 
 Roles = dict[str, Any]  # the forecaster's parameters that name columns
+_LISTS = ("known", "static")
+_DRAWN, _MOST_SEARCHED = 4, 100  # series, and columns for the times
 
 
 def loaded(path: Path, given: dict[str, Any]) -> Any:
@@ -27,7 +33,8 @@ def loaded(path: Path, given: dict[str, Any]) -> Any:
     if not isinstance(model := elmwood.load(path), elmwood.ELMForecaster):
         raise ValueError(f"{path} is not a forecaster. Use it with elmwood predict.")
     own = columns_of(model) | {"horizon": model._state.blend.design.horizon}
-    own |= {"lags": model.lags_, "season": model.season_}
+    own |= {"lags": model.lags_, "season": model.season_, "holidays": model.holidays}
+    own |= vars(model._state.layout.gaps)
     if other := [name for name, value in given.items() if value != own[name]]:
         raise ValueError(f"The model's --{other[0]} is {own[other[0]]!r}. Leave that flag out.")
     return model
@@ -36,65 +43,91 @@ def loaded(path: Path, given: dict[str, Any]) -> Any:
 def columns_of(model: Any) -> Roles:
     """Return the columns that a fitted forecaster reads."""
     layout = model._state.layout
-    known = list(layout.known.names) if layout.known else None
-    return {"target": layout.target, "time": layout.time, "series": layout.series, "known": known}
+    lists = {name: getattr(layout, name) for name in _LISTS}
+    roles = {"target": layout.target, "time": layout.time, "series": layout.series}
+    return roles | {name: each and list(each.names) for name, each in lists.items()}
 
 
 def found(table: OpenTable, given: Roles) -> Roles:
     """Return the columns that the flags name, as the table spells them."""
-    roles: Roles = {name: table.find(given[name]) for name in given.keys() - {"known"}}
-    roles["known"] = list(find_all(table, given.get("known", ()))) or None
+    roles: Roles = dict.fromkeys(("target", "time", "series"))
+    roles |= {name: list(find_all(table, given.get(name, ()))) or None for name in _LISTS}
+    if "time" not in given and period_columns(table.names):
+        if "target" in given or roles["known"]:
+            raise ValueError(
+                "This table has a column for each period. Leave out --target and --known."
+            )
+        return roles | {"series": given.get("series") and table.find(given["series"])}
+    roles |= {name: table.find(given[name]) for name in given.keys() - set(_LISTS)}
     others = [name for name in table.names if name not in _named(roles)]
-    if "target" not in roles and len(others) != 1:
+    if not roles["target"] and len(others) != 1:
         raise ValueError(f"Say which column to forecast with --target, among {listed(others)}.")
-    return {"target": others[0] if others else None, "time": None, "series": None} | roles
+    return roles | {"target": roles["target"] or others[0]}
 
 
-def read(table: OpenTable, roles: Roles, notes: list[Note]) -> pl.DataFrame:
-    """Return the typed columns. A series' name keeps its spelling, and midnights become dates."""
-    names = {table.find(name): name for name in _named(roles)}
-    require_memory(
-        120.0 * table.n_rows * len(names),
-        f"Forecasting from {table.n_rows:,} rows",
-        "Split the table.",
-    )
-    exact = [table.find(roles["series"])] if roles["series"] else []
-    coded = [name for name in table.categorical if names.get(name) in (roles["known"] or ())]
-    schema = table.learn(
-        drop=[name for name in table.names if name not in names], text=exact + coded
-    )
+def read(table: OpenTable, roles: Roles, keeps_labels: bool, notes: list[Note]) -> pl.DataFrame:
+    """Return the typed columns. Names of series, and labels of periods, keep their spelling."""
+    across = period_columns(table.names) if roles["time"] in (None, WIDE_TIME) else []
+    wanted = _named(roles)
+    if across:  # the library makes them long
+        wanted = _named(roles | {"target": None, "time": None}) if roles["series"] else []
+        wanted += [n for k, n in enumerate(table.names) if k in across or not roles["series"]]
+    names = {table.find(name): name for name in wanted}
+    size, job = 120.0 * table.n_rows * len(names), f"Forecasting from {table.n_rows:,} rows"
+    require_memory(size, job, "Split the table.")
+    series = [table.find(roles["series"])] if roles["series"] else []
+    time = table.find(roles["time"]) if roles["time"] and not across else None
+    labels = [time] if time and keeps_labels and form_of(table.head([time])[time]) else []
+    features = [*(roles["known"] or ()), *(roles["static"] or ())]
+    coded = [name for name in table.categorical if names.get(name) in features]
+    schema = table.learn(None, set(table.names) - set(names), series + labels + coded)
+    # Times with a zone stay text, so that the model knows it when later ones have none.
+    exact = series + labels + [c.name for c in schema.columns if c.name == time and c.zone]
     chunk = table.read(schema, exact)
     frame = chunk.values.with_columns(chunk.exact[n].str.replace_all(r"\s+", " ") for n in exact)
-    frame = frame.cast(dict.fromkeys(coded, pl.Categorical)).rename(names)
-    notes += _alike(frame[roles["series"]]) if roles["series"] else []
-    if (time := roles["time"]) and frame[time].dtype == pl.Datetime:
-        if (frame[time].dt.truncate("1d") == frame[time]).all():
-            frame = frame.with_columns(pl.col(time).dt.date())
-    elif not time and len(table.names) > len(names):
-        _require_rising(table, frame, roles["series"], chunk.lines)
+    frame = frame.with_columns(_digits_as_numbers(frame[name]) for name in labels)
+    notes += _alike(frame[series[0]]) if series else []
+    is_moment = time and frame[time].dtype == pl.Datetime
+    if time and is_moment and (frame[time].dt.truncate("1d") == frame[time]).all():
+        frame = frame.with_columns(frame[time].dt.date())
+    if not (time or across) and len(table.names) > len(names):
+        _require_rising(table, frame, next(iter(series), None), chunk.lines)
         text = "With no --time, the rows are taken to be in order and evenly spaced."
         notes.append(Note(text, warning=True))
-    return frame
+    return frame.cast(dict.fromkeys(coded, pl.Categorical)).rename(names)
 
 
 def _require_rising(
     table: OpenTable, frame: pl.DataFrame, series: str | None, lines: Array
 ) -> None:
-    """Refuse rows that every column of dates shows to be out of order."""
-    others = table.glance([name for name in table.names if name not in frame.columns], lines)
-    if others is None or not (dates := others.select(pl.col(pl.Datetime))).width:
-        return
-    steps = pl.all().diff().over(frame[series]) if series else pl.all().diff()
-    if all(dates.select((steps.to_physical() < 0).any()).row(0)):
-        name = dates.columns[0]
+    """Refuse rows that every column of dates or periods shows to be out of order."""
+    others = [name for name in table.names if name not in frame.columns]
+    typed = table.glance(others, lines)
+    times = {} if typed is None else {c.name: c for c in typed if c.dtype == pl.Datetime}
+    for cells in table.head(others[:_MOST_SEARCHED]):
+        cells = cells.drop_nulls()[: len(frame)]
+        if holds_times(_digits_as_numbers(cells)) and (form := form_of(cells)):
+            times[cells.name] = pl.Series(starts_of(cells, form))
+
+    def falls(cells: pl.Series) -> bool:
+        steps = pl.first().diff().over(frame[series][: len(cells)]) if series else pl.first().diff()
+        return bool(cells.to_frame().select((steps.to_physical() < 0).any()).item())
+
+    if times and all(map(falls, times.values())):
+        name = next(iter(times))
         raise ValueError(f"The rows are not in rising order of {name!r}. Give --time {name!r}.")
 
 
-def forecasts_of(model: Any, coverage: float | None) -> pl.DataFrame:
+def _digits_as_numbers(cells: pl.Series) -> pl.Series:
+    numbers = cells.str.strip_suffix(".0").cast(pl.Int64, strict=False)
+    return numbers if numbers.count() == cells.count() else cells
+
+
+def forecasts_of(model: Any, coverage: float | None, levels: Sequence[float]) -> pl.DataFrame:
     """Return a long table, whatever the model was fitted on."""
     state = model._state
     state = replace(state, layout=replace(state.layout, container="polars"))
-    return state.forecast(coverage, model._workers().quiet())
+    return state.forecast(coverage, model._workers().quiet(), levels)
 
 
 def for_file(forecasts: pl.DataFrame, path: Path | None) -> pl.DataFrame:
@@ -110,15 +143,25 @@ def for_file(forecasts: pl.DataFrame, path: Path | None) -> pl.DataFrame:
     )
 
 
-def draw(model: Any, frame: pl.DataFrame, forecasts: pl.DataFrame, roles: Roles, axes: Any) -> None:
-    """Draw the first series, after the past that the table or a loaded model has."""
-    if model:
+def draw(
+    model: Any, past: pl.DataFrame | None, forecasts: pl.DataFrame, chosen: Sequence[str], axes: Any
+) -> None:
+    """Draw the chosen series, or the first few, after their past: by default, the model's own."""
+    if past is None:
         panel, layout = model._state.panel, replace(model._state.layout, container="polars")
-        slots = np.arange(panel.starts[0], panel.ends[0])[None]
-        ticks = panel.ticks(np.zeros((1, 1), int), slots, layout.clock.step)
-        frame = layout.table(panel.names[:1], ticks, {layout.target: panel.values[slots]})
-    names = {name: roles[name] for name in ("time", "series", "target")}
-    elmwood.plot.forecast(frame, forecasts, **names, ax=axes)
+    else:
+        layout, rows = model._layout(past)
+        panel = Panel.of(rows, layout.clock, layout.gaps, 0, [])
+    given = forecasts[layout.series].unique(maintain_order=True) if layout.series else [None]
+    spelled = {str(name): name for name in given}
+    if unknown := [name for name in chosen if name not in spelled]:
+        raise ValueError(f"There is no series {unknown[0]!r} to draw, among {listed(spelled)}.")
+    names, figure = [spelled[n] for n in chosen] or list(given[:_DRAWN]), axes.figure
+    axes.remove()
+    figure.set_figheight(max(4, 2.2 * len(names)))
+    for name, ax in zip(names, figure.subplots(len(names), squeeze=False)[:, 0], strict=True):
+        own = forecasts.filter(forecasts[layout.series] == name) if layout.series else forecasts
+        draw_series(ax, layout, panel, panel.names.index(name), own)
 
 
 def score_lines(scores: dict[str, Any]) -> list[str]:
@@ -126,17 +169,21 @@ def score_lines(scores: dict[str, Any]) -> list[str]:
     rows = [("", "forecast", f"seasonal naive ({scores['season']:,})")]
     for key, title in (
         ("mae", "MAE"),
+        ("rmse", "RMSE"),
+        ("bias", "bias, %"),
         ("mase", "MASE"),
         ("smape", "sMAPE, %"),
         ("mape", "MAPE, %"),
     ):
-        pair, unit = (scores[key], scores["baseline"][key]), 100 if key == "mape" else 1
+        pair, unit = (scores[key], scores["baseline"][key]), 100 if key in ("mape", "bias") else 1
         rows.append((title, *("-" if each is None else short_number(unit * each) for each in pair)))  # type: ignore[arg-type]
     title = "Backtest: {windows:,} windows of {horizon:,} steps, {series:,} series, {rows:,} values"
     lines = [title.format(**scores), *grid(rows)]
     if scores["coverage"] is not None:
         share = f"{100 * scores['nominal_coverage']:g}%"
         lines += ["", f"The {share} intervals hold {scores['coverage']:.1%} of the values."]
+        levels, loss = ", ".join(map("{:g}".format, scores["quantiles"])), scores["pinball_loss"]
+        lines.append(f"The pinball loss at {levels} is {short_number(loss)}.")
     return lines + scores["notes"]
 
 
@@ -150,5 +197,5 @@ def _alike(names: pl.Series) -> list[Note]:
 
 
 def _named(roles: Roles) -> list[str]:
-    names = (roles.get("target"), roles.get("time"), roles.get("series"), *(roles["known"] or ()))
-    return [name for name in names if name is not None]
+    lists = (name for role in _LISTS for name in roles[role] or ())
+    return [n for n in (roles["target"], roles["time"], roles["series"], *lists) if n is not None]

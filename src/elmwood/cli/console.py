@@ -4,11 +4,13 @@ import json
 import re
 import sys
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from elmwood._utils.files import one_at_a_time
 from elmwood._utils.text import as_text, printable
 
 if TYPE_CHECKING:
@@ -26,11 +28,13 @@ _FLAGS = {
     r"balance=True": "--balance",
     r"AutoELM, additive, ELM, .* of them": "Every --model can be, on numbers, categories and dates",
     r'forgetting="auto"': "--forgetting auto",
-    r"Name (the column that tells the series)": r"Use --series to name \1",
+    r"\b(name it in|needs) (series|known)\b(?= to name|\.)": r"\1 --\2",
+    r"^(time|holidays) (must|needs)": r"--\1 \2",
+    r"^(static) (columns .*, so) series": r"--\1 \2 --series",
     r"(?<!--)\bhorizon (is limited|or lags)": r"--horizon \1",
     r"use NeighborEmbedding": "use --method neighbors",
     r"use RobustELMRegressor": "use --model robust",
-    r'loss="(\w+)"': r"--loss \1",
+    r'\b(loss|absent|repeats)="(\w+)"': r"--\1 \2",
     r"Fit AdditiveELMRegressor or AdditiveELMClassifier on the raw columns": "Use --model additive",
     r"replace=False": "--distinct",
     r"keep_outliers=True": "--keep-outliers",
@@ -83,6 +87,13 @@ class Console:
             if note not in self._said and (note.warning or not self.quiet):
                 complain("warning" if note.warning else "note", note.text)
             self._said.add(note)
+
+    def updating(self, old: Path | None, new: Path | None) -> AbstractContextManager[None]:
+        """If a model is to replace itself, keep other updates waiting, so that none is lost."""
+        if not (old and new and new.is_file() and new.resolve() == old.resolve()):
+            return nullcontext()
+        waiting = f"Waiting for another update of {new} to finish."
+        return one_at_a_time(new, lambda: self.say(waiting))
 
     @contextmanager
     def opened(

@@ -9,7 +9,6 @@ from typing import Annotated, Any
 from typer import Option
 
 from elmwood._report import wording
-from elmwood._utils.files import one_at_a_time
 from elmwood.cli import options as flags
 from elmwood.cli.console import Console, show, show_json
 from elmwood.cli.files import check_page, checked_file, load_table_model
@@ -187,9 +186,7 @@ def fit(
             )
             fixed = columns | tuning | binding | storing | other
             flags.refuse(fixed, "--update, which keeps the model's columns and settings")
-            if path.is_file() and path.resolve() == update.resolve():
-                waiting = f"Waiting for another update of {path} to finish."
-                stack.enter_context(one_at_a_time(path, lambda: console.say(waiting)))
+            stack.enter_context(console.updating(update, path))
             updating.require_updatable(old := load_table_model(update))
             rows = stack.enter_context(console.opened(table, reading, old.schema))
             updating.require_same_target(old, rows, target)

@@ -1,13 +1,15 @@
 """``elmwood forecast``."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
 from elmwood.cli import options as flags
 from elmwood.cli.console import Console, show, show_json
 from elmwood.cli.files import check_picture, checked_file, checked_output, picture
+
+_MOST_DRAWN = 12
 
 
 @flags.reads_a_table
@@ -19,7 +21,9 @@ def forecast(
     ] = None,
     time: Annotated[
         str | None,
-        Option(metavar="COLUMN", help="Dates or whole numbers. [default: the rows' order]"),
+        Option(
+            metavar="COLUMN", help="Dates, periods or whole numbers. [default: the rows' order]"
+        ),
     ] = None,
     series: Annotated[
         str | None, Option(metavar="COLUMN", help="Names each row's series, if there are several.")
@@ -30,6 +34,19 @@ def forecast(
     known: Annotated[
         list[str] | None,
         Option(metavar="COLUMN", help="A column that is known in advance; repeatable."),
+    ] = None,
+    static: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="A column that describes a series; repeatable."),
+    ] = None,
+    holidays: Annotated[
+        str | None, Option(metavar="COUNTRY", help="Whose public holidays count, such as US.")
+    ] = None,
+    absent: Annotated[
+        Literal["zero", "fill"] | None, Option(help="What a time with no row means.")
+    ] = None,
+    repeats: Annotated[
+        Literal["sum", "mean"] | None, Option(help="What several rows at one time give.")
     ] = None,
     lags: Annotated[
         int | None, Option(min=1, metavar="N", help="Past values to go by. [default: chosen]")
@@ -45,11 +62,16 @@ def forecast(
             help="Add lower and upper, such as for 0.9.",
         ),
     ] = None,
+    quantiles: flags.Quantiles = None,
     backtest: Annotated[
         int | None, Option(min=1, metavar="N", help="Score the last N horizons instead.")
     ] = None,
     output: flags.TableOutput = None,
     plot: flags.Plot = None,
+    plot_series: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A series to draw; repeatable. [default: the first four]"),
+    ] = None,
     save: Annotated[Path | None, Option(metavar="MODEL", help="Write the model here.")] = None,
     load: Annotated[
         Path | None, Option(metavar="MODEL", help="Add the rows to this model; do not fit.")
@@ -71,6 +93,7 @@ def forecast(
       elmwood forecast load.csv --target mw --time hour --horizon 24 --interval 0.9 --plot load.png
       elmwood forecast load.csv --target mw --time hour --horizon 24 --backtest 30
       elmwood forecast sales.csv -t units --time day --series shop --horizon 14 --save sales.elm
+      elmwood forecast sales.csv -t units --series item --absent zero --holidays US --quantiles 0.95
       elmwood forecast today.csv --load sales.elm --save sales.elm -o next.csv
     """  # noqa: D301
     path, console = checked_output(output, table, save, load), Console(quiet)
@@ -79,35 +102,45 @@ def forecast(
         checked_file(save, table)
     if backtest and (save or load):
         raise ValueError("--backtest fits a model of its own. Leave out --save and --load.")
-    roles = flags.given(target=target, time=time, series=series, known=known)
-    sizes = flags.given(horizon=horizon, lags=lags, season=season)
+    if plot_series and not (plot and len(plot_series) <= _MOST_DRAWN):
+        raise ValueError(f"--plot-series needs --plot, which draws up to {_MOST_DRAWN} series.")
+    roles = flags.given(target=target, time=time, series=series, known=known, static=static)
+    settings = flags.given(
+        horizon=horizon, lags=lags, season=season, holidays=holidays, absent=absent, repeats=repeats
+    )
+    levels = flags.levels(quantiles)
 
     import elmwood
     from elmwood._io.tables.writer import write_table
     from elmwood._workflow import forecasting
 
-    model = forecasting.loaded(load, roles | sizes) if load else None
-    with console.opened(table, reading) as rows:
-        roles = forecasting.columns_of(model) if model else forecasting.found(rows, roles)
-        frame = forecasting.read(rows, roles, console.notes)
-    if model:
-        model.update(frame)
-    else:
-        model = elmwood.ELMForecaster(
-            **roles, **sizes, verbose=console.shows_progress, random_state=seed
-        )
-    if backtest:
-        scores = model.backtest(frame, backtest, interval or 0.9)
-        forecasts = scores.pop("forecasts")
-    else:
-        model = model if load else model.fit(frame).set_params(verbose=False)
-        console.say(model.summary())
-        forecasts = forecasting.forecasts_of(model, interval)
-    if save:
-        elmwood.save(model, save)
+    with console.updating(load, save):
+        model = forecasting.loaded(load, roles | settings) if load else None
+        with console.opened(table, reading) as rows:
+            if model:
+                roles, keeps_labels = forecasting.columns_of(model), bool(model._state.layout.form)
+            else:
+                roles = forecasting.found(rows, roles)
+                keeps_labels = not reading["date_format"]
+            frame = forecasting.read(rows, roles, keeps_labels, console.notes)
+        if model:
+            model.update(frame)
+        else:
+            model = elmwood.ELMForecaster(
+                **roles, **settings, verbose=console.shows_progress, random_state=seed
+            )
+        if backtest:
+            scores = model.backtest(frame, backtest, interval or 0.9, levels or None)
+            forecasts = scores.pop("forecasts")
+        else:
+            model = model if load else model.fit(frame).set_params(verbose=False)
+            console.say(model.summary())
+            forecasts = forecasting.forecasts_of(model, interval, levels)
+        if save:
+            elmwood.save(model, save)
     if plot:
         with picture(plot) as axes:
-            forecasting.draw(model if load else None, frame, forecasts, roles, axes)
+            forecasting.draw(model, frame if backtest else None, forecasts, plot_series or (), axes)
     if path or not backtest:
         count = write_table([forecasting.for_file(forecasts, path)], path, json and not backtest)
     if path:

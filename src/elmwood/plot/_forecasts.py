@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +12,10 @@ from elmwood.plot._canvas import axes_or_new, legend, plain_numbers, shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from elmwood._models.forecast.layout import SeriesLayout
+    from elmwood._models.forecast.panel import Panel
+    from elmwood._models.forecast.rows import LongRows
 
 _COLOUR = "#c8553d"
 
@@ -22,9 +27,12 @@ def forecast(
     time: str | None = None,
     series: str | None = None,
     target: str | None = None,
+    absent: str = "auto",
+    repeats: str = "auto",
+    name: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the first series of some forecasts, with any intervals, after its recent past.
+    """Draw one series of some forecasts, with any intervals, after its recent past.
 
     Parameters
     ----------
@@ -32,8 +40,10 @@ def forecast(
         What the forecaster was given.
     forecasts : array-like or data frame
         From its `predict`; or a frame from `predict_interval` or `backtest`.
-    time, series, target : str, optional
+    time, series, target, absent, repeats : str, optional
         As the forecaster has them.
+    name : str or int, optional
+        The series to draw. By default, the first.
     ax : matplotlib.axes.Axes, optional
 
     Returns
@@ -48,33 +58,46 @@ def forecast(
     >>> plot.forecast(wave, ELMForecaster(20).fit(wave).predict()).get_xlabel()
     'step'
     """
+    from elmwood._models.forecast.gaps import Gaps
+    from elmwood._models.forecast.layout import SeriesLayout, SeriesRoles
+    from elmwood._models.forecast.panel import Panel
+
+    roles, gaps = SeriesRoles(target, time, series), Gaps.check(absent, repeats)
+    layout, rows = SeriesLayout.learn(history, roles, gaps)
+    if name is None and layout.series:
+        name = _column(layout, forecasts, "prediction").names[0]
+    if name not in rows.names:
+        raise ValueError(f"The history has no series {name!r}.")
+    panel = Panel.of(rows, layout.clock, layout.gaps, 0, [])
+    return draw_series(axes_or_new(ax, (8, 4)), layout, panel, rows.names.index(name), forecasts)
+
+
+def _column(layout: SeriesLayout, forecasts: Table, name: str) -> LongRows:
+    time = layout.time or "step"
+    return replace(layout, target=name, time=time, known=None, static=None).read(forecasts)
+
+
+def draw_series(ax: Axes, layout: SeriesLayout, panel: Panel, k: int, forecasts: Table) -> Axes:
+    """Draw the past of a panel's series k, and then its forecasts."""
     from matplotlib.dates import ConciseDateFormatter
 
-    from elmwood._models.forecast.layout import SeriesLayout
-
-    layout, past = SeriesLayout.learn(history, target, time, series, None)
-    clock, name, ends = layout.clock, past.names[0], list[Array]()
+    clock, name, others = layout.clock, panel.names[k], dict[str, Array]()
     if hasattr(forecasts, "columns"):
-        ahead, *others = (
-            SeriesLayout("polars", each, layout.time or "step", layout.series, None, clock).read(
-                forecasts
-            )
-            for each in ("prediction", "lower", "upper")
-            if each in forecasts.columns
-        )
-        name, own = ahead.names[0], ahead.codes == 0
-        ticks, values, ends = ahead.ticks[own], ahead.values[own], [e.values[own] for e in others]
+        if name not in (ahead := _column(layout, forecasts, "prediction")).names:
+            raise ValueError(f"The forecasts have no series {name!r}.")
+        own = ahead.codes == ahead.names.index(name)
+        ticks, values = ahead.ticks[own], ahead.values[own]
+        drawn = [c for c in forecasts.columns if c in ("lower", "upper") or c[:9] == "quantile_"]
+        others = {each: _column(layout, forecasts, each).values[own] for each in drawn}
     elif (values := np.asarray(forecasts, float)).ndim == 1:
-        ticks = past.ticks.max() + clock.step * np.arange(1, 1 + len(values))
+        ticks = panel.last[k] + clock.step * np.arange(1, 1 + len(values))
     else:
         raise ValueError("forecasts must be a frame, or one value for each step.")
-    shown = (past.codes == past.names.index(name)) & (past.ticks <= ticks.max())
-    shown &= past.ticks >= ticks.min() - clock.step * min(
-        max(60, 4 * len(ticks)), max(200, len(ticks) // 4)
-    )
-    order, ax = np.flatnonzero(shown)[np.argsort(past.ticks[shown])], axes_or_new(ax, (8, 4))
+    past = panel.ticks(np.array(k), slots := np.arange(panel.starts[k], panel.ends[k]), clock.step)
+    reach = min(max(60, 4 * len(ticks)), max(200, len(ticks) // 4))
+    shown = (past >= ticks.min() - clock.step * reach) & (past <= ticks.max())
     handles: list[Any] = ax.plot(
-        clock.times(past.ticks[order]), past.values[order], color="0.25", linewidth=1
+        clock.times(past[shown]), panel.values[slots[shown]], color="0.25", linewidth=1
     )
     handles += ax.plot(
         times := clock.times(ticks),
@@ -83,11 +106,16 @@ def forecast(
         marker="." if len(ticks) < 30 else "",
         linewidth=1.3,
     )
-    if ends:
-        handles.append(
-            ax.fill_between(times, ends[0], ends[1], color=_COLOUR, alpha=0.2, linewidth=0)
-        )
-    legend(ax, handles, ["actual", "forecast", "interval"][: len(handles)])
+    labels = ["actual", "forecast"]
+    if "lower" in others:
+        ends = others.pop("lower"), others.pop("upper")
+        handles.append(ax.fill_between(times, *ends, color=_COLOUR, alpha=0.2, linewidth=0))
+        labels.append("interval")
+    if others:
+        lines = ax.plot(times, np.column_stack([*others.values()]), ":", color=_COLOUR, linewidth=1)
+        handles.append(lines[0])
+        labels.append(f"quantile {', '.join(each[9:] for each in others)}")
+    legend(ax, handles, labels)
     if clock.kind != "number":
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
     plain_numbers(ax.yaxis)

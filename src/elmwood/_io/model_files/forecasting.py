@@ -21,7 +21,11 @@ from elmwood._io.model_files.fields import (
     choice,
     number,
 )
-from elmwood._io.model_files.records import COLUMNS, LAYER, ZONE, ridge_of
+from elmwood._io.model_files.records import COLUMNS, ERROR_QUANTILES, LAYER, ZONE, ridge_of
+from elmwood._io.model_files.stacks import EFFECTS
+from elmwood._models.forecast.clock import DAY
+from elmwood._models.forecast.windows import FORMS, LOCAL, NAIVE
+from elmwood._tabular import periods
 
 _MOST_TICKS = 2**62  # or microseconds, which is within the dates of NumPy and Polars
 _WHOLE = Field("a whole number", lambda each: type(each) is int and abs(each) < _MOST_TICKS)
@@ -37,12 +41,19 @@ def _apart(_: Sizes) -> Sizes:
 _CLOCK = Record(
     "_models.forecast.clock:Clock",
     {
-        "kind": choice("number", "moment", "month", "business"),
+        "kind": choice("number", "moment", "month", "business", "open"),
         "step": _WHOLE,
         "offset": _WHOLE,
         "zone": Maybe(ZONE),
+        "slots": ListOf(COUNT),
+        "by_days": FLAG,
     },
-    rule=lambda each, _: each.step > 0 and each.zone != "",
+    optional=("slots", "by_days"),
+    rule=lambda each, _: (
+        each.step > 0
+        and each.zone != ""
+        and (each.kind != "open" or (each.slots and (np.diff([*each.slots, 7 * DAY]) > 0).all()))
+    ),
 )
 _LAYOUT = Record(
     "_models.forecast.layout:SeriesLayout",
@@ -54,7 +65,17 @@ _LAYOUT = Record(
         "known": Maybe(Resized(OneOf(columns=COLUMNS), _apart)),
         "clock": _CLOCK,
         "in_days": FLAG,
+        "static": Maybe(Resized(OneOf(columns=COLUMNS), _apart)),
+        "gaps": Record(
+            "_models.forecast.gaps:Gaps",
+            {"absent": choice("zero", "fill"), "repeats": choice("sum", "mean")},
+        ),
+        "form": Maybe(choice(*periods.FORMS)),
+        "in_digits": FLAG,
+        "frequency": Maybe(TEXT),
+        "zone": Maybe(ZONE),
     },
+    optional=("static", "gaps", "form", "in_digits", "frequency", "zone"),
 )
 _DESIGN = Record(
     "_models.forecast.windows:WindowPlan",
@@ -64,8 +85,25 @@ _DESIGN = Record(
         "seasons": ListOf(_STEPS, empty=False),
         "span": COUNT,
         "known_scale": ArrayOf(2, "known"),
+        "members": Maybe(ListOf(choice(*FORMS, "by_step", *NAIVE, *LOCAL), "experts", empty=False)),
+        "spike": number(0),
+        "country": Maybe(TEXT),
+        "cycle": Field("a number of steps", lambda each: type(each) is int and 0 <= each <= 10_000),
+        "least_level": number(0),
+        "known_positive": ListOf(FLAG),
     },
+    optional=("members", "spike", "country", "cycle", "least_level", "known_positive"),
     rule=lambda each, _: each.known_scale[1].all(),
+)
+_CALENDAR = Record(
+    "_models.forecast.calendar:CalendarEffects",
+    {
+        "country": Maybe(TEXT),
+        "events": ListOf(TEXT, "events"),
+        "effects": ArrayOf("events"),
+        "names": ListOf(_NAME, "loaded"),
+        "loadings": ArrayOf("loaded"),
+    },
 )
 _BLEND = Record(
     "_models.forecast.blend:Blend",
@@ -75,11 +113,18 @@ _BLEND = Record(
         "priors": ArrayOf("experts"),
         "trust": number(0, 100),
         "quantiles": Maybe(ArrayOf(199, "steps")),
+        # The forecast that checks the whole shows whether it has the columns that this reads.
+        "by_step": Maybe(Resized(EFFECTS, lambda _: ChainMap({"columns": 2**31, "outputs": 1}))),
+        "calendar": Maybe(_CALENDAR),
+        "length_power": number(-1, 0),
+        "law": Maybe(ERROR_QUANTILES),
     },
+    optional=("by_step", "calendar", "length_power", "law"),
     rule=lambda each, sizes: (
         sizes.get("steps", each.design.horizon) == each.design.horizon
         and all(model.n_outputs == each.design.horizon for model in each.models)
-        and len(each.models) in (0, 3)
+        and len(each.models) == len(set(each.members) & set(FORMS))
+        and (not each.law or (each.law.means is not None and len(each.law.table) == 199))
     ),
 )
 _PANEL = Record(
@@ -89,7 +134,9 @@ _PANEL = Record(
         **{name: ArrayOf("series", kinds="i") for name in ("starts", "ends", "last")},
         "values": ArrayOf("slots", finite=False),
         "known": ArrayOf("slots", "known", finite=False),
+        "static": Maybe(ArrayOf("series", "static")),
     },
+    optional=("static",),
     rule=lambda each, sizes: (
         len(set(each.names)) == sizes["series"] and len(set(map(type, each.names))) == 1
     ),
@@ -120,7 +167,7 @@ def _forecaster_fits(state: Any, _: Sizes) -> bool:
         return False
     # The layers' widths follow from much else, so the surest check is one forecast.
     first = state.windows(np.zeros(1, int), panel.ends[:1])
-    return bool(np.isfinite(state.blend.forecast(first, None, Workers())).all())
+    return bool(np.isfinite(state.blend.forecast(first, (), Workers())).all())
 
 
 FORECASTER: Record = Record(

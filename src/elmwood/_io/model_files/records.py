@@ -155,7 +155,7 @@ _ERRORS = Record(
     rule=lambda each, sizes: sizes["held_out"] and len(each.shapes) in (0, sizes["outputs"]),
     optional=("shapes", "floor"),
 )
-_ERROR_QUANTILES = Record(
+ERROR_QUANTILES = Record(
     "_core.calibration.quantiles:ErrorQuantiles",
     {
         "table": ArrayOf("levels", "points", finite=False),
@@ -179,7 +179,7 @@ _REACH = Record(
         "curves": ListOf(_CURVE),
         "centres": ArrayOf("bands"),
         "ends": ArrayOf("coverages", "bands", 2, finite=False),
-        "quantiles": Maybe(_ERROR_QUANTILES),
+        "quantiles": Maybe(ERROR_QUANTILES),
     },
     optional=("quantiles",),
     rule=_quantiles_fit,

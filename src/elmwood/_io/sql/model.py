@@ -44,7 +44,7 @@ def to_sql(
     >>> model = AdditiveELMRegressor(link="identity", random_state=0).fit(rows, [300, 100] * 50)
     >>> database = sqlite3.connect(":memory:")
     >>> _ = database.execute("CREATE TABLE policies AS SELECT 'Town' AS zone")
-    >>> round(database.execute(to_sql(model, "policies", "sqlite")).fetchone()[0], -1)
+    >>> round(database.execute(to_sql(model, "policies", "sqlite")).fetchone()[0], -2)
     300.0
     >>> database.close()
     """

@@ -13,6 +13,7 @@ from elmwood._io.tables.totals import is_total
 from elmwood._tabular.cells import MISSING_NUMBER_MARKERS, stacked
 from elmwood._tabular.names import TableError, fold, listed
 from elmwood._tabular.options import MAX_CELL, Note, require_columns
+from elmwood._tabular.periods import period_columns
 from elmwood._tabular.schema import Schema
 from elmwood._tabular.source import numbered
 from elmwood._utils.types import Array
@@ -228,6 +229,8 @@ def _is_header(rows: Sequence[Row], line: int, typed: set[int], like: Schema | N
     words, values = _tally(first, typed)
     if words and words >= values:
         return True
+    if body and any(len(first[k]) > 4 for k in period_columns(first)):  # years are judged below
+        return not period_columns(body[0])
     counted = [int(cell) for cell in first if cell.isdecimal() and len(cell) < 5]
     counts_up = (  # as the names 0, 1, 2 or 2021, 2022, 2023 do
         len(counted) == values >= 3

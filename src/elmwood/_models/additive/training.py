@@ -63,6 +63,11 @@ def fit_additive(data: Observations, spec: Specification, rng: np.random.Generat
     return AdditiveFit(effects, out_of_fold, held_out)
 
 
+def fit_effects(data: Observations, spec: Specification, rng: np.random.Generator) -> Effects:
+    """Fit the model alone, for a caller that validates it in its own way."""
+    return _fit(data, spec, rng, validates=False)[0]
+
+
 def _by_folds(
     data: Observations, spec: Specification, rng: np.random.Generator
 ) -> tuple[Array, Array]:
@@ -81,7 +86,7 @@ def _by_folds(
 
 
 def _fit(
-    data: Observations, spec: Specification, rng: np.random.Generator
+    data: Observations, spec: Specification, rng: np.random.Generator, validates: bool = True
 ) -> tuple[Effects, Array]:
     """Return the model and its out-of-fold outputs."""
     n_rows, data = len(data.X), without_lone_levels(data, spec)
@@ -109,9 +114,8 @@ def _fit(
             effects = _effects(data, layer, state, spec.signs)
         if spec.total_weight:
             effects = _effects(data, layer, state, spec.signs, spec.total_weight)
-        out_of_fold = effects.finished(
-            _in_units(data, state, _out_of_fold(data, layer, state, folds))
-        )
+        scores = _out_of_fold(data, layer, state, folds) if validates else state.scores[:, 0]
+        out_of_fold = effects.finished(_in_units(data, state, scores))
     if effects.link.multiplies:
         own = effects.finished(_in_units(data, state, state.scores[:, 0]))
         factors = balancing_factors(own, data.Y, data.weights)

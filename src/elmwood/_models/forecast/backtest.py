@@ -1,16 +1,21 @@
 """The rolling backtest: learn once from the past, then forecast from each later origin in turn."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from elmwood._core.backends.workers import Workers
-from elmwood._models.forecast.forecaster import COLUMNS, fit_forecaster
+from elmwood._models.forecast.forecaster import columns_of, fit_forecaster
+from elmwood._models.forecast.history import History
 from elmwood._models.forecast.layout import SeriesLayout
-from elmwood._models.forecast.panel import LongRows, Panel
+from elmwood._models.forecast.panel import Panel
+from elmwood._models.forecast.rows import LongRows
 from elmwood._models.forecast.training import ForecastRequest
 from elmwood._utils.types import Array
+
+_LEVELS = (0.1, 0.5, 0.9)
 
 
 def backtest(
@@ -19,12 +24,13 @@ def backtest(
     request: ForecastRequest,
     n_windows: int,
     coverage: float,
+    levels: Sequence[float],
     rng: np.random.Generator,
     workers: Workers,
 ) -> dict[str, Any]:
     """Return the scores, those of the seasonal naive forecast, and the forecasts."""
     notes, horizon, step = list[str](), request.horizon, layout.clock.step
-    panel = Panel.of(rows, layout.clock, horizon, notes)
+    panel = Panel.of(rows, layout.clock, layout.gaps, horizon, notes)
     # One cut for all, so that no series teaches another its future.
     cut = int(panel.last.max()) - n_windows * horizon * step
     earlier = (rows.ticks <= cut + step // 2) & ~np.isnan(rows.values)
@@ -42,8 +48,11 @@ def backtest(
             f"{unscored:,} series lie wholly before or within those windows, and got no score."
         )
     windows = replace(learnt, panel=panel).windows(series, origins[series, which])
-    asked = None if learnt.blend.quantiles is None else coverage
-    found, naive = learnt.blend.forecast(windows, asked, workers), windows.naive()[1]
+    has_errors = learnt.blend.quantiles is not None
+    is_asked, levels = bool(levels), list(levels) or list(_LEVELS) * has_errors
+    found = columns_of(learnt.blend, windows, coverage if has_errors else None, levels, workers)
+    plain = History.of(panel, layout.clock, None, learnt.blend.design.seasons[0], 0)
+    naive = replace(windows, history=plain).naive()["season"]
     truth, season = panel.values[windows.ahead], learnt.blend.design.seasons[0]
     scales = np.array(
         [
@@ -51,13 +60,17 @@ def backtest(
             for a, b in zip(panel.starts, np.maximum(first, panel.starts), strict=True)
         ]
     )[series, None]
-    inside = (
-        None
-        if asked is None
-        else _mean(np.where(np.isnan(truth), np.nan, (found[1] <= truth) & (truth <= found[2])))
-    )
+    inside = pinball = None
+    if has_errors:
+        inside = _mean(0 * truth + ((found["lower"] <= truth) & (truth <= found["upper"])))
+        errors = {level: truth - found[f"quantile_{level:g}"] for level in levels}
+        pinball = _mean(np.array([each * (level - (each < 0)) for level, each in errors.items()]))
     ticks = panel.ticks(series[:, None], windows.ahead, step)
-    columns = {"actual": truth, **dict(zip(COLUMNS, found, strict=False)), "seasonal_naive": naive}
+    columns = {
+        "actual": truth,
+        **{k: v for k, v in found.items() if is_asked or "quantile" not in k},
+        "seasonal_naive": naive,
+    }
     return {
         "windows": n_windows,
         "horizon": horizon,
@@ -65,7 +78,9 @@ def backtest(
         "rows": int((~np.isnan(truth)).sum()),
         "season": season,
         "lags": learnt.blend.design.lags,
-        **_scores(found[0], truth, scales),
+        **_scores(found["prediction"], truth, scales),
+        "pinball_loss": pinball,
+        "quantiles": levels,
         "coverage": inside,
         "nominal_coverage": coverage,
         "baseline": _scores(naive, truth, scales),
@@ -76,8 +91,11 @@ def backtest(
 
 def _scores(forecasts: Array, truth: Array, scales: Array) -> dict[str, float | None]:
     errors, sizes = abs(forecasts - truth), abs(forecasts) + abs(truth)
+    total, size = _mean(abs(truth)), float(np.nanmax(errors, initial=0)) or 1.0
     return {
         "mae": _mean(errors),
+        "rmse": (_mean(np.square(errors / size)) or 0) ** 0.5 * size,
+        "bias": _mean((forecasts - truth) / total) if total else None,
         "mase": _mean(errors / scales),
         "smape": _mean(200 * errors / np.where(sizes == 0, 1, sizes)),
         "mape": _mean(errors / np.where(truth == 0, np.nan, abs(truth))),

@@ -1,14 +1,21 @@
 """The fitted forecaster: experts, blended by each series' own backtest."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import softmax
 
 from elmwood._core.backends.workers import Workers, split_rows
+from elmwood._core.calibration.quantiles import ErrorQuantiles
 from elmwood._core.ridge.model import Model
-from elmwood._models.forecast.windows import FORMS, WindowPlan, Windows
-from elmwood._utils.options import check_number
+from elmwood._models.additive.effects import Effects
+from elmwood._models.forecast.by_step import forecast_by_step
+from elmwood._models.forecast.calendar import CalendarEffects
+from elmwood._models.forecast.clock import Clock
+from elmwood._models.forecast.history import History
+from elmwood._models.forecast.panel import Panel
+from elmwood._models.forecast.windows import FORMS, LOCAL, NAIVE, WindowPlan, Windows
 from elmwood._utils.types import Array
 
 LEVELS = np.arange(1, 200) / 200  # of the errors' quantiles
@@ -32,51 +39,85 @@ class MemberForecasts:
 
 @dataclass(frozen=True, eq=False)
 class Blend:
-    """An expert's weight is ``exp(prior) / recent_error ** trust``."""
+    """A member's weight is ``exp(prior) / recent_error ** trust``."""
 
     design: WindowPlan
-    models: tuple[Model, ...]  # one for each form; none, if there were too few windows
+    models: tuple[Model, ...]  # one for each member that is a form of window
     priors: Array
     trust: float
     quantiles: Array | None  # of the scaled errors, as levels × steps
+    by_step: Effects | None = None
+    calendar: CalendarEffects | None = None
+    length_power: float = 0.0  # the errors scale with this power of the values before the origin
+    law: ErrorQuantiles | None = None  # of sales, given their forecast; it stands for `quantiles`
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        return self.design.members or FORMS[: len(self.models)] + NAIVE
 
     @property
     def memory(self) -> int:
         """How many of a series' last values its forecast depends on."""
         return self.design.memory + int(_distances(self.design)[-1]) + 1
 
-    def forecast(self, windows: Windows, coverage: float | None, workers: Workers) -> list[Array]:
-        """Return the forecasts and, for a coverage, their lower and upper ends."""
-        reaches = [0.0]
-        if coverage is not None:
-            check_number("coverage", coverage, above=0, at_most=2 * LEVELS[-1] - 1 + 1e-9)
-            if self.quantiles is None:
-                raise ValueError("The series were too short to give intervals. Fit on more values.")
-            tails = [(1 - coverage) / 2, (1 + coverage) / 2]
-            low, high = np.array([np.interp(tails, LEVELS, each) for each in self.quantiles.T]).T
-            reaches += [np.minimum(low, 0), np.maximum(high, 0)]
+    def windows(self, panel: Panel, clock: Clock, series: Array, origins: Array) -> Windows:
+        """Return some origins in a panel."""
+        history = History.of(panel, clock, self.calendar, self.design.seasons[0], self.design.spike)
+        return Windows(self.design, clock, history, series, origins)
+
+    def forecast(self, windows: Windows, levels: Sequence[float], workers: Workers) -> list[Array]:
+        """Return the forecasts, and then their quantiles at each level."""
+        if len(levels) and self.quantiles is None:
+            raise ValueError("The series were too short to give intervals. Fit on more values.")
         parts = []
         for rows in split_rows(len(windows), BLOCK_ORIGINS):
-            found = member_forecasts(self.models, some := windows[rows], workers)
+            found = member_forecasts(self, some := windows[rows], workers)
             middle, scale = found.blended(self.priors, self.trust)
-            parts.append([some.floored(middle + scale * each) for each in reaches])
+            middle = some.finished(middle)
+            parts.append([middle, *(self._quantile(some, middle, scale, each) for each in levels)])
         return list(np.concatenate(parts, axis=1))
 
+    def _quantile(self, windows: Windows, middle: Array, scale: Array, level: float) -> Array:
+        assert self.quantiles is not None
+        if self.law and self.law.means is not None:
+            found = np.interp(middle, self.law.means, _at(level, self.law.table)) * (middle > 0)
+            return found.round() if self.law.whole else found
+        if self.design.for_means:
+            scale = middle
+        else:
+            factors = windows.history.factors
+            scale = scale * (1 if factors is None else factors[windows.ahead])
+            scale = scale * np.exp(self.length_power * windows.log_lengths)
+        return windows.floored(middle + scale * _at(level, self.quantiles))
 
-def member_forecasts(
-    models: tuple[Model, ...], windows: Windows, workers: Workers
-) -> MemberForecasts:
-    """Ask each expert, and try it from earlier origins on the values that were known by then."""
+
+def _at(level: float, table: Array) -> Array:
+    return np.array([np.interp(level, LEVELS, each) for each in table.T])
+
+
+def _asked(blend: Blend, windows: Windows, workers: Workers) -> Array:
+    """Return each member's forecasts."""
+    members, found = blend.members, windows.naive()
+    found |= windows.local if set(members) & set(LOCAL) else {}
+    for form, model in zip((each for each in members if each in FORMS), blend.models, strict=True):
+        scaled = windows.scaled(form)
+        found[form] = scaled.values(model.outputs(scaled.inputs, workers))
+    if blend.by_step:
+        found["by_step"] = forecast_by_step(blend.by_step, windows, workers)
+    return np.array([windows.floored(found[name]) for name in members])
+
+
+def member_forecasts(blend: Blend, windows: Windows, workers: Workers) -> MemberForecasts:
+    """Ask each member, and try it from earlier origins on the values that were known by then."""
+    if blend.design.for_means:  # a member that was lately right is most often one that said zero
+        forecasts = _asked(blend, windows, workers)
+        return MemberForecasts(forecasts, np.ones(forecasts.shape[:2]), windows.difficulty)
     count, lengths = len(windows), windows.lengths
     shares = np.arange(1, 7)[:, None] / 12  # of a series that is too short for those distances
     back = np.minimum(_distances(windows.design)[:, None], np.ceil(lengths * shares).astype(int))
     origins = windows.origins - np.vstack([0 * lengths, np.minimum(back, lengths - 1)])
     every = windows.at(np.tile(windows.series, len(origins)), origins.ravel())
-    learnt = []
-    for form, model in zip(FORMS, models, strict=False):
-        scaled = every.scaled(form)
-        learnt.append(scaled.values(model.outputs(scaled.inputs, workers)))
-    forecasts = np.array([every.floored(each) for each in (*learnt, *every.naive())])
+    forecasts = _asked(blend, every, workers)
     forecasts = forecasts.reshape(len(forecasts), len(origins), count, -1)
     slots = every.ahead.reshape(forecasts.shape[1:])[1:]
     truth = np.where(slots < windows.origins[:, None], windows.panel.values[slots], np.nan)

@@ -1,13 +1,15 @@
 """Fitting the blend and its intervals to the errors on the latest windows."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax, stdtrit
 
 from elmwood._core.backends.workers import Workers, split_rows
-from elmwood._core.ridge.model import Model
+from elmwood._core.calibration.laws import COMPARED_LEVELS, better_law
+from elmwood._core.glm.losses import Tweedie
 from elmwood._models.forecast.blend import (
     BLOCK_ORIGINS,
     LEVELS,
@@ -15,31 +17,33 @@ from elmwood._models.forecast.blend import (
     MemberForecasts,
     member_forecasts,
 )
-from elmwood._models.forecast.windows import N_NAIVE, Windows
+from elmwood._models.forecast.windows import Windows
 from elmwood._utils.blas import limit_blas
 from elmwood._utils.types import Array
 
 _FEWEST_WINDOWS = 3
 
 
-def fit_blend(models: tuple[Model, ...], validation: Windows, workers: Workers) -> Blend:
+def fit_blend(blend: Blend, validation: Windows, workers: Workers) -> Blend:
     """Fit the priors and the trust on validation windows, and keep their errors' quantiles."""
     validation = validation[~np.isnan(validation.panel.values[validation.origins])]
-    priors = np.append(np.zeros(len(models)), np.full(N_NAIVE, -1.5))
     if len(validation) < _FEWEST_WINDOWS:
-        return Blend(validation.design, models, priors, 2.0, None)
+        return blend
     blocks = split_rows(len(validation), BLOCK_ORIGINS)
-    parts = [member_forecasts(models, validation[rows], workers) for rows in blocks]
+    parts = [member_forecasts(blend, validation[rows], workers) for rows in blocks]
     found = MemberForecasts(
         np.concatenate([each.forecasts for each in parts], axis=1),
         np.concatenate([each.errors for each in parts], axis=1),
         validation.difficulty,
     )
     truth = validation.panel.values[validation.ahead]
+    if blend.design.for_means:
+        return _for_means(blend, found, truth)
     misses = np.nan_to_num((found.forecasts - truth) / found.difficulty).clip(-50, 50)
-    best = _least_error(misses, found.errors, np.append(priors, 2.0), _independent(truth))
+    start = np.append(blend.priors, blend.trust)
+    best = _least_error(misses, found.errors, start, _independent(truth))
     middle, scale = found.blended(best[:-1], best[-1])
-    blend = Blend(validation.design, models, best[:-1], float(best[-1]), None)
+    blend = replace(blend, priors=best[:-1], trust=float(best[-1]))
     # A series at rest has no errors, which would narrow the intervals of those that move,
     # and no scale for the error with which it wakes.
     counted = np.ptp(validation.past, axis=1) > 0
@@ -47,7 +51,45 @@ def fit_blend(models: tuple[Model, ...], validation: Windows, workers: Workers) 
         if (abs(truth - validation.past[:, -1:]) > 0).any():
             return blend
         counted[:] = True
-    return replace(blend, quantiles=_quantiles(((truth - middle) / scale)[counted]))
+    errors, lengths = ((truth - middle) / scale)[counted], validation.log_lengths[counted]
+    power = _length_power(errors, lengths[:, 0])
+    return replace(
+        blend, quantiles=_quantiles(errors / np.exp(power * lengths)), length_power=power
+    )
+
+
+def _length_power(errors: Array, log_lengths: Array) -> float:
+    """Return how the errors shrink as the past grows. Short series would else be too sure."""
+    sizes = np.nanmean(abs(errors), axis=1)
+    sizes, centred = (
+        np.log(sizes + sizes.mean() / 2 + 1e-300),
+        log_lengths - log_lengths.mean(),
+    )
+    doubt = 0.01 + 10 / _independent(errors)
+    return float(np.clip(np.mean(centred * sizes) / (centred.var() + doubt), -1, 0))
+
+
+def _for_means(blend: Blend, found: MemberForecasts, truth: Array) -> Blend:
+    """Weight the members by Poisson's deviance, whose best forecast is the mean."""
+    is_known, least = ~np.isnan(truth), blend.design.least_level
+    members, y, start = found.forecasts[:, is_known] + least / 10, truth[is_known], blend.priors
+
+    def loss(priors: Array) -> float:
+        deviance = Tweedie(1).deviances(softmax(priors) @ members, y).mean()
+        return np.log(deviance + 1e-300) + np.square(priors - start).sum() / _independent(truth) / 2
+
+    priors = minimize(loss, start, bounds=[(-9, 9)] * len(start)).x
+    middle, some = found.blended(priors, 0)[0], slice(None, None, 1 + len(y) // 20_000)
+    errors = (truth - middle) / np.where(middle > 0, middle, np.nan)
+    if np.isnan(errors).all():
+        return replace(blend, priors=priors)
+    quantiles = np.tile(np.nanquantile(errors, LEVELS)[:, None], truth.shape[1])
+    own = middle[is_known][some]
+    rival = partial(np.outer, own, 1 + np.nanquantile(errors, COMPARED_LEVELS))
+    law = better_law(own, y[some], np.ones(len(own)), rival)
+    return replace(
+        blend, priors=priors, quantiles=quantiles, law=law.tabulated(LEVELS) if law else None
+    )
 
 
 def _least_error(misses: Array, recent: Array, start: Array, n_free: float) -> Array:

@@ -1,15 +1,20 @@
 """The forecaster, as an estimator."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Any, Self, cast
 
+from elmwood._core.calibration.quantiles import check_levels
 from elmwood._core.estimator.base import Estimator, training
 from elmwood._core.estimator.declaration import estimator
 from elmwood._core.estimator.predictor import Predictor
 from elmwood._models.forecast.backtest import backtest
+from elmwood._models.forecast.calendar import holidays_in
 from elmwood._models.forecast.forecaster import Forecaster, fit_forecaster
-from elmwood._models.forecast.layout import SeriesLayout
+from elmwood._models.forecast.gaps import Gaps
+from elmwood._models.forecast.layout import SeriesLayout, SeriesRoles
+from elmwood._models.forecast.rows import LongRows
 from elmwood._models.forecast.training import ForecastRequest
 from elmwood._models.table.notebook import ShowsSummary
 from elmwood._utils.options import check_count, check_number, check_size, make_rng
@@ -26,9 +31,9 @@ class SeriesWarning(UserWarning):
 class ELMForecaster(ShowsSummary, Estimator):
     """Forecast one series or thousands, with nothing to tune.
 
-    One model serves every series and every step: windows of past values go in, and the next
-    `horizon` values come out. Three ELMs, on windows scaled in three ways, are blended with the
-    naive forecasts by each series' own recent errors. The latest windows make every choice.
+    ELMs on windows of the past, the additive model and local smoothers are blended by each series'
+    own recent errors. The latest windows make every choice. Sales that are rare or come in bursts
+    are forecast by their means, so that they add up to the demand; anything else by its median.
 
     Parameters
     ----------
@@ -39,8 +44,8 @@ class ELMForecaster(ShowsSummary, Estimator):
     season : int or "auto", default="auto"
         The steps in a season, or 1 for none.
     time : str, optional
-        A frame's column of dates or whole numbers. By default it is the only column or index of
-        dates, and without one the rows are taken in order.
+        A frame's column of dates, whole numbers or periods such as 2024Q1. By default it is the
+        only column or index of times, and without one the rows are taken in order.
     series : str, optional
         The column that names each row's series, if there are several.
     target : str, optional
@@ -48,6 +53,16 @@ class ELMForecaster(ShowsSummary, Estimator):
     known : list of str, optional
         Columns that are known in advance, such as a price or a holiday. Give their future values
         in rows whose target is missing, or to `predict`. Other columns are ignored.
+    static : list of str, optional
+        Columns that describe a series, such as its brand. They help short and new ones most.
+    holidays : str, optional
+        A country's code, such as "US", or a region's, such as "DE-BY", for its public holidays.
+    absent : {"auto", "zero", "fill"}, default="auto"
+        What a time with no row means: none, or a value that is unknown. "auto" is "zero" for small
+        counts that are never zero, and asks if it matters and cannot be told.
+    repeats : {"auto", "sum", "mean"}, default="auto"
+        What several rows at one time give. "auto" is "sum" for small counts, and likewise asks.
+        With "sum", rows at irregular times of day are added up by the day.
     n_neurons : int or "auto", default="auto"
         Of each ELM, beside its direct links. "auto" is one for four windows, up to 1,600.
     {n_jobs, verbose, random_state}
@@ -75,6 +90,10 @@ class ELMForecaster(ShowsSummary, Estimator):
     series: str | None = None
     target: str | None = None
     known: Any = None
+    static: Any = None
+    holidays: str | None = None
+    absent: str = "auto"
+    repeats: str = "auto"
     n_neurons: int | str = "auto"
     n_jobs: int | None = None
     verbose: bool = False
@@ -89,14 +108,15 @@ class ELMForecaster(ShowsSummary, Estimator):
         Parameters
         ----------
         data : array-like of shape (n_values,), or data frame
-            One series, or a long frame with a row for each series and time, in any order.
+            One series, or a frame with a row for each series and time, in any order, or one with a
+            row for each series and a column for each period.
 
         Returns
         -------
         self
         """
         request, rng, notes = self._request(), make_rng(self.random_state), list[str]()
-        layout, rows = SeriesLayout.learn(data, self.target, self.time, self.series, self.known)
+        layout, rows = self._layout(data)
         return self._hold(fit_forecaster(layout, rows, request, rng, self._workers(), notes), notes)
 
     @training
@@ -150,7 +170,37 @@ class ELMForecaster(ShowsSummary, Estimator):
         """
         return self._forecast(history, future, coverage)
 
-    def backtest(self, data: Table, n_windows: int = 5, coverage: float = 0.9) -> dict[str, Any]:
+    def predict_quantiles(
+        self, history: Table = None, quantiles: Any = (0.1, 0.5, 0.9), *, future: Table = None
+    ) -> Any:
+        """Forecast quantiles for each step. Stock for the 0.95 quantile meets 95% of steps' demand.
+
+        Parameters
+        ----------
+        history, future : array-like or data frame, optional
+            As in `predict`.
+        quantiles : float or array-like of float, default=(0.1, 0.5, 0.9)
+            The levels, from 0.005 to 0.995.
+
+        Returns
+        -------
+        ndarray of shape (horizon, n_quantiles), or data frame
+            For a frame: that of `predict`, and then ``quantile_0.1`` and so on.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from elmwood import ELMForecaster
+        >>> sold = np.random.default_rng(0).poisson(0.7, 2000)
+        >>> ELMForecaster(2, random_state=0).fit(sold).predict_quantiles(quantiles=[0.3, 0.95])
+        array([[0., 2.],
+               [0., 2.]])
+        """
+        return self._forecast(history, future, None, check_levels(quantiles).tolist())
+
+    def backtest(
+        self, data: Table, n_windows: int = 5, coverage: float = 0.9, quantiles: Any = None
+    ) -> dict[str, Any]:
         """Score the last few horizons, each from its own past, by a model fitted before all.
 
         This estimator need not be fitted, and is left as it is.
@@ -163,12 +213,15 @@ class ELMForecaster(ShowsSummary, Estimator):
             How many horizons to hold back, counting from the latest time of any series.
         coverage : float, default=0.9
             That of the intervals.
+        quantiles : array-like of float, optional
+            Levels to forecast too. By default the pinball loss is of 0.1, 0.5 and 0.9.
 
         Returns
         -------
         dict
-            ``mae``, ``mase``, ``smape`` (in per cent), ``mape`` and ``coverage``; the first four
-            for the seasonal naive forecast, under ``baseline``; and a frame of ``forecasts``.
+            ``mae``, ``rmse``, ``bias``, ``mase``, ``smape`` (in per cent) and ``mape``; the same
+            for the seasonal naive forecast, under ``baseline``; ``coverage`` and ``pinball_loss``;
+            and a frame of ``forecasts``.
 
         Examples
         --------
@@ -183,9 +236,10 @@ class ELMForecaster(ShowsSummary, Estimator):
         n_windows = check_count("n_windows", n_windows)
         coverage = check_number("coverage", coverage, above=0, at_most=0.99)
         request, rng, workers = self._request(), make_rng(self.random_state), self._workers()
-        layout, rows = SeriesLayout.learn(data, self.target, self.time, self.series, self.known)
+        layout, rows = self._layout(data)
         with workers.limited():
-            return backtest(layout, rows, request, n_windows, coverage, rng, workers)
+            levels = [] if quantiles is None else check_levels(quantiles).tolist()
+            return backtest(layout, rows, request, n_windows, coverage, levels, rng, workers)
 
     @property
     def lags_(self) -> int:
@@ -221,6 +275,10 @@ class ELMForecaster(ShowsSummary, Estimator):
     def _state(self) -> Forecaster:
         return cast(Forecaster, self._function)
 
+    def _layout(self, data: Table) -> tuple[SeriesLayout, LongRows]:
+        roles = SeriesRoles(self.target, self.time, self.series, self.known, self.static)
+        return SeriesLayout.learn(data, roles, Gaps.check(self.absent, self.repeats))
+
     def _request(self) -> ForecastRequest:
         sizes = {name: check_size(name, getattr(self, name)) for name in ("lags", "season")}
         horizon = check_count("horizon", self.horizon)
@@ -229,16 +287,19 @@ class ELMForecaster(ShowsSummary, Estimator):
                 raise ValueError(
                     f"{name} is limited to {MOST_STEPS:,}; got {size:,}. Use longer steps."
                 )
-        return ForecastRequest(
-            horizon, sizes["lags"], sizes["season"], check_size("n_neurons", self.n_neurons)
-        )
+        if self.holidays is not None:
+            holidays_in(str(self.holidays), 2000, 2000)  # which checks the code
+        n_neurons = check_size("n_neurons", self.n_neurons)
+        return ForecastRequest(horizon, sizes["lags"], sizes["season"], n_neurons, self.holidays)
 
     def _hold(self, state: Forecaster, notes: list[str]) -> Self:
         _warn(notes)
         self._predictor, self.n_features_in_ = Predictor(state), 1
         return self
 
-    def _forecast(self, history: Table, future: Table, coverage: float | None) -> Any:
+    def _forecast(
+        self, history: Table, future: Table, coverage: float | None, levels: Sequence[float] = ()
+    ) -> Any:
         state, notes = self._state, list[str]()
         if history is not None:
             state = state.continuing(history, notes)
@@ -246,7 +307,7 @@ class ELMForecaster(ShowsSummary, Estimator):
             state = state.followed_by(future, [], with_values=False)
         _warn(notes)
         with self._workers().limited():
-            return state.forecast(coverage, self._workers().quiet())
+            return state.forecast(coverage, self._workers().quiet(), levels)
 
 
 def _warn(notes: list[str]) -> None:

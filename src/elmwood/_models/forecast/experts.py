@@ -1,7 +1,9 @@
 """One ELM for each form of window: direct links and rectifiers, with a penalty for each kind."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,10 +42,38 @@ class TrainingWindows:
         return self.validation.panel.values[self.validation.ahead]
 
 
-def fit_expert(
+class Expert(NamedTuple):
+    """A form's model of the earlier windows, that of them all, and the first's error."""
+
+    first: Model
+    final: Model
+    error: float
+
+
+def fit_experts(
+    forms: Sequence[str],
+    examples: TrainingWindows,
+    n_neurons: int,
+    rng: np.random.Generator,
+    workers: Workers,
+) -> list[Expert]:
+    """Fit the forms side by side, since much of each one's work takes a single thread."""
+    shared = replace(workers.quiet(), n_jobs=max(1, workers.n_threads // len(forms)))
+    tasks = list(
+        zip(forms, map(np.random.default_rng, rng.integers(2**63, size=len(forms))), strict=True)
+    )
+    size = 60 * (n_neurons + examples.earlier.design.width) ** 2
+    return workers.feeding().map(
+        lambda task: _fit(task[0], examples, n_neurons, task[1], shared),
+        tasks,
+        "Fitting",
+        bytes_each=size,
+    )
+
+
+def _fit(
     form: str, examples: TrainingWindows, n_neurons: int, rng: np.random.Generator, workers: Workers
-) -> tuple[Model, Model, float]:
-    """Return a form's model of the earlier windows, that of them all, and the first's error."""
+) -> Expert:
     parts = [_scaled(each, form) for each in (examples.earlier, examples.later)]
     (X, Y), validation = parts[0], examples.validation.scaled(form)
     layer = _draw(X, examples.earlier.design.lags, n_neurons, rng)
@@ -76,7 +106,7 @@ def fit_expert(
         Model(layer, _readout(each, layer, best), "float64")
         for each in (earlier, earlier.merge(later))
     )
-    return first, final, error(best)
+    return Expert(first, final, error(best))
 
 
 def _moved(powers: tuple[int, int], axis: int, direction: int) -> tuple[int, int]:

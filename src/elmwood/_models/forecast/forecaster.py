@@ -1,6 +1,6 @@
 """A fitted forecaster's whole state."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,15 +8,17 @@ import numpy as np
 
 from elmwood._core.backends.workers import Workers
 from elmwood._core.functions.function import Function
-from elmwood._models.forecast.blend import Blend
-from elmwood._models.forecast.layout import SeriesLayout, container_of
-from elmwood._models.forecast.panel import LongRows, Panel, called, spelled
+from elmwood._models.forecast.blend import LEVELS, Blend
+from elmwood._models.forecast.layout import SeriesLayout
+from elmwood._models.forecast.panel import Panel, spelled
+from elmwood._models.forecast.rows import LongRows, called
+from elmwood._models.forecast.tables import container_of
 from elmwood._models.forecast.training import ForecastRequest, train
 from elmwood._models.forecast.windows import Windows
+from elmwood._tabular.encoders import Role
 from elmwood._tabular.names import listed
+from elmwood._utils.options import check_number
 from elmwood._utils.types import Array, Matrix, Table
-
-COLUMNS = ("prediction", "lower", "upper")
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +42,11 @@ class Forecaster(Function):
     def holding(self, rows: LongRows, notes: list[str]) -> "Forecaster":
         """Return the forecaster of these series."""
         horizon = self.blend.design.horizon
-        panel = Panel.of(rows, self.layout.clock, horizon, notes)
+        panel = Panel.of(rows, self.layout.clock, self.layout.gaps, horizon, notes)
+        if panel.static is not None and (unknown := np.isnan(panel.static).any(axis=1)).any():
+            assert self.layout.static is not None
+            who = called(panel.names[int(unknown.argmax())])
+            raise ValueError(f"{who} needs its {listed(self.layout.static.names)}.")
         return replace(self, panel=panel.latest(self.blend.memory, horizon))
 
     def continuing(self, history: Table, notes: list[str]) -> "Forecaster":
@@ -61,12 +67,12 @@ class Forecaster(Function):
 
     def windows(self, series: Array, origins: Array) -> Windows:
         """Return these origins in the panel."""
-        design = self.blend.design
-        filled = self.panel.filled(design.seasons[0])
-        return Windows(design, self.layout.clock, self.panel, filled, series, origins)
+        return self.blend.windows(self.panel, self.layout.clock, series, origins)
 
-    def forecast(self, coverage: float | None, workers: Workers) -> Any:
-        """Continue each series."""
+    def forecast(
+        self, coverage: float | None, workers: Workers, levels: Sequence[float] = ()
+    ) -> Any:
+        """Continue each series, with any intervals and any quantiles."""
         panel, layout = self.panel, self.layout
         windows = self.windows(np.arange(len(panel.names)), panel.ends)
         ticks = panel.ticks(windows.series[:, None], windows.ahead, layout.clock.step)
@@ -77,10 +83,32 @@ class Forecaster(Function):
                 f"ahead, and has no row for {spelled(layout.clock.times(ticks[k])[step])}. Add "
                 f"such rows, with {layout.target!r} empty."
             )
-        found = self.blend.forecast(windows, coverage, workers)
-        if layout.container == "array":
-            return found[0][0] if coverage is None else np.column_stack([found[1][0], found[2][0]])
-        return layout.table(panel.names, ticks, dict(zip(COLUMNS, found, strict=False)))
+        columns = columns_of(self.blend, windows, coverage, levels, workers)
+        if layout.container != "array":
+            return layout.table(panel.names, ticks, columns)
+        middle, *others = (each[0] for each in columns.values())
+        return np.column_stack(others) if others else middle
+
+
+def columns_of(
+    blend: Blend,
+    windows: Windows,
+    coverage: float | None,
+    levels: Sequence[float],
+    workers: Workers,
+) -> dict[str, Array]:
+    """Return the forecasts, any ends of their intervals and any quantiles, by name."""
+    if not all(LEVELS[0] <= each <= LEVELS[-1] for each in levels):
+        raise ValueError(f"A forecast's quantiles must lie from {LEVELS[0]} to {LEVELS[-1]}.")
+    if coverage is not None:
+        check_number("coverage", coverage, above=0, at_most=2 * LEVELS[-1] - 1 + 1e-9)
+    tails = [] if coverage is None else [(1 - coverage) / 2, (1 + coverage) / 2]
+    middle, *others = blend.forecast(windows, [*tails, *levels], workers)
+    columns = {"prediction": middle}
+    if tails:  # which hold the forecast
+        columns |= {"lower": np.minimum(others[0], middle), "upper": np.maximum(others[1], middle)}
+    pairs = zip(levels, others[len(tails) :], strict=True)
+    return columns | {f"quantile_{level:g}": each for level, each in pairs}
 
 
 def _like(known: int | str, name: int | str) -> int | str:
@@ -101,16 +129,19 @@ def fit_forecaster(
     notes: list[str],
 ) -> Forecaster:
     """Learn from some series, and keep their last values."""
-    panel = Panel.of(rows, layout.clock, request.horizon, notes)
-    blend = train(panel, layout.clock, request, rng, workers)
-    if not blend.models:
+    if request.country and layout.clock.kind == "number":
+        raise ValueError("holidays needs dates, and these times are plain numbers.")
+    panel = Panel.of(rows, layout.clock, layout.gaps, request.horizon, notes)
+    roles = layout.static.roles if layout.static else np.zeros(0, int)
+    blend = train(panel, layout.clock, request, roles[roles <= Role.LEVEL], rng, workers)
+    if not (blend.models or blend.by_step):
         most = (panel.lengths - panel.idle).max() + 1
         counted = ", without their constant starts" if most < panel.lengths.max() else ""
         notes.append(
             f"Too few values (at most {most:,} a series{counted}) to learn "
             f"a horizon of {request.horizon:,} from. The forecast is a blend of naive ones."
         )
-    elif short := np.flatnonzero(panel.lengths < blend.design.lags).tolist():
+    elif blend.models and (short := np.flatnonzero(panel.lengths < blend.design.lags).tolist()):
         others = f" and {len(short) - 1:,} more" if short[1:] else ""
         notes.append(
             f"{called(panel.names[short[0]])}{others} had fewer values than the "

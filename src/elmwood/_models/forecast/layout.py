@@ -1,4 +1,4 @@
-"""From what a user gives, one series or a long frame, to rows; and from forecasts back."""
+"""From what a user gives, one series or a table, to rows; and from forecasts back."""
 
 import re
 from collections.abc import Sequence
@@ -9,15 +9,58 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 
+from elmwood._models.forecast import tables
 from elmwood._models.forecast.clock import Clock
-from elmwood._models.forecast.panel import LongRows, called
-from elmwood._tabular.encoding import Encoding, learn_encoding
-from elmwood._tabular.frames import Frame, as_frame
-from elmwood._tabular.inference import infer_type
-from elmwood._tabular.names import listed, locate
-from elmwood._tabular.source import IN_MEMORY, Piece
+from elmwood._models.forecast.gaps import Gaps
+from elmwood._models.forecast.rows import LongRows, called
+from elmwood._models.forecast.tables import column_of, container_of, is_one_series, only
+from elmwood._tabular.encoders import Role
+from elmwood._tabular.encoding import Encoding, ignore_unseen, learn_encoding
+from elmwood._tabular.frames import Frame
+from elmwood._tabular.names import fold, listed, locate
+from elmwood._tabular.periods import form_of, labels_of, starts_of, type_of, typed, with_first_days
 from elmwood._tabular.zones import is_zone
 from elmwood._utils.types import Array, Table
+
+
+@dataclass(frozen=True)
+class SeriesRoles:
+    """The parameters that name columns."""
+
+    target: Any = None
+    time: Any = None
+    series: Any = None
+    known: Any = None
+    static: Any = None
+
+    def found_in(self, frame: Frame) -> "SeriesRoles":
+        """Return the roles as a frame spells them, with any that it leaves no doubt about."""
+        if (names := frame.names) is None:
+            raise ValueError(
+                "Give one series as a flat array, or several as a frame with named columns."
+            )
+
+        def spelled(given: Any) -> list[str]:
+            wanted = [] if given is None else given if np.ndim(given) else [given]
+            return [names[locate([str(each)], names)[0]] for each in wanted]
+
+        target, time, series, known, static = map(spelled, vars(self).values())
+        if not time and names[-2:] == (tables.WIDE_TIME, tables.WIDE_TARGET):
+            time, target = [names[-2]], target or [names[-1]]
+            others = [name for name in names[:-2] if name not in static]
+            if not series and len(others) > 1:
+                raise ValueError(f"This wide table needs series to name one of {listed(others)}.")
+            series = series or others
+        time = time or spelled(tables.find_time(frame, target + series + known + static))
+        given = time + series + known + static
+        if not target and len(target := [name for name in names if name not in given]) != 1:
+            raise ValueError(f"target must name the column to forecast, among {listed(target)}.")
+        if len({*target, *given}) < 1 + len(given):
+            raise ValueError("target, time, series, known and static must name different columns.")
+        if static and not series:
+            raise ValueError("static columns tell series apart, so series must be given too.")
+        first_time, first_series = (next(iter(each), None) for each in (time, series))
+        return SeriesRoles(target[0], first_time, first_series, known, static)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,68 +74,79 @@ class SeriesLayout:
     known: Encoding | None = None
     clock: Clock = field(default_factory=Clock)
     in_days: bool = False  # whether times were dates with no time of day
+    static: Encoding | None = None
+    gaps: Gaps = field(default_factory=Gaps)
+    form: str | None = None  # of the times, if they were labels of periods
+    in_digits: bool = False  # whether those were numbers
+    frequency: str | None = None  # of the times, if they were pandas' periods
+    zone: str | None = None  # as a `ColumnType` has it
 
     @classmethod
-    def learn(
-        cls, data: Table, target: Any, time: Any, series: Any, known: Any
-    ) -> tuple[Self, LongRows]:
-        """Read the parameters that name columns, and return the rows too."""
-        known = [known] if isinstance(known, str) else list(known or ())
+    def learn(cls, data: Table, roles: SeriesRoles, gaps: Gaps) -> tuple[Self, LongRows]:
+        """Work out how a table is laid out, and return its rows too."""
         if (container := container_of(data)) == "array":
-            if known or series:
-                raise ValueError("series and known name columns, so the data must be a frame.")
-            data, target = _as_table(data), "value"
-            time = "time" if "time" in data.columns else None
-        data = _with_index(data)
-        schema = nw.from_native(data).schema if nw.dependencies.is_into_dataframe(data) else {}
-        dates = [name for name, kind in schema.items() if kind in (nw.Date, nw.Datetime)]
-        time = dates[0] if time is None and len(dates) == 1 and dates[0] not in known else time
-        names = (frame := as_frame(data)).names
-        if names is None:
-            raise ValueError(
-                "Give one series as a flat array, or several as a long frame with named columns."
+            if roles.known or roles.series or roles.static:
+                raise ValueError(
+                    "series, known and static name columns, so the data must be a frame."
+                )
+            data, roles = tables.one_series(data), SeriesRoles("value")
+        frame, periods = tables.long_frame(data, roles.time)
+        roles = roles.found_in(frame)
+        known = learn_encoding(only(frame, roles.known)) if roles.known else None
+        layout = cls(container, roles.target, roles.time, roles.series, known)
+        if roles.static:
+            firsts = np.unique(layout._series(frame)[1], return_index=True)[1]
+            static = learn_encoding(
+                only(frame, roles.static, firsts), detailed=True, store_rows=True
             )
-        given = [each for each in (time, series, *known) if each is not None]
-        if target is None and len(others := [n for n in names if n not in given]) != 1:
-            raise ValueError(f"target must name the column to forecast, among {listed(others)}.")
-        roles = (others[0] if target is None else target, time, series, *known)
-        target, time, series, *known = (
-            None if n is None else names[locate([str(n)], names)[0]] for n in roles
-        )
-        if len({target, time, series, *known} - {None}) < 1 + len(given):
-            raise ValueError("target, time, series and known must name different columns.")
-        encoding = learn_encoding(_only(frame, known)) if known else None
-        layout = cls(container, target, time, series, encoding)
+            layout = replace(layout, static=static)
+        if roles.time is not None:
+            layout = layout._with_times(data, column_of(frame, roles.time), periods.get(roles.time))
         rows = layout._read(frame)
-        if time is not None:
-            kind = schema.get(time)
-            clock = Clock.of(rows.ticks, rows.codes, _zone_of(kind, time))
-            layout = replace(layout, clock=clock, in_days=kind == nw.Date)
-        return layout, replace(rows, ticks=layout.clock.ticks(rows.ticks))
+        if roles.time is not None:
+            clock = Clock.of(rows.ticks, rows.codes, layout.clock.zone, gaps.repeats == "sum")
+            layout = replace(layout, clock=clock)
+        rows = layout._on_clock(rows)
+        return replace(layout, gaps=gaps.settled(rows, layout.clock.step)), rows
+
+    def _with_times(self, data: Table, cells: pl.Series, frequency: str | None) -> Self:
+        """Note how the times are spelled."""
+        if cells.dtype != pl.Datetime and (form := form_of(cells)):
+            return replace(self, form=form, in_digits=cells.dtype.is_numeric())
+        schema = nw.from_native(data).schema if nw.dependencies.is_into_dataframe(data) else {}
+        kind = schema.get(cells.name)
+        zone = _zone_of(kind, cells.name)
+        spelled = type_of(cells.name, _as_dates(cells.gather_every(1 + len(cells) // 5000))).zone
+        clock, in_days = Clock(zone=zone), kind == nw.Date
+        return replace(
+            self, clock=clock, in_days=in_days, frequency=frequency, zone=zone or spelled
+        )
 
     def read(self, data: Table, with_values: bool = True) -> LongRows:
         """Return the rows of a later table. Without times, each series counts from 0."""
-        if _is_one_series(data):
-            data = _as_table(data)
+        layout = self
+        if is_one_series(data):
+            data = tables.one_series(data)
+            is_dated = bool(self.time) and "time" in data.columns
             if (
                 self.series
                 or self.known
-                or (self.time and "time" not in data.columns and self.container != "array")
+                or (self.time and not is_dated and self.container != "array")
             ):
                 raise ValueError("This forecaster was fitted on a frame, so it needs one like it.")
-            if "time" not in data.columns or not self.time:
-                rows = replace(self, target="value", time=None)._read(as_frame(data))
-                return replace(rows, ticks=rows.ticks * self.clock.step)
-            rows = replace(self, target="value", time="time")._read(as_frame(data))
-        else:
-            rows = self._read(as_frame(_with_index(data)), with_values)
+            layout = replace(self, target="value", time="time" if is_dated else None)
+        rows = layout._read(tables.long_frame(data, layout.time)[0], with_values)
+        if not layout.time:
+            return replace(rows, ticks=rows.ticks * self.clock.step)
         if (rows.ticks.dtype.kind == "M") == (self.clock.kind == "number"):
             raise ValueError(f"Column {self.time!r} must hold the kind of times that fit saw.")
-        return replace(rows, ticks=self.clock.ticks(rows.ticks))
+        return self._on_clock(rows)
 
     def has_times(self, data: Table) -> bool:
         """Tell whether a later table says where its rows belong."""
-        return bool(self.time) and (not _is_one_series(data) or "time" in _as_table(data).columns)
+        return bool(self.time) and (
+            not is_one_series(data) or "time" in tables.one_series(data).columns
+        )
 
     def table(self, names: Sequence[Any], ticks: Array, columns: dict[str, Array]) -> Any:
         """Return a long frame of some matrices, which have a row for each name."""
@@ -102,6 +156,8 @@ class SeriesLayout:
                 pl.Series(self.series, names).gather(np.arange(len(names)).repeat(ticks.shape[1]))
             )
         times = self.clock.column(self.time or "step", ticks.ravel())
+        if self.form:
+            times = labels_of(times.name, times.to_numpy(), self.form, self.in_digits)
         parts.append(times.dt.date() if self.in_days else times)
         taken = {each.name for each in parts}
         parts += [pl.Series(k + "_" * (k in taken), each.ravel()) for k, each in columns.items()]
@@ -114,49 +170,96 @@ class SeriesLayout:
             frame[times.name] = (
                 frame[times.name].dt.tz_localize("UTC").dt.tz_convert(self.clock.zone)
             )
+        if self.frequency:
+            frame[times.name] = frame[times.name].dt.to_period(self.frequency)
         return frame
+
+    def _on_clock(self, rows: LongRows) -> LongRows:
+        """Turn times into ticks, and leave out the rows at times that are otherwise closed."""
+        is_open = self.clock.is_open(rows.ticks)
+        n_closed = int(np.count_nonzero(np.nan_to_num(rows.values[~is_open])))
+        return replace(rows, ticks=self.clock.ticks(rows.ticks), n_closed=n_closed).where(is_open)
+
+    def _series(self, frame: Frame) -> tuple[list[Any], Array]:
+        """Return the series' names, and each row's place among them."""
+        if not self.series:
+            return [None], np.zeros(frame.shape[0], np.int32)
+        cells = column_of(frame, self.series)
+        if cells.has_nulls():
+            raise ValueError(
+                f"Column {self.series!r} names no series in row {cells.is_null().arg_max()}."
+            )
+        cells = cells if cells.dtype.is_integer() else cells.cast(pl.String)
+        names = (distinct := cells.unique(maintain_order=True)).to_list()
+        return names, cells.replace_strict(
+            distinct, range(len(names)), return_dtype=pl.Int32
+        ).to_numpy()
 
     def _read(self, frame: Frame, with_values: bool = True) -> LongRows:
         if not (n_rows := frame.shape[0]):
             raise ValueError("The data has no rows.")
-        names, codes = [None], np.zeros(n_rows, np.int32)
-        if self.series:
-            cells = _column(frame, self.series)
-            if cells.has_nulls():
-                raise ValueError(
-                    f"Column {self.series!r} names no series in row {cells.is_null().arg_max()}."
-                )
-            cells = cells if cells.dtype.is_integer() else cells.cast(pl.String)
-            names = (distinct := cells.unique(maintain_order=True)).to_list()
-            codes = cells.replace_strict(
-                distinct, range(len(names)), return_dtype=pl.Int32
-            ).to_numpy()
-        values = _numbers(frame, self.target) if with_values else np.full(n_rows, np.nan)
+        names, codes = self._series(frame)
+        values = _numbers(column_of(frame, self.target)) if with_values else np.full(n_rows, np.nan)
         if (huge := abs(values) > 1e150).any():
             raise ValueError(
                 f"{called(names[codes[huge.argmax()]])} holds {values[huge.argmax()]:g}, in row "
                 f"{huge.argmax()}. Make it NaN or a smaller number."
             )
         if self.time:
-            times = _times(frame, self.time, names, codes)
+            times = self._times(column_of(frame, self.time), names, codes)
         else:
-            times = (
-                pl.DataFrame({"k": codes})
-                .select(pl.int_range(pl.len()).over("k"))
-                .to_series()
-                .to_numpy()
-            )
+            counts = pl.DataFrame({"k": codes}).select(pl.int_range(pl.len()).over("k"))
+            times = counts.to_series().to_numpy()
         known = (
-            self.known.apply(_only(frame, self.known.names))
-            if self.known
-            else np.zeros((n_rows, 0))
+            self.known.apply(only(frame, self.known.names)) if self.known else np.zeros((n_rows, 0))
         )
-        return LongRows(names, codes, times, values, known)
+        return LongRows(names, codes, times, values, known, self._static(frame, names, codes))
+
+    def _static(self, frame: Frame, names: list[Any], codes: Array) -> Array:
+        """Return each series' features, or NaN from a table that does not give them."""
+        if not self.static:
+            return np.zeros((len(names), 0))
+        used = self.static.roles <= Role.LEVEL
+        if not {*map(fold, self.static.names)} & {*map(fold, frame.names or ())}:
+            return np.full((len(names), used.sum()), np.nan)
+        firsts = np.unique(codes, return_index=True)[1]
+        for name in self.static.names:
+            cells = column_of(frame, name)
+            if (differs := cells.ne_missing(cells.gather(firsts[codes]))).any():
+                raise ValueError(
+                    f"{called(names[codes[differs.arg_max()]])} has more than one {name!r}, so "
+                    "that column is not static. If it is known in advance, name it in known."
+                )
+        return self.static.apply(only(frame, self.static.names, firsts), ignore_unseen)[:, used]
+
+    def _times(self, cells: pl.Series, names: Sequence[Any], codes: Array) -> Array:
+        name = cells.name
+        if not (self.form and cells.dtype != pl.Datetime) and cells.dtype in (
+            pl.String,
+            pl.Datetime,
+        ):
+            kind = type_of(name, cells := _as_dates(cells))
+            cells = typed(replace(kind, zone=self.clock.zone or self.zone), cells)
+        if cells.has_nulls():
+            row = int(cells.is_null().arg_max() or 0)
+            raise ValueError(
+                f"{called(names[codes[row]])} has no {name!r} in row {row:,} (counting from 0). "
+                "Give it one, or drop the row."
+            )
+        if cells.dtype == pl.Datetime:
+            return cells.cast(pl.Datetime("us")).to_numpy()
+        if self.form:
+            return starts_of(cells, self.form)
+        if cells.dtype.is_numeric() and (cells % 1 == 0).all() and (cells.abs() < 2**62).all():
+            return cells.cast(pl.Int64).to_numpy()
+        raise ValueError(
+            f"Column {name!r} must hold dates or whole numbers, or periods such as 2024Q1; got "
+            f"{str(cells[0])!r}."
+        )
 
 
-def container_of(data: Table) -> str:
-    """Return the kind of table in which forecasts of this data are given."""
-    return "array" if _is_one_series(data) else "pandas" if hasattr(data, "iloc") else "polars"
+def _as_dates(cells: pl.Series) -> pl.Series:
+    return with_first_days(cells) if cells.dtype == pl.String else cells
 
 
 def _zone_of(kind: Any, name: str) -> str | None:
@@ -172,70 +275,10 @@ def _zone_of(kind: Any, name: str) -> str | None:
     return zone
 
 
-def _is_one_series(data: Table) -> bool:
-    if isinstance(data, list | tuple):
-        return not (data and isinstance(data[0], dict | list | tuple))
-    return len(getattr(data, "shape", "as a dict")) < 2 or np.isscalar(data)
-
-
-def _has_dated_index(data: Table) -> bool:
-    return getattr(getattr(data, "index", None), "inferred_type", "") == "datetime64"
-
-
-def _with_index(frame: Table) -> Table:
-    """Make a column of the dates that index a pandas frame."""
-    if not _has_dated_index(frame) or (name := frame.index.name or "time") in frame.columns:
-        return frame
-    return frame.rename_axis(name).reset_index()
-
-
-def _as_table(values: Table) -> Any:
-    """Return one series as a frame, with any dates that index it."""
-    if _has_dated_index(values):
-        return values.rename("value").rename_axis("time").reset_index()
-    cells = np.ma.filled(values.astype(float), np.nan) if np.ma.is_masked(values) else values
-    return pl.DataFrame({"value": as_frame(np.reshape(np.asarray(cells), (-1, 1))).column(0)})
-
-
-def _column(frame: Frame, name: str) -> pl.Series:
-    return frame.column(locate([name], frame.names or ())[0])
-
-
-def _only(frame: Frame, names: Sequence[str]) -> Frame:
-    places = locate(names, frame.names or ())
-    declared = frozenset(k for k, place in enumerate(places) if place in frame.categorical)
-    shape = frame.shape[0], len(places)
-    return Frame(tuple(names), shape, lambda k: frame.column(places[k]), None, declared)
-
-
-def _typed(name: str, cells: pl.Series) -> pl.Series:
-    if cells.dtype != pl.String:
-        return cells
-    piece = Piece({}, np.arange(len(cells)), IN_MEMORY)
-    return infer_type(name, cells, piece).convert(cells, piece)
-
-
-def _numbers(frame: Frame, name: str) -> Array:
-    cells = _typed(name, _column(frame, name))
+def _numbers(cells: pl.Series) -> Array:
+    if cells.dtype == pl.String:
+        cells = typed(type_of(cells.name, cells), cells)
     if cells.count() and not (cells.dtype.is_numeric() or cells.dtype == pl.Boolean):
-        raise ValueError(
-            f"Only numbers can be forecast, and {name!r} holds {str(cells.drop_nulls()[0])!r}."
-        )
+        first = str(cells.drop_nulls()[0])
+        raise ValueError(f"Only numbers can be forecast, and {cells.name!r} holds {first!r}.")
     return cells.cast(pl.Float64).to_numpy()
-
-
-def _times(frame: Frame, name: str, names: Sequence[Any], codes: Array) -> Array:
-    cells = _column(frame, name)
-    if cells.dtype == pl.String:  # a month stands for its first day
-        cells = _typed(name, cells.str.replace(r"^\s*(\d{4})[-/](\d\d)\s*$", "$1-$2-01"))
-    if cells.has_nulls():
-        row = int(cells.is_null().arg_max() or 0)
-        raise ValueError(
-            f"{called(names[codes[row]])} has no {name!r} in row {row:,} (counting from 0). "
-            "Give it one, or drop the row."
-        )
-    if cells.dtype == pl.Datetime:
-        return cells.cast(pl.Datetime("us")).to_numpy()
-    if cells.dtype.is_numeric() and (cells % 1 == 0).all() and (cells.abs() < 2**62).all():
-        return cells.cast(pl.Int64).to_numpy()
-    raise ValueError(f"Column {name!r} must hold dates or whole numbers; got {str(cells[0])!r}.")

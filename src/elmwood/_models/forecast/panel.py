@@ -8,29 +8,13 @@ from typing import Any, Self
 import numpy as np
 
 from elmwood._models.forecast.clock import Clock
+from elmwood._models.forecast.gaps import Gaps
+from elmwood._models.forecast.rows import LongRows, called
 from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array
 
+_SPARSEST = 10_000  # more slots, where most may be zeros
 _MOST_SLOTS = 8  # for each row given; more means that the times are not regular
-
-
-@dataclass(frozen=True, eq=False)
-class LongRows:
-    """Rows in any order: each one's series, tick, value or NaN, and known features."""
-
-    names: Sequence[Any]  # of the series; None names the only one
-    codes: Array
-    ticks: Array
-    values: Array
-    known: Array
-
-    def take(self, rows: Array) -> "LongRows":
-        """Return these rows, and only the series that they give a value."""
-        used = np.bincount(self.codes[rows], ~np.isnan(self.values[rows]), len(self.names)) > 0
-        rows = rows & used[self.codes]
-        names = [self.names[k] for k in np.flatnonzero(used).tolist()]
-        parts = (self.ticks[rows], self.values[rows], self.known[rows])
-        return LongRows(names, (used.cumsum() - 1)[self.codes[rows]], *parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +27,11 @@ class Panel:
     last: Array  # the tick of each one's last value
     values: Array  # NaN where there is none
     known: Array
+    static: Array | None = None  # each series' features
 
     @classmethod
-    def of(cls, rows: LongRows, clock: Clock, horizon: int, notes: list[str]) -> Self:
-        """Put each row in the nearest slot, and average those that share one."""
+    def of(cls, rows: LongRows, clock: Clock, gaps: Gaps, horizon: int, notes: list[str]) -> Self:
+        """Put each row in the nearest slot."""
         count, given, names = len(rows.names), ~np.isnan(rows.values), rows.names
         sizes = np.bincount(rows.codes, given, count)
         if not sizes.all():
@@ -54,15 +39,19 @@ class Panel:
         first, last = np.full((2, count), np.iinfo(np.int64).max) * [[1], [-1]]
         np.minimum.at(first, rows.codes[given], rows.ticks[given])
         np.maximum.at(last, rows.codes[given], rows.ticks[given])
+        if gaps.absent == "zero":  # a series with no later rows has sold nothing since
+            last += (last.max() - last) // clock.step * clock.step
         lengths = np.rint((last - first) / clock.step).astype(np.int64) + 1
         places = (rows.ticks - last[rows.codes]) / clock.step
         strays = np.bincount(rows.codes, abs(places - np.rint(places)) > 0.3, count)
-        if (irregular := (lengths > _MOST_SLOTS * sizes + 100) | (strays > 0.2 * sizes)).any():
+        most = _MOST_SLOTS * sizes + 100 + _SPARSEST * (gaps.absent == "zero")
+        if (irregular := (lengths > most) | (strays > 0.2 * sizes)).any():
             k = irregular.argmax()
             raise ValueError(
                 f"{called(names[k])} is not regular: its {sizes[k]:,.0f} values run from "
                 f"{' to '.join(map(spelled, clock.times(np.array([first[k], last[k]]))))}, and the "
-                f"usual step is {clock.describe()}. Correct stray times, or resample it first."
+                f"usual step is {clock.describe()}. Correct stray times, or resample it first. "
+                'For order lines, use repeats="sum" and absent="zero".'
             )
         starts = np.append(0, np.cumsum(lengths + horizon))
         size, ends = int(starts[-1]), starts[:-1] + lengths
@@ -73,25 +62,33 @@ class Panel:
         slots += (ends - 1)[rows.codes]
         counts = np.bincount(slots[given], minlength=size)
         values: Array = np.bincount(slots[given], rows.values[given], size)
-        values /= np.where(counts, counts, np.nan)
+        values /= np.where(counts, counts if gaps.repeats == "mean" else 1, np.nan)
+        has_no_row = np.bincount(slots[inside], minlength=size) == 0
+        has_no_row[(ends[:, None] + np.arange(horizon)).ravel()] = False
+        if gaps.absent == "fill":
+            has_no_row &= _always_absent(has_no_row, starts, clock.steps_a_week)
+        values[has_no_row] = 0
         known = np.full((size, rows.known.shape[1]), np.nan)
         if known.size:
             known[slots[inside]] = rows.known[inside]
         repeats = np.add.reduceat(counts > 1, starts[:-1], dtype=int)
-        absent = np.add.reduceat(counts == 0, starts[:-1], dtype=int) - horizon
-        if (mixed := (repeats > lengths / 2) & (lengths > 3)).any():
-            raise ValueError(
-                f"{called(names[mixed.argmax()])} has several values at most of its times. "
-                "Name the column that tells the series apart, or add the values up first."
-            )
-        notes += _note(repeats, names, "Values that share a time were averaged, at")
+        absent = np.add.reduceat(np.isnan(values), starts[:-1], dtype=int) - horizon
+        merged = "averaged" if gaps.repeats == "mean" else "added up"
+        notes += _note(repeats, names, f"Values that share a time were {merged}, at")
+        zeros = np.add.reduceat(has_no_row, starts[:-1], dtype=int)
+        notes += _note(zeros, names, "Times with no row were taken for zero, at")
+        if rows.n_closed:
+            where = "at times of the week that seldom have any"
+            notes.append(f"{rows.n_closed:,} values lie {where}, and were left out.")
         notes += _note(absent, names, "Missing values were filled from earlier ones, at")
         if not known.size:  # with known columns, such rows are how their future is given
             later = np.bincount(rows.codes, ~given & (slots >= ends[rows.codes]), count).astype(int)
             notes += _note(
                 later, names, "The forecast follows the last value, and so covers empty rows at"
             )
-        return cls(names, starts[:-1], ends, last, values, known)
+        return cls(
+            names, starts[:-1], ends, last, values, known, rows.static if rows.static.size else None
+        )
 
     @property
     def lengths(self) -> Array:
@@ -157,14 +154,28 @@ class Panel:
             (old, new.values),
             (self.known, new.known),
         )
-        rows = LongRows(list(places), *map(np.concatenate, parts))
-        held = np.append(slots < self.ends[series], codes >= 0)  # known columns go on past the end
-        return rows if self.known.size else rows.take(held)
+        static = np.full((len(places), new.static.shape[1]), np.nan)
+        static[: len(self.names)] = (
+            static[: len(self.names)] if self.static is None else self.static
+        )
+        is_given = ~np.isnan(new.static).any(axis=1)
+        static[np.array([places[name] for name in new.names])[is_given]] = new.static[is_given]
+        codes, ticks, values, known = map(np.concatenate, parts)
+        rows = LongRows(list(places), codes, ticks, values, known, static, new.n_closed)
+        # Known columns go on past the end.
+        held = (slots < self.ends[series]) | ~np.isnan(self.known).all(axis=1)
+        held = np.append(held, np.ones(len(new.codes), bool))
+        return rows.where(held) if self.known.size else rows.take(held)
 
 
-def called(name: Any) -> str:
-    """Name a series at the start of a sentence."""
-    return "The series" if name is None else f"Series {name!r}"
+def _always_absent(has_no_row: Array, starts: Array, week: int) -> Array | bool:
+    """Mark the times of the week at which one series is closed, though others are open."""
+    if not (week and has_no_row.any()):
+        return False
+    series = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    phases = series * week + np.arange(len(series)) % week
+    absent, every = np.bincount(phases, has_no_row), np.bincount(phases)
+    return ((absent >= 4) & (absent >= 0.85 * every - 1))[phases]
 
 
 def spelled(time: Any) -> str:

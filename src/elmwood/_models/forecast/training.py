@@ -3,24 +3,33 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from elmwood._core.backends.workers import Workers
 from elmwood._core.features.samples import subsample
+from elmwood._models.additive.effects import Effects
 from elmwood._models.forecast.blend import Blend
+from elmwood._models.forecast.by_step import fit_by_step
+from elmwood._models.forecast.calendar import CalendarEffects
 from elmwood._models.forecast.calibration import fit_blend
 from elmwood._models.forecast.clock import Clock
-from elmwood._models.forecast.experts import TrainingWindows, fit_expert
+from elmwood._models.forecast.experts import Expert, TrainingWindows, fit_experts
+from elmwood._models.forecast.history import History
 from elmwood._models.forecast.panel import Panel
 from elmwood._models.forecast.seasons import find_seasons
-from elmwood._models.forecast.windows import FORMS, WindowPlan, Windows
+from elmwood._models.forecast.windows import FORMS, NAIVE, WindowPlan, Windows
 from elmwood._utils.memory import require_memory
-from elmwood._utils.progress import track
 from elmwood._utils.types import Array
 
 _LATEST = 0.2  # the share of each series' origins that makes the choices
-_WINDOWS, _WINDOW_CELLS, _TRIAL_WINDOWS, _VALIDATION_WINDOWS = 120_000, 30_000_000, 12_000, 2500
+_WINDOWS, _WINDOW_CELLS, _TRIAL_WINDOWS, _VALIDATION_WINDOWS = 60_000, 30_000_000, 8000, 1500
 _FEWEST_WINDOWS = 12
-_NEURONS = 1600
+_NEURONS = 1100
+_STEP_ORIGINS, _ENOUGH_WINDOWS = 25_000, 20  # for each step, without the member that goes by step
+_SPIKES = 3.0, 50.0  # the second where bursts are usual, or a known column may explain them
+# The members that need no training, with their priors.
+_OTHERS = dict.fromkeys(NAIVE, -1.5) | {"theta": 0.0, "damped": -1.0}
+_FOR_MEANS = {"level": -1.5}
 
 
 @dataclass(frozen=True)
@@ -31,44 +40,121 @@ class ForecastRequest:
     lags: int | None
     season: int | None
     n_neurons: int | None
+    country: str | None = None
 
 
 def train(
-    panel: Panel, clock: Clock, request: ForecastRequest, rng: np.random.Generator, workers: Workers
+    panel: Panel,
+    clock: Clock,
+    request: ForecastRequest,
+    static_roles: Array,
+    rng: np.random.Generator,
+    workers: Workers,
 ) -> Blend:
-    """Fit the experts and their blend."""
-    seasons = find_seasons(panel, clock.seasons())
+    """Fit the members to the earlier windows, their blend to the latest, and them to all."""
+    calendar, quiet = CalendarEffects.learn(panel, clock, request.country), workers.quiet()
+    design = _plan(panel, clock, calendar, request)
+    history = History.of(panel, clock, calendar, design.seasons[0], design.spike)
+    empty = Windows(design, clock, history, *np.zeros((2, 0), int))  # all others are drawn from it
+    if not (request.lags or design.for_means):
+        empty = _with_lags(empty, _choose_lags(empty, rng, quiet))
+    width = empty.design.width + (request.horizon + design.seasons[0]) * (1 + panel.known.shape[1])
+    size = width + (request.n_neurons or _NEURONS)
+    job = f"A forecaster of {width:,} inputs and outputs"
+    require_memory(60.0 * size**2 + 8e5 * width, job, "Lower horizon or lags.")
+
+    most = min(_WINDOWS, _WINDOW_CELLS // width)
+    examples = None if design.for_means else _examples(empty, most, rng)
+    members, models = list[str](), list[Expert]()
+    if examples:
+        n_neurons = request.n_neurons or int(np.clip(len(examples.earlier) // 4, 10, _NEURONS))
+        members, validation = _choose_forms(examples, rng, quiet), examples.validation
+        models = fit_experts(members, examples, n_neurons, rng, workers)
+    else:
+        cut = np.maximum(panel.lengths - np.ceil(_LATEST * panel.lengths).astype(int), 2)
+        validation = _between(empty, cut, panel.lengths, _VALIDATION_WINDOWS, rng)
+    has_columns = panel.known.size or panel.static is not None or request.country
+    is_needed = (
+        has_columns or not examples or len(examples.earlier) < _ENOUGH_WINDOWS * request.horizon
+    )
+    by_step = _by_step(empty, validation, static_roles, rng, quiet) if is_needed else (None, None)
+    if by_step[0] and by_step[1]:
+        members.append("by_step")
+    elif not examples:  # the others need no training, so every origin can test them
+        first = np.maximum(panel.lengths // 3, 2)
+        validation = _between(empty, first, panel.lengths, _VALIDATION_WINDOWS, rng)
+    others = _FOR_MEANS if design.for_means else _OTHERS
+    if design.seasons[0] == design.seasons[-1]:
+        others = {name: prior for name, prior in others.items() if name != "long_season"}
+    design = replace(empty.design, members=(*members, *others))
+    priors = np.array([0.0] * len(members) + list(others.values()))
+
+    def blend(k: int, start: Blend) -> Blend:
+        own = by_step[k] if "by_step" in members else None
+        return replace(start, models=tuple((e.first, e.final)[k] for e in models), by_step=own)
+
+    start = blend(0, Blend(design, (), priors, 2.0 * (not design.for_means), None, None, calendar))
+    return blend(1, fit_blend(start, replace(validation, design=design), quiet))
+
+
+def _plan(
+    panel: Panel, clock: Clock, calendar: CalendarEffects | None, request: ForecastRequest
+) -> WindowPlan:
+    """Find the seasons, and whether these are sales that come in bursts."""
+    least_level = _least_level(History.of(panel, clock, calendar, 1, _SPIKES[1]))
+    spike = _SPIKES[bool(least_level or panel.known.size)]
+    seasons = find_seasons(History.of(panel, clock, calendar, 1, spike).panel, clock.seasons())
     if (season := request.season) and season != seasons[0]:
         seasons = [season, *[each for each in seasons[1:] if each % season == 0 and season > 1]]
     known = panel.known[~np.isnan(panel.known).any(axis=1)][:: 1 + len(panel.known) // 100_000]
     scale = np.array([known.mean(axis=0), np.where(np.ptp(known, axis=0), known.std(axis=0), 1)])
-    design = WindowPlan(
-        request.horizon, request.lags or 8, tuple(seasons), int(panel.lengths.max()), scale
+    cycle, span = clock.steps_a_year or seasons[-1], int(panel.lengths.max())
+    return WindowPlan(
+        request.horizon,
+        request.lags or 8,
+        tuple(seasons),
+        span,
+        scale,
+        spike=spike,
+        country=request.country,
+        cycle=cycle * (1 < cycle < min(span, 1000)),
+        least_level=least_level,
+        known_positive=tuple(bool(each.all()) for each in (known > 0).T),
     )
-    # No origins yet: all others are drawn from it.
-    empty = Windows(design, clock, panel, panel.filled(seasons[0]), *np.zeros((2, 0), int))
-    if not request.lags:
-        empty = _with_lags(empty, _choose_lags(empty, rng, workers.quiet()))
-    width = empty.design.width + (request.horizon + seasons[0]) * (1 + panel.known.shape[1])
-    size = width + (request.n_neurons or _NEURONS)
-    require_memory(
-        60.0 * size**2 + 8e5 * width,
-        f"A forecaster of {width:,} inputs and outputs",
-        "Lower horizon or lags.",
-    )
-    models, finals = [], []
-    if examples := _examples(empty, min(_WINDOWS, _WINDOW_CELLS // width), rng):
-        n_neurons = request.n_neurons or int(np.clip(len(examples.earlier) // 4, 10, _NEURONS))
-        for form in track(FORMS, "Fitting", len(FORMS), workers.verbose):
-            first, final, _ = fit_expert(form, examples, n_neurons, rng, workers.quiet())
-            models.append(first)
-            finals.append(final)
-        validation = examples.validation
-    else:  # the naive forecasts need no training, so every origin can test them
-        validation = _between(
-            empty, np.maximum(panel.lengths // 3, 2), panel.lengths, _VALIDATION_WINDOWS, rng
-        )
-    return replace(fit_blend(tuple(models), validation, workers.quiet()), models=tuple(finals))
+
+
+def _least_level(history: History) -> float:
+    """Return a low level of sales, if a running median would lose a part of them, and else 0.
+
+    That is so of rare sales and of promotions. Their medians add up to far too little.
+    """
+    panel, ratios, sizes = history.panel, [], []
+    for k in range(0, len(panel.starts), 1 + len(panel.starts) // 500):
+        if (own := history.filled[panel.starts[k] : panel.ends[k]]).min() < 0:
+            return 0.0
+        if len(own) >= 8 and own.any():
+            ratios.append(
+                (median_filter(own, 3, mode="mirror").mean() / own.mean(), (own == 0).mean())
+            )
+            sizes.append(own.mean())
+    kept, zeros = np.mean(ratios, axis=0) if ratios else (1, 0)
+    is_bursty = np.nanmin(panel.values) >= 0 and kept < (0.98 if zeros > 0.03 else 0.9)
+    return 0.1 * float(np.quantile(sizes, 0.1)) if is_bursty else 0.0
+
+
+def _by_step(
+    empty: Windows, validation: Windows, roles: Array, rng: np.random.Generator, workers: Workers
+) -> tuple[Effects | None, Effects | None]:
+    """Fit that member to the values before the validation windows, and to them all."""
+    panel, found = empty.panel, []
+    cuts = panel.ends - np.ceil(_LATEST * panel.lengths).astype(int)
+    np.minimum.at(cuts, validation.series, validation.origins)
+    first = np.maximum(np.minimum(panel.lengths // 4, 8), 2)
+    first = first if empty.design.for_means else np.maximum(first, panel.idle + 1)
+    for stops, most in ((cuts, _STEP_ORIGINS // 3), (panel.ends, _STEP_ORIGINS)):
+        windows = _between(empty, first, stops - panel.starts, most, rng)
+        found.append(fit_by_step(windows, stops, roles, rng, workers) if len(windows) else None)
+    return found[0], found[1]
 
 
 def _with_lags(windows: Windows, lags: int) -> Windows:
@@ -100,9 +186,8 @@ def _examples(empty: Windows, most: int, rng: np.random.Generator) -> TrainingWi
     earlier = _between(empty, first, cut - horizon + 1, round(sizes[0]), rng)
     later = _between(empty, np.maximum(cut - horizon + 1, first), stop, round(sizes[1]), rng)
     # A validation window may run past the end of its series, so that short ones have enough.
-    validation = _between(
-        empty, cut, np.where(stop > first, stop + horizon // 2, 0), _VALIDATION_WINDOWS, rng
-    )
+    last = np.where(stop > first, stop + horizon // 2, 0)
+    validation = _between(empty, cut, last, min(_VALIDATION_WINDOWS, most // 8), rng)
     earlier, later, validation = (
         each[~np.isnan(empty.panel.values[each.origins])] for each in (earlier, later, validation)
     )
@@ -121,15 +206,27 @@ def _choose_lags(empty: Windows, rng: np.random.Generator, workers: Workers) -> 
     widest = _with_lags(empty, max(options, default=2))
     if len(options) < 2 or not (examples := _examples(widest, _TRIAL_WINDOWS, rng)):
         return options[-1] if options else int(max(2, min(season + 1, most)))
-    errors, n_neurons = [], min(100, len(examples.earlier) // 4)
-    for lags in options:
+    errors, n_neurons = dict[int, float](), min(100, len(examples.earlier) // 4)
+    for lags in reversed(options):
         earlier, later, validation = (
             _with_lags(each, lags)
             for each in (examples.earlier, examples.later[:10], examples.validation)
         )
         trial = TrainingWindows(earlier, later, validation, examples.error_scale)
-        errors.append(
-            min(fit_expert(form, trial, n_neurons, rng, workers)[2] for form in FORMS[::2])
-        )
+        errors[lags] = min(e.error for e in fit_experts(FORMS[::2], trial, n_neurons, rng, workers))
+        if errors[lags] > 1.03 * min(errors.values()) and len(earlier) > _TRIAL_WINDOWS / 2:
+            break  # with so many windows, that is no chance, and fewer lags would do worse yet
     # Rectifiers look back over stretches of every length, so lags to spare cost little.
-    return max(k for k, error in zip(options, errors, strict=True) if error <= 1.03 * min(errors))
+    return max(k for k, error in errors.items() if error <= 1.03 * min(errors.values()))
+
+
+def _choose_forms(
+    examples: TrainingWindows, rng: np.random.Generator, workers: Workers
+) -> list[str]:
+    """Where each form costs much, leave out the one with which a small layer does worst."""
+    if (stride := len(examples.earlier) // _TRIAL_WINDOWS) < 2:
+        return list(FORMS)
+    parts = examples.earlier[::stride], examples.later[:10], examples.validation[::2]
+    trial = TrainingWindows(*parts, examples.error_scale[::2])
+    worst = FORMS[np.argmax([each.error for each in fit_experts(FORMS, trial, 100, rng, workers)])]
+    return [form for form in FORMS if form != worst]

@@ -7,12 +7,16 @@ from math import gcd
 import numpy as np
 
 from elmwood._models.forecast.clock import Clock
+from elmwood._models.forecast.history import History
+from elmwood._models.forecast.local import local_forecasts
 from elmwood._models.forecast.panel import Panel
 from elmwood._utils.types import Array
 
 FORMS = ("window", "differences", "series")
-N_NAIVE = 4
+NAIVE = ("last", "season", "long_season", "drift")
+LOCAL = ("level", "theta", "damped")
 _LONG_SAMPLES = 200  # of the past, for its long-run level and spread
+_SHUT_WEEKS = 4
 _LIMIT = 12.0  # on a scaled value
 
 
@@ -25,6 +29,22 @@ class WindowPlan:
     seasons: tuple[int, ...]
     span: int  # of the longest training series, which says what the calendar can teach
     known_scale: Array  # the means and the deviations of the known features
+    # Earlier files have these defaults.
+    members: tuple[str, ...] | None = None  # of the blend: forms, "by_step", `NAIVE` and `LOCAL`
+    spike: float = 0.0  # as `History` takes it
+    country: str | None = None  # whose holidays count
+    cycle: int = 0  # the steps in a year, or in a long season
+    least_level: float = 0.0  # if it is not 0, the values are sales whose means are wanted
+    known_positive: tuple[bool, ...] = ()
+
+    @property
+    def for_means(self) -> bool:
+        return self.least_level > 0
+
+    @property
+    def n_recent(self) -> int:
+        """How many values the local members see."""
+        return max(min(96, self.span), min(6 * self.seasons[0], 320), 2 * self.seasons[0] + 1)
 
     @property
     def stride(self) -> int:
@@ -33,7 +53,7 @@ class WindowPlan:
     @property
     def memory(self) -> int:
         """How far back a window looks."""
-        return max(self.width, self.stride * _LONG_SAMPLES)
+        return max(self.width, self.stride * _LONG_SAMPLES, self.cycle + self.seasons[0])
 
     @property
     def width(self) -> int:
@@ -68,17 +88,24 @@ class Windows:
 
     design: WindowPlan
     clock: Clock
-    panel: Panel
-    filled: Array
+    history: History
     series: Array
     origins: Array
+
+    @property
+    def panel(self) -> Panel:
+        return self.history.panel
+
+    @property
+    def filled(self) -> Array:
+        return self.history.filled
 
     def __len__(self) -> int:
         return len(self.origins)
 
     def at(self, series: Array, origins: Array) -> "Windows":
         """Return other origins in the same panel."""
-        return Windows(self.design, self.clock, self.panel, self.filled, series, origins)
+        return Windows(self.design, self.clock, self.history, series, origins)
 
     def __getitem__(self, rows: Array | slice) -> "Windows":
         return self.at(self.series[rows], self.origins[rows])
@@ -87,6 +114,11 @@ class Windows:
     def lengths(self) -> Array:
         """How many values come before each origin."""
         return self.origins - self.panel.starts[self.series]
+
+    @property
+    def log_lengths(self) -> Array:
+        """Their logarithms as a column, up to a length that every forecaster remembers."""
+        return np.log(np.minimum(self.lengths, 1000))[:, None]
 
     @property
     def ahead(self) -> Array:
@@ -101,6 +133,18 @@ class Windows:
         if lengths.min() < self.design.width:
             places = np.where(places < 0, places % season * (lengths >= season), places)
         return self.filled[self.origins[:, None] - lengths + places]
+
+    @cached_property
+    def recent(self) -> Array:
+        """A longer past, with NaN before a series starts."""
+        back = np.arange(-self.design.n_recent, 0)
+        values = self.filled[np.maximum(self.origins[:, None] + back, 0)]
+        return np.where(-back <= self.lengths[:, None], values, np.nan)
+
+    @cached_property
+    def local(self) -> dict[str, Array]:
+        """The forecasts of the `LOCAL` members."""
+        return local_forecasts(self.recent, self.design.seasons[0], self.design.horizon)
 
     @cached_property
     def long_run(self) -> tuple[Array, Array, Array]:
@@ -124,7 +168,23 @@ class Windows:
         """Keep the forecasts of a series that has not been negative from being so."""
         return np.maximum(forecasts, np.where(self.long_run[2] >= 0, 0, -np.inf))
 
-    def naive(self) -> list[Array]:
+    def finished(self, forecasts: Array) -> Array:
+        """Put the calendar's effects back. A time of the week that has been shut stays so."""
+        if (factors := self.history.factors) is not None:
+            forecasts = forecasts * factors[self.ahead]
+        week = self.clock.steps_a_week
+        if self.design.members and week and (self.past == 0).any():
+            back = self.origins[:, None] - 1 - np.arange(_SHUT_WEEKS * week)[::-1]
+            is_zero = (self.filled[back.clip(0)] == 0).reshape(len(self), _SHUT_WEEKS, week)
+            is_shut = is_zero.all(axis=1) & (self.lengths >= _SHUT_WEEKS * week)[:, None]
+            by_chance = (is_zero & ~is_shut[:, None]).sum(axis=(1, 2)) > _SHUT_WEEKS * (
+                ~is_shut
+            ).sum(axis=1) / 10 - 0.1
+            is_shut &= ~by_chance[:, None]
+            forecasts = np.where(is_shut[:, np.arange(self.design.horizon) % week], 0, forecasts)
+        return self.floored(forecasts)
+
+    def naive(self) -> dict[str, Array]:
         """Return the last value, the last season, the last long season, and that season's drift."""
         past, (season, longer) = self.past, (self.design.seasons[0], self.design.seasons[-1])
         reach = np.maximum(np.minimum(self.lengths, past.shape[1]) - season, 0) // season * season
@@ -132,7 +192,7 @@ class Windows:
         rise = (past[:, -season:] - earlier).mean(axis=1) * season / np.maximum(reach, 1)
         turns = 1 + np.arange(self.design.horizon) // season
         repeats = [self._repeated(past, each) for each in (1, season, longer)]
-        return [*repeats, repeats[1] + rise[:, None] * turns]
+        return dict(zip(NAIVE, [*repeats, repeats[1] + rise[:, None] * turns], strict=True))
 
     def scaled(self, form: str) -> Scaled:
         """Return the windows by their own level and spread, as changes, or by the long run's."""
