@@ -4,6 +4,8 @@ So it sees the known columns and the calendar of the very step that it forecasts
 across series however short they are.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from elmwood._core.backends.workers import Workers
@@ -19,17 +21,61 @@ from elmwood._models.forecast.windows import Windows
 from elmwood._tabular.encoders import Role
 from elmwood._utils.types import Array
 
-STEPS_AN_ORIGIN = 4
-_PAIRS, _LIMIT = 12, 12.0
+_STEPS_AN_ORIGIN = 4
+_PAIRS, _LIMIT = 6, 12.0
+_SHARES = (1 / 64, 1 / 8, 1)  # of an observation, that a row may count for
+_FEWEST, _GAIN = 100, 0.98
 _FOR_MEANS = Family(Tweedie(1.2, is_fixed=True), LINKS["log"])
 
 
 def fit_by_step(
-    windows: Windows, stops: Array, static_roles: Array, rng: np.random.Generator, workers: Workers
-) -> Effects | None:
-    """Fit a few steps from each origin, whose targets lie before each series' slot in `stops`."""
+    earlier: Windows,
+    cuts: Array,
+    every: Windows,
+    validation: Windows,
+    static_roles: Array,
+    rng: np.random.Generator,
+    workers: Workers,
+) -> tuple[Effects, Effects] | None:
+    """Return the model of the values before each series' slot in `cuts`, and that of them all.
+
+    Series share their weeks' shocks, and often their prices. A model that took its rows for
+    independent would learn those weeks by heart, so they count for what the validation bears out.
+    """
+    first = _observations(earlier, cuts, rng, workers) if len(earlier) else None
+    if not (first and (final := _observations(every, every.panel.ends, rng, workers))):
+        return None
+    for_means, truth = every.design.for_means, every.panel.values[validation.ahead]
+    roles = np.append(static_roles, np.full(final.X.shape[1] - len(static_roles), Role.NUMBER))
+    spec = Specification(
+        roles, 0 * roles, (_FOR_MEANS if for_means else LEAST_SQUARES,), None, _PAIRS
+    )
+
+    def fitted(data: Observations, share: float) -> Effects:
+        weights = share * data.weights
+        return fit_effects(replace(data, weights=weights, removed=weights), spec, rng)
+
+    def error(effects: Effects) -> float:
+        errors = np.nan_to_num(abs(forecast_by_step(effects, validation, workers) - truth))
+        return float(
+            np.linalg.norm(errors) if for_means else (errors / validation.difficulty).sum()
+        )
+
+    shares = [each for each in _SHARES[:-1] if each * first.weights.sum() >= _FEWEST] + [1]
+    best = fitted(first, share := shares[0])
+    for larger in shares[1:]:
+        if error(rival := fitted(first, larger)) > _GAIN * error(best):
+            break
+        best, share = rival, larger
+    return best, fitted(final, share)
+
+
+def _observations(
+    windows: Windows, stops: Array, rng: np.random.Generator, workers: Workers
+) -> Observations | None:
+    """Take a few steps from each origin, whose targets lie before each series' slot in `stops`."""
     reach = np.minimum(stops[windows.series] - windows.origins, windows.design.horizon)
-    steps = (rng.random((len(windows), STEPS_AN_ORIGIN)) * reach[:, None]).astype(np.intp)
+    steps = (rng.random((len(windows), _STEPS_AN_ORIGIN)) * reach[:, None]).astype(np.intp)
     slots = windows.origins[:, None] + steps
     centre, unit = _scales(windows, steps)
     Y = ((windows.panel.values[slots] - centre) / unit).reshape(-1, 1)
@@ -37,19 +83,14 @@ def fit_by_step(
     weights = 1 / np.bincount(places := np.unique(slots, return_inverse=True)[1].ravel())[places]
     if for_means := windows.design.for_means:  # a ratio to a noisy level is itself noisy
         noise = np.nanmean(np.square(windows.recent / unit - 1), axis=1)
-        weights *= (trust := 1 / (noise + np.median(noise) + 1e-9)).repeat(
-            STEPS_AN_ORIGIN
-        ) / trust.mean()
+        trust = 1 / (noise + np.median(noise) + 1e-9)
+        weights *= trust.repeat(_STEPS_AN_ORIGIN) / trust.mean()
     rows = np.flatnonzero(~np.isnan(Y[:, 0]))
-    if len(rows) < 20 or not np.ptp(
-        Y := Y[rows].clip(-_LIMIT, 50 * _LIMIT if for_means else _LIMIT)
-    ):
+    Y = Y[rows].clip(-_LIMIT, 50 * _LIMIT if for_means else _LIMIT)
+    if len(rows) < 20 or np.ptp(Y) < 1e-9:
         return None
     X, weights = _features(windows, steps)[rows], weights[rows]
-    roles = np.append(static_roles, np.full(X.shape[1] - len(static_roles), Role.NUMBER))
-    families = (_FOR_MEANS if for_means else LEAST_SQUARES,)
-    spec = Specification(roles, 0 * roles, families, None, _PAIRS)
-    return fit_effects(Observations(X, Y, weights, weights, np.ones(len(X)), workers), spec, rng)
+    return Observations(X, Y, weights, weights, np.ones(len(X)), workers)
 
 
 def forecast_by_step(effects: Effects, windows: Windows, workers: Workers) -> Array:
@@ -94,17 +135,10 @@ def _features(windows: Windows, steps: Array) -> Array:
         ]
     parts = [np.round(each, 6) for each in parts]  # values equal in one unit stay so in another
     for column, is_positive in zip(panel.known.T, design.known_positive, strict=True):
-        before = column[
-            np.maximum(
-                windows.origins[:, None] - np.arange(1, 14), panel.starts[windows.series, None]
-            )
-        ]
-        usual = np.nansum(before, axis=1, keepdims=True) / np.maximum(
-            (~np.isnan(before)).sum(axis=1, keepdims=True), 1
-        )
-        now, last = (
-            np.where(np.isnan(each), usual, each) for each in (column[slots], column[slots - 1])
-        )
+        back = windows.origins[:, None] - np.minimum(np.arange(1, 14), lengths)
+        counts = np.maximum((~np.isnan(column[back])).sum(axis=1, keepdims=True), 1)
+        usual = np.nansum(column[back], axis=1, keepdims=True) / counts
+        now, last = (np.where(np.isnan(e), usual, e) for e in (column[slots], column[slots - 1]))
         size = np.where(usual > 0, usual, 1) if is_positive else 1  # as a price is
         parts += [now, (now - usual) / size, (last - usual) / size]
     parts += _calendar(windows, slots)

@@ -22,6 +22,7 @@ from elmwood._utils.blas import limit_blas
 from elmwood._utils.types import Array
 
 _FEWEST_WINDOWS = 3
+_PULL = 0.05  # of the priors and the trust towards their start, for each independent window
 
 
 def fit_blend(blend: Blend, validation: Windows, workers: Workers) -> Blend:
@@ -72,10 +73,10 @@ def _length_power(errors: Array, log_lengths: Array) -> float:
 def _for_means(blend: Blend, found: MemberForecasts, truth: Array) -> Blend:
     """Weight the members by Poisson's deviance, whose best forecast is the mean."""
     is_known, least = ~np.isnan(truth), blend.design.least_level
-    members, y, start = found.forecasts[:, is_known] + least / 10, truth[is_known], blend.priors
+    members, y, start = found.forecasts[:, is_known] / least + 0.1, truth[is_known], blend.priors
 
     def loss(priors: Array) -> float:
-        deviance = Tweedie(1).deviances(softmax(priors) @ members, y).mean()
+        deviance = Tweedie(1).deviances(softmax(priors) @ members, y / least).mean()
         return np.log(deviance + 1e-300) + np.square(priors - start).sum() / _independent(truth) / 2
 
     priors = minimize(loss, start, bounds=[(-9, 9)] * len(start)).x
@@ -104,7 +105,7 @@ def _least_error(misses: Array, recent: Array, start: Array, n_free: float) -> A
         sizes = np.hypot(blended := np.einsum("ew,ews->ws", weights, misses), corner)
         slopes = np.einsum("ws,ews->ew", blended / sizes, misses) / sizes.sum()
         slopes = weights * (slopes - (weights * slopes).sum(axis=0))
-        pull = 0.05 / n_free * (point - start)
+        pull = _PULL / n_free * (point - start)
         gradient = np.append(slopes.sum(axis=1), -np.vdot(slopes, logarithms)) + 2 * pull
         return np.log(sizes.mean()) + pull @ (point - start), gradient
 

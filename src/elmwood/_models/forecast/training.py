@@ -22,7 +22,8 @@ from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array
 
 _LATEST = 0.2  # the share of each series' origins that makes the choices
-_WINDOWS, _WINDOW_CELLS, _TRIAL_WINDOWS, _VALIDATION_WINDOWS = 60_000, 30_000_000, 8000, 1500
+_WINDOWS, _WINDOW_CELLS, _TRIAL_WINDOWS = 60_000, 30_000_000, 8000
+_VALIDATION_WINDOWS = 1200, 5000  # at least, where there are so many, and at most
 _FEWEST_WINDOWS = 12
 _NEURONS = 1100
 _STEP_ORIGINS, _ENOUGH_WINDOWS = 25_000, 20  # for each step, without the member that goes by step
@@ -72,17 +73,17 @@ def train(
         models = fit_experts(members, examples, n_neurons, rng, workers)
     else:
         cut = np.maximum(panel.lengths - np.ceil(_LATEST * panel.lengths).astype(int), 2)
-        validation = _between(empty, cut, panel.lengths, _VALIDATION_WINDOWS, rng)
+        validation = _between(empty, cut, panel.lengths, _n_validating(panel), rng)
     has_columns = panel.known.size or panel.static is not None or request.country
     is_needed = (
         has_columns or not examples or len(examples.earlier) < _ENOUGH_WINDOWS * request.horizon
     )
-    by_step = _by_step(empty, validation, static_roles, rng, quiet) if is_needed else (None, None)
-    if by_step[0] and by_step[1]:
+    by_step = _by_step(empty, validation, static_roles, rng, quiet) if is_needed else None
+    if by_step:
         members.append("by_step")
     elif not examples:  # the others need no training, so every origin can test them
         first = np.maximum(panel.lengths // 3, 2)
-        validation = _between(empty, first, panel.lengths, _VALIDATION_WINDOWS, rng)
+        validation = _between(empty, first, panel.lengths, _n_validating(panel), rng)
     others = _FOR_MEANS if design.for_means else _OTHERS
     if design.seasons[0] == design.seasons[-1]:
         others = {name: prior for name, prior in others.items() if name != "long_season"}
@@ -90,7 +91,7 @@ def train(
     priors = np.array([0.0] * len(members) + list(others.values()))
 
     def blend(k: int, start: Blend) -> Blend:
-        own = by_step[k] if "by_step" in members else None
+        own = by_step[k] if by_step else None
         return replace(start, models=tuple((e.first, e.final)[k] for e in models), by_step=own)
 
     start = blend(0, Blend(design, (), priors, 2.0 * (not design.for_means), None, None, calendar))
@@ -144,17 +145,20 @@ def _least_level(history: History) -> float:
 
 def _by_step(
     empty: Windows, validation: Windows, roles: Array, rng: np.random.Generator, workers: Workers
-) -> tuple[Effects | None, Effects | None]:
+) -> tuple[Effects, Effects] | None:
     """Fit that member to the values before the validation windows, and to them all."""
-    panel, found = empty.panel, []
+    panel = empty.panel
     cuts = panel.ends - np.ceil(_LATEST * panel.lengths).astype(int)
     np.minimum.at(cuts, validation.series, validation.origins)
     first = np.maximum(np.minimum(panel.lengths // 4, 8), 2)
     first = first if empty.design.for_means else np.maximum(first, panel.idle + 1)
-    for stops, most in ((cuts, _STEP_ORIGINS // 3), (panel.ends, _STEP_ORIGINS)):
-        windows = _between(empty, first, stops - panel.starts, most, rng)
-        found.append(fit_by_step(windows, stops, roles, rng, workers) if len(windows) else None)
-    return found[0], found[1]
+    earlier = _between(empty, first, cuts - panel.starts, _STEP_ORIGINS // 3, rng)
+    every = _between(empty, first, panel.lengths, _STEP_ORIGINS, rng)
+    return fit_by_step(earlier, cuts, every, validation, roles, rng, workers)
+
+
+def _n_validating(panel: Panel) -> int:
+    return int(np.clip(4 * len(panel.names), *_VALIDATION_WINDOWS))
 
 
 def _with_lags(windows: Windows, lags: int) -> Windows:
@@ -187,7 +191,7 @@ def _examples(empty: Windows, most: int, rng: np.random.Generator) -> TrainingWi
     later = _between(empty, np.maximum(cut - horizon + 1, first), stop, round(sizes[1]), rng)
     # A validation window may run past the end of its series, so that short ones have enough.
     last = np.where(stop > first, stop + horizon // 2, 0)
-    validation = _between(empty, cut, last, min(_VALIDATION_WINDOWS, most // 8), rng)
+    validation = _between(empty, cut, last, min(_n_validating(empty.panel), most // 8), rng)
     earlier, later, validation = (
         each[~np.isnan(empty.panel.values[each.origins])] for each in (earlier, later, validation)
     )
