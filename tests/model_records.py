@@ -26,7 +26,7 @@ def observe(model, X, y):
     """Return, as JSON's types, a model's outputs for X, and those after it learns y as well."""
     X, inner = as_table(X), getattr(model, "model", model)  # the command's model holds another
     if hasattr(model, "backtest"):
-        return {"ends": model.predict_interval(X)[:, 1:].rows(), "summary": model.summary()}
+        return {"ends": model.predict_interval(X)[:, -3:].rows(), "summary": model.summary()}
     seen = {m: getattr(model, m)(X) for m in METHODS if hasattr(model, m) and hasattr(inner, m)}
     seen |= {name: getattr(inner, name) for name in ATTRIBUTES if hasattr(inner, name)}
     held = (getattr(each._predictor.output, "intervals", None) for each in stages_of(model))

@@ -1,4 +1,6 @@
 import datetime as dt
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import elmwood
+from elmwood._utils.files import one_at_a_time
 
 FLAGS = "--target units --time day --series shop --horizon 7"
 
@@ -81,3 +84,63 @@ def test_odd_names_get_a_warning_and_stay_text_on_a_terminal(run, sales, monkeyp
     assert "count as separate series" in result.err
     assert "[2Jayr" in result.out
     assert "\x1b" not in result.out + result.err
+
+
+@pytest.mark.parametrize("form", ["%Y%m", "%b-%y", "%YM%m", "%Y-%m-%d"])
+def test_months_down_or_across_go_on_as_they_are_spelled(run, refusal, form):
+    labels = pd.date_range("2015-01-01", periods=62, freq="MS").strftime(form)
+    names = pd.Index(["007", "rent"], name="item")
+    wide = pd.DataFrame(np.outer([1, 2], 100 + np.arange(62)), names, labels.rename("period"))
+    wide.iloc[:, :60].to_csv("wide.csv")
+    wide.iloc[:, :60].stack().rename("y")[::-1].to_csv("long.csv")
+    for flags in ("wide.csv", "long.csv -t y --time period --series item"):
+        lines = run(f"forecast {flags} --horizon 2 --save m.elm").out.splitlines()
+        cells = sorted(line.split(",") for line in lines[1:])
+        assert [each[:2] for each in cells] == sorted([n, t] for n in names for t in labels[60:])
+        assert_allclose(sorted(float(each[2]) for each in cells), [160, 161, 320, 322], rtol=0.01)
+    assert "--time 'period'" in refusal("forecast long.csv -t y --series item")
+
+
+def test_a_sheet_of_months_updates_its_model(run):
+    labels = pd.date_range("2015-01-01", periods=66, freq="MS").strftime("%b-%y")
+    wide = pd.DataFrame([100.5 + np.arange(66)], pd.Index(["rent"], name="item"), labels)
+    wide.iloc[:, :60].to_csv("old.csv")
+    wide.to_csv("new.csv")
+    run("forecast old.csv --save m.elm")
+    assert list(run("forecast new.csv --load m.elm").table.period) == ["Jul-20"]
+
+
+def test_a_question_about_absent_rows_names_the_flags_that_answer_it(run, refusal, sales, rng):
+    sales[rng.random(len(sales)) < 0.6].assign(kind="k").to_csv("t.csv", index=False)
+    assert "--absent zero" in refusal(f"forecast t.csv {FLAGS}")
+    flags = "--absent zero --holidays US --static kind --quantiles 0.95 --plot f.svg"
+    found = run(f"forecast t.csv {FLAGS} {flags} --plot-series 007").table
+    assert (found["quantile_0.95"] > found.prediction).all()
+    assert "shop 007" in (picture := Path("f.svg").read_text("utf-8"))
+    assert "=1+1" not in picture
+    assert "no series 'x'" in run(f"forecast t.csv {FLAGS} {flags} --plot-series x", 1).err
+
+
+def test_later_times_with_no_offset_are_not_taken_for_utc(run, refusal):
+    times = pd.date_range("2023-01-01", periods=488, freq="h", tz="America/New_York")
+    table = pd.DataFrame({"t": times, "y": 1.0 * times.hour})
+    table[:480].to_csv("old.csv", index=False)
+    table[480:].to_csv("zoned.csv", index=False)
+    table[480:].assign(t=times[480:].tz_localize(None)).to_csv("plain.csv", index=False)
+    run("forecast old.csv --time t --save m.elm")
+    assert list(run("forecast zoned.csv --load m.elm").table.t) == ["2023-01-21 13:00:00"]
+    assert "no zone" in refusal("forecast plain.csv --load m.elm")
+
+
+def test_an_update_reads_the_model_only_once_the_one_before_has_saved_it(run, sales):
+    run(f"forecast t.csv {FLAGS} --save m.elm")
+    first, second = (sales[400:][sales.shop[400:] == name] for name in ("007", "=1+1"))
+    second.to_csv("new.csv", index=False)
+    line = "forecast new.csv --load m.elm --save m.elm"
+    command = [sys.executable, "-m", "elmwood", *line.split()]
+    with one_at_a_time(Path("m.elm"), print):
+        other = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+        assert b"Waiting" in other.stderr.readline()
+        elmwood.save(elmwood.load("m.elm").update(first), "m.elm")
+    other.communicate()
+    assert elmwood.load("m.elm").predict()["Day"].min() == dt.date(2024, 7, 26)

@@ -221,6 +221,20 @@ def pricing_cases():
     yield "priced", model.fit(table, rng.poisson(table["years"] * rates)), table[:10], None
 
 
+def forecast_cases():
+    rng, days = np.random.default_rng(0), np.datetime64("2021-01-04") + np.arange(130)
+    days = days[np.is_busday(days, "1111110")]
+    table = pl.DataFrame({"day": days.astype(str)}).join(
+        pl.DataFrame({"shop": ["a", "b"], "kind": ["big", "small"]}), how="cross"
+    )
+    rates = np.where(table["day"].str.ends_with("01"), 5, 1) * np.tile([2, 1], len(days))
+    roles = {"time": "day", "series": "shop", "static": "kind", "holidays": "US"}
+    for name, y in (("sales", rng.poisson(rates / 2)), ("amounts", rng.normal(90 + 9 * rates))):
+        data = table.with_columns(y=y)
+        model = elmwood.ELMForecaster(3, lags=4, n_neurons=6, random_state=0, **roles)
+        yield f"forecast_of_{name}", model.fit(data), data[:170], None
+
+
 def cases():
     """Yield a name, a fitted model, rows to try it on, and targets for it to learn next."""
     (X, y), (new, new_y), table = numbers(30), numbers(6), raw_table()
@@ -244,7 +258,7 @@ def cases():
     yield "precomputed", elmwood.KernelELMRegressor("precomputed").fit(X @ X.T, y), new @ X.T, None
     yield "linear_map", seeded(elmwood.SpectralRegression(mapping="linear")).fit(X), new, None
     yield from chain(command_cases(), stream_cases(), option_cases(), additive_cases())
-    yield from chain(dependent_cases(), pricing_cases())
+    yield from chain(dependent_cases(), pricing_cases(), forecast_cases())
 
 
 def main():

@@ -136,11 +136,13 @@ def forecast(
             model = model if load else model.fit(frame).set_params(verbose=False)
             console.say(model.summary())
             forecasts = forecasting.forecasts_of(model, interval, levels)
+        if plot:
+            with picture(plot) as axes:
+                forecasting.draw(
+                    model, frame if backtest else None, forecasts, plot_series or (), axes
+                )
         if save:
             elmwood.save(model, save)
-    if plot:
-        with picture(plot) as axes:
-            forecasting.draw(model, frame if backtest else None, forecasts, plot_series or (), axes)
     if path or not backtest:
         count = write_table([forecasting.for_file(forecasts, path)], path, json and not backtest)
     if path:

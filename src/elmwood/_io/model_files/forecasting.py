@@ -91,8 +91,17 @@ _DESIGN = Record(
         "cycle": Field("a number of steps", lambda each: type(each) is int and 0 <= each <= 10_000),
         "least_level": number(0),
         "known_positive": ListOf(FLAG),
+        "counts_own": FLAG,
     },
-    optional=("members", "spike", "country", "cycle", "least_level", "known_positive"),
+    optional=(
+        "members",
+        "spike",
+        "country",
+        "cycle",
+        "least_level",
+        "known_positive",
+        "counts_own",
+    ),
     rule=lambda each, _: each.known_scale[1].all(),
 )
 _CALENDAR = Record(
@@ -116,10 +125,9 @@ _BLEND = Record(
         # The forecast that checks the whole shows whether it has the columns that this reads.
         "by_step": Maybe(Resized(EFFECTS, lambda _: ChainMap({"columns": 2**31, "outputs": 1}))),
         "calendar": Maybe(_CALENDAR),
-        "length_power": number(-1, 0),
         "law": Maybe(ERROR_QUANTILES),
     },
-    optional=("by_step", "calendar", "length_power", "law"),
+    optional=("by_step", "calendar", "law"),
     rule=lambda each, sizes: (
         sizes.get("steps", each.design.horizon) == each.design.horizon
         and all(model.n_outputs == each.design.horizon for model in each.models)

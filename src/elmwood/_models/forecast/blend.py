@@ -48,7 +48,6 @@ class Blend:
     quantiles: Array | None  # of the scaled errors, as levels × steps
     by_step: Effects | None = None
     calendar: CalendarEffects | None = None
-    length_power: float = 0.0  # the errors scale with this power of the values before the origin
     law: ErrorQuantiles | None = None  # of sales, given their forecast; it stands for `quantiles`
 
     @property
@@ -84,10 +83,8 @@ class Blend:
             return found.round() if self.law.whole else found
         if self.design.for_means:
             scale = middle
-        else:
-            factors = windows.history.factors
-            scale = scale * (1 if factors is None else factors[windows.ahead])
-            scale = scale * np.exp(self.length_power * windows.log_lengths)
+        elif (factors := windows.history.factors) is not None:
+            scale = scale * factors[windows.ahead]
         return windows.floored(middle + scale * _at(level, self.quantiles))
 
 

@@ -52,22 +52,7 @@ def fit_blend(blend: Blend, validation: Windows, workers: Workers) -> Blend:
         if (abs(truth - validation.past[:, -1:]) > 0).any():
             return blend
         counted[:] = True
-    errors, lengths = ((truth - middle) / scale)[counted], validation.log_lengths[counted]
-    power = _length_power(errors, lengths[:, 0])
-    return replace(
-        blend, quantiles=_quantiles(errors / np.exp(power * lengths)), length_power=power
-    )
-
-
-def _length_power(errors: Array, log_lengths: Array) -> float:
-    """Return how the errors shrink as the past grows. Short series would else be too sure."""
-    sizes = np.nanmean(abs(errors), axis=1)
-    sizes, centred = (
-        np.log(sizes + sizes.mean() / 2 + 1e-300),
-        log_lengths - log_lengths.mean(),
-    )
-    doubt = 0.01 + 10 / _independent(errors)
-    return float(np.clip(np.mean(centred * sizes) / (centred.var() + doubt), -1, 0))
+    return replace(blend, quantiles=_quantiles(((truth - middle) / scale)[counted]))
 
 
 def _for_means(blend: Blend, found: MemberForecasts, truth: Array) -> Blend:

@@ -64,7 +64,7 @@ class ELMForecaster(ShowsSummary, Estimator):
         What several rows at one time give. "auto" is "sum" for small counts, and likewise asks.
         With "sum", rows at irregular times of day are added up by the day.
     n_neurons : int or "auto", default="auto"
-        Of each ELM, beside its direct links. "auto" is one for four windows, up to 1,600.
+        Of each ELM, beside its direct links. "auto" is one for four windows, up to 1,100.
     {n_jobs, verbose, random_state}
 
     Attributes

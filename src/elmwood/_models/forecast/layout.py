@@ -118,6 +118,8 @@ class SeriesLayout:
         zone = _zone_of(kind, cells.name)
         spelled = type_of(cells.name, _as_dates(cells.gather_every(1 + len(cells) // 5000))).zone
         clock, in_days = Clock(zone=zone), kind == nw.Date
+        if kind is None and cells.name == tables.WIDE_TIME and cells.dtype == pl.String:
+            in_days = not cells.str.strip_suffix("00:00:00").str.contains(":").any()
         return replace(
             self, clock=clock, in_days=in_days, frequency=frequency, zone=zone or spelled
         )

@@ -120,6 +120,7 @@ def _plan(
         country=request.country,
         cycle=cycle * (1 < cycle < min(span, 1000)),
         least_level=least_level,
+        counts_own=True,
         known_positive=tuple(bool(each.all()) for each in (known > 0).T),
     )
 

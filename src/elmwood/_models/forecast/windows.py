@@ -36,6 +36,7 @@ class WindowPlan:
     cycle: int = 0  # the steps in a year, or in a long season
     least_level: float = 0.0  # if it is not 0, the values are sales whose means are wanted
     known_positive: tuple[bool, ...] = ()
+    counts_own: bool = False  # whether `difficulty` leaves out a short series' repeated start
 
     @property
     def for_means(self) -> bool:
@@ -116,11 +117,6 @@ class Windows:
         return self.origins - self.panel.starts[self.series]
 
     @property
-    def log_lengths(self) -> Array:
-        """Their logarithms as a column, up to a length that every forecaster remembers."""
-        return np.log(np.minimum(self.lengths, 1000))[:, None]
-
-    @property
     def ahead(self) -> Array:
         """The slots to forecast."""
         return self.origins[:, None] + np.arange(self.design.horizon)
@@ -162,6 +158,9 @@ class Windows:
         """The recent size of a naive forecast's errors, by which unlike series are compared."""
         season = self.design.seasons[0]
         changes = abs(self.past[:, season:] - self.past[:, :-season]).mean(axis=1, keepdims=True)
+        if self.design.counts_own:
+            count = self.design.width - season
+            changes *= count / np.clip(self.lengths - season, 1, count)[:, None]
         return changes + 0.003 * self.long_run[1]
 
     def floored(self, forecasts: Array) -> Array:
