@@ -29,6 +29,7 @@ def visits(rng, count=80):
         pytest.param("patient", "P{}", "--json", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_the_headline_and_the_intervals_are_for_new_groups(run, rng, name, spelled, flags):
     table, who = visits(rng, 280)
     table[name] = [spelled.format(k) for k in rng.permutation(280)[who]]

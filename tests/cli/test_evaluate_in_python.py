@@ -14,6 +14,7 @@ import elmwood
 
 
 @pytest.mark.parametrize(("name", "coverage"), [("price", 0.8), ("grade", None)])
+@pytest.mark.slow
 def test_the_scores_the_lines_and_the_page_are_the_commands(run, request, homes, name, coverage):
     request.getfixturevalue("pricer" if coverage else "grader")
     line, test = f"evaluate {name}.elm test.csv" + " --interval 0.8" * bool(coverage), homes[1]

@@ -132,6 +132,7 @@ def test_later_times_with_no_offset_are_not_taken_for_utc(run, refusal):
     assert "no zone" in refusal("forecast plain.csv --load m.elm")
 
 
+@pytest.mark.slow
 def test_an_update_reads_the_model_only_once_the_one_before_has_saved_it(run, sales):
     run(f"forecast t.csv {FLAGS} --save m.elm")
     first, second = (sales[400:][sales.shop[400:] == name] for name in ("007", "=1+1"))

@@ -69,6 +69,7 @@ def test_a_fixed_penalty_on_many_copies_still_gives_honest_intervals(rng):
 
 @pytest.mark.parametrize(("before", "after"), [(0.1, 1), (1, 1), (1, 0.3)])
 @pytest.mark.parametrize("step", [5, 200, 3000])
+@pytest.mark.slow
 def test_intervals_follow_the_rows_that_a_model_goes_on_to_learn(
     before, after, step, rng, tmp_path
 ):

@@ -234,6 +234,7 @@ def test_a_refusal_gives_the_reason_and_names_what_can_be_exported(model, reason
     ],
     ids=name_of,
 )
+@pytest.mark.slow
 def test_the_default_models_agree_on_raw_columns(model, table, rng):
     table = pl.concat([table] * 3).drop("id")
     a, b, c = rng.uniform(-1, 1, (3, n := len(table)))

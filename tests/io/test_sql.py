@@ -107,6 +107,7 @@ def fitted(kind):
 
 @pytest.mark.parametrize("dialect", ["duckdb", "sqlite", "postgres"])
 @pytest.mark.parametrize("kind", ["amounts", "counts", "auto", "two", "three"])
+@pytest.mark.slow
 def test_a_query_gives_what_python_does(kind, dialect):
     model, new = fitted(kind), awkward(np.random.default_rng(1), 200)
     new.loc[3:9, ODD] = ["unseen", " new \t YORK ", "ÉVRY", "aA", "n/a", "", "o'brien"]

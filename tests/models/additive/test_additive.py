@@ -219,6 +219,7 @@ def test_steps_that_do_not_settle_warn_and_keep_their_progress(blobs, monkeypatc
         assert classifier().fit(*blobs).score(*blobs) > 0.9
 
 
+@pytest.mark.slow
 def test_every_column_of_a_wide_table_counts(rng):
     X = rng.normal(size=(3200, 500))
     model = AdditiveELMRegressor(0, random_state=0).fit(X[:3000], X[:3000].sum(axis=1))

@@ -74,6 +74,7 @@ def test_the_prediction_is_proportional_to_the_exposure(rng, kind, tmp_path):
     assert_array_equal(why.factors[:, 2], table.years)
 
 
+@pytest.mark.slow
 def test_kernels_that_help_a_rate_keep_it_positive_and_balanced(rng):
     X = rng.uniform(-1, 1, (2500, 4))
     X[:, 3] = rng.uniform(1, 20, 2500)

@@ -84,6 +84,7 @@ def test_a_lasting_jump_is_believed(rng):
 
 
 @pytest.mark.parametrize("size", [1, 50, 1000])
+@pytest.mark.slow
 def test_a_default_stream_follows_inputs_that_climb(rng, size, tmp_path):
     X = np.column_stack([np.arange(4000) / 100, rng.normal(size=(4000, 2))])
     truth = X @ [2, 1, -1]

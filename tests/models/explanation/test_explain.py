@@ -99,6 +99,7 @@ def test_the_additive_model_s_parts_are_the_true_effects(rng):
     ],
     ids=name_of,
 )
+@pytest.mark.slow
 def test_contributions_are_shaps_against_the_training_rows(model, rng, tmp_path):
     X = rng.uniform(-1, 1, (600, 3))
     model = clone(model).fit(X, 10 * np.exp(-2 * np.square(X).sum(axis=1)) + rng.uniform(size=600))

@@ -58,6 +58,7 @@ def command(*words):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("learnt_from", ["frame", "file", "stream"])
+@pytest.mark.slow
 def test_every_route_gives_the_same_outputs(seed, learnt_from, tmp_path):
     frame, y = awkward_table(np.random.default_rng(seed))
     file, saved, out = tmp_path / "t.csv", tmp_path / "m.elm", tmp_path / "out.csv"
