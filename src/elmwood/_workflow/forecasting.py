@@ -162,6 +162,9 @@ def draw(
     for name, ax in zip(names, figure.subplots(len(names), squeeze=False)[:, 0], strict=True):
         own = forecasts.filter(forecasts[layout.series] == name) if layout.series else forecasts
         draw_series(ax, layout, panel, panel.names.index(name), own)
+        (key := ax.get_legend()).remove()
+    labels = [each.get_text() for each in key.get_texts()]
+    figure.legend(key.legend_handles, labels, loc="outside lower center", ncols=4, frameon=False)
 
 
 def score_lines(scores: dict[str, Any]) -> list[str]:
