@@ -238,7 +238,10 @@ def test_a_fuzzed_file_is_refused_in_one_line_or_else_predicts(load, version):
         if data.count(b"n_features_in_") < path.read_bytes().count(b"n_features_in_"):
             continue  # it is now the sound file of an estimator that was never fitted
         X = as_table(json.loads(path.with_suffix(".json").read_text())["inputs"]["X"])
-        n_rows = model._state.blend.design.horizon if hasattr(model, "backtest") else len(X)
+        n_rows = len(X)
+        if hasattr(model, "backtest"):
+            n_series = X["shop"].n_unique() if model._state.layout.series == "shop" else 1
+            n_rows = n_series * model._state.blend.design.horizon
         for method in (name for name in METHODS if hasattr(model, name)):
             with suppress(TableError):  # a sound model of other columns says so
                 assert len(getattr(model, method)(X)) == n_rows
