@@ -145,3 +145,11 @@ def test_an_update_reads_the_model_only_once_the_one_before_has_saved_it(run, sa
         elmwood.save(elmwood.load("m.elm").update(first), "m.elm")
     other.communicate()
     assert elmwood.load("m.elm").predict()["Day"].min() == dt.date(2024, 7, 26)
+
+
+def test_later_rows_need_static_columns_only_for_a_new_series(run, refusal, sales):
+    sales[:400].assign(kind="k").to_csv("t.csv", index=False)
+    run(f"forecast t.csv {FLAGS} --static kind --save m.elm")
+    assert run("forecast new.csv --load m.elm").table.Day[0] == "2024-07-26"
+    sales[400::2].assign(shop="new").to_csv("new.csv", index=False)
+    assert "'new' needs its 'kind'" in refusal("forecast new.csv --load m.elm")

@@ -13,7 +13,7 @@ from elmwood._models.forecast.panel import Panel
 from elmwood._models.forecast.tables import WIDE_TIME
 from elmwood._report.wording import grid
 from elmwood._tabular.cells import category_keys
-from elmwood._tabular.names import listed
+from elmwood._tabular.names import fold, listed
 from elmwood._tabular.options import Note
 from elmwood._tabular.periods import form_of, holds_times, period_columns, starts_of
 from elmwood._tabular.table import OpenTable
@@ -67,6 +67,8 @@ def found(table: OpenTable, given: Roles) -> Roles:
 
 def read(table: OpenTable, roles: Roles, keeps_labels: bool, notes: list[Note]) -> pl.DataFrame:
     """Return the typed columns. Names of series, and labels of periods, keep their spelling."""
+    if not {*map(fold, roles["static"] or ())} & {*map(fold, table.names)}:
+        roles = roles | {"static": None}  # a loaded model remembers them
     across = period_columns(table.names) if roles["time"] in (None, WIDE_TIME) else []
     wanted = _named(roles)
     if across:  # the library makes them long
