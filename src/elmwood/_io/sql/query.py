@@ -58,6 +58,8 @@ class Query:
             select = select.from_(source, copy=False)
             if self.dialect in ("postgres", "sqlite"):  # which would else work each value out anew
                 select = select.offset(0, copy=False)
+            if self.dialect == "sqlite":  # whose OFFSET needs a LIMIT
+                select = select.limit(-1, copy=False)
             source = select.subquery(f"step{k}", copy=False)
         whole = exp.Select(expressions=last).from_(source, copy=False)
         return whole.sql(self.dialect, copy=False, unsupported_level=sqlglot.ErrorLevel.RAISE)
