@@ -110,6 +110,7 @@ def test_a_sheet_of_months_updates_its_model(run):
     assert list(run("forecast new.csv --load m.elm").table.period) == ["Jul-20"]
 
 
+@pytest.mark.filterwarnings("ignore:Times with no row")
 def test_a_question_about_absent_rows_names_the_flags_that_answer_it(run, refusal, sales, rng):
     sales[rng.random(len(sales)) < 0.6].assign(kind="k").to_csv("t.csv", index=False)
     assert "--absent zero" in refusal(f"forecast t.csv {FLAGS}")

@@ -48,7 +48,7 @@ def test_a_prediction_can_be_worked_out_from_the_tables(rng, tmp_path):
 
 
 def test_dates_flags_crosses_and_classes_are_shown_as_the_table_has_them(rng):
-    days = np.datetime64("2022-01-01") + rng.integers(800, size=3000)
+    days = np.datetime64("2022-01-01") + rng.integers(800, size=3000).astype("m8[D]")
     X = pl.DataFrame({"day": days, "new": rng.random(3000) < 0.5})
     a, b = rng.integers(20, size=(2, 3000))
     X = X.with_columns(shop=np.char.add("s", a.astype(str)), item=np.char.add("i", b.astype(str)))

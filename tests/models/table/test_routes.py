@@ -35,7 +35,7 @@ def awkward_table(rng, n_rows=300):
         rng.choice([-999, 9999]),
         np.nan,
     )
-    days = np.datetime64("2021-01-01") + rng.integers(0, 500, n_rows)
+    days = np.datetime64("2021-01-01") + rng.integers(0, 500, n_rows).astype("m8[D]")
     days[rng.integers(n_rows, size=2)] = rng.choice(["1900-01-01", "1970-01-01"])
     frame = pd.DataFrame(table | {"colour": slips, "size": size, "day": days.astype("M8[us]")})
     codes = sum(pd.factorize(frame[name])[0] for name in table)

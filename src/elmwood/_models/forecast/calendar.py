@@ -54,7 +54,8 @@ def _events(days: Array, country: str | None) -> Iterator[tuple[int, Array]]:
         ]
         yield 1 + bool(shift), np.array(names)
     months = (dates := days.astype("M8[D]")).astype("M8[M]")
-    since, until = (dates - months).astype(int) + 1, ((months + 1) - dates).astype(int)
+    ends = months + np.timedelta64(1, "M")
+    since, until = (dates - months).astype(int) + 1, (ends - dates).astype(int)
     yield 4, np.char.add("day ", np.where(until <= 2, -until, since).astype(str))
     yield 2, np.char.add("date ", (100 * (months.astype(int) % 12 + 1) + since).astype(str))
 
