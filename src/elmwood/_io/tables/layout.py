@@ -230,7 +230,7 @@ def _is_header(rows: Sequence[Row], line: int, typed: set[int], like: Schema | N
     if words and words >= values:
         return True
     if body and any(len(first[k]) > 4 for k in period_columns(first)):  # years are judged below
-        return not period_columns(body[0])
+        return not any(map(period_columns, body[:20]))
     counted = [int(cell) for cell in first if cell.isdecimal() and len(cell) < 5]
     counts_up = (  # as the names 0, 1, 2 or 2021, 2022, 2023 do
         len(counted) == values >= 3
