@@ -18,12 +18,11 @@ from elmwood._tabular.encoding import (
     schema_of,
 )
 from elmwood._tabular.frames import as_frame, few_rows, plain_cell
-from elmwood._tabular.inference import infer_type
+from elmwood._tabular.inference import type_of, typed
 from elmwood._tabular.names import TableError, fold, listed
 from elmwood._tabular.records import new_keys
 from elmwood._tabular.running import GrowingColumn, RunningColumn
 from elmwood._tabular.schema import ColumnType
-from elmwood._tabular.source import IN_MEMORY, Piece
 from elmwood._utils.forks import fork_safe
 from elmwood._utils.inputs import as_records
 from elmwood._utils.types import Array, Table
@@ -59,9 +58,8 @@ def start_encoding(table: Table, categorical: Iterable[str | int] | None = ()) -
 
 
 def _start(name: str, cells: pl.Series, forced: bool = False) -> tuple[ColumnType, Column]:
-    piece = Piece({}, np.arange(len(cells)), IN_MEMORY)
     kind = ColumnType(name, "text" if forced else "number")
-    kind = kind if forced or _is_empty(cells) else infer_type(name, cells, piece)
+    kind = kind if forced or _is_empty(cells) else type_of(name, cells)
     if kind.kind == "text":
         if not forced:
             refuse_lists(name, kind.text(cells).drop_nulls())
@@ -69,7 +67,7 @@ def _start(name: str, cells: pl.Series, forced: bool = False) -> tuple[ColumnTyp
     if kind.kind in NumberColumn.kinds:
         return kind, RunningColumn(name, 0.0, True)
     # A date gives its cycles; following its trend is the stream's own work.
-    days = days_of(kind.convert(cells, piece))
+    days = days_of(typed(kind, cells))
     day = float(days[~np.isnan(days)][0])
     span, cycles = ((day, day), tuple(CYCLES)) if kind.kind == "date" else (None, ("day",))
     return kind, DateColumn(name, day, True, span, cycles)
@@ -140,7 +138,7 @@ def _first_values(encoding: Encoding, table: Table, names: list[str]) -> dict[st
 
 def _as_missing(column: Column, kind: ColumnType, cells: pl.Series) -> list[float]:
     """Return a missing value's features. A number's first value fills the rows before it."""
-    values = kind.convert(cells, Piece({}, np.arange(len(cells)), IN_MEMORY))
+    values = typed(kind, cells)
     if isinstance(column, RunningColumn):
         return [values.drop_nulls()[0], 1.0]
     return column.encode(values.clear(1), ignore_unseen)[0].tolist()

@@ -17,7 +17,7 @@ from elmwood._tabular.numbers import looks_like_codes, too_long_for_floats
 from elmwood._tabular.options import Note, ReadOptions
 from elmwood._tabular.plain import PlainNumbers, plain_numbers
 from elmwood._tabular.schema import ColumnType, kind_of
-from elmwood._tabular.source import Piece
+from elmwood._tabular.source import IN_MEMORY, Piece
 from elmwood._tabular.units import find_unit, mixed_units, symbols_in
 from elmwood._tabular.zones import zone_of
 from elmwood._utils.types import Array
@@ -325,3 +325,13 @@ def _are_long_codes(cells: pl.Series) -> bool:
 
 def _style(candidate: ColumnType) -> str:
     return candidate.date_format or candidate.decimal
+
+
+def type_of(name: str, cells: pl.Series) -> ColumnType:
+    """Return how a whole column in memory is to be read."""
+    return infer_type(name, cells, Piece({}, np.arange(len(cells)), IN_MEMORY))
+
+
+def typed(kind: ColumnType, cells: pl.Series) -> pl.Series:
+    """Return such a column's values."""
+    return kind.convert(cells, Piece({}, np.arange(len(cells)), IN_MEMORY))

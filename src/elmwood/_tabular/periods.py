@@ -8,10 +8,8 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
-from elmwood._tabular.inference import infer_type
+from elmwood._tabular.inference import type_of
 from elmwood._tabular.names import TableError
-from elmwood._tabular.schema import ColumnType
-from elmwood._tabular.source import IN_MEMORY, Piece
 from elmwood._utils.types import Array
 
 # As strftime spells them, with %q for the quarter. %-m and %-V have no leading zero.
@@ -88,16 +86,6 @@ def holds_times(cells: pl.Series) -> bool:
 def with_first_days(cells: pl.Series) -> pl.Series:
     """Let a month such as 2024-01 stand for its first day."""
     return cells.str.replace(r"^\s*(\d{4})[-/](\d\d)\s*$", "$1-$2-01")
-
-
-def type_of(name: str, cells: pl.Series) -> ColumnType:
-    """Return how a column is to be read."""
-    return infer_type(name, cells, Piece({}, np.arange(len(cells)), IN_MEMORY))
-
-
-def typed(kind: ColumnType, cells: pl.Series) -> pl.Series:
-    """Return its values."""
-    return kind.convert(cells, Piece({}, np.arange(len(cells)), IN_MEMORY))
 
 
 def _labels(cells: pl.Series) -> Sequence[str]:

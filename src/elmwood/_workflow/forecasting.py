@@ -150,7 +150,7 @@ def draw(
 ) -> None:
     """Draw the chosen series, or the first few, after their past: by default, the model's own."""
     if past is None:
-        panel, layout = model._state.panel, replace(model._state.layout, container="polars")
+        panel, layout = model._state.panel, model._state.layout
     else:
         layout, rows = model._layout(past)
         panel = Panel.of(rows, layout.clock, layout.gaps, 0, [])

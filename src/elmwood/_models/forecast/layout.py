@@ -17,8 +17,9 @@ from elmwood._models.forecast.tables import column_of, container_of, is_one_seri
 from elmwood._tabular.encoders import Role
 from elmwood._tabular.encoding import Encoding, ignore_unseen, learn_encoding
 from elmwood._tabular.frames import Frame
+from elmwood._tabular.inference import type_of, typed
 from elmwood._tabular.names import fold, listed, locate
-from elmwood._tabular.periods import form_of, labels_of, starts_of, type_of, typed, with_first_days
+from elmwood._tabular.periods import form_of, labels_of, starts_of, with_first_days
 from elmwood._tabular.zones import is_zone
 from elmwood._utils.types import Array, Table
 

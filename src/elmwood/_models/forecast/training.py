@@ -72,7 +72,7 @@ def train(
         members, validation = _choose_forms(examples, rng, quiet), examples.validation
         models = fit_experts(members, examples, n_neurons, rng, workers)
     else:
-        cut = np.maximum(panel.lengths - np.ceil(_LATEST * panel.lengths).astype(int), 2)
+        cut = np.maximum(panel.lengths - _n_latest(panel.lengths), 2)
         validation = _between(empty, cut, panel.lengths, _n_validating(panel), rng)
     has_columns = panel.known.size or panel.static is not None or request.country
     is_needed = (
@@ -102,9 +102,11 @@ def _plan(
     panel: Panel, clock: Clock, calendar: CalendarEffects | None, request: ForecastRequest
 ) -> WindowPlan:
     """Find the seasons, and whether these are sales that come in bursts."""
-    least_level = _least_level(History.of(panel, clock, calendar, 1, _SPIKES[1]))
-    spike = _SPIKES[bool(least_level or panel.known.size)]
-    seasons = find_seasons(History.of(panel, clock, calendar, 1, spike).panel, clock.seasons())
+    history = History.of(panel, clock, calendar, 1, spike := _SPIKES[1])
+    least_level = _least_level(history)
+    if not (least_level or panel.known.size):
+        history = History.of(panel, clock, calendar, 1, spike := _SPIKES[0])
+    seasons = find_seasons(history.panel, clock.seasons())
     if (season := request.season) and season != seasons[0]:
         seasons = [season, *[each for each in seasons[1:] if each % season == 0 and season > 1]]
     known = panel.known[~np.isnan(panel.known).any(axis=1)][:: 1 + len(panel.known) // 100_000]
@@ -131,16 +133,17 @@ def _least_level(history: History) -> float:
     That is so of rare sales and of promotions. Their medians add up to far too little.
     """
     panel, ratios, sizes = history.panel, [], []
+    if np.nanmin(panel.values) < 0:
+        return 0.0
     for k in range(0, len(panel.starts), 1 + len(panel.starts) // 500):
-        if (own := history.filled[panel.starts[k] : panel.ends[k]]).min() < 0:
-            return 0.0
+        own = history.filled[panel.starts[k] : panel.ends[k]]
         if len(own) >= 8 and own.any():
             ratios.append(
                 (median_filter(own, 3, mode="mirror").mean() / own.mean(), (own == 0).mean())
             )
             sizes.append(own.mean())
     kept, zeros = np.mean(ratios, axis=0) if ratios else (1, 0)
-    is_bursty = np.nanmin(panel.values) >= 0 and kept < (0.98 if zeros > 0.03 else 0.9)
+    is_bursty = kept < (0.98 if zeros > 0.03 else 0.9)
     return 0.1 * float(np.quantile(sizes, 0.1)) if is_bursty else 0.0
 
 
@@ -149,13 +152,17 @@ def _by_step(
 ) -> tuple[Effects, Effects] | None:
     """Fit that member to the values before the validation windows, and to them all."""
     panel = empty.panel
-    cuts = panel.ends - np.ceil(_LATEST * panel.lengths).astype(int)
+    cuts = panel.ends - _n_latest(panel.lengths)
     np.minimum.at(cuts, validation.series, validation.origins)
     first = np.maximum(np.minimum(panel.lengths // 4, 8), 2)
     first = first if empty.design.for_means else np.maximum(first, panel.idle + 1)
     earlier = _between(empty, first, cuts - panel.starts, _STEP_ORIGINS // 3, rng)
     every = _between(empty, first, panel.lengths, _STEP_ORIGINS, rng)
     return fit_by_step(earlier, cuts, every, validation, roles, rng, workers)
+
+
+def _n_latest(counts: Array) -> Array:
+    return np.ceil(_LATEST * counts).astype(int)
 
 
 def _n_validating(panel: Panel) -> int:
@@ -182,7 +189,7 @@ def _examples(empty: Windows, most: int, rng: np.random.Generator) -> TrainingWi
     first = np.minimum(empty.design.width, np.maximum(lengths // 3, 2))
     first = np.maximum(first, empty.panel.idle + 1)  # a constant past, scaled, is only rounding
     stop = lengths - horizon + 1
-    cut = np.maximum(stop - np.ceil(_LATEST * (stop - first)).astype(int), first)
+    cut = np.maximum(stop - _n_latest(stop - first), first)
     total = max(np.maximum(stop - first, 0).sum(), 1)
     sizes = [
         np.maximum(each, 0).sum() * min(1, most / total)
