@@ -34,7 +34,7 @@ static Matrix random_rows(int n_rows, int n_columns) {
 
 static double activated(int activation, double x) {
     const double all[] = {1 / (1 + exp(-x)), tanh(x), fmax(x, 0),      x * x,
-                          cos(x),            x > 0,   exp(fmin(x, 0)), sqrt(fmax(x, 0))};
+                          cos(x),            x > 0,   exp(fmin(x, 0)), sqrt(fmax(x, 0)), x};
     return all[activation];
 }
 
@@ -50,7 +50,7 @@ static void check_gram(const Kernels *set, const Layer *layer, const Matrix *row
     expect("status", set->add_gram(layer, rows, &(Gram){centre, scale, tail, 1, roots, tiles}), 0, 0);
     FOR(i, n) {
         int fits = i % 7 != 3;
-        FOR(j, size) fits &= 1024 * h[i * size + j] <= LIMIT + 0.5;
+        FOR(j, size) fits &= fabs(1024 * h[i * size + j]) <= LIMIT + 0.5;
         expect("root", roots[i], fits, 0);
         FOR(j, size) whole[i * (size + 1) + j] = fits * lrint(1024 * h[i * size + j]);
         whole[i * (size + 1) + size] = fits * LIMIT;
@@ -77,9 +77,9 @@ static void check_layer(const Kernels *set, int activation, int n, int d, int si
     FOR(j, size) {
         FOR(k, d + 2) WEIGHT(j, k) = (float)(uniform() / (k > d ? d : sqrt(d)));
         coef[j] = (float)uniform();
-        panels[j / panel] = (Panel){activation, j / panel * panel, j % panel + 1};
+        panels[j / panel] = (Panel){activation, j / panel * panel, j % panel + 1, DENSE, 0, d};
     }
-    const Layer layer = {d, n_panels, offset, factor, panels, weights};
+    const Layer layer = {d, n_panels, offset, factor, panels, weights, LEAST_ORDER, NULL};
     expect("status", set->features(&layer, &rows, &features), 0, 0);
     expect("status", set->outputs(&layer, &rows, coef, 1, outputs), 0, 0);
     FOR(i, n) {
@@ -100,6 +100,35 @@ static void check_layer(const Kernels *set, int activation, int n, int d, int si
     check_gram(set, &layer, &rows, h, size);
     free(rows.data), free(h), free(offset), free(factor), free(weights), free(coef);
     free(outputs), free(panels);
+}
+
+static int hadamard(int j, int k) { return __builtin_parity((unsigned)(j & k)) ? -1 : 1; }
+
+/* One rotation of rows that nearly fill its order, against the two products written out. */
+static void check_rotation(const Kernels *set, int n, int order) {
+    const int panel = (int)set->panel, d = order - 3;
+    Matrix rows = random_rows(n, d), features = new_matrix(n, order, 0);
+    double *offset = NEW(double, d), *factor = NEW(double, d), *between = NEW(double, order);
+    float *weights = NEW(float, order * (d + 2)), *signs = NEW(float, 2 * order);
+    Panel *panels = NEW(Panel, order / panel);
+    FOR(k, d) factor[k] = 1;
+    FOR(k, order + d) signs[k] = uniform() < 0 ? -1 : 1;
+    FOR(p, order / panel) panels[p] = (Panel){LINEAR, p * panel, panel, p * panel, 0, d};
+    const Layer layer = {d, order / panel, offset, factor, panels, weights, order, signs};
+    expect("status", set->features(&layer, &rows, &features), 0, 0);
+    FOR(i, n) {
+        FOR(j, order) {
+            between[j] = 0;
+            FOR(k, d) between[j] += hadamard(j, k) * signs[order + k] * ((double *)rows.data)[i * d + k];
+        }
+        FOR(j, order) {
+            double wanted = 0;
+            FOR(k, order) wanted += hadamard(j, k) * signs[k] * between[k];
+            expect("rotation", ((float *)features.data)[i * order + j], wanted, 1e-6 * order);
+        }
+    }
+    free(rows.data), free(features.data), free(offset), free(factor), free(between), free(weights);
+    free(signs), free(panels);
 }
 
 static void check_kernel(const Kernels *set, int kind, int n, int d, int size) {
@@ -166,6 +195,7 @@ int main(void) {
             FOR(kind, N_KERNELS) check_kernel(sets[s], kind, shape[0], shape[1], shape[2]);
             FOR(depth, 8) check_grids(sets[s], shape[0], depth + 1);
         }
+        check_rotation(sets[s], 49, 64), check_rotation(sets[s], 2, 256);
         printf("%s: %ld failures in %ld checks so far\n", sets[s]->name, n_failures, n_checks);
     }
     return n_failures != 0;

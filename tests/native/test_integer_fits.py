@@ -46,7 +46,10 @@ def assert_is_the_ridge(model, X, y, weights=None, unit=1.0):
     assert np.sqrt(np.average(apart**2, axis=0, weights=shares)).max() < limit
 
 
-@pytest.mark.parametrize("activation", [*ACTIVATIONS, ("tanh", "relu", "gaussian")], ids=str)
+MIXTURES = [("tanh", "relu", "gaussian"), ("gaussian", "linear"), ("tanh", "linear", "relu")]
+
+
+@pytest.mark.parametrize("activation", [*ACTIVATIONS[:-1], *MIXTURES], ids=str)
 @pytest.mark.parametrize("fit_intercept", [True, False])
 def test_every_activation_gives_the_ridge_solution(
     native, table, rounded, activation, fit_intercept
@@ -116,12 +119,33 @@ def test_weights_that_integers_cannot_hold_do_as_they_do_in_numpy(
 
 @pytest.mark.parametrize(
     "options",
-    [{"activation": np.arctan}, {"precision": "float32"}, {"precision": "float64"}],
+    [
+        {"activation": np.arctan},
+        {"activation": "linear"},
+        {"precision": "float32"},
+        {"precision": "float64"},
+    ],
     ids=str,
 )
 def test_callables_and_named_precisions_stay_in_floating_point(native, table, rounded, options):
     assert_is_the_ridge(ELMRegressor(30, alpha=1.0, **options, random_state=0).fit(*table), *table)
     assert rounded == []
+
+
+def test_direct_links_follow_a_trend_as_they_do_in_float64(native, table, rounded, rng):
+    X = np.column_stack(
+        [table[0], rng.lognormal(0, 1.2, 6000), np.eye(3)[rng.integers(3, size=6000)]]
+    )
+    y, far = table[1] + X @ np.arange(9), 5 * X[:100]
+    weights = rng.uniform(0.3, 1, 6000)
+    quick, exact = (
+        ELMRegressor(60, activation=("linear", "tanh"), alpha=0.1, precision=each, random_state=0)
+        for each in ("auto", "float64")
+    )
+    assert_is_the_ridge(quick.fit(X, y, weights), X, y, weights)
+    assert rounded[0] > 5900
+    expected = exact.fit(X, y, weights).predict(far)
+    assert np.std(quick.predict(far) - expected) < 1e-3 * expected.std()
 
 
 def test_neurons_that_barely_move_are_not_rounded_away(native, table, rounded):

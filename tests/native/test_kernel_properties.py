@@ -22,6 +22,7 @@ EXACT = {
     "square": np.square,
     "step": lambda x: np.heaviside(x, 0),
     "multiquadric": lambda x: np.sqrt(np.maximum(x, 0)),
+    "linear": lambda x: x,
 }
 FORMULAS = EXACT | {
     "sigmoid": expit,
@@ -109,17 +110,19 @@ def test_the_gram_matrix_is_the_exact_product_of_the_rows_that_fit(name, data, r
     n_rows = max(1, DEPTHS[name] * n_flushes + data.draw(around(6, 48, 64)))
     packed, X, features = layer_and_rows(data, rng, name, list(EXACT), n_rows)
     H, panel = features("f4"), PANELS[name]
-    tail = rng.integers(-2047, 2048, (n_rows, data.draw(around(panel)))).astype("f4")
+    tail = rng.uniform(-2047, 2047, (n_rows, data.draw(around(panel // 2)))).astype("f4")
     centre, roots = rng.random(H.shape[1], "f4"), rng.choice(np.float32([0, 0.25, 1, 1]), n_rows)
     # Powers of two scale exactly. They are such that some rows overflow, but not all.
     largest = max(np.median(abs(H - centre).max(axis=1)), 1)
     scale = np.float32(2 ** (np.floor(np.log2(2047 / largest)) - rng.integers(2, size=len(centre))))
     scaled = (H - centre) * scale * roots[:, None]
     fits = (roots > 0) & (abs(scaled) <= 2047.5).all(axis=1)
-    lanes = np.append(packed.lanes, packed.n_lanes + np.arange(tail.shape[1]))
+    nearest = np.rint(weighted := tail * roots[:, None])
+    parts = np.dstack([nearest, np.rint((weighted - nearest) * 4094)]).reshape(n_rows, -1)
+    lanes = np.append(packed.lanes, packed.n_lanes + np.arange(parts.shape[1]))
     n_panels = lanes[-1] // panel + 1
     whole = np.zeros((fits.sum(), n_panels * panel))  # float64 holds every such sum exactly
-    whole[:, lanes] = np.hstack([np.rint(scaled).clip(-2047, 2047), tail])[fits]
+    whole[:, lanes] = np.hstack([np.rint(scaled).clip(-2047, 2047), parts])[fits]
     blocks = (whole.T @ whole).reshape(n_panels, panel, n_panels, panel).transpose(0, 2, 1, 3)
     expected = blocks[np.tril_indices(n_panels)].astype("i8")
 

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
+from elmwood._core.features.hadamard import hadamard_weights
 from elmwood._core.features.kernels import Kernel
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.scaler import Scaler
@@ -20,6 +21,7 @@ FORMULAS = {
     "step": lambda x: x > 0,
     "gaussian": lambda x: np.exp(np.minimum(x, 0)),
     "multiquadric": lambda x: np.sqrt(np.maximum(x, 0)),
+    "linear": lambda x: x,
 }
 SHAPES = [(1, 1, 1), (1, 3, 17), (513, 5, 1), (513, 2, 17), (1000, 130, 300)]
 
@@ -41,9 +43,9 @@ def features_of(native, layer, X):
 
 
 def integer_sums(native, layer, X, scale, tail, roots):
-    """Return the lower triangle of the kernels' Gram matrix."""
+    """Return the lower triangle of the kernels' Gram matrix, without the tail's remainders."""
     packed, panel = native.packed(layer), native.panel
-    lanes = np.append(packed.lanes, packed.n_lanes + np.arange(tail.shape[1]))
+    lanes = np.append(packed.lanes, packed.n_lanes + 2 * np.arange(tail.shape[1]))
     n_panels = lanes[-1] // panel + 1
     tiles = np.zeros((n_panels * (n_panels + 1) // 2, panel, panel), np.int64)
     centre, scale = (packed.spread(np.full(layer.n_features, each)) for each in (0, scale))
@@ -83,8 +85,8 @@ def test_the_sums_equal_numpys_product_of_the_same_integers(
     X, tail = rng.normal(size=(n_rows, n_columns)), rng.integers(-2047, 2048, (n_rows, 19))
     roots = rng.choice(np.float32([0, 0.25, 1, 1]), n_rows)
     scaled = features_of(native, layer, X) * roots[:, None] * 512  # powers of two are exact
-    fits = (roots > 0) & (scaled <= 2047.5).all(axis=1)
-    whole = np.hstack([np.rint(scaled).astype(np.int64), tail])[fits]
+    fits = (roots > 0) & (abs(scaled) <= 2047.5).all(axis=1)
+    whole = np.rint(np.hstack([scaled, tail * roots[:, None]])).astype(np.int64)[fits]
     sums = integer_sums(native, layer, X, 512, tail.astype("f4"), roots)
     assert_array_equal(sums, np.tril(whole.T @ whole))
     assert_array_equal(roots > 0, fits)
@@ -104,9 +106,37 @@ def test_no_sum_overflows_when_every_activation_is_at_its_limit(native, rng, sca
     layer, n_rows = layer_of(rng, 1, {"tanh": 17}), 5000
     layer.weights[:] = np.outer(signs := rng.choice([-1, 1], 17), [0, 1e3, 0])
     ones = np.ones((n_rows, 1), "f4")
-    sums = integer_sums(native, layer, ones, scale, 1e9 * ones, ones.ravel().copy())
+    sums = integer_sums(native, layer, ones, scale, 2047 * ones, ones.ravel().copy())
     signs = np.append(signs, 1)
     assert_array_equal(sums, np.tril(np.outer(signs, signs) * n_rows * 2047**2))
+
+
+@pytest.mark.parametrize("beyond", [2047.5, -1e9, np.inf, np.nan])
+def test_a_row_whose_tail_is_beyond_the_limit_is_left_out(native, rng, beyond):
+    tail, roots = np.float32([[3], [beyond], [4]]), np.ones(3, "f4")
+    sums = integer_sums(native, layer_of(rng, 1, {"step": 1}), np.ones((3, 1)), 0, tail, roots)
+    assert (sums[1, 1], roots.tolist()) == (25, [1, 0, 1])
+
+
+@pytest.mark.parametrize(("n_columns", "size"), [(33, 1), (64, 64), (65, 300), (784, 1100)])
+def test_hadamard_weights_are_multiplied_by_transforms_as_they_would_be_whole(
+    native, rng, n_columns, size
+):
+    layer = layer_of(rng, n_columns, {"tanh": size, "relu": 5, "linear": size})
+    for own, gain in ((slice(size), 1), (slice(-size, None), 0.3)):
+        layer.weights[own, :-2] = gain * hadamard_weights(size, n_columns, rng)
+        layer.weights[own, -1] = 0
+    X, places = rng.normal(size=(101, n_columns)), native.packed(layer).arrays[2][:, 3]
+    assert (places < 0).sum() == 1  # only the relu neurons' panel is dense
+    expected = layer.fill(X, np.empty((101, layer.n_features)))
+    assert_allclose(features_of(native, layer, X), expected, atol=1e-5)
+
+
+def test_hadamard_weights_that_were_changed_are_multiplied_whole(native, rng):
+    layer, X = layer_of(rng, 40, {"linear": 100}), rng.normal(size=(9, 40))
+    layer.weights[:, :-2], layer.weights[:, -1] = hadamard_weights(100, 40, rng), 0
+    layer.weights[70, 3] += 1e-3
+    assert_allclose(features_of(native, layer, X), inputs_of(layer, X), atol=1e-5)
 
 
 def laid_out(X, layout, folder):
@@ -174,12 +204,12 @@ def test_an_argument_of_the_wrong_size_or_type_never_reaches_a_kernel(native, rn
     lanes, panel = np.ones(packed.n_lanes, "f4"), native.panel
     rest = [X, lanes, lanes, np.ones((5, 1), "f4"), np.ones(5, "f4"), np.zeros(3 * panel**2, "i8")]
     good = [*packed.arrays, *rest]
-    kernels.add_gram(native.name, tuple(good[:4]), *good[4:])
+    kernels.add_gram(native.name, tuple(good[:5]), *good[5:])
     for k, array in enumerate(good):
         for wrong in (array[:-1].copy(), array.astype("u1"), array.astype(complex)):
             arguments = [*good[:k], wrong, *good[k + 1 :]]
             with pytest.raises(ValueError, match="was given the wrong"):
-                kernels.add_gram(native.name, tuple(arguments[:4]), *arguments[4:])
+                kernels.add_gram(native.name, tuple(arguments[:5]), *arguments[5:])
     for out in (np.empty((5, 1), "f4"), np.empty((4, 2), "f4"), np.empty((2, 5), "f4").T):
         with pytest.raises(ValueError, match="was given the wrong"):
             kernels.features(native.name, packed.arrays, X, out)

@@ -6,7 +6,10 @@ from importlib.util import find_spec
 from typing import Any
 
 # In the order of the enumerations in kernels.h.
-ACTIVATIONS = ("sigmoid", "tanh", "relu", "square", "fourier", "step", "gaussian", "multiquadric")
+ACTIVATIONS = (
+    *("sigmoid", "tanh", "relu", "square", "fourier", "step"),
+    *("gaussian", "multiquadric", "linear"),
+)
 KERNELS = ("rbf", "laplacian", "exponential", "matern")
 
 _MODULE = f"{__name__}._kernels"

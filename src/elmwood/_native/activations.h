@@ -49,7 +49,9 @@ INLINE Floats activate(int activation, Floats x) {
         return (Floats)((x > 0) & (Ints)floats(1));
     case GAUSSIAN:
         return power_of_two(clamp(x * log2_e, -80 * log2_e, 0));
-    default:
+    case MULTIQUADRIC:
         return root(larger(x, floats(0)));
+    default:
+        return x;
     }
 }

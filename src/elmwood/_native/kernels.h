@@ -7,9 +7,10 @@
 
 /* Activations are computed for ROWS rows at a time, and rounded to whole numbers up to LIMIT. */
 enum { LIMIT = 2047, ROWS = 48 };
+enum { LEAST_ORDER = 64, DENSE = -1 };
 
 /* In the order of ACTIVATIONS and KERNELS in __init__.py. */
-enum { SIGMOID, TANH, RELU, SQUARE, FOURIER, STEP, GAUSSIAN, MULTIQUADRIC, N_ACTIVATIONS };
+enum { SIGMOID, TANH, RELU, SQUARE, FOURIER, STEP, GAUSSIAN, MULTIQUADRIC, LINEAR, N_ACTIVATIONS };
 enum { RBF, LAPLACIAN, EXPONENTIAL, MATERN, N_KERNELS };
 
 /* A matrix of floats or doubles, with strides in bytes. It need not be aligned. */
@@ -19,9 +20,11 @@ typedef struct {
     int is_double;
 } Matrix;
 
-/* A few neurons of one activation, which are the layer's `first` and those after it. */
+/* A few neurons of one activation, which are the layer's `first` and those after it. Unless
+   `place` is DENSE, their weights times z are entries of the layer's rotations of z, from that on. */
 typedef struct {
-    int32_t activation, first, count;
+    int32_t activation, first, count, place;
+    int32_t start, stop; /* the columns outside these have no weight, as for direct links */
 } Panel;
 
 /* Neuron j is an activation of weights[j] . [z, 1, |z|^2], for z = (x - offset) * factor. */
@@ -30,10 +33,13 @@ typedef struct {
     const double *offset, *factor;
     const Panel *panels;
     const float *weights; /* panels x (columns + 2) x lanes, with zeros in the unused lanes */
+    ptrdiff_t order;      /* of a rotation: a power of two, and no less than the columns */
+    const float *signs;   /* (1 + rotations) x order, as in hadamard.h */
 } Layer;
 
-/* The Gram matrix of rows [round(root * (h - centre) * scale), tail], as its lower triangle of
-   square tiles. The tail is further whole numbers up to LIMIT, which start a new panel. */
+/* The Gram matrix of rows root * [(h - centre) * scale, tail], rounded, as its lower triangle of
+   square tiles. The tail starts a new panel. Each of its values takes two lanes, for the nearest
+   whole number and for the remainder times 2 LIMIT. */
 typedef struct {
     const float *centre, *scale; /* panels x lanes */
     const float *tail;           /* rows x n_tail */

@@ -46,28 +46,72 @@ INLINE void activate_all(int activation, Floats *values, ptrdiff_t count) {
     for (ptrdiff_t k = 0; k < count; k++) values[k] = activate(activation, values[k]);
 }
 
-/* Fill a block with one panel's outputs for `count` lifted rows, and the rest of their tile. */
-static TARGET void fill_block(const Layer *layer, ptrdiff_t panel, const float *lifted,
-                              ptrdiff_t count, Block out) {
-    const ptrdiff_t width = layer->n_columns + 2;
-    const float *weights = layer->weights + panel * width * PANEL;
+/* A rotated row is a line longer than it need be, so that the rows fall on other sets of the cache. */
+INLINE ptrdiff_t rotated_width(const Layer *layer) { return layer->order + PANEL; }
+
+/* Lifted rows, then zeros that pad the last of them, then a rotation of each. */
+INLINE float *rotated_in(const Layer *layer, float *lifted) {
+    return lifted + ROWS * (layer->n_columns + 2) + layer->order;
+}
+
+static TARGET float *allocate_lifted(const Layer *layer) {
+    const ptrdiff_t padded = ROWS * (layer->n_columns + 2) + layer->order;
+    float *lifted = allocate((padded + ROWS * rotated_width(layer)) * (ptrdiff_t)sizeof(float));
+    if (lifted) memset(lifted, 0, (size_t)padded * sizeof(float));
+    return lifted;
+}
+
+INLINE void add_column(const float *weights, const float *lifted, ptrdiff_t width,
+                       Floats sums[TILE][2]) {
+    const Floats left = load_floats(weights), right = load_floats(weights + LANES);
+    UNROLLED for (int i = 0; i < TILE; i++) {
+        sums[i][0] += lifted[i * width] * left, sums[i][1] += lifted[i * width] * right;
+    }
+}
+
+/* Fill a block with a panel's inputs, by the product of its weights. */
+INLINE void multiply(Panel panel, const float *weights, const float *lifted, ptrdiff_t width,
+                     ptrdiff_t count, Block out) {
     /* Wide rows' weights outgrow the cache, so the next panel's are fetched meanwhile. */
     uintptr_t ahead = (uintptr_t)(weights + width * PANEL);
-    ptrdiff_t done = 0;
-    for (; done < count; done += TILE, lifted += TILE * width) {
+    for (ptrdiff_t done = 0; done < count; done += TILE, lifted += TILE * width) {
         Floats sums[TILE][2] = {0};
-        for (ptrdiff_t k = 0; k < width; k++, ahead += PANEL * sizeof(float) / (ROWS / TILE)) {
+        for (ptrdiff_t k = panel.start; k < panel.stop; k++) {
             __builtin_prefetch((const void *)ahead, 0, 2);
-            Floats left = load_floats(weights + k * PANEL);
-            Floats right = load_floats(weights + k * PANEL + LANES);
-            UNROLLED for (int i = 0; i < TILE; i++) {
-                sums[i][0] += lifted[i * width + k] * left;
-                sums[i][1] += lifted[i * width + k] * right;
-            }
+            ahead += PANEL * sizeof(float) / (ROWS / TILE);
+            add_column(weights + k * PANEL, lifted + k, width, sums);
+        }
+        for (ptrdiff_t k = width - 2; k < width; k++) {
+            add_column(weights + k * PANEL, lifted + k, width, sums);
         }
         UNROLLED for (int i = 0; i < TILE; i++) {
             out[done + i][0] = sums[i][0], out[done + i][1] = sums[i][1];
         }
+    }
+}
+
+/* Do the same from the rotated rows. The first panel of a rotation makes them for the rest. */
+INLINE void read_rotated(const Layer *layer, ptrdiff_t place, const float *biases, float *lifted,
+                         ptrdiff_t count, Block out) {
+    const ptrdiff_t rotation = place / layer->order, lane = place % layer->order;
+    float *rotated = rotated_in(layer, lifted);
+    for (ptrdiff_t i = 0; i < count; i++, rotated += rotated_width(layer)) {
+        if (!lane) rotate(layer, rotation, lifted + i * (layer->n_columns + 2), (Floats *)rotated);
+        out[i][0] = load_floats(rotated + lane) + load_floats(biases);
+        out[i][1] = load_floats(rotated + lane + LANES) + load_floats(biases + LANES);
+    }
+}
+
+/* Fill a block with one panel's outputs for `count` lifted rows, and the rest of their tile. */
+static TARGET void fill_block(const Layer *layer, ptrdiff_t panel, float *lifted, ptrdiff_t count,
+                              Block out) {
+    const ptrdiff_t width = layer->n_columns + 2, done = (count + TILE - 1) / TILE * TILE;
+    const ptrdiff_t place = layer->panels[panel].place;
+    const float *weights = layer->weights + panel * width * PANEL;
+    if (place == DENSE) {
+        multiply(layer->panels[panel], weights, lifted, width, done, out);
+    } else {
+        read_rotated(layer, place, weights + layer->n_columns * PANEL, lifted, done, out);
     }
     switch (layer->panels[panel].activation) { /* a loop for each, with no branch inside */
 #define CASE(activation) case activation: activate_all(activation, (Floats *)out, 2 * done); break
@@ -75,10 +119,6 @@ static TARGET void fill_block(const Layer *layer, ptrdiff_t panel, const float *
         CASE(FOURIER); CASE(STEP); CASE(GAUSSIAN); CASE(MULTIQUADRIC);
 #undef CASE
     }
-}
-
-static TARGET float *allocate_lifted(const Layer *layer) {
-    return allocate(ROWS * (layer->n_columns + 2) * (ptrdiff_t)sizeof(float));
 }
 
 /* Write every neuron's output. Those of a row are floats, side by side. */

@@ -11,7 +11,7 @@
 
 /* The buffers of one call. After an error, the functions below do nothing more. */
 typedef struct {
-    Py_buffer views[12];
+    Py_buffer views[13];
     int count, failed;
 } Call;
 
@@ -75,15 +75,15 @@ static const Kernels *kernels_named(Call *call, const char *name) {
 /* A layer and its rows, from the arguments that the three functions of layers begin with. */
 typedef struct {
     const char *name;
-    PyObject *offset, *factor, *panels, *weights, *X;
+    PyObject *offset, *factor, *panels, *weights, *signs, *X;
     const Kernels *kernels;
     Layer layer;
     Matrix rows;
     Py_ssize_t lanes, n_neurons;
 } Start;
 
-#define START "s(OOOO)O"
-#define START_OF(s) &s.name, &s.offset, &s.factor, &s.panels, &s.weights, &s.X
+#define START "s(OOOOO)O"
+#define START_OF(s) &s.name, &s.offset, &s.factor, &s.panels, &s.weights, &s.signs, &s.X
 
 static void check_start(Call *call, Start *s) {
     Py_ssize_t n_ints = -1;
@@ -93,17 +93,26 @@ static void check_start(Call *call, Start *s) {
     s->layer.offset = flat(call, s->offset, "d", sizeof(double), &n_columns, 0);
     s->layer.factor = flat(call, s->factor, "d", sizeof(double), &n_columns, 0);
     s->layer.panels = flat(call, s->panels, "il", sizeof(int32_t), &n_ints, 0);
-    s->layer.n_panels = n_ints / 3;
+    s->layer.n_panels = n_ints / 6;
     s->lanes = s->layer.n_panels * s->kernels->panel;
     require(call, s->lanes > 0, "size");
     s->layer.weights = flat_floats(call, s->weights, s->lanes * (n_columns + 2), 0);
+    Py_ssize_t order = LEAST_ORDER, n_rotations = 0;
+    while (order < n_columns) order *= 2;
     for (Py_ssize_t p = 0; !call->failed && p < s->layer.n_panels; p++) {
         const Panel each = s->layer.panels[p];
         require(call, each.activation >= 0 && each.activation < N_ACTIVATIONS, "activation");
         require(call, each.count > 0 && each.count <= s->kernels->panel, "panel");
         require(call, each.first == s->n_neurons, "panel");
+        require(call, each.start >= 0 && each.stop <= n_columns, "panel");
         s->n_neurons += each.count;
+        if (each.place == DENSE) continue;
+        const int follows = p && each.place - s->kernels->panel == s->layer.panels[p - 1].place;
+        require(call, each.place >= 0 && each.place % s->kernels->panel == 0, "panel");
+        require(call, each.place % order ? follows : each.place == n_rotations++ * order, "panel");
     }
+    s->layer.order = order;
+    s->layer.signs = flat_floats(call, s->signs, (1 + n_rotations) * order, 0);
 }
 
 static PyObject *finish(Call *call, int status) {
@@ -163,7 +172,7 @@ static PyObject *add_gram(PyObject *Py_UNUSED(module), PyObject *arguments) {
     gram.roots = flat_floats(&call, roots, s.rows.n_rows, PyBUF_WRITABLE);
     gram.tail = flat(&call, tail, "f", sizeof(float), &length, 0);
     gram.n_tail = call.failed ? 0 : length / s.rows.n_rows;
-    Py_ssize_t n_panels = s.layer.n_panels + (gram.n_tail + panel - 1) / panel;
+    Py_ssize_t n_panels = s.layer.n_panels + (2 * gram.n_tail + panel - 1) / panel;
     length = n_panels * (n_panels + 1) / 2 * panel * panel;
     gram.tiles = flat(&call, tiles, "lq", sizeof(int64_t), &length, PyBUF_WRITABLE);
     RUN(call, s.kernels->add_gram(&s.layer, &s.rows, &gram));

@@ -13,12 +13,12 @@ typedef Ints Packed[DEPTH / 2][2];
 _Static_assert(DEPTH % ROWS == 0 && ROWS % TILE == 0 && TILE % 2 == 0, "rows come in whole pairs");
 
 INLINE ptrdiff_t count_panels(const Layer *layer, const Gram *gram) {
-    return layer->n_panels + (gram->n_tail + PANEL - 1) / PANEL;
+    return layer->n_panels + (2 * gram->n_tail + PANEL - 1) / PANEL;
 }
 
 INLINE ptrdiff_t used_lanes(const Layer *layer, const Gram *gram, ptrdiff_t panel) {
     if (panel < layer->n_panels) return layer->panels[panel].count;
-    return least(PANEL, gram->n_tail - (panel - layer->n_panels) * PANEL);
+    return least(PANEL, 2 * gram->n_tail - (panel - layer->n_panels) * PANEL);
 }
 
 INLINE int64_t *tile_of(const Gram *gram, ptrdiff_t down, ptrdiff_t across) {
@@ -46,6 +46,27 @@ INLINE void pack_block(Block block, ptrdiff_t count, const float *centre, const 
     }
 }
 
+/* Fill a block with the whole numbers and remainders of `n_values` of each row's tail. */
+INLINE void split_tail(const float *tail, ptrdiff_t width, ptrdiff_t n_values, ptrdiff_t count,
+                       const float *roots, char *fits, Block out) {
+    for (ptrdiff_t i = 0; i < count; i++, tail += width) {
+        Floats values = {0};
+        UNROLLED for (int k = 0; k < LANES; k++) values[k] = k < n_values ? tail[k] : 0;
+        values *= roots[i];
+        if (any(~(magnitude(values) <= LIMIT))) fits[i] = 0;
+        values = clamp(values, -LIMIT, LIMIT);
+        const Floats rests = (values - ((values + ROUNDER) - ROUNDER)) * (2 * LIMIT);
+        UNROLLED for (int side = 0; side < 2; side++) {
+            Floats both;
+            UNROLLED for (int k = 0; k < LANES; k++) {
+                both[k] = (k % 2 ? rests : values)[side * HALF + k / 2];
+            }
+            out[i][side] = both;
+        }
+    }
+    if (count % 2) out[count][0] = out[count][1] = floats(0);
+}
+
 /* Pack `count` rows from `start`, which is the pair `at` of the panels. */
 static TARGET void pack_rows(const Layer *layer, const Matrix *rows, const Gram *gram,
                              ptrdiff_t start, ptrdiff_t count, float *lifted, Packed *packed,
@@ -60,18 +81,15 @@ static TARGET void pack_rows(const Layer *layer, const Matrix *rows, const Gram 
         const int kind = layer->panels[p].activation;
         const float *centre = gram->centre + p * PANEL, *scale = gram->scale + p * PANEL;
         fill_block(layer, p, lifted, count, block);
-        if (kind == RELU || kind == SQUARE || kind == MULTIQUADRIC) {
+        if (kind == RELU || kind == SQUARE || kind == MULTIQUADRIC || kind == LINEAR) {
             pack_block(block, count, centre, scale, roots, 1, fits, packed[p] + at);
         } else {
             pack_block(block, count, centre, scale, roots, 0, fits, packed[p] + at);
         }
     }
-    for (ptrdiff_t p = layer->n_panels, first = 0; p < n_panels; p++, first += PANEL) {
-        memset(block, 0, sizeof block);
-        for (ptrdiff_t i = 0; i < count; i++) {
-            const float *from = gram->tail + (start + i) * gram->n_tail + first;
-            memcpy(block[i], from, (size_t)used_lanes(layer, gram, p) * sizeof(float));
-        }
+    for (ptrdiff_t p = layer->n_panels, first = 0; p < n_panels; p++, first += LANES) {
+        const float *tail = gram->tail + start * gram->n_tail + first;
+        split_tail(tail, gram->n_tail, used_lanes(layer, gram, p) / 2, count, roots, fits, block);
         for (ptrdiff_t i = 0; i < count; i += 2) {
             packed[p][at + i / 2][0] = pack(block[i][0], block[i + 1][0]);
             packed[p][at + i / 2][1] = pack(block[i][1], block[i + 1][1]);

@@ -1,6 +1,7 @@
 /* Compiles every kernel for the instruction set whose file includes this one. */
 #include "activations.h"
 #include "distances.h"
+#include "hadamard.h"
 #include "layer.h"
 #include "gram.h"
 #include "histograms.h"

@@ -26,14 +26,17 @@ def gross_outliers(columns: Array) -> tuple[Array, Array]:
 
 def _mark(columns: Array) -> tuple[Array, Array]:
     n_rows, each = len(columns), np.arange(columns.shape[1])
-    medians = np.sort(columns, axis=0)[n_rows // 2]
+    rising = np.sort(columns, axis=0)
+    medians = rising[n_rows // 2]
     if n_rows <= _FEWEST_OTHERS:
         return np.zeros(columns.shape, bool), medians
     distances = abs(columns / 2 - medians / 2)  # halves cannot overflow
-    ordered = np.sort(distances, axis=0)[::-1]
     counts = np.arange(1, max(3, int(_MOST * n_rows)) + 1)[:, None]
+    reach = len(counts) + n_rows // 10 + 1  # only so many of the largest distances are needed
+    ends = np.vstack([rising[:reach], rising[max(reach, n_rows - reach) :]])
+    ordered = np.sort(abs(ends / 2 - medians / 2), axis=0)[::-1]
     last, following = ordered[: len(counts)], ordered[1 : len(counts) + 1]
-    n_others = np.maximum(np.count_nonzero(ordered, axis=0) - counts, 0)  # off the median
+    n_others = np.maximum(np.count_nonzero(distances, axis=0) - counts, 0)  # off the median
     with np.errstate(all="ignore"):
         tail = following / ordered[counts + n_others // 10, each]
         apart = (n_others >= _FEWEST_OTHERS) & (last / following > _GAP * np.fmax(1, 0.6 * tail))

@@ -2,12 +2,12 @@
 
 Rounding adds about ``rows × step² / 12`` to the diagonal, which is taken off again (Sheppard's
 correction). Predictions use the unrounded activations. A row that the integers cannot hold is
-summed in float64 instead.
+summed in float64 instead. Targets and direct links span far more than a neuron does, so they go in
+the rows' tail, where each keeps 23 bits as a whole number and a remainder.
 """
 
 import math
 import threading
-from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
@@ -16,10 +16,11 @@ from typing import Any
 import numpy as np
 
 from elmwood._core.backends.backend import GramJob, GramSum
-from elmwood._core.backends.panels import PackedLayer
+from elmwood._core.backends.panels import PackedLayer, pack
 from elmwood._core.features.distances import lift_rows
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.samples import subsample
+from elmwood._native import DEPTHS, PANELS, kernels
 from elmwood._utils.matrices import as_floats, squared_norms, stack_rows
 from elmwood._utils.types import Array, Matrix
 
@@ -31,8 +32,8 @@ _BOUNDED = {
     "step": (0, 1),
     "gaussian": (0, 1),
 }
-# Targets come in units of their spread. Each is a whole number and a remainder, 23 bits together.
-_TARGET_SCALE, _REMAINDER_SCALE = 256, 2 * LIMIT
+_TARGET_SCALE, _REMAINDER_SCALE = 256, 2 * LIMIT  # targets come in units of their spread
+_MOST_LINKS = 0.25  # of a layer; each takes two lanes, so with more float32 is as quick
 _LIGHTEST = 1 / 64  # a lighter share of the unit weight would lose over three bits
 _HEADROOM = 1.5
 
@@ -62,12 +63,20 @@ def output_ranges(layer: Layer) -> Array | None:
             top,
         )
         high[high == 0] = 1e-9  # a neuron that no row is expected to reach
-    return np.array([low, high]) if ((high > 1e-20) & (high < 1e20)).all() else None
+        links, room = kinds == "linear", 4 * reach + 1e-9  # they have bits to spare
+        low[names == "linear"] = (centre - room)[links]
+        high[names == "linear"] = (centre + room)[links]
+    return np.array([low, high]) if ((high - low > 1e-20) & (high - low < 1e20)).all() else None
 
 
-def resolves(ranges: Array, spread: Array) -> bool:
-    """Tell whether the neurons move over enough of their ranges for rounding to act as noise."""
-    return bool(np.median(spread / (ranges[1] - ranges[0])) >= 1 / 64)
+def suits(layer: Layer, ranges: Array, spread: Array) -> bool:
+    """Tell whether links are few, and the neurons move enough for rounding to act as noise."""
+    links, moves = _links_of(layer), spread / (ranges[1] - ranges[0])
+    return bool(links.mean() <= _MOST_LINKS and np.median(moves[~links]) >= 1 / 64)
+
+
+def _links_of(layer: Layer) -> Array:
+    return np.repeat([name == "linear" for name in layer.activations], layer.counts)
 
 
 def unit_weight(weights: Array | None) -> float | None:
@@ -84,49 +93,47 @@ def unit_weight(weights: Array | None) -> float | None:
 class IntegerGramSum(GramSum):
     """Each thread adds to its own int64 tiles, whose total is the same in any order."""
 
-    def __init__(
-        self,
-        layer: Layer,
-        job: GramJob,
-        add_gram: Callable[..., None],
-        depth: int,
-        packed: PackedLayer,
-        ranges: Array,
-        unit: float,
-    ) -> None:
+    def __init__(self, layer: Layer, job: GramJob, name: str, ranges: Array, unit: float) -> None:
         centre, scale = np.array([ranges.mean(0), 2 * LIMIT / (ranges[1] - ranges[0])], np.float32)
         super().__init__(layer, replace(job, shift=centre.astype(float)))
-        self._add_gram, self._unit, self._panel = add_gram, unit, packed.width
-        self._centre, self._scale = packed.spread(centre), packed.spread(scale)
-        n_tail = job.n_targets + 1
-        self._lanes = np.append(packed.lanes, packed.n_lanes + np.arange(2 * n_tail))
-        tail_scales = np.repeat([_TARGET_SCALE, _TARGET_SCALE * _REMAINDER_SCALE], n_tail)
-        self._steps = 1 / np.append(scale.astype(float), tail_scales)
+        self._name, self._unit, links = name, unit, _links_of(layer)
+        self._n_links, self._panel = int(links.sum()), PANELS[name]
+        self._neurons, self._links = _packed_apart(layer, self._panel, centre, scale)
+        packed = self._neurons
+        self._centre, self._scale = packed.spread(centre[~links]), packed.spread(scale[~links])
+        tail_scales = np.append(scale[links], np.full(job.n_targets + 1, float(_TARGET_SCALE)))
+        self._lanes = np.append(packed.lanes, packed.n_lanes + np.arange(2 * len(tail_scales)))
+        self._steps = 1 / np.append(scale[~links], np.outer(tail_scales, [1, _REMAINDER_SCALE]))
+        in_tail = np.append(links, np.ones(job.n_targets + 1, bool))
+        self._places = np.argsort(np.argsort(in_tail, kind="stable"))  # of each feature in the sums
         n_panels = self._lanes[-1] // packed.width + 1
         self._shape = n_panels * (n_panels + 1) // 2, packed.width, packed.width
-        self._inexact = np.repeat([name != "step" for name in layer.activations], layer.counts)
+        self._inexact = np.repeat([each != "step" for each in layer.activations], layer.counts)[
+            ~links
+        ]
         self._tiles: dict[int, Array] = {}
         self._waiting: list[Any] = []  # rows for float64
         self._n_rounded, self._has_floats = 0, False
         # About a tenth of a second of work, which is how long Ctrl-C waits.
+        depth = DEPTHS[name]
         self.block_rows = depth * max(1, min(10**10 // self.width**2, 16_000) // depth)
         self.block_bytes = 8 * math.prod(self._shape) + 2 * depth * self.width
 
     def block(self, rows: Matrix, targets: Array, weights: Array | None) -> Any:
-        values = np.empty((self.width - len(self.shift), len(targets)))
-        values[:-1], values[-1] = _TARGET_SCALE * targets.T, _TARGET_SCALE
-        fits, roots = (abs(values) <= LIMIT).all(axis=0), np.ones(len(targets), np.float32)
+        floats, split = as_floats(rows), self._n_links
+        tail = np.empty((len(targets), split + targets.shape[1] + 1), np.float32)
+        tail[:, split:-1], tail[:, -1] = _TARGET_SCALE * targets, _TARGET_SCALE
+        if self._links:
+            kernels.features(self._name, self._links.arrays, floats, tail[:, :split])
+        roots = np.ones(len(targets), np.float32)
         if weights is not None:
-            fits &= (weights <= self._unit) & (weights >= _LIGHTEST * self._unit)
+            fits = (weights <= self._unit) & (weights >= _LIGHTEST * self._unit)
             roots[...] = np.sqrt(np.where(fits, weights, 0) / self._unit)
-            values *= roots
-        roots *= fits
-        whole = np.rint(values)
-        parts = np.concatenate([whole, (values - whole) * _REMAINDER_SCALE])
-        tail = parts.T.astype(np.float32, "C")
         if (tiles := self._tiles.get(thread := threading.get_ident())) is None:
             tiles = self._tiles[thread] = np.zeros(self._shape, np.int64)
-        self._add_gram(as_floats(rows), self._centre, self._scale, tail, roots, tiles)
+        kernels.add_gram(
+            self._name, self._neurons.arrays, floats, self._centre, self._scale, tail, roots, tiles
+        )
         n_rounded = np.count_nonzero(roots)
         rest = np.flatnonzero(roots == 0 if weights is None else (roots == 0) & (weights > 0))
         return n_rounded, rows[rest], targets[rest], None if weights is None else weights[rest]
@@ -152,13 +159,16 @@ class IntegerGramSum(GramSum):
             units = np.outer(scaled[start:stop], steps[:stop])
             strip = strip.take(self._lanes[:stop], axis=1) * units
             out[start:stop, :stop], out[:stop, start:stop] = strip, strip.T
-        tail = slice(len(self.shift), width)
-        out[tail] += out[width:]
-        out[:, tail] += out[:, width:]
-        out, neurons = out[:width, :width], np.arange(len(self.shift))
-        ridges = self._unit * self._n_rounded * steps[neurons] ** 2 / 12
-        out[neurons, neurons] -= ridges * self._inexact
-        self.rounding = float(ridges.max())
+        split = len(self._inexact)
+        out[split:width] = out[split::2] + out[split + 1 :: 2]
+        out[:, split:width] = out[:, split::2] + out[:, split + 1 :: 2]
+        out, neurons = out[:width, :width], np.arange(split)
+        ridges = self._unit * self._n_rounded * steps**2 / 12
+        out[neurons, neurons] -= ridges[:split] * self._inexact
+        link_remainders = ridges[split + 1 :: 2][: self._n_links]
+        self.rounding = float(np.append(ridges[:split], link_remainders).max())
+        if (np.diff(self._places) < 0).any():
+            out = out[np.ix_(self._places, self._places)]
         return np.add(out, super().total(), out=out) if self._has_floats else out
 
     def _add_waiting(self) -> None:
@@ -167,3 +177,26 @@ class IntegerGramSum(GramSum):
             joined = None if weights[0] is None else np.concatenate(weights)
             super().add(super().block(stack_rows(list(rows)), np.concatenate(targets), joined))
             self._waiting, self._has_floats = [], True
+
+
+def _packed_apart(
+    layer: Layer, width: int, centre: Array, scale: Array
+) -> tuple[PackedLayer, PackedLayer | None]:
+    """Return a layer without its links, and the links alone, centred and scaled."""
+    rest = layer
+    if (links := _links_of(layer)).any():
+        kinds = [
+            each
+            for each in zip(layer.activations, layer.counts, strict=True)
+            if each[0] != "linear"
+        ]
+        names, counts = zip(*kinds, strict=True)
+        rest = Layer(layer.scaler, layer.weights[~links], names, counts)
+    neurons = pack(rest, width)
+    assert neurons is not None
+    if rest is layer:
+        return neurons, None
+    weights = layer.weights[links]
+    weights[:, -2] -= centre[links]
+    weights *= scale[links, None]
+    return neurons, pack(Layer(layer.scaler, weights, ("linear",), (len(weights),)), width)

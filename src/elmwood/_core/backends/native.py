@@ -1,22 +1,21 @@
 """The backend of compiled kernels. What they do not cover is left to NumPy."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
 
 from elmwood._core.backends.backend import NUMPY, Backend, GramJob, GramSum
-from elmwood._core.backends.integer_gram import IntegerGramSum, output_ranges, resolves, unit_weight
+from elmwood._core.backends.integer_gram import IntegerGramSum, output_ranges, suits, unit_weight
 from elmwood._core.backends.panels import LARGEST_WEIGHT, PackedLayer, pack
 from elmwood._core.features.grids import Grids
 from elmwood._core.features.kernels import Kernel, KernelMap
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.maps import FeatureMap
 from elmwood._core.linalg.ridge import Readout
-from elmwood._native import DEPTHS, KERNELS, PANELS, instruction_set, kernels
+from elmwood._native import KERNELS, PANELS, instruction_set, kernels
 from elmwood._utils.matrices import aligned, as_floats
 from elmwood._utils.types import Array, Matrix
 
@@ -35,7 +34,6 @@ class NativeBackend(Backend):
 
     def __init__(self, name: str) -> None:
         self.name, self.panel = name, PANELS[name]
-        self._packed: WeakKeyDictionary[FeatureMap, PackedLayer | None] = WeakKeyDictionary()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return backend_here, ()  # a Dask worker may have another processor, or no compiler
@@ -77,11 +75,10 @@ class NativeBackend(Backend):
         return compute
 
     def gram(self, features: FeatureMap, job: GramJob) -> GramSum:
-        if job.may_round and isinstance(features, Layer) and (packed := self.packed(features)):
+        if job.may_round and isinstance(features, Layer) and self.packed(features):
             ranges, unit = output_ranges(features), unit_weight(job.weights)
-            if ranges is not None and unit is not None and resolves(ranges, job.spread):
-                add = partial(kernels.add_gram, self.name, packed.arrays)
-                return IntegerGramSum(features, job, add, DEPTHS[self.name], packed, ranges, unit)
+            if ranges is not None and unit is not None and suits(features, ranges, job.spread):
+                return IntegerGramSum(features, job, self.name, ranges, unit)
         return super().gram(features, job)
 
     def kernel(self, kernel: Kernel, rows: Matrix, centres: Matrix, out: Array) -> Array:
@@ -116,11 +113,7 @@ class NativeBackend(Backend):
 
     def packed(self, features: FeatureMap) -> PackedLayer | None:
         """Return a layer's packed form, if the kernels can compute it."""
-        if features not in self._packed:
-            self._packed[features] = (
-                pack(features, self.panel) if isinstance(features, Layer) else None
-            )
-        return self._packed[features]
+        return pack(features, self.panel) if isinstance(features, Layer) else None
 
 
 def backend_here() -> Backend:

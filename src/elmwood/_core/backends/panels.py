@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 
+from elmwood._core.features.hadamard import middle_signs, order_for, signs_in
 from elmwood._core.features.layer import Layer
 from elmwood._core.linalg.ridge import Readout
 from elmwood._native import ACTIVATIONS
@@ -13,6 +14,7 @@ from elmwood._utils.matrices import aligned
 from elmwood._utils.types import Array
 
 LARGEST_WEIGHT = 1e15  # so that no product with a row that the kernels accept overflows float32
+_DENSE = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +34,17 @@ class PackedLayer:
         return out
 
 
+_PACKED: WeakKeyDictionary[Layer, dict[int, PackedLayer | None]] = WeakKeyDictionary()
+
+
 def pack(layer: Layer, width: int) -> PackedLayer | None:
     """Return a layer in panels of this many lanes, if the kernels can compute it."""
+    if width not in (known := _PACKED.setdefault(layer, {})):
+        known[width] = _pack(layer, width)
+    return known[width]
+
+
+def _pack(layer: Layer, width: int) -> PackedLayer | None:
     offset, weights = layer.scaler.offset, layer.weights
     if (
         offset is None
@@ -43,18 +54,25 @@ def pack(layer: Layer, width: int) -> PackedLayer | None:
         return None
     if max(weights.max(), -weights.min()) > LARGEST_WEIGHT:
         return None
-    ends = np.cumsum(layer.counts).tolist()
-    panels = np.array(
-        [
-            (ACTIVATIONS.index(str(name)), first, min(width, end - first))
-            for name, count, end in zip(layer.activations, layer.counts, ends, strict=True)
-            for first in range(end - count, end, width)
-        ],
-        np.int32,
-    )
-    lanes = np.flatnonzero(np.arange(width) < panels[:, 2:])
+    order, panels, first = order_for(len(offset)), [], 0
+    signs = [middle_signs(order)]
+    for name, count in zip(layer.activations, layer.counts, strict=True):
+        own, kind = weights[first : first + count], ACTIVATIONS.index(str(name))
+        rotations = None if own[:, -1].any() else signs_in(own[:, :-2])
+        for k in range(0, count, width):
+            place = _DENSE if rotations is None else (len(signs) - 1) * order + k
+            used = np.flatnonzero(own[k : k + width, :-2].any(axis=0))
+            columns = (used[0], used[-1] + 1) if len(used) else (0, 0)
+            panels.append((kind, first + k, min(width, count - k), place, *columns))
+        if rotations is not None:
+            signs.extend(np.pad(rotations, ((0, 0), (0, order - len(offset)))))
+        first += count
+    table = np.array(panels, np.int32)
+    lanes = np.flatnonzero(np.arange(width) < table[:, 2:3])
     padded = np.zeros((len(panels) * width, weights.shape[1]), np.float32)
     padded[lanes] = weights
     by_panel = padded.reshape(len(panels), width, -1).transpose(0, 2, 1).copy()
     scaler = (aligned(each, float) for each in (offset, layer.scaler.factor))
-    return PackedLayer((*scaler, panels, by_panel), lanes, len(padded), width)
+    return PackedLayer(
+        (*scaler, table, by_panel, np.array(signs, np.float32)), lanes, len(padded), width
+    )

@@ -9,6 +9,7 @@ from scipy import sparse
 from elmwood._core.features.activations import RADIAL, Activation, check_activations
 from elmwood._core.features.centres import FEWEST_ROWS, GROUP_ROWS, centres_near
 from elmwood._core.features.distances import lift_centres, squared_distances
+from elmwood._core.features.hadamard import FEWEST_COLUMNS, hadamard_weights
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.samples import ReferenceSample, draw_by_weight, draw_reference
 from elmwood._core.features.scaler import SCALINGS, Scaler
@@ -145,7 +146,10 @@ class LayerSpec:
                 sample, scaler, count, _RISE.get(str(activation), 1.0) / self.width, rng
             )
         else:
-            vectors = rng.normal(size=shape) / np.sqrt(shape[1])
+            if self.init == "auto" and shape[1] >= FEWEST_COLUMNS:
+                vectors = hadamard_weights(*shape, rng)
+            else:
+                vectors = rng.normal(size=shape) / np.sqrt(shape[1])
             uniform_phase = activation == "fourier"
             numbers = rng.uniform(0, 2 * np.pi, count) if uniform_phase else rng.normal(size=count)
         if radial:

@@ -10,11 +10,12 @@ from typing import Self
 import numpy as np
 
 from elmwood._core.linalg.lapack import factor_in_place, invert_lower, solve_lower
-from elmwood._utils.blas import one_thread_if_short, one_thread_if_wide
+from elmwood._utils.blas import limit_blas, one_thread_if_short, one_thread_if_wide
 from elmwood._utils.types import Array
 
 # Eigenvalues below this share of a matrix's norm are lost in the rounding of its entries.
 RESOLUTION = {"float32": 2e-8, "float64": 1e-15}
+_STRIP = 256
 
 
 class Lapack:
@@ -47,9 +48,17 @@ class Cholesky:
 
     def project(self, rows: Array) -> Array:
         """Return ``rows @ R``, in float32 if the rows are."""
-        lower = self.lower.astype(np.float32, copy=False) if rows.dtype == "f4" else self.lower
-        with one_thread_if_short(lower.size * len(rows)):
-            return solve_lower(lower, rows.T).T
+        with one_thread_if_short(self.lower.size * len(rows)):
+            if rows.dtype != np.float32 or self.lower.dtype == np.float32:
+                return solve_lower(self.lower, rows.T).T
+            out = np.empty_like(rows)
+            for start in range(0, len(self.lower), _STRIP):  # a whole float32 copy would be large
+                own = slice(start, start + _STRIP)
+                known = out[:, :start] @ self.lower[own, :start].astype(np.float32).T
+                with limit_blas(1):  # or SciPy's threads would spin beside NumPy's
+                    corner = self.lower[own, own].astype(np.float32)
+                    out[:, own] = solve_lower(corner, (rows[:, own] - known).T).T
+            return out
 
     def root(self, indices: Array) -> Array:
         """Return these rows of R."""

@@ -103,7 +103,8 @@ def _fit_primal(
     solution, held_out = solve(system, problem.penalty, validate, margin=has_finer), None
     if rows is not None and problem.wants_held_out:
         kept, few = rows.sample(problem.n_held_out, rng)
-        held_out = few.held_out(solution.held_out(few.scored(values[kept], Y)))
+        values = values[kept]
+        held_out = few.held_out(solution.held_out(few.scored(values, Y)))
     model = Model(features, solution.readout, precision)
     return Fit(model, solution.alpha, solution.path, held_out, moments)
 
