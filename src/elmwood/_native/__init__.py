@@ -1,6 +1,7 @@
 """The compiled kernels, and the choice among their instruction sets. This imports no NumPy."""
 
 import os
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -24,7 +25,11 @@ _MEASURED_FASTER = ("amx", "avx512vnni", "avx512", "avx2")
 
 def instruction_set() -> str | None:
     """Return the instruction set that ELMWOOD_BACKEND calls for, or None for NumPy."""
-    wanted = os.environ.get("ELMWOOD_BACKEND") or "auto"
+    return _chosen(os.environ.get("ELMWOOD_BACKEND") or "auto")
+
+
+@cache
+def _chosen(wanted: str) -> str | None:
     if wanted == "numpy":
         return None
     if wanted == "auto":

@@ -50,7 +50,7 @@ class Workers:
 
     def limited(self) -> AbstractContextManager[Any]:
         """Hold BLAS to these workers' share of the machine, for the work outside `run`."""
-        n_threads = self.n_threads
+        n_threads = _cores() if self.n_jobs is None else self.n_threads
         return limit_blas(n_threads) if n_threads < (allowed_threads() or 0) else nullcontext()
 
     def quiet(self) -> "Workers":

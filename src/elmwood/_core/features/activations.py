@@ -44,6 +44,7 @@ IN_PLACE: dict[str, Callable[[Array], object]] = {
     "linear": lambda block: block,
     "multiquadric": lambda block: np.sqrt(_relu(block), out=block),
 }
+ON_FEW = IN_PLACE | {"tanh": lambda part: np.tanh(part, part)}  # where calls outweigh the work
 
 # Functions of the distance to a centre. The rest are functions of w·x + b.
 RADIAL = ("gaussian", "multiquadric")

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from elmwood._core.features.activations import IN_PLACE, Activation, activate
+from elmwood._core.features.activations import ON_FEW, Activation, activate
 from elmwood._core.features.distances import lift_rows
 from elmwood._core.features.scaler import LARGEST, Scaler
 from elmwood._utils.matrices import dense, product_into
@@ -59,15 +59,16 @@ class Layer:
 
     def of_one(self, row: Array) -> Array:
         """Do as `fill` for one dense row, in a fraction of the calls."""
-        offset, lifted = self.scaler.offset, np.ones(len(row) + 2)
-        with np.errstate(over="ignore", under="ignore"):
+        offset, lifted = self.scaler.offset, np.empty(len(row) + 2)
+        with np.errstate(all="ignore"):
             scaled = (row if offset is None else row - offset) * self.scaler.factor
-            lifted[:-2] = scaled = np.minimum(np.maximum(scaled, -LARGEST[8]), LARGEST[8])
-            lifted[-1] = scaled @ scaled
-            out, start = self.weights @ lifted, 0
+            if not (squares := scaled.dot(scaled)) < LARGEST[8]:
+                return self.fill(row[None], np.empty((1, self.n_features)))[0]
+            lifted[:-2], lifted[-2], lifted[-1] = scaled, 1, squares
+            out, start = self.weights.dot(lifted), 0
             for name, count in zip(self.activations, self.counts, strict=True):
                 part, start = out[start : start + count], start + count
-                IN_PLACE[name](part) if isinstance(name, str) else activate(name, part[None])
+                ON_FEW[name](part) if isinstance(name, str) else activate(name, part[None])
         return out
 
     def columns_outside(self, rows: Matrix) -> Array:

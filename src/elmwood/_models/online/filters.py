@@ -22,7 +22,7 @@ from elmwood._models.online.batch import Batch, Settings
 from elmwood._models.online.running_scale import RunningScale
 from elmwood._utils.matrices import dense
 from elmwood._utils.memory import require_memory
-from elmwood._utils.types import Array
+from elmwood._utils.types import Array, Matrix
 
 RATES = np.array([0.9, 0.99, 0.999, 0.9999, 1.0])
 _RATES = RATES.tolist()
@@ -91,14 +91,15 @@ class Filters:
         size, targets = weights.shape[1], batch.targets(coding)
         low, high = (0, len(coding.classes) - 1) if coding and coding.kind == "single" else (-1, 1)
         diagonals = covariances.reshape(len(RATES), -1)[:, :: size + 1]
-        refill = _refill(size, self.settings)
+        refill, each_output = _refill(size, self.settings), np.ones(weights.shape[2])
         features, errors = np.ones(size), np.empty((len(batch), weights.shape[2]))
         with np.errstate(over="ignore", invalid="ignore"):
-            for k, weight in enumerate(batch.row_weights):
-                row, target = dense(batch.X[k : k + 1])[0].astype(float), targets[k : k + 1][0]
+            for k, weight in enumerate(batch.row_weights.tolist()):
+                row, target = _row_of(batch.X, k), targets[k : k + 1][0]
                 features[:-1] = layer.of_one(with_means(layer, row))
-                outputs = features @ weights
-                errors[k] = target - (mixed := (_shares(losses) if k else self._mixture) @ outputs)
+                outputs = features.dot(weights)
+                mixed = (_shares(losses) if k else self._mixture).dot(outputs)
+                errors[k] = target - mixed
                 if coding:
                     misses = np.square(np.minimum(np.maximum(outputs, low), high) - target)
                 else:
@@ -121,10 +122,10 @@ class Filters:
                     weights[:, -1], losses = target * self.settings.fit_intercept, 0 * losses
                 if is_outlier or is_spoilt:
                     continue
-                losses = _LOSS_RATE * losses + weight * misses.sum(axis=1)
+                losses = _LOSS_RATE * losses + misses.dot(weight * each_output)
                 coding = coding and _recalibrated(coding, mixed, batch.y[k])
-                spread = covariances @ features
-                roots = np.sqrt(abs(spread @ features) + 1 / weight)[:, None]
+                spread = covariances.reshape(-1, size).dot(features).reshape(-1, size)
+                roots = np.sqrt(abs(spread.dot(features)) + 1 / weight)[:, None]
                 spread /= roots
                 weights += spread[:, :, None] * ((target - outputs) / roots)[:, None]
                 for rate, own, covariance in zip(
@@ -207,16 +208,22 @@ class Filters:
 
     @cached_property
     def _fit(self) -> Fit:
-        mixed = (self._mixture @ self.weights.reshape(len(RATES), -1)).reshape(-1, self.n_targets)
+        mixed = (self._mixture.dot(self.weights.reshape(len(RATES), -1))).reshape(
+            -1, self.n_targets
+        )
         model = Model(self.layer, Readout(mixed[:-1], mixed[-1]), "float64")
         return Fit(model, _alpha(self.settings))
 
 
 def with_means(layer: Layer, rows: Array) -> Array:
     """Return the rows with each missing value at the middle of its column."""
-    if not math.isnan(rows.max()):
+    if not math.isnan(np.vdot(rows, rows)):  # no square is negative, so only a NaN gives one
         return rows
     return np.where(np.isnan(rows), 0 if layer.scaler.offset is None else layer.scaler.offset, rows)
+
+
+def _row_of(X: Matrix, k: int) -> Array:
+    return np.asarray(X[k] if isinstance(X, np.ndarray) else dense(X[k : k + 1])[0], float)
 
 
 def _draw(spec: LayerSpec, n_columns: int, rng: np.random.Generator) -> Layer:
@@ -253,7 +260,8 @@ def _refill(size: int, settings: Settings) -> Array:
 def _shares(losses: Array) -> Array:
     least = min(each := losses.tolist()) + 1e-300  # so few numbers are quicker outside NumPy
     shares = [(least / (loss + 1e-300)) ** _LOSS_POWER for loss in each]
-    return np.divide(shares, sum(shares))
+    total = sum(shares)
+    return np.array([share / total for share in shares])
 
 
 def _recalibrated(coding: ClassCoding, outputs: Array, code: Any) -> ClassCoding:
