@@ -175,6 +175,12 @@ def from_pandas(column: Any) -> pl.Series:
         return _from_objects(column.to_numpy(object, na_value=None).tolist())
     if column.dtype.kind == "f":
         return _from_numpy(column.to_numpy(float, na_value=np.nan))
+    if column.dtype.name == "category" and column.notna().any():
+        used = column.cat.remove_unused_categories().cat
+        codes = pl.Series(used.codes.to_numpy()).replace(-1, None)
+        return _from_objects(used.categories.astype(object).tolist()).gather(codes)
+    if set(map(type, cells := column.astype(object).tolist())) == {str}:
+        return pl.Series(cells, dtype=pl.String)
     return _from_objects(column.astype(object).where(column.notna(), None).tolist())
 
 
@@ -192,9 +198,9 @@ def _from_numpy(values: Array) -> pl.Series:
 
 
 def _from_objects(cells: list[Any]) -> pl.Series:
-    if set(map(type, cells)) - {str, int, type(None)}:
+    if (kinds := set(map(type, cells)) - {type(None)}) - {str, int}:
         cells = list(map(plain_cell, cells))
-    kinds = set(map(type, cells)) - {type(None)}
+        kinds = set(map(type, cells)) - {type(None)}
     if kinds <= {int, float} and kinds != {int}:
         return simplify(pl.Series(np.array(cells, dtype=float)))
     zones = {cell.tzinfo for cell in cells if cell} if kinds == {dt.datetime} else {None}
@@ -202,7 +208,7 @@ def _from_objects(cells: list[Any]) -> pl.Series:
         names = set(map(zone_name, filter(None, zones)))
         moments = pl.Series([cell and cell.astimezone(dt.UTC) for cell in cells])
         return moments.dt.convert_time_zone(names.pop() if len(names) == 1 else UNNAMED_ZONE)
-    too_long = kinds == {int} and any(abs(cell or 0) >= 2**63 for cell in cells)
+    too_long = kinds == {int} and max(map(abs, filter(None, cells)), default=0) >= 2**63
     if len(kinds) == len(zones) == 1 and not too_long:
         return simplify(pl.Series(cells))
     return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)

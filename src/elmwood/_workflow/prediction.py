@@ -16,6 +16,7 @@ from elmwood._tabular.labels import position_of, spellings_of
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.options import Note
 from elmwood._tabular.table import OpenTable
+from elmwood._utils.ahead import read_ahead
 from elmwood._utils.rows import naming_lines
 from elmwood._utils.types import Array, Table
 from elmwood._workflow.dataset import find_all
@@ -94,7 +95,7 @@ def predict(
         require_intervals(model, "--quantiles")
     converter, keep = Converter.of_inputs(model), find_all(table, wanted.keep)
     chunk = None
-    for chunk in converter.batches(table, keep):
+    for chunk in read_ahead(converter.batches(table, keep)):
         with naming_lines(chunk.lines):
             found = answers(model, converter.features(chunk), wanted)
         yield after_kept(chunk.exact, found)

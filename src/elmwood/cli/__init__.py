@@ -1,5 +1,6 @@
 """The ``elmwood`` command. Each subcommand imports what it needs only when it runs."""
 
+import atexit
 import gc
 import io
 import os
@@ -90,6 +91,7 @@ def _seldom_collecting() -> Iterator[None]:
     """Look for cycles less often: imports and wide tables make many objects, and few cycles."""
     usual = gc.get_threshold()
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # or the last collections would take a tenth of a short command
     try:
         yield
     finally:

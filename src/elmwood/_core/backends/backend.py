@@ -39,6 +39,10 @@ class Backend(Lapack):
         coef, buffer = readout.in_precision(precision)[0], _Buffer(features.n_features, precision)
         return lambda rows: features.fill(rows, buffer.take(rows.shape[0])) @ coef
 
+    def fuses(self, features: FeatureMap, readout: Readout, precision: str) -> bool:
+        """Tell whether `outputs` reads each feature out as it is made."""
+        return False
+
     def gram(self, features: FeatureMap, job: "GramJob") -> "GramSum":
         """Return an empty sum of the products of rows ``[features - shift, targets, 1]``."""
         return GramSum(features, job)

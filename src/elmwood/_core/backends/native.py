@@ -58,7 +58,7 @@ class NativeBackend(Backend):
     ) -> Callable[[Matrix], Array]:
         packed = self.packed(features) if precision == "float32" else None
         is_kernel = isinstance(features, KernelMap) and precision == "float64"
-        if is_kernel or (packed and len(readout.intercept) > _MOST_FUSED_OUTPUTS):
+        if is_kernel or (packed and not self.fuses(features, readout, precision)):
             fill, width = self.features(features, precision), features.n_features
             weights = readout.in_precision(precision)[0]
             return lambda rows: fill(rows, np.empty((rows.shape[0], width), precision)) @ weights
@@ -73,6 +73,10 @@ class NativeBackend(Backend):
             return out
 
         return compute
+
+    def fuses(self, features: FeatureMap, readout: Readout, precision: str) -> bool:
+        is_packed = precision == "float32" and self.packed(features) is not None
+        return is_packed and len(readout.intercept) <= _MOST_FUSED_OUTPUTS
 
     def gram(self, features: FeatureMap, job: GramJob) -> GramSum:
         if job.may_round and isinstance(features, Layer) and self.packed(features):

@@ -96,6 +96,8 @@ def outputs_of(
             out[rows] = outputs_of(features, readout, X[rows], "float64", Workers(1))
 
     blocks = _output_blocks(features, X, workers.backend)
+    if workers.backend.fuses(features, readout, precision):  # no block of features is held
+        blocks = split_rows(X.shape[0], blocks[0].stop * min(8, 1 + len(blocks) // 8))
     workers.feeding().run(fill, blocks, "Predicting", bytes_each=blocks[0].stop * len(coef) * 8)
     return out
 

@@ -36,10 +36,17 @@ class Curves:
         """Where each column's line starts, in the flattened arrays."""
         return np.arange(0, self.knots.size, self.knots.shape[1])
 
+    @cached_property
+    def _lines(self) -> list[tuple[Array, Array]]:
+        """Each column's knots and heights without their repeats, which only lengthen a search."""
+        moves = (np.diff(self.knots) != 0) | (np.diff(self.heights) != 0)
+        kept = np.pad(moves, ((0, 0), (1, 0)), constant_values=True)
+        return [(self.knots[k, own], self.heights[k, own]) for k, own in enumerate(kept)]
+
     def __call__(self, rows: Array) -> Array:
         if len(rows) > FEW_ROWS:
-            lines = zip(rows.T, self.knots, self.heights, strict=True)
-            return np.array([np.interp(*line) for line in lines]).T
+            lines = zip(rows.T, self._lines, strict=True)
+            return np.array([np.interp(values, *line) for values, line in lines]).T
         rows = np.minimum(np.maximum(rows, self.knots[:, 0]), self.knots[:, -1])
         at = (self.knots[:, 1:] <= rows[..., None]).sum(axis=2) + self.starts
         return self.heights.take(at) + (rows - self.knots.take(at)) * self.slopes.take(at)

@@ -6,6 +6,7 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
+from elmwood._core.backends.workers import Workers, split_rows
 from elmwood._core.features.grids import NO_SIDE, SHARE_UNIT, Grids
 from elmwood._core.features.hashing import find_known
 from elmwood._core.features.samples import quantiles
@@ -13,6 +14,7 @@ from elmwood._tabular.text import bags_in
 from elmwood._utils.types import Array, Matrix
 
 _FENCE = 4  # an end knot lies within this many times the reach of the bulk of the values
+_TASK_CELLS = 100_000  # fewer are not worth starting a thread for
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,14 +187,16 @@ def axes_of(terms: Sequence[Term]) -> list[Axis]:
     return list(dict.fromkeys(axis for term in terms for axis in term))
 
 
-def place_rows(terms: Sequence[Term], X: Array) -> Grids:
+def place_rows(terms: Sequence[Term], X: Array, workers: Workers) -> Grids:
     """Return the rows on the terms' grids."""
     axes = axes_of(terms)
     positions = np.zeros((len(axes) or 1, len(X)), np.uint32)
-    for k, axis in enumerate(axes):
-        positions[k] = (
-            axis.positions(X) * SHARE_UNIT + 0.5 if axis.width == 2 else axis.positions(X)
-        )
+
+    def place(some: slice) -> None:
+        for axis, out in zip(axes[some], positions[some], strict=False):
+            out[:] = axis.positions(X) * SHARE_UNIT + 0.5 if axis.width == 2 else axis.positions(X)
+
+    workers.quiet().run(place, split_rows(len(positions), _TASK_CELLS // (len(X) + 1) + 1), "")
     bags = {k: axis.bags(X) for k, axis in enumerate(axes) if isinstance(axis, Words)}
     return Grids(positions, sides_of(terms, axes), bags)
 

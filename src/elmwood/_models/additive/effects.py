@@ -80,7 +80,7 @@ class Effects(Function):
         scores = np.full((len(X), self.n_outputs), self.intercept)
         for rows in split_rows(len(X), _QUERY_ROWS) if self.terms else ():
             is_few = len(X) <= FEW_ROWS and not self.has_words
-            grids = self.packed(X) if is_few else place_rows(self.terms, X[rows])
+            grids = self.packed(X) if is_few else place_rows(self.terms, X[rows], workers)
             scores[rows] += grid_outputs(grids, self.values, workers)
         return self.finished(scores)
 
@@ -146,7 +146,7 @@ class Effects(Function):
 
     def _shared_out(self, X: Array, workers: Workers) -> Iterator[tuple[int, Array]]:
         """Yield each term's features, each with an even share of the term's values."""
-        grids = place_rows(self.terms, X)
+        grids = place_rows(self.terms, X, workers)
         for k, term in enumerate(self.terms):
             values = self.values[grids.edges[k] : grids.edges[k + 1]]
             part = grid_outputs(grids.on(grids.sides[k : k + 1]), values, workers)

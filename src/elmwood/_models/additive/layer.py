@@ -14,13 +14,15 @@ from elmwood._models.additive.axes import place_rows
 from elmwood._models.additive.neurons import Neurons
 from elmwood._utils.types import Array, Matrix
 
+_THREADED_NODES = 700
+
 
 class AdditiveLayer:
     """Some terms' neurons, side by side: the `Design` that the GLM solver is given."""
 
     def __init__(self, parts: Sequence[Neurons], X: Array, workers: Workers) -> None:
         self.parts, self.n_rows, self.workers = parts, len(X), workers
-        self.grids = place_rows([each.term for each in parts], X)
+        self.grids = place_rows([each.term for each in parts], X, workers)
         self.basis = _diagonal([each.basis for each in parts])
         self.spectra = _diagonal([each.spectra for each in parts])
         self.edges = np.cumsum([0, *(each.basis.shape[1] for each in parts)])
@@ -53,7 +55,7 @@ class AdditiveLayer:
                 side[1, 1] = part.n_dense + 1
             bases.append(part.basis if part.is_dense else np.eye(part.n_dense + 1, part.n_dense))
         grids = self.grids.on(sides)
-        gram = _change_basis(grid_gram(grids, weights, self.workers), bases)
+        gram = _change_basis(grid_gram(grids, weights, self.workers), bases, self.workers)
         diagonal = np.zeros(len(self.in_gram))
         if not self.in_gram.all():  # exact for levels, and a little high for hats
             squared = replace(self.grids, bags={k: v.power(2) for k, v in self.grids.bags.items()})
@@ -68,13 +70,21 @@ def _diagonal(blocks: list[Matrix]) -> Matrix:
     return matrix
 
 
-def _change_basis(gram: Array, bases: list[Array]) -> Array:
+def _change_basis(gram: Array, bases: list[Array], workers: Workers) -> Array:
     """Return BᵀGB on and below the diagonal blocks, for a block-diagonal B."""
     nodes, neurons = (np.cumsum([0, *(each.shape[k] for each in bases)]) for k in (0, 1))
     spans = list(zip(bases, pairwise(nodes), pairwise(neurons), strict=True))
-    half, out = np.zeros((neurons[-1], nodes[-1])), np.zeros((neurons[-1], neurons[-1]))
-    for basis, (a, b), (i, j) in spans:
-        np.matmul(basis.T, gram[a:b, :b], out=half[i:j, :b])
-    for basis, (a, b), (i, j) in spans:
-        np.matmul(half[i:, a:b], basis, out=out[i:, i:j])
+    half, out = np.empty((neurons[-1], nodes[-1])), np.zeros((neurons[-1], neurons[-1]))
+
+    def down(first: int) -> None:
+        for basis, (a, b), (i, j) in spans[first::n_parts]:
+            np.matmul(basis.T, gram[a:b, :b], out=half[i:j, :b])
+
+    def across(first: int) -> None:
+        for basis, (a, b), (i, j) in spans[first::n_parts]:
+            np.matmul(half[i:, a:b], basis, out=out[i:, i:j])
+
+    n_parts = workers.n_threads if len(gram) > _THREADED_NODES else 1
+    for multiply in (down, across):
+        workers.quiet().run(multiply, range(n_parts), "")
     return out

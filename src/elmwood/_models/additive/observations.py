@@ -49,7 +49,7 @@ class Observations:
         """Return the share of the weight at each node of each term."""
         if not terms:
             return []
-        grids = place_rows(terms, self.X)
+        grids = place_rows(terms, self.X, self.workers)
         shares = grid_sums(grids, self.weights / self.weights.sum(), self.workers)
         return np.split(shares, grids.edges[1:-1])
 

@@ -36,7 +36,7 @@ class Residuals:
         mass = (self.curvature + np.square(self.gradient).mean(axis=1)) / 2
         values, found = np.column_stack([mass, self.gradient]), list[tuple[float, float]]()
         for some in split_rows(len(terms), 64):
-            grids = place_rows(terms[some], self.X)
+            grids = place_rows(terms[some], self.X, self.workers)
             sums = np.split(grid_sums(grids, values, self.workers), grids.edges[1:-1])
             found += map(self._gain, terms[some], sums)
         return tuple(np.reshape(found, (-1, 2)).T)  # type: ignore[return-value]

@@ -106,7 +106,9 @@ def _best_kernels(
     data: TrainingRows, inputs: Inputs, budget: Budget, rng: np.random.Generator, workers: Workers
 ) -> list[Trial]:
     """Tune each kernel on a few neighbourhoods, and keep those that an ensemble there would use."""
-    some = data.neighbourhoods(inputs.transform, budget.trial_cells, budget.trial_rows, rng)
+    some = data.neighbourhoods(
+        inputs.transform, budget.trial_cells, budget.trial_rows, rng, workers
+    )
     trials = workers.map(
         lambda kernel: tune(data, inputs.for_kernel(kernel), kernel, some),
         budget.kernels[::-1],  # the slowest first

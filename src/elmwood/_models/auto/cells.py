@@ -119,6 +119,7 @@ def neighbourhoods(
     count: int,
     size: int,
     rng: np.random.Generator,
+    workers: Workers,
 ) -> list[Array]:
     """Return the `size` rows nearest to each of a few, which are drawn by their interest.
 
@@ -127,8 +128,13 @@ def neighbourhoods(
     if len(X) <= 2 * size:
         return [rng.permutation(len(X))[: 3 * size // 2]]
     anchors = transform(X[draw_by_weight(interest + 1e-12, count, rng)])
-    blocks = split_rows(len(X), 8192)
-    distances = np.concatenate([squared_distances(transform(X[rows]), anchors) for rows in blocks])
+    distances = np.concatenate(
+        workers.quiet().map(
+            lambda rows: squared_distances(transform(X[rows]), anchors),
+            split_rows(len(X), 4096),
+            "",
+        )
+    )
     parts: list[Array] = []
     for each in distances.T[: len(X) // size].astype(np.float32):  # so that rounding breaks no tie
         each[np.concatenate([np.zeros(0, int), *parts])] = np.inf

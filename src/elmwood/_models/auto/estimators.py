@@ -18,6 +18,7 @@ from elmwood._models.auto.stack import Stack, TwoStages
 from elmwood._models.auto.training import AutoFit, fit_auto
 from elmwood._models.table.raw import RawClassifier, RawEstimator
 from elmwood._tabular.encoding import Encoding
+from elmwood._utils.blas import limit_blas
 from elmwood._utils.options import check_choice, make_rng
 from elmwood._utils.types import Array
 
@@ -47,8 +48,9 @@ class AutoEstimator(RawEstimator):
         options = Options(
             effort, encoding, signs_for(self, problem), self._stores_rows, loss_of(self)
         )
-        fit = fit_auto(problem, options, rng)
-        self.feature_importances_ = _importances(fit, problem, encoding, rng)
+        with limit_blas(1):  # between tasks the products are short, and its threads would spin on
+            fit = fit_auto(problem, options, rng)
+            self.feature_importances_ = _importances(fit, problem, encoding, rng)
         self.loo_indices_ = fit.held_out.indices
         return Fit(fit.stack, np.nan, held_out=fit.held_out, scored=fit.scored)
 

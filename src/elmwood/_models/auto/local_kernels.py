@@ -20,7 +20,7 @@ from elmwood._models.auto.transforms import InputTransform
 from elmwood._utils.matrices import middle_of
 from elmwood._utils.types import Array
 
-_QUERY_ROWS = 200_000  # rows routed to cells at a time
+_QUERY_CELLS = 4_000_000  # of the rows that are routed to cells at a time
 _KEPT_BYTES = 2**27
 _CENTRES = WeakKeyDictionary[Any, dict[int, list[Array]]]()  # apart, so that no pickle holds them
 _METRICS = {
@@ -77,22 +77,31 @@ class LocalKernels(Function):
         if len(X) <= FEW_ROWS:
             return self._for_few(X, out, workers)
 
+        for block in split_rows(len(X), _QUERY_CELLS // X.shape[1] + 1):
+            self._add_outputs(X[block], out[block], workers)
+        return out
+
+    def _add_outputs(self, X: Array, out: Array, workers: Workers) -> None:
+        def placed(transform: InputTransform) -> Array:
+            parts = split_rows(len(X), 4096)
+            return np.concatenate(workers.quiet().map(lambda rows: transform(X[rows]), parts, ""))
+
         def answer(task: tuple[int, Array, Array]) -> tuple[Array, Array]:
             cell, rows, shares = task
-            return rows, shares[:, None] * self._in_cell(cell, X[rows], workers.backend)
+            own = [each[rows] for each in points]
+            return rows, shares[:, None] * self._in_cell(cell, own, workers.backend)
 
         def add(result: tuple[Array, Array]) -> None:
             out[result[0]] += result[1]
 
-        for block in split_rows(len(X), _QUERY_ROWS):
-            tasks = [
-                (cell, block.start + rows[part], shares[part])
-                for cell, (rows, shares) in enumerate(self.partition.shares(X[block], workers))
-                if len(rows)
-                for part in split_rows(len(rows), 4096)
-            ]
-            workers.run(answer, tasks, "Predicting", collect=add)
-        return out
+        points = [placed(each.transform) for each in self.components]
+        tasks = [
+            (cell, rows[part], shares[part])
+            for cell, (rows, shares) in enumerate(self.partition.shares(X, workers))
+            if len(rows)
+            for part in split_rows(len(rows), 2048)
+        ]
+        workers.run(answer, tasks, "Predicting", collect=add)
 
     def describe(self, total: float) -> list[str]:
         """Give a line on the cells, and one on each kernel, with its share of some total."""
@@ -130,17 +139,18 @@ class LocalKernels(Function):
                 out[row] += shares[row, place] * (values @ each.coef[own] + each.intercepts[cell])
         return out
 
-    def _in_cell(self, cell: int, X: Array, backend: Backend) -> Array:
-        own = self._span(cell)
-        out = np.tile(sum(each.intercepts[cell] for each in self.components), (len(X), 1))
-        for each, centres in zip(self.components, self._centres(cell), strict=True):
+    def _in_cell(self, cell: int, points: list[Array], backend: Backend) -> Array:
+        """Return one cell's outputs for some rows, given as each component sees them."""
+        own, n_rows = self._span(cell), len(points[0])
+        out = np.tile(sum(each.intercepts[cell] for each in self.components), (n_rows, 1))
+        for each, centres, rows in zip(self.components, self._centres(cell), points, strict=True):
             if not (coef := each.coef[own]).any():  # the cell's rows all have the same target
                 continue
             middle, kernel = middle_of(centres), Kernel(each.setting.kernel, each.gammas[cell])
-            centres, points = centres - middle, each.transform(X)
-            for part in split_rows(len(X), 512 if X.shape[1] > 50 else 128):
+            centres = centres - middle
+            for part in split_rows(n_rows, 512 if self.X.shape[1] > 50 else 128):
                 block = np.empty((part.stop - part.start, len(centres)))
-                out[part] += backend.kernel(kernel, points[part] - middle, centres, block) @ coef
+                out[part] += backend.kernel(kernel, rows[part] - middle, centres, block) @ coef
         return out
 
 

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.optimize import nnls
 
+from elmwood._core.backends.workers import Workers
 from elmwood._core.calibration.coding import CodedRows
 from elmwood._core.glm.links import relative_moments
 from elmwood._core.linalg.ridge import LeaveOneOutRows
@@ -91,12 +92,17 @@ class TrainingRows:
         return base + np.tensordot(weights / max(1, weights.sum()), changes, 1)
 
     def neighbourhoods(
-        self, transform: InputTransform, count: int, size: int, rng: np.random.Generator
+        self,
+        transform: InputTransform,
+        count: int,
+        size: int,
+        rng: np.random.Generator,
+        workers: Workers,
     ) -> list[Array]:
         """Return a few compact sets of rows, favouring places where the errors are large."""
         expected = self.truth.mean(axis=0) if self.base is None else self.base
         errors = np.sqrt(np.square(self.truth - expected).sum(axis=1))
-        return neighbourhoods(transform, self.X, errors, count, size, rng)
+        return neighbourhoods(transform, self.X, errors, count, size, rng, workers)
 
     def split(self, solved: Array) -> list[Array]:
         """Cut a solve's columns into those of the plain fit, and of any fit to the residuals."""

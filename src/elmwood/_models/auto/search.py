@@ -88,7 +88,7 @@ def choose_inputs(
     sizes[used] = slopes[used] * replace(best, weights=1.0 * used)(data.X[few]).std(axis=0)
     if len(data.X) > max(budget.one_cell, 3 * budget.own_rows) and budget.local_rounds and not wide:
         # Within a cell rows lie far closer than in a sample, and other columns may matter.
-        some = data.neighbourhoods(best, budget.trial_cells, budget.trial_rows, rng)
+        some = data.neighbourhoods(best, budget.trial_cells, budget.trial_rows, rng, workers)
         gentler = [replace(best, weights=best.weights**power) for power in (0.5, 1)]
         best, _ = choose_transform(data, some, gentler, [], budget.local_rounds, workers)
     return Inputs(best, None if wide else other), sizes
@@ -105,7 +105,7 @@ def pilot(
 
     Both are relative to the base's own.
     """
-    cells = data.neighbourhoods(transform, _PILOT_CELLS, _PILOT_ROWS, rng)
+    cells = data.neighbourhoods(transform, _PILOT_CELLS, _PILOT_ROWS, rng, workers)
     settings = [replace(_START[kernel], alpha=alpha) for alpha in (0.03, 1.0)]
 
     def smooth(rows: Array) -> list[Array]:

@@ -33,8 +33,9 @@ class InputTransform:
         weights = 1.0 * (varies if varies.any() else usable | ~usable.any())
         if kind != "ranks":
             return cls(kind, Scaler.of(sample, "common" if kind == "common" else "auto"), weights)
-        pairs = (quantiles(_with_ties(column), sample.weights, n_knots) for column in rows.T)
-        knots, shares = map(np.array, zip(*pairs, strict=True))
+        knots, shares = np.zeros((2, len(weights), n_knots))
+        for k in np.flatnonzero(weights):
+            knots[k], shares[k] = quantiles(_with_ties(rows[:, k]), sample.weights, n_knots)
         # A flag's two values end up one apart, as in the other transforms.
         flags = flag_columns(rows, lowest, highest)
         heights = (shares - 0.5) * np.where(flags, 2, np.sqrt(12))[:, None]
@@ -75,7 +76,10 @@ def _with_ties(column: Array) -> Array:
 
     Their ranks would be far apart, and differ between runtimes.
     """
-    values, places = np.unique(column, return_inverse=True)
-    low, high = np.quantile(column / 2, [0.05, 0.95], method="nearest")
-    is_new = np.append(True, np.diff(values / 2) > 1e-10 * (high - low))
-    return values[is_new][is_new.cumsum() - 1][places]
+    ordered = np.sort(column)
+    low, high = ordered[np.round(np.array([0.05, 0.95]) * (len(column) - 1)).astype(int)] / 2
+    gaps = np.diff(ordered / 2)
+    if (is_new := gaps > 1e-10 * (high - low)).sum() == np.count_nonzero(gaps):
+        return column
+    kept = ordered[np.append(True, is_new)]
+    return kept[np.searchsorted(kept, column, "right") - 1]
