@@ -3,10 +3,11 @@
 Threaded BLAS alone would leave everything but the matrix products on one core.
 """
 
+import threading
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing, nullcontext
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.util import find_spec
@@ -25,6 +26,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _cores = cache(joblib.cpu_count)  # which respects a container's quota
+_thread = threading.local()
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,16 @@ class Workers:
         """Hold BLAS to these workers' share of the machine, for the work outside `run`."""
         n_threads = _cores() if self.n_jobs is None else self.n_threads
         return limit_blas(n_threads) if n_threads < (allowed_threads() or 0) else nullcontext()
+
+    @contextmanager
+    def standing_by(self) -> Iterator[None]:
+        """Keep the threads between runs, and BLAS's idle ones from spinning beside them."""
+        with limit_blas(1), ThreadPoolExecutor(self.n_threads) as pool:
+            outer, _thread.pools = getattr(_thread, "pools", {}), {self.n_threads: pool}
+            try:
+                yield
+            finally:
+                _thread.pools = outer
 
     def quiet(self) -> "Workers":
         """Return the same workers, showing no progress."""
@@ -103,7 +115,8 @@ class Workers:
                 return work(task)
 
         with limit_blas(1):
-            pool = ThreadPoolExecutor(n_threads)
+            kept = getattr(_thread, "pools", {}).get(n_threads)
+            pool = kept or ThreadPoolExecutor(n_threads)
             pending: deque[Future[R]] = deque()
             try:
                 for task in tasks:
@@ -113,7 +126,9 @@ class Workers:
                 while pending:
                     yield pending.popleft().result()
             finally:
-                pool.shutdown(cancel_futures=True)
+                wait([each for each in pending if not each.cancel()])
+                if not kept:
+                    pool.shutdown()
 
 
 def split_rows(n_rows: int, most: int) -> list[slice]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.special import boxcox
 
 from elmwood._core.glm.links import LINKS, Link
 from elmwood._utils.types import Array
@@ -78,7 +77,12 @@ class Tweedie(Loss):
         )
 
     def _losses(self, mean: Array, Y: Array) -> Array:
-        return boxcox(mean, 2 - self.power) - Y * boxcox(mean, 1 - self.power)
+        logs = np.log(mean)  # SciPy's boxcox would take it twice, and a value at a time
+        first, second = (
+            np.expm1(each * logs) / each if each else logs
+            for each in (2 - self.power, 1 - self.power)
+        )
+        return first - Y * second
 
     def deviances(self, mean: Array, Y: Array) -> Array:
         """Return each target's deviance from a positive mean."""

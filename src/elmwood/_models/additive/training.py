@@ -24,7 +24,6 @@ from elmwood._models.additive.terms import (
 from elmwood._models.additive.totals import balancing_factors
 from elmwood._models.additive.trends import with_trends
 from elmwood._models.additive.uncertainty import effect_variances
-from elmwood._utils.blas import limit_blas
 from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array
 
@@ -97,7 +96,7 @@ def _fit(
     )
     n_folds = n_rows if n_rows <= 64 else 8 if n_rows < 200_000 else 4
     folds = rng.permutation(n_rows) % n_folds
-    with limit_blas(1):  # the products are short, and its threads would fight the passes'
+    with data.workers.standing_by():
         every, counters = choose_axes(data, spec, rng), counters_in(data.X, spec.roles)
         axes = [axis for axis in every if axis.column not in counters] or every
         layer, state = _main_effects(data, axes, spec, folds, rng)

@@ -18,7 +18,6 @@ from elmwood._models.auto.stack import Stack, TwoStages
 from elmwood._models.auto.training import AutoFit, fit_auto
 from elmwood._models.table.raw import RawClassifier, RawEstimator
 from elmwood._tabular.encoding import Encoding
-from elmwood._utils.blas import limit_blas
 from elmwood._utils.options import check_choice, make_rng
 from elmwood._utils.types import Array
 
@@ -48,7 +47,7 @@ class AutoEstimator(RawEstimator):
         options = Options(
             effort, encoding, signs_for(self, problem), self._stores_rows, loss_of(self)
         )
-        with limit_blas(1):  # between tasks the products are short, and its threads would spin on
+        with problem.workers.standing_by():
             fit = fit_auto(problem, options, rng)
             self.feature_importances_ = _importances(fit, problem, encoding, rng)
         self.loo_indices_ = fit.held_out.indices
