@@ -103,7 +103,9 @@ def predict(folder):
     yield "`predict`, 1,000,000 × 20: memory", f"{megabytes:.0f} MB", "under 500 MB"
     parts = f"Polars {reading:.1f} s + library {predicting:.1f} s"
     ratio = f"{seconds:.1f} s, {seconds / (reading + predicting):.2f} × ({parts})"
-    yield "`predict`, 1,000,000 × 20: time", ratio, "2 ×"
+    yield "`predict`, 1,000,000 × 20: time", ratio, "1.3 ×"
+    start = elmwood("predict", model, small, "-o", folder / "few.csv", "--quiet")[1]
+    yield "`predict`, 20,000 × 20, which is nearly all start-up", f"{start:.1f} s", ""
 
 
 def large(folder):

@@ -116,6 +116,23 @@ def serving():
     print_table(header, map(row, SERVED))
 
 
+def batches():
+    def row(name):
+        task, rows = tasks()[name], np.arange(50_000) % len(tasks()[name].X_test)
+        peer, typed = next(given for way, *given in contenders(name, task) if way == "LightGBM")
+        jobs = (default(name)[0], task), (peer.fit(typed.X, typed.y), typed)
+        ours, theirs = (
+            min(timed(model.predict, own.X_test.iloc[rows])[1] for _ in range(3))
+            for model, own in jobs
+        )
+        ratios.append(ours / theirs)
+        return name, f"{ours:.2f}", f"{theirs:.2f}", f"{ratios[-1]:.2f}"
+
+    ratios = []
+    print_table(["seconds for 50,000 rows", "AutoELM", "LightGBM", "ratio"], map(row, tasks()))
+    print(f"\nGeometric mean: {gmean(ratios):.2f}")
+
+
 def onnx_input(column, kind):
     if kind == "tensor(string)":
         return column.astype("string").fillna("").to_numpy(object)
@@ -140,7 +157,7 @@ def explained_and_exported():
 
 
 if __name__ == "__main__":
-    parts = [intervals, with_rows, monotone, serving, explained_and_exported]
+    parts = [intervals, with_rows, monotone, serving, batches, explained_and_exported]
     names = [each.__name__ for each in parts]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names)

@@ -141,6 +141,17 @@ def compare_backends(shapes, repeats):
     print_table(["times as fast as the NumPy backend", "fit", "predict", "ratio of RMSE"], rows())
 
 
+def compare_links(shapes, repeats):
+    def rows():
+        for n, d, size in shapes:
+            changes = [{}, {"activation": ("tanh", "linear")}]
+            plain, linked = best_of([(measure, elmwood, (n, d, size), c) for c in changes], repeats)
+            ratios = (f"{linked[key] / plain[key]:.2f}" for key in ("fit", "predict"))
+            yield f"{n:,} × {d}, {size:,}", *ratios
+
+    print_table(["time with direct links, over that without", "fit", "predict"], rows())
+
+
 def classify(name, precision):
     from elmwood import ELMClassifier
 
@@ -199,7 +210,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3, help="the best of this many runs counts")
     parser.add_argument("--shrink", type=int, default=1, help="divide rows and neurons by this")
-    tables = ["peers", "backends", "options", "precisions"]
+    tables = ["peers", "backends", "links", "options", "precisions"]
     parser.add_argument("--only", choices=tables, help="make only one of the tables")
     arguments = parser.parse_args()
     shapes = [(n // arguments.shrink, d, size // arguments.shrink) for n, d, size in SHAPES]
@@ -209,6 +220,8 @@ if __name__ == "__main__":
         compare_with_peers(shapes, arguments.repeats)
     if "backends" in wanted:
         compare_backends(shapes, arguments.repeats)
+    if "links" in wanted:
+        compare_links(shapes, arguments.repeats)
     if "options" in wanted:
         compare_options(shapes[1], arguments.repeats)
     if "precisions" in wanted and "ELMWOOD_DATA" in os.environ:

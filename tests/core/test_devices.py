@@ -160,11 +160,20 @@ def test_weights_stay_on_the_device_until_their_model_goes(torch, monkeypatch, w
 
     monkeypatch.setattr(TorchBackend, "send", recorded)
     model = clone(model).set_params(device=DEVICE).fit(*wave)
-    for _ in range(3):
-        model.predict(wave[0])
-    assert n_alive() == 1
+    model.predict(wave[0])
+    n_sent = len(sent)
+    model.predict(wave[0][:9])
+    assert len(sent) == n_sent + 1  # the rows
+    assert n_alive() == 2  # the layer or the centres, and the output weights
     del model
     assert n_alive() == 0
+
+
+@pytest.mark.parametrize("model", [ELMRegressor(20), KernelELMRegressor()], ids=repr)
+def test_a_fit_that_the_device_cannot_hold_is_refused(torch, monkeypatch, wave, model):
+    monkeypatch.setattr("elmwood._core.backends.pytorch._free_bytes", lambda _: 1000)
+    with pytest.raises(MemoryError, match=r"GB on .* is free there.*device=None"):
+        clone(model).set_params(device=DEVICE).fit(*wave)
 
 
 def test_a_device_without_float64_leaves_that_work_to_the_host(calls, monkeypatch, wave):

@@ -34,6 +34,25 @@ def test_results_come_in_order_when_early_tasks_finish_last():
     assert Workers(4).map(work, range(20), "") == list(range(20))
 
 
+def test_threads_that_stand_by_serve_every_run_and_finish_their_tasks_after_a_failure():
+    workers, before, finished = Workers(2), threading.active_count(), []
+
+    def work(task):
+        time.sleep(0.05 * task)
+        finished.append(1 / task)
+
+    with workers.standing_by():
+        used = [workers.map(lambda _: threading.current_thread(), range(9), "") for _ in range(5)]
+        assert len({each for run in used for each in run}) <= 2
+        assert workers.map(lambda k: workers.map(abs, [k, -k], ""), [1, 2], "") == [[1, 1], [2, 2]]
+        with pytest.raises(ZeroDivisionError):
+            workers.run(work, [1, 0, 2, 3, 4, 5, 6, 7], "")
+        count = len(finished)
+        time.sleep(0.3)
+        assert len(finished) == count < 7
+    assert threading.active_count() == before
+
+
 def test_overlapping_limits_restore_the_original():
     with threadpool_limits(2):
         first, second = limit_blas(1), limit_blas(1)

@@ -124,3 +124,12 @@ def test_float32_rows_lose_no_digits_to_their_offset(rng, offset, shape):
     X = (rng.normal(size=shape) + offset).astype(np.float32)
     layer = HiddenLayer(150, activation=("tanh", "gaussian"), random_state=0).fit(X)
     np.testing.assert_allclose(layer.transform(X), layer.transform(X.astype(float)), atol=1e-5)
+
+
+@pytest.mark.parametrize(("n_columns", "count"), [(64, 64), (50, 128), (200, 40)])
+def test_wide_rows_get_orthogonal_weights_of_the_usual_variance(rng, n_columns, count):
+    layer = HiddenLayer(count, activation="relu", scaling=None, random_state=0)
+    weights = layer.fit(rng.normal(size=(20, n_columns)))._function.features.weights[:, :-2]
+    assert np.mean(weights**2) * n_columns == pytest.approx(1, rel=count**-0.5)
+    if count % 64 == 0:  # whole blocks
+        assert np.allclose(weights.T @ weights, np.eye(n_columns) * count / n_columns)

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import elmwood
 from elmwood import AdditiveELMRegressor, AutoELMRegressor, TableEncoder
+from elmwood._tabular.frames import from_pandas
 
 
 def reloaded(model, folder):
@@ -126,3 +127,12 @@ def test_a_dask_frame_gives_what_its_pandas_frame_gives(model, rng):
     expected = getattr(model.fit(X, y), method)(X)
     lazy = dd.from_pandas(X, 3), dd.from_pandas(y, 3)
     assert_allclose(getattr(model.fit(*lazy), method)(lazy[0]), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "cells", [["b", None, "a", "b"], [3, None, 1, 3], [0.5, 2, None, 2], [None]]
+)
+def test_a_categorical_column_gives_the_cells_that_a_plain_one_does(cells):
+    coded = pd.Series(cells, dtype=object).astype("category").cat.add_categories(["unused"])
+    plain = from_pandas(pd.Series(cells, dtype=object))
+    assert from_pandas(coded).equals(plain, check_dtypes=True)

@@ -31,8 +31,10 @@ _ACTIVATIONS: dict[Any, Callable[[Tensor], Tensor]] = {
     "multiquadric": lambda block: block.relu_().sqrt_(),
 }
 
-# A map never changes, so its weights stay on the device for as long as it lives.
-_SENT: WeakKeyDictionary[FeatureMap, dict[tuple[torch.device, str], Tensor]] = WeakKeyDictionary()
+# A map or a readout never changes, so its weights stay on the device for as long as it lives.
+_SENT: WeakKeyDictionary[FeatureMap | Readout, dict[tuple[torch.device, str], Tensor]] = (
+    WeakKeyDictionary()
+)
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class TorchBackend(Backend):
         if not (dtype := self._type_for(precision)):
             return super().outputs(features, readout, precision)
         compute = self.prepared(features, dtype)
-        weights = self.send(readout.in_precision(precision)[0], dtype)
+        weights = self._send_once(readout, readout.in_precision(precision)[0], dtype)
         return lambda rows: _fetch(_product(compute(rows), weights))
 
     def gram(self, features: FeatureMap, job: GramJob) -> GramSum:
@@ -77,12 +79,14 @@ class TorchBackend(Backend):
     def cholesky(self, matrix: Array) -> Array | None:
         if not self.has_float64:
             return super().cholesky(matrix)
+        self.require_memory(16 * matrix.size, f"Factoring a matrix of {len(matrix):,} rows")
         lower, failed = torch.linalg.cholesky_ex(self.send(matrix))
         return None if failed else np.asfortranarray(_fetch(lower), matrix.dtype)
 
     def eigh(self, matrix: Array) -> tuple[Array, Array]:
         if not self.has_float64:
             return super().eigh(matrix)
+        self.require_memory(40 * matrix.size, f"Decomposing a matrix of {len(matrix):,} rows")
         values, vectors = torch.linalg.eigh(self.send(matrix))
         return _fetch(values), _fetch(vectors)
 
@@ -102,8 +106,17 @@ class TorchBackend(Backend):
         width = features.n_features  # callables, the other kernels and wide sparse rows
         return lambda X: self.send(features.fill(X, np.empty((X.shape[0], width), dtype)), dtype)
 
-    def _send_once(self, features: FeatureMap, values: Array, dtype: str) -> Tensor:
-        if (key := (self.device, dtype)) not in (sent := _SENT.setdefault(features, {})):
+    def require_memory(self, n_bytes: int, job: str) -> None:
+        """Refuse work that the device cannot hold. Only CUDA's memory is apart from the host's."""
+        if n_bytes > (free := _free_bytes(self.device)):
+            raise MemoryError(
+                f"{job} needs about {n_bytes / 1e9:,.1f} GB on {self.device}, and "
+                f"{free / 1e9:,.1f} GB is free there. Make the model smaller, or set device=None."
+            )
+
+    def _send_once(self, owner: FeatureMap | Readout, values: Array, dtype: str) -> Tensor:
+        key = self.device, f"{values.dtype} as {dtype}"
+        if key not in (sent := _SENT.setdefault(owner, {})):
             sent[key] = self.send(values, dtype)
         return sent[key]
 
@@ -139,6 +152,8 @@ class _TorchGramSum(GramSum):
         self, features: FeatureMap, job: GramJob, backend: TorchBackend, dtype: str
     ) -> None:
         super().__init__(features, job)
+        needed = self.block_bytes + 8 * self.width * (self.block_rows + self.width)
+        backend.require_memory(needed, f"The Gram matrix of {len(self.shift):,} features")
         self.block_bytes, self._send = 0, partial(backend.send, dtype=dtype)
         self._compute, self._shift = backend.prepared(self.features, dtype), self._send(self.shift)
         place = backend.device if backend.has_float64 else "cpu"
@@ -175,6 +190,13 @@ def open_device(name: Any) -> TorchBackend:
             f"The devices here are {['cpu', *others]}; device=None uses NumPy."
         ) from None
     return TorchBackend(device, has_float64=device.type != "mps")
+
+
+def _free_bytes(device: torch.device) -> float:
+    if torch.device(device).type != "cuda":
+        return np.inf
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return float(torch.cuda.mem_get_info(device)[0] + cached)
 
 
 def _product(left: Tensor, right: Tensor) -> Tensor:

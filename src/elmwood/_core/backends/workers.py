@@ -58,8 +58,10 @@ class Workers:
     @contextmanager
     def standing_by(self) -> Iterator[None]:
         """Keep the threads between runs, and BLAS's idle ones from spinning beside them."""
-        with limit_blas(1), ThreadPoolExecutor(self.n_threads) as pool:
-            outer, _thread.pools = getattr(_thread, "pools", {}), {self.n_threads: pool}
+        outer, n_threads = getattr(_thread, "pools", {}), self.n_threads
+        is_needed = n_threads > 1 and n_threads not in outer
+        with limit_blas(1), ThreadPoolExecutor(n_threads) if is_needed else nullcontext() as pool:
+            _thread.pools = {n_threads: pool} | outer
             try:
                 yield
             finally:

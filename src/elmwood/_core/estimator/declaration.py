@@ -20,7 +20,8 @@ _ENTRIES = dedent("""
         "data" centres neurons on training rows, or points them from one row to another.
         "gaussian" draws weights of variance ``1 / n_columns``. "uniform" draws every parameter
         from U[0, 1]. "auto" draws centres among the rows but on none, unless `store_rows`
-        is set, and other neurons as "gaussian" does.
+        is set, and other neurons as "gaussian" does or, above 32 columns, as random
+        orthogonal blocks that are quick to multiply by.
     scaling : {"auto", "standard", "minmax", "common", None}, default="auto"
         How columns are scaled. "common" centres them and divides all by one number. "auto" is
         "common" for many columns of similar range, such as pixels, and otherwise "standard",
