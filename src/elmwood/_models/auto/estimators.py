@@ -1,5 +1,6 @@
 """Models that tune themselves."""
 
+from contextlib import nullcontext
 from dataclasses import KW_ONLY
 from typing import Any
 
@@ -13,7 +14,7 @@ from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._models.additive.exposure import rate_of
 from elmwood._models.additive.monotone import signs_for
 from elmwood._models.additive.regressor import LossRegressor, facts_of, loss_of
-from elmwood._models.auto.effort import EFFORTS, Options
+from elmwood._models.auto.effort import EFFORTS, WIDE, Options
 from elmwood._models.auto.stack import Stack, TwoStages
 from elmwood._models.auto.training import AutoFit, fit_auto
 from elmwood._models.table.raw import RawClassifier, RawEstimator
@@ -47,7 +48,8 @@ class AutoEstimator(RawEstimator):
         options = Options(
             effort, encoding, signs_for(self, problem), self._stores_rows, loss_of(self)
         )
-        with problem.workers.standing_by():
+        # A wide table may be one large cell, which needs BLAS's own threads.
+        with nullcontext() if len(encoding.columns) > WIDE else problem.workers.standing_by():
             fit = fit_auto(problem, options, rng)
             self.feature_importances_ = _importances(fit, problem, encoding, rng)
         self.loo_indices_ = fit.held_out.indices
