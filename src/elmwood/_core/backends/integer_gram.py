@@ -33,7 +33,7 @@ _BOUNDED = {
     "gaussian": (0, 1),
 }
 _TARGET_SCALE, _REMAINDER_SCALE = 256, 2 * LIMIT  # targets come in units of their spread
-_MOST_LINKS = 0.25  # of a layer; each takes two lanes, so with more float32 is as quick
+_MOST_LINKS = 0.5  # of a layer; each takes two lanes, so with more float32 is as quick
 _LIGHTEST = 1 / 64  # a lighter share of the unit weight would lose over three bits
 _HEADROOM = 1.5
 
