@@ -10,6 +10,7 @@ from elmwood._core.glm.evidence import State, maximise_evidence, without_each_fo
 from elmwood._core.glm.links import LINKS
 from elmwood._core.glm.losses import LEAST_SQUARES, Family, SquaredError, Tweedie, log_loss_for
 from elmwood._core.glm.newton import Objective, Posterior
+from elmwood._core.glm.response import Response
 from elmwood._models.additive.axes import Knots, Levels
 from elmwood._models.additive.layer import AdditiveLayer
 from elmwood._models.additive.neurons import INTERCEPT, main_effect, pair_effect, pair_side
@@ -57,10 +58,10 @@ def test_newton_steps_reach_scikit_learns_solution(rng, layer, name):
         peer = TweedieRegressor(power=POWERS[name], link="log", alpha=1 / weights.sum(), **exact)
         peer.set_params(solver="newton-cholesky" if POWERS[name] else "lbfgs", max_iter=5000)
     Y = (np.eye(3)[y] if name == "softmax" else y[:, None] * 1.0)[:, None]
-    objective = Objective(layer, posterior, FAMILIES[name], Y, weights[:, None])
-    coef, scores = np.zeros((H.shape[1], *Y.shape[1:])), np.zeros_like(Y)
+    objective = Objective(layer, posterior, FAMILIES[name], Response(Y, weights[:, None]))
+    coef = np.zeros((H.shape[1], *Y.shape[1:]))
     for _ in range(40 if name == "gaussian with log" else 10):
-        coef, scores, *_ = objective.step(coef, scores, 1e-18, 200)
+        coef = objective.step(coef, 1e-18, 200)[0]
     assert_allclose(coef[:, 0].T, np.atleast_2d(peer.fit(H, y, weights).coef_), atol=1e-5)
 
 
@@ -81,7 +82,8 @@ def test_cross_fitted_scores_are_those_of_refits(rng, layer):
         (posterior.deviations * full.coef_)[:, None, None],
         full.predict(H)[:, None, None],
     )
-    state = State(LEAST_SQUARES, y[:, None, None], weights, coef, None, scores, posterior=posterior)
+    response = Response(y[:, None, None], weights[:, None])
+    state = State(LEAST_SQUARES, response, coef, None, scores, posterior=posterior)
     ((left, _, found),) = without_each_fold(layer, state, folds, weights)
     for fold, rows in enumerate(left.T):
         refit = Ridge(1, fit_intercept=False).fit(H[folds != fold], y[folds != fold])

@@ -54,18 +54,21 @@ class CategoryColumn(Column):
 
     @classmethod
     def learn(cls, name: str, found: LevelCells, store_rows: bool = False) -> Self:
-        keys = found.cells
-        tally = keys.drop_nulls().rename("level").value_counts()
+        keys, rows = (
+            found.cells,
+            np.ones(len(found.cells), int) if found.rows is None else found.rows,
+        )
+        tally = pl.DataFrame({"level": keys, "count": rows}).drop_nulls().group_by("level").sum()
         tally = tally.sort("count", "level", descending=[True, False])
         pools = len(tally) > UNPOOLED_LEVELS and not store_rows
         kept = tally.filter(pl.col("count") > int(pools))
         levels, counts = tuple(kept["level"]), kept["count"].to_numpy().astype(np.int64)
         n_indicators, coded = len(levels), levels[:0]
         if len(tally) > FEW_LEVELS:
-            common = counts >= max(_RARE, len(keys) / 200)
+            common = counts >= max(_RARE, rows.sum() / 200)
             n_indicators = min(_MOST_INDICATORS, int(common.sum()))
             end = int((counts >= _RARE).sum())
-            if counts[n_indicators:end].sum() >= len(keys) / 20:
+            if counts[n_indicators:end].sum() >= rows.sum() / 20:
                 coded = levels[n_indicators:end]
         parts = levels, counts, n_indicators, hash_codes(coded), keys.has_nulls()
         known = set(levels)

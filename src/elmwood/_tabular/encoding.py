@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -80,6 +80,7 @@ class Learning:
     weights: Table = None  # no category or word comes from a row of weight 0
     declared: Collection[str] = ()  # the columns whose own type lists their categories
     exposure: str | None = None
+    share: float = 1.0  # of the table's rows, if these are a uniform sample
 
     def live(self, values: pl.Series) -> pl.Series:
         """Return the values of the rows that have weight."""
@@ -132,6 +133,19 @@ class Encoding:
             raise TableError(f"No column can be learnt from: {reasons}. Add a column that can.")
         types = tuple(each for each in schema.columns if each.name in used)
         return cls(replace(schema, columns=types), tuple(within_budget(columns)))
+
+    def recounted(self, tallies: Mapping[str, pl.DataFrame], how: Learning) -> "Encoding":
+        """Return a sample's encoding with the whole table's categories.
+
+        A tally has a column's spellings, and then how many rows have each.
+        """
+        columns = list(self.columns)
+        for name, tally in tallies.items():
+            cells, rows = tally.get_columns()
+            levels = levels_of(cells, name in how.declared, rows.to_numpy())
+            if (column := CategoryColumn.learn(name, levels, how.store_rows)).levels:
+                columns[self.names.index(name)] = replace(column, numbered=how.detailed)
+        return Encoding.of(self.schema, columns)
 
     def renamed(self, names: Sequence[str]) -> "Encoding":
         """Return the same encoding of columns with these names."""
@@ -246,14 +260,15 @@ class Encoding:
         _require_rows(frame)
         if self.schema.separator is not None:  # text may be spelled unlike the file learnt from
             return read_frame(frame, self.schema).get_columns()
-        by_place = dict(zip(self._places(frame), types, strict=True))
+        by_place = dict(zip(self.places_in(frame), types, strict=True))
         return (
             values
             for piece in column_groups(frame, list(by_place))
             for values in converted({k: by_place[k] for k in piece.cells}, piece)
         )
 
-    def _places(self, frame: Frame) -> list[int]:
+    def places_in(self, frame: Frame) -> list[int]:
+        """Return where each column of the schema stands in a table."""
         wanted = [each.name for each in self.schema.columns]
         if self.schema.has_header and (names := frame.names_for(wanted)):
             return locate(wanted, names)
@@ -353,7 +368,7 @@ def _learn(values: pl.Series, forced: bool, how: Learning, boolean: bool = False
         return DateColumn.learn(name, days_of(values), values.dtype != pl.Time, how.detailed)
     if not all_finite(values):
         require_finite(values.fill_null(0).to_numpy()[:, None], "X", _NO_INFINITY, [name])
-    if is_row_number(name, values):
+    if is_row_number(name, values, how.share):
         return DroppedColumn(name, "it numbers the rows")
     kind = BooleanColumn if boolean else NumberColumn
     return kind.learn(name, values.to_numpy(), values.has_nulls())
@@ -391,19 +406,19 @@ def refuse_lists(name: str, text: pl.Series) -> None:
         )
 
 
-def is_row_number(name: str, values: pl.Series) -> bool:
+def is_row_number(name: str, values: pl.Series, share: float = 1.0) -> bool:
     """Tell whether a column numbers the rows. Its name must say so: years also count upwards."""
     if not _ROW_NUMBER_NAME.fullmatch(name) or values.has_nulls():
         return False
-    return counts_rows(values.cast(pl.Float64).to_numpy())
+    return counts_rows(values.cast(pl.Float64).to_numpy(), share)
 
 
-def counts_rows(numbers: Array) -> bool:
-    """Tell whether some numbers are whole, all different and nearly consecutive."""
+def counts_rows(numbers: Array, share: float) -> bool:
+    """Tell whether numbers are whole, all different and this share of nearly consecutive ones."""
     if len(numbers) < ENOUGH_ROWS or (numbers[:ENOUGH_ROWS] % 1).any():
         return False
     span = float(numbers.max()) - float(numbers.min())
-    dense = len(numbers) - 1 <= span < 4 * len(numbers)  # a random split leaves holes
+    dense = len(numbers) - 1 <= span < 4 * len(numbers) / share  # a random split leaves holes
     return bool(dense and not (numbers % 1).any() and len(np.unique(numbers)) == len(numbers))
 
 

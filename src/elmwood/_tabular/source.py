@@ -35,6 +35,7 @@ class Source:
     the caller may change that set between pieces.
     `separator` is empty for formats that have none. The file itself may say that the columns at
     some positions are `categorical`, or that they are an `index`, which labels the rows.
+    If its rows can be read out of order, `split` gives sources of a few of them each.
     """
 
     names: tuple[str, ...]
@@ -43,6 +44,7 @@ class Source:
     pieces: Callable[[Collection[int], Collection[int]], Iterator[Piece]]
     categorical: frozenset[int] = frozenset()
     index: frozenset[int] = frozenset()
+    split: Callable[[], list["Source"]] | None = None
 
 
 def numbered(width: int) -> tuple[str, ...]:

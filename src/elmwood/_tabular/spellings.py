@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from elmwood._tabular.cells import category_key, common_spellings, distinct_spellings, spelling_of
+from elmwood._utils.types import Array
 
 _RARE = 5  # rows, below which a spelling stays a slip even where letter case counts
 
@@ -18,14 +19,15 @@ class LevelCells:
     cells: pl.Series
     cased: bool  # whether any level keeps its letter case
     foreign: dict[str, str]  # the level of each other spelling that goes beyond ASCII
+    rows: Array | None = None  # that each cell stands for, if not one
 
 
-def levels_of(values: pl.Series, declared: bool) -> LevelCells:
+def levels_of(values: pl.Series, declared: bool, rows: Array | None = None) -> LevelCells:
     """Join spellings that differ in case, unless each is common or the column's type lists them."""
     spellings, which = distinct_spellings(values)
     keys, apart = list(map(category_key, spellings)), {}
     if None in keys or len(set(keys)) < len(keys):
-        *counts, n_nulls = np.bincount(which, minlength=len(keys) + 1).tolist()
+        *counts, n_nulls = np.bincount(which, rows, len(keys) + 1).astype(int).tolist()
         groups, sizes = defaultdict[str | None, Counter[str]](Counter), Counter(keys)
         for text, key, count in zip(spellings, keys, counts, strict=True):
             if key is None or sizes[key] > 1:
@@ -39,7 +41,7 @@ def levels_of(values: pl.Series, declared: bool) -> LevelCells:
     pairs = zip(spellings, keys, strict=True)
     foreign = {text: key for text, key in pairs if key and text != key and not text.isascii()}
     cells = pl.Series(values.name, [*keys, None], pl.String).gather(which)
-    return LevelCells(cells, bool(apart), foreign)
+    return LevelCells(cells, bool(apart), foreign, rows)
 
 
 def _kept_apart(counts: Counter[str], declared: bool) -> dict[str, str]:

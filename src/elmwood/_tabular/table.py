@@ -141,13 +141,33 @@ class OpenTable:
         self, schema: Schema, n_rows: int, exact: Sequence[str] = (), seed: int = 0
     ) -> Chunk:
         """Do as `read` for a uniform sample of the whole table, however that is sorted."""
-        rng, priorities = np.random.default_rng(seed), np.empty(0)
+        rng, priorities, bar = np.random.default_rng(seed), np.empty(0), 1.0
         kept: list[Chunk] = []
+
+        def least() -> Array:
+            return np.sort(np.argpartition(priorities, min(n_rows, len(priorities) - 1))[:n_rows])
+
         for chunk in self.chunks(schema, exact):
-            priorities = np.append(priorities, rng.random(len(chunk.lines)))
-            rows = np.sort(np.argpartition(priorities, min(n_rows, len(priorities) - 1))[:n_rows])
-            kept, priorities = [_joined([*kept, chunk]).take(rows)], priorities[rows]
-        return self._checked(_joined(kept))
+            rows = np.flatnonzero((drawn := rng.random(len(chunk.lines))) < bar)
+            kept, priorities = [*kept, chunk.take(rows)], np.append(priorities, drawn[rows])
+            if len(priorities) > 2 * n_rows:
+                kept, priorities = [_joined(kept).take(rows := least())], priorities[rows]
+                bar = priorities.max()
+        return self._checked(_joined(kept).take(least()))
+
+    @property
+    def can_split(self) -> bool:
+        """Whether its rows can be read out of order, as Parquet's can."""
+        return self._source.split is not None
+
+    def split(self) -> list["OpenTable"]:
+        """Return tables of a few of its rows each, which read their columns as this one does."""
+        assert self._source.split is not None
+        sources = self._source.split()
+        parts = [copy(self) for _ in sources]
+        for part, source in zip(parts, sources, strict=True):
+            part._source, part._notes = source, []
+        return parts
 
     def head(self, names: Sequence[str]) -> pl.DataFrame:
         """Return the first rows of some columns, as they are spelled."""

@@ -212,6 +212,15 @@ def check_weights(sample_weight: Table, n_rows: int) -> Array | None:
     return weights
 
 
+def check_batch_weights(sample_weight: Table, n_rows: int) -> Array | None:
+    """Check weights, which in one batch of many may all be zero."""
+    if sample_weight is not None and np.shape(sample_weight) in ((), (n_rows,)):
+        weights = np.asarray(sample_weight)
+        if weights.dtype.kind in "biuf" and not weights.any():
+            return np.zeros(n_rows)
+    return check_weights(sample_weight, n_rows)
+
+
 def unit_of_weights(weights: Array | None) -> float:
     """Return a power of two that brings the largest weight within about 1e±75. Usually it is 1."""
     exponent = 0 if weights is None else math.frexp(weights.max(initial=0))[1]

@@ -101,13 +101,14 @@ def apply_class_weight(class_weight: Any, labels: Labels, weights: Array | None)
         columns, classes = list(labels.codes.T.astype(np.intp)), [0, 1]
     for codes in columns:
         totals = np.bincount(codes, weights, minlength=len(classes))
-        product = product * _weights_by_class(class_weight, classes, totals)[codes]
+        product = product * weights_by_class(class_weight, classes, totals)[codes]
     if not product.any():
         raise ValueError("class_weight gives every row the weight zero; one must be positive.")
     return product
 
 
-def _weights_by_class(class_weight: Any, classes: list[Any], totals: Array) -> Array:
+def weights_by_class(class_weight: Any, classes: list[Any], totals: Array) -> Array:
+    """Return the factor of each class, given the total weight of its rows."""
     if isinstance(class_weight, str) and class_weight == "balanced":
         return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
     if not isinstance(class_weight, Mapping):

@@ -21,10 +21,12 @@ def refuse_rows(is_bad: Array, before: str, after: str) -> None:
 
 
 @contextmanager
-def naming_lines(lines: Array) -> Iterator[None]:
-    """Have such an error give the row's line in its file."""
+def naming_lines(lines: Array | None) -> Iterator[None]:
+    """Have such an error give the row's line in its file, if it comes from one."""
     try:
         yield
     except RowError as error:
+        if lines is None:
+            raise
         before, row, after = error.args
         raise ValueError(f"{before} in line {lines[row]:,}. {after}") from None

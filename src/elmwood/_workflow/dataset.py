@@ -76,6 +76,10 @@ class Dataset:
     labels: Array | None
     facts: dict[str, Any]
 
+    def take(self, rows: Array) -> "Dataset":
+        """Return these of its rows."""
+        return replace(self, chunk=self.chunk.take(rows), examples=self.examples[rows])
+
     def packed(
         self, fitted: Any, intervals: Intervals | None = None, **findings: Any
     ) -> TableModel:
@@ -156,16 +160,17 @@ def load(
     )
     if target:
         y, labelled = converter.targets(chunk)
-        facts |= count_rows(table.n_rows, int(labelled.sum()), unlabelled)
+        facts |= count_rows(table.n_rows, round(labelled.mean() * table.n_rows), unlabelled)
         if typed is None:
             facts["target_mean"] = float(y[labelled].mean())
         if not (unlabelled or labelled.all()):
             chunk = chunk.take(np.flatnonzero(labelled))
     declared = [name for name in table.categorical if name != roles.time]
     weights = converter.weights(chunk, np.ones(len(chunk.lines), bool))
-    how = Learning(detailed, store_rows, weights, declared, roles.exposure)
+    share = min(most / table.n_rows, 1.0) if most else 1.0
+    how = Learning(detailed, store_rows, weights, declared, roles.exposure, share)
     _encode(converter, chunk, replace(roles, categorical=[*roles.categorical, *declared]), how)
-    facts["columns"] = _describe(table.names, columns, converter, roles)
+    facts["columns"] = describe_columns(table, schema, converter, roles)
     return Dataset(converter, chunk, converter.examples(chunk), typed, facts)
 
 
@@ -176,9 +181,9 @@ def without_outlying_targets(data: Dataset, notes: list[Note]) -> Dataset:
         return data
     first = f"line {examples.lines[rows[0]]:,}"
     notes.append(Note(set_aside_message(examples.y, rows, first), warning=True))
-    examples = examples[kept := np.delete(np.arange(len(examples)), rows)]
-    facts = data.facts | {"rows": len(kept), "target_mean": float(examples.y.mean())}
-    return replace(data, chunk=data.chunk.take(kept), examples=examples, facts=facts)
+    data = data.take(kept := np.delete(np.arange(len(examples)), rows))
+    facts = data.facts | {"rows": len(kept), "target_mean": float(data.examples.y.mean())}
+    return replace(data, facts=facts)
 
 
 def count_rows(n_rows: int, n_labelled: int, unlabelled: bool = False) -> dict[str, int]:
@@ -255,11 +260,12 @@ def _encode(converter: Converter, chunk: Chunk, roles: Roles, how: Learning) -> 
     converter.encoding = Encoding.learn(schema, values, roles.categorical, how)
 
 
-def _describe(
-    names: Sequence[str], columns: dict[str, ColumnType], converter: Converter, roles: Roles
+def describe_columns(
+    table: OpenTable, schema: Schema, converter: Converter, roles: Roles
 ) -> dict[str, str]:
+    """Say in one line how each column is read, or why it is not."""
     described = converter.encoding.describe() | roles.not_inputs
-    for name, column in columns.items():
+    for column in schema.columns:
         if details := column.describe().partition(", ")[2]:
-            described[name] += f" ({details})"
-    return {name: described[name] for name in names if name in described}
+            described[column.name] += f" ({details})"
+    return {name: described[name] for name in table.names if name in described}

@@ -80,7 +80,7 @@ def fit_and_estimate(
     held_out = _tuned(estimator, data.examples, data, choice)
     if is_own:
         assert held_out is not None
-        own = partial(_by_its_own_folds, estimator, held_out, data)
+        own = partial(by_its_own_folds, estimator, held_out, data)
         return _steadied(own, plan) if plan else own(None)
     silenced(estimator, choice.jobs)  # or every refit and prediction would draw its own bars
     if choice.tests_itself and holdout is None and data.examples.groups is None:
@@ -103,7 +103,7 @@ def _tuned(
     return train_by_folds(estimator, examples, data.labels, data.converter.encoding, splits, groups)
 
 
-def _by_its_own_folds(
+def by_its_own_folds(
     estimator: Any, held_out: HeldOut, data: Dataset, plan: Plan | None
 ) -> Estimate | None:
     """Take the outputs of the rows that the estimator held out to tune itself."""

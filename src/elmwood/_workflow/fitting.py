@@ -15,26 +15,36 @@ from elmwood._core.estimator.predictor import Numbers
 from elmwood._core.estimator.targets import IntervalRegressor
 from elmwood._core.validation.splits import direction_of
 from elmwood._models.explanation.explain import Explanation
+from elmwood._models.table.large import SAMPLE_ROWS, encoding_rows, is_large
 from elmwood._models.table.model import TableModel, own_importances
 from elmwood._models.table.raw import threshold_report
 from elmwood._report import page, wording
 from elmwood._report.scores import Outcomes
 from elmwood._report.terms import terms_of
 from elmwood._tabular.options import Note
+from elmwood._tabular.schema import Schema
 from elmwood._tabular.table import OpenTable
-from elmwood._utils.memory import require_memory
+from elmwood._utils.memory import available_memory, require_memory
 from elmwood._utils.rows import naming_lines
-from elmwood._workflow.dataset import Dataset, Roles, infer_schema, load, without_outlying_targets
+from elmwood._workflow.dataset import (
+    Dataset,
+    Roles,
+    describe_columns,
+    infer_schema,
+    load,
+    without_outlying_targets,
+)
 from elmwood._workflow.decisions import Decisions
 from elmwood._workflow.dependence import date_plans, group_plans
 from elmwood._workflow.estimates import Estimate, by_refits, fit_and_estimate
 from elmwood._workflow.explaining import explain_sample
 from elmwood._workflow.headline import less_sure, ranked
+from elmwood._workflow.large_tables import fit_large, surveyed
 from elmwood._workflow.models import ModelChoice, settings_of, silenced
+from elmwood._workflow.plans import at_random
 from elmwood._workflow.streaming import fit_in_chunks
 
-IN_MEMORY_CELLS = 8_000_000  # a larger table is read in chunks, by the model that can
-SAMPLE_CELLS = 2_000_000  # of such a table, to learn the encoding and the layer from
+IN_MEMORY_CELLS = 8_000_000  # a larger table is read in chunks, by the plain ELM
 _TEXT_CELLS = 8  # what a cell of text may come to, once it is held and encoded
 
 
@@ -75,7 +85,13 @@ def fit_table(
     if (decisions.increasing or decisions.decreasing) and not choice.reads_details:
         raise ValueError("--increasing and --decreasing need --model auto or additive.")
     roles = _checked(roles.found_in(table), choice)
-    data, in_chunks = _read(table, roles, choice, notes)
+    if choice.scheduler and (roles.time or roles.group or holdout or not table.can_split):
+        raise ValueError(
+            "--scheduler needs a Parquet file or a folder of them, and does not go with --time, "
+            "--group or --holdout. Leave it out."
+        )
+    schema = infer_schema(table, roles)
+    data, in_chunks = _read(table, schema, roles, choice, holdout, notes)
     estimator = choice.build(data.labels, data.facts.get("class_rows"))
     estimator.set_params(**decisions.parameters(data))
     if choice.reads_details and data.labels is None:
@@ -83,14 +99,19 @@ def fit_table(
             estimator.set_params(exposure=roles.exposure)._loss_for(
                 data.examples.y, data.examples.weights
             )
-    if is_screened := data.labels is None and not getattr(estimator, "keep_outliers", True):
-        data = without_outlying_targets(data, notes)
+    large, is_screened = None, data.labels is None and not getattr(estimator, "keep_outliers", True)
+    if in_chunks and choice.reads_details:
+        large, data = surveyed(table, data, estimator, choice)
+        data.facts["columns"] = describe_columns(table, schema, data.converter, roles)
+    if is_screened:
+        data = data if large else without_outlying_targets(data, notes)
         estimator.set_params(keep_outliers=True)  # so that every fold has the same rows
     rule = decisions.rule(data.converter.classes)
     announce(data.facts)
 
     fit = partial(fit_in_chunks, table) if in_chunks else fit_and_estimate
-    if (estimate := fit(estimator, data, holdout, choice)) is None:
+    estimate = fit_large(large, estimator, data) if large else fit(estimator, data, holdout, choice)
+    if estimate is None:
         if rule:
             raise ValueError("There are too few held-out rows to choose a threshold on.")
         notes.append(Note("There are too few rows to estimate the error this way.", warning=True))
@@ -108,7 +129,11 @@ def fit_table(
     estimates = {"estimate": estimate} if estimate else {}
     if estimate and not (roles.independent or estimate.plan.method in ("time", "test_then_train")):
         trials = _trials(table, roles, data, estimator, choice)
-        estimates = ranked(estimate, trials, notes)
+        fair = estimate
+        if large and trials:
+            trials = [_of_a_sample(each, len(data.examples)) for each in trials]
+            fair = by_refits(estimator, data, at_random(data, None, choice.seed), choice) or fair
+        estimates = ranked(estimate, trials, notes, fair)
         if "random_estimate" in estimates and data.labels is not None:
             estimates = less_sure(estimator, estimates)
         estimate = estimates["estimate"]
@@ -137,14 +162,27 @@ def fit_table(
 
 
 def _read(
-    table: OpenTable, roles: Roles, choice: ModelChoice, notes: list[Note]
+    table: OpenTable,
+    schema: Schema,
+    roles: Roles,
+    choice: ModelChoice,
+    holdout: float | None,
+    notes: list[Note],
 ) -> tuple[Dataset, bool]:
     """Return the table's rows, and whether they are only a sample of one to be read in chunks."""
-    schema = infer_schema(table, roles)
     width = sum(_TEXT_CELLS if column.kind == "text" else 1 for column in schema.columns)
-    is_large = table.n_rows * width > IN_MEMORY_CELLS
-    if not (in_chunks := is_large and choice.name == "elm" and not choice.tests_itself):
+    in_chunks = (
+        choice.name == "elm" and not choice.tests_itself and table.n_rows * width > IN_MEMORY_CELLS
+    )
+    if choice.reads_details and not (roles.time or roles.group or holdout):
+        in_chunks = is_large(table.n_rows, len(schema.columns)) or (
+            table.n_rows > 2 * SAMPLE_ROWS[0]
+            and _bytes_for(choice, table.n_rows, len(schema.columns)) > available_memory()
+        )
+    if not in_chunks:
         _require_memory(choice, table.n_rows, len(schema.columns))
+        if choice.scheduler:
+            notes.append(Note("The table is small enough to be learnt from here, with no cluster."))
     data = load(
         table,
         schema,
@@ -152,7 +190,9 @@ def _read(
         notes,
         unlabelled=choice.name == "semi",
         minus_one=choice.name == "semi",
-        most=int(np.clip(SAMPLE_CELLS // width, 2_000, 100_000)) if in_chunks else None,
+        most=encoding_rows(len(schema.columns) if choice.reads_details else width)
+        if in_chunks
+        else None,
         seed=choice.seed,
         detailed=choice.reads_details,
         store_rows=choice.store_rows,
@@ -187,6 +227,11 @@ def _trials(
     plans = date_plans(data, columns)
     plans += [] if roles.group else group_plans(data, columns, choice.seed)
     return list(filter(None, (by_refits(estimator, data, plan, choice) for plan in plans)))
+
+
+def _of_a_sample(trial: Estimate, n_rows: int) -> Estimate:
+    description = f"{trial.plan.description}, in a sample of {n_rows:,}"
+    return replace(trial, plan=replace(trial.plan, description=description))
 
 
 def _decided(
@@ -258,13 +303,17 @@ def _checked(roles: Roles, choice: ModelChoice) -> Roles:
     return replace(roles, task=roles.task or only)
 
 
-def _require_memory(choice: ModelChoice, n_rows: int, width: int) -> None:
+def _bytes_for(choice: ModelChoice, n_rows: int, width: int) -> float:
     # The table, its features and a trial's share of them; then AutoELM's copies and kernels.
     needed = 3 * 8.0 * n_rows * width
-    if choice.name == "auto":
-        needed += 5 * 8.0 * n_rows * width + min(1e9, 32.0 * n_rows**2)
-    require_memory(
-        needed,
-        f"The table is too large for --model {choice.name}: learning from {n_rows:,} rows",
-        "Use --model elm, which reads a file of any size in chunks.",
+    return needed + (choice.name == "auto") * (
+        5 * 8.0 * n_rows * width + min(1e9, 32.0 * n_rows**2)
     )
+
+
+def _require_memory(choice: ModelChoice, n_rows: int, width: int) -> None:
+    remedy = "Use --model elm, which reads a file of any size in chunks."
+    if choice.reads_details and n_rows > 2 * SAMPLE_ROWS[0]:
+        remedy += " So does this model, without --time, --group and --holdout."
+    job = f"The table is too large for --model {choice.name}: learning from {n_rows:,} rows"
+    require_memory(_bytes_for(choice, n_rows, width), job, remedy)

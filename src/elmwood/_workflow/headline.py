@@ -21,11 +21,16 @@ _FEWEST_ROWS = 20
 _KEYS = {"time": "latest_estimate", "group": "group_estimate"}
 
 
-def ranked(usual: Estimate, trials: list[Estimate], notes: list[Note]) -> dict[str, Estimate]:
-    """Return estimates by their keys in a report, which leads with any that is clearly worse."""
+def ranked(
+    usual: Estimate, trials: list[Estimate], notes: list[Note], fair: Estimate
+) -> dict[str, Estimate]:
+    """Return estimates by their keys in a report, which leads with any that is clearly worse.
+
+    They are compared with `fair`, which held rows out at random from as many as the trials had.
+    """
     trials = sorted(trials, key=lambda each: main_error(each.outcomes)[0])  # the worst comes last
     found = {"estimate": usual} | {_KEYS[each.plan.method]: each for each in trials}
-    for trial in (each for each in trials if _is_clearly_worse(each.outcomes, usual.outcomes)):
+    for trial in (each for each in trials if _is_clearly_worse(each.outcomes, fair.outcomes)):
         found |= {"estimate": trial, "random_estimate": usual, _KEYS[trial.plan.method]: trial}
     if (plan := found["estimate"].plan) is not usual.plan:
         rests = "probabilities" if usual.outcomes.predicted.ndim == 2 else "intervals"

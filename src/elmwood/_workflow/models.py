@@ -77,8 +77,11 @@ class ModelChoice:
     jobs: int | None = None
     verbose: bool = False
     store_rows: bool = False
+    scheduler: str | None = None
 
     def __post_init__(self) -> None:
+        if self.scheduler is not None and not self.reads_details:
+            raise ValueError("--scheduler is for --model auto and additive. Leave it out.")
         for option in self.options.keys() - set(MODELS[self.name][2]):
             takers = ", ".join(name for name, model in MODELS.items() if option in model[2])
             raise ValueError(

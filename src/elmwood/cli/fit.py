@@ -20,9 +20,9 @@ Criterion = StrEnum("Criterion", "f1")
 
 _MODELS = (
     "auto tunes itself and is the most accurate. additive is quick, nearly as accurate on most "
-    "tables, and holds no rows. elm is the fastest, reads a file of any size, and can be "
-    "updated. Also: kernel, markov (noisy labels), semi (few labels), pruned, growing, robust "
-    "(outliers), sparse. [default: auto]"
+    "tables, and can be read as tables. elm is the fastest, and can be updated. These three read "
+    "a file of any size. Also: kernel, markov (noisy labels), semi (few labels), pruned, growing, "
+    "robust (outliers), sparse. [default: auto]"
 )
 
 
@@ -136,6 +136,10 @@ def fit(
     keep_shares: flags.KeepShares = False,
     neighbors: flags.Neighbors = None,
     jobs: Annotated[int | None, Option(min=1, metavar="N", help="Threads. [default: all]")] = None,
+    scheduler: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Send a large Parquet table to this Dask cluster."),
+    ] = None,
     seed: flags.Seed = 0,
     json: flags.Json = False,
     quiet: flags.Quiet = False,
@@ -152,7 +156,7 @@ def fit(
       elmwood fit policies.csv -t claims --loss poisson --exposure years --model additive
       elmwood fit customers.csv --target churn --positive yes --costs 1:5
       elmwood fit visits.xlsx --target outcome --group patient --class-weight balanced
-      elmwood fit huge.parquet --target last --model elm
+      elmwood fit events/ --target churned --scheduler tcp://10.0.0.5:8786
       elmwood fit --update model.elm more.csv --forgetting 0.999
     """  # noqa: D301
     path = checked_file(output or update or Path("model.elm"), table)
@@ -177,12 +181,16 @@ def fit(
     from elmwood._workflow import fitting, updating
     from elmwood._workflow.dataset import Roles, find_all
     from elmwood._workflow.decisions import Decisions
+    from elmwood._workflow.large_tables import connected
     from elmwood._workflow.models import ModelChoice, abilities
 
     with ExitStack() as stack:
         if update:
             other = flags.given(
-                model=None if model == "elm" else model, holdout=holdout, class_weight=class_weight
+                model=None if model == "elm" else model,
+                holdout=holdout,
+                class_weight=class_weight,
+                scheduler=scheduler,
             )
             fixed = columns | tuning | binding | storing | other
             flags.refuse(fixed, "--update, which keeps the model's columns and settings")
@@ -194,8 +202,16 @@ def fit(
         else:
             weights, tuning = _class_weights(class_weight), tuning | flags.given(forgetting=rate)
             choice = ModelChoice(
-                str(model or "auto"), tuning, weights, seed, jobs, shown, **storing
+                str(model or "auto"),
+                tuning,
+                weights,
+                seed,
+                jobs,
+                shown,
+                scheduler=scheduler,
+                **storing,
             )
+            stack.enter_context(connected(scheduler))
             rows = stack.enter_context(console.opened(table, reading))
 
             def announce(facts: dict[str, Any]) -> None:

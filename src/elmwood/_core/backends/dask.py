@@ -4,8 +4,8 @@ Dask is imported only once one of its collections has been met.
 """
 
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import reduce
 from itertools import pairwise
 from typing import Any
@@ -17,6 +17,8 @@ from elmwood._utils.matrices import stack_rows
 from elmwood._utils.types import Table
 
 _FAN_IN = 4  # results that one task merges, and so holds at once
+# A graph carries a model's weights, once. Dask would warn of that as if it were the data.
+_LARGE_GRAPHS = {"distributed.admin.large-graph-warning-threshold": "1 GB"}
 
 
 def blank_row(X: Table) -> Table:
@@ -59,7 +61,7 @@ def in_memory(**tables: Table) -> dict[str, Table]:
         return tables
     _require_one_order(tables)
     computed = compute(*map(blocks_of, lazy.values()))
-    return tables | dict(zip(lazy, map(_joined, computed), strict=True))
+    return tables | dict(zip(lazy, map(joined, computed), strict=True))
 
 
 def reduce_partitions(
@@ -71,21 +73,49 @@ def reduce_partitions(
     """
     from dask import delayed
 
-    shared = delayed([work], traverse=False)  # in the graph once, not once a partition
-    results = [delayed(_work_on)(shared, number, *parts) for number, parts in partitions]
+    results = _lazy_results(work, partitions)
     while len(results) > 1:
         groups = (results[k : k + _FAN_IN] for k in range(0, len(results), _FAN_IN))
-        results = [delayed(_merge_all)([merge], *group) for group in groups]
+        results = [delayed(merge_all)([merge], *group) for group in groups]
     return results[0]
 
 
-def compute(*results: Any, verbose: bool = False) -> tuple[Any, ...]:
-    """Compute lazy results together, on whichever scheduler the caller has set."""
+def compute(*results: Any, verbose: bool = False, scheduler: str | None = None) -> tuple[Any, ...]:
+    """Compute lazy results together: by default, on whichever scheduler the caller has set."""
     import dask
     from dask.diagnostics import ProgressBar
 
-    with ProgressBar(out=sys.stderr) if verbose else nullcontext():
-        return dask.compute(*results)
+    settings = dask.config.set(_LARGE_GRAPHS) if current_client() else nullcontext()
+    with settings, ProgressBar(out=sys.stderr) if verbose else nullcontext():
+        return dask.compute(*results, scheduler=scheduler)
+
+
+def current_client() -> Any:
+    """Return the cluster's client, if the caller's scheduler is one."""
+    from dask.base import get_scheduler
+
+    client = getattr(get_scheduler(), "__self__", None)
+    return client if hasattr(client, "persist") else None
+
+
+@contextmanager
+def persisted(work: Callable[..., Any], partitions: Sequence[Any]) -> Iterator[list[Any]]:
+    """Keep each partition's result on the cluster for the length of the block, however it ends."""
+    import dask
+
+    with dask.config.set(_LARGE_GRAPHS):
+        results = (client := current_client()).persist(_lazy_results(work, partitions))
+    try:
+        yield results
+    finally:
+        client.cancel(results)
+
+
+def _lazy_results(work: Callable[..., Any], partitions: Sequence[Any]) -> list[Any]:
+    from dask import delayed
+
+    shared = delayed([work], traverse=False)  # in the graph once, not once a partition
+    return [delayed(_work_on)(shared, number, *parts) for number, parts in partitions]
 
 
 def _work_on(work: list[Callable[..., Any]], number: int, *parts: Table) -> Any:
@@ -95,12 +125,14 @@ def _work_on(work: list[Callable[..., Any]], number: int, *parts: Table) -> Any:
         raise ValueError(f"In partition {number}: {error}") from None
 
 
-def _merge_all(merge: list[Callable[[Any, Any], Any]], *results: Any) -> Any:
+def merge_all(merge: list[Callable[[Any, Any], Any]], *results: Any) -> Any:
+    """Merge the results that are not None. The list keeps Dask from taking it for a task."""
     present = [each for each in results if each is not None]
     return reduce(merge[0], present) if present else None
 
 
-def _joined(blocks: list[Table]) -> Table:
+def joined(blocks: list[Table]) -> Table:
+    """Return the rows of some arrays, or of some pandas frames, together."""
     if not hasattr(blocks[0], "iloc"):
         return stack_rows(blocks)
     from dask.dataframe.dispatch import concat  # which unites the partitions' categories

@@ -7,17 +7,18 @@ import dask.array as da
 import numpy as np
 from dask import delayed
 
-from elmwood._core.backends.dask import blank_row, known_lengths
+from elmwood._core.backends.dask import known_lengths
 from elmwood._utils.lazy import blocks_of, pending_shuffles, refuse_shuffled
 from elmwood._utils.types import Array, Table
 
 
-def map_partitions(function: Callable[[Table], Array], X: Table, with_targets: bool = False) -> Any:
-    """Return a lazy Dask array of a function's output for every row.
+def map_partitions(
+    function: Callable[[Table], Array], X: Table, nothing: Array, with_targets: bool
+) -> Any:
+    """Return a lazy Dask array of a function's output for every row. `nothing` is that for none.
 
     A shuffled table's are refused, unless they are to be computed together `with_targets`.
     """
-    nothing = function(blank_row(X))[:0]  # which also checks the columns, before any real work
     shared, blocks = delayed([function], traverse=False), blocks_of(X)
     if not with_targets and pending_shuffles(X):  # a frame can still take it as a column
         blocks = [delayed(refuse_shuffled)()] * len(blocks)

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import replace
-from functools import wraps
+from functools import partial, wraps
 from inspect import signature
 from typing import Any, ClassVar, TypeVar, cast
 
@@ -144,8 +144,11 @@ class Estimator(BaseEstimator):
 
     def _answer(self, X: Table, finish: Callable[[Any, Array], Array]) -> Array:
         """Return what a method of the predictor's output makes of these rows."""
-        outputs = self._outputs(X)
-        return finish(self._fitted().output, outputs)
+        return self._respond(X, partial(_finished, finish))
+
+    def _respond(self, X: Table, method: Callable[[Any, Table], Array]) -> Array:
+        """Return ``method(self, X)``. Every answer for rows comes this way, so it can be lazy."""
+        return method(self, X)
 
     def _workers(self) -> Workers:
         backend = backend_for(None)
@@ -172,6 +175,11 @@ class Estimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _finished(finish: Callable[[Any, Array], Array], model: Estimator, X: Table) -> Array:
+    outputs = model._outputs(X)
+    return finish(model._fitted().output, outputs)
 
 
 class CrossValidated(Estimator):

@@ -32,7 +32,9 @@ _PRIOR_ROWS = 8.0  # the precision of the prior that the members have equal weig
 def needs_nesting(problem: Problem, rows: DistinctRows, n_columns: int) -> bool:
     """Tell whether a fit has too much freedom for its own held-out outputs to be trusted."""
     is_free = _events(problem, rows) < _FEW_EVENTS + _EVENTS_A_COLUMN * n_columns
-    return is_free and rows.observations.sum() >= _FEWEST_ROWS and len(rows) > 1
+    return (
+        is_free and not problem.whole and rows.observations.sum() >= _FEWEST_ROWS and len(rows) > 1
+    )
 
 
 def _events(problem: Problem, rows: DistinctRows) -> float:

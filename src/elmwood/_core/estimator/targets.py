@@ -15,6 +15,7 @@ from elmwood._core.estimator.base import Estimator, training
 from elmwood._core.estimator.predictor import Numbers
 from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._core.validation.held_out import HeldOut
+from elmwood._core.validation.whole import Whole
 from elmwood._utils.inputs import check_numeric_targets, check_weights, unit_of_weights
 from elmwood._utils.labels import apply_class_weight, check_labels
 from elmwood._utils.options import check_choice
@@ -48,7 +49,9 @@ class Classifier(ClassifierMixin, Estimator):
         return self
 
     @training
-    def _fit(self, X: Table, y: Table, sample_weight: Table, groups: Table) -> HeldOut | None:
+    def _fit(
+        self, X: Table, y: Table, sample_weight: Table, groups: Table, whole: Whole | None = None
+    ) -> HeldOut | None:
         """Learn, and return any outputs that the method found for rows that it held out."""
         encoding = check_choice("encoding", self.encoding, ENCODINGS)
         X = self._learn_rows(X, sample_weight)
@@ -59,7 +62,7 @@ class Classifier(ClassifierMixin, Estimator):
             weights = self._in_weight_unit(weights, reset=True)
         coding = ClassCoding.of(labels, encoding)
         problem = self._problem(X, coding.targets(labels.codes), weights, wants_held_out=True)
-        problem = replace(problem, classes=coding.classes, sample_weights=given)
+        problem = replace(problem, classes=coding.classes, sample_weights=given, whole=whole)
         problem = self._validated(problem, labels.codes, groups)
         fit, coding = self._calibrated(self._solve(problem), coding, labels.codes)
         self._keep(problem, fit, coding)
@@ -158,13 +161,15 @@ class Regressor(RegressorMixin, Estimator):
         return self
 
     @training
-    def _fit(self, X: Table, y: Table, sample_weight: Table, groups: Table) -> HeldOut | None:
+    def _fit(
+        self, X: Table, y: Table, sample_weight: Table, groups: Table, whole: Whole | None = None
+    ) -> HeldOut | None:
         """Learn, and return any outputs that the method found for rows that it held out."""
         X = self._learn_rows(X, sample_weight)
         y = check_numeric_targets(y, X.shape[0])
         weights = self._in_weight_unit(check_weights(sample_weight, X.shape[0]), reset=True)
         y, weights = self._to_fit(X, y, weights)
-        problem = self._problem(X, y.reshape(len(y), -1), weights)
+        problem = self._problem(X, y.reshape(len(y), -1), weights, whole=whole)
         problem = self._validated(problem, y, groups)
         self._keep(problem, fit := self._fit_targets(problem), Numbers(flat=y.ndim == 1))
         return fit.scored or fit.held_out
@@ -228,7 +233,8 @@ class IntervalRegressor(Regressor):
         ndarray of shape (n_rows, 2) or (n_rows, n_targets, 2)
             The lower and the upper end.
         """
-        return self._required_intervals().around(*self._rows_and_predictions(X), coverage)
+        around: Any = self._required_intervals().around
+        return self._respond(X, lambda model, X: around(*model._rows_and_predictions(X), coverage))
 
     def predict_quantiles(self, X: Table, quantiles: Any) -> Array:
         """Predict quantiles of each row's target, from the errors of held-out rows like it.
@@ -257,8 +263,10 @@ class IntervalRegressor(Regressor):
         >>> bool(0.85 < (y[300:] <= high).mean() < 0.95)
         True
         """
-        table = self._required_intervals().tabulated()
-        return table.quantiles(*self._rows_and_predictions(X), quantiles)
+        table: Any = self._required_intervals().tabulated()
+        return self._respond(
+            X, lambda model, X: table.quantiles(*model._rows_and_predictions(X), quantiles)
+        )
 
     def _rows_and_predictions(self, X: Table) -> tuple[Any, Array]:
         outputs = self._function.outputs(rows := self._rows(X), self._workers())

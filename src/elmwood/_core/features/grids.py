@@ -48,6 +48,10 @@ class Grids:
             for k in np.flatnonzero((self.sides[:, 1, 0] == axis) & (self.sides[:, 1, 1] > 1)):
                 yield slice(*self.edges[k : k + 2]), values
 
+    def squared(self) -> "Grids":
+        """Return grids whose sums bound a Gram matrix's diagonal: exactly, but for hats."""
+        return replace(self, bags={k: values.power(2) for k, values in self.bags.items()})
+
     def on(self, sides: Array) -> "Grids":
         """Return the same rows on other grids."""
         return replace(self, sides=np.ascontiguousarray(sides, np.int32))

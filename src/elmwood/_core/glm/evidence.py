@@ -11,8 +11,9 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from elmwood._core.glm.design import Design
-from elmwood._core.glm.losses import Expansion, Family
+from elmwood._core.glm.losses import Family
 from elmwood._core.glm.newton import Objective, Posterior
+from elmwood._core.glm.response import Point, Response
 from elmwood._utils.progress import track
 from elmwood._utils.types import Array, Matrix
 
@@ -30,12 +31,10 @@ class State:
     """Where a fit stands. The first group and the first neuron are the intercept's."""
 
     family: Family
-    Y: Array  # rows × 1 × outputs, of about unit size
-    weights: Array  # in observations
+    response: Response
     coef: Array  # neurons × 1 × outputs
     variances: Array  # one for each group
-    scores: Array  # shaped as Y
-    offset: Array | float = 0.0  # the part of the scores that is given
+    scores: Array  # shaped as the response's Y
     dispersion: float = 1.0
     freedom: float = 1.0
     posterior: Posterior | None = None
@@ -47,7 +46,9 @@ class State:
         mean = mean.clip(1e-6, 1 - 1e-6) if family.link.gives_logits else mean
         coef, variances = family.link.scores(mean)[None], np.array([_INTERCEPT_VARIANCE])
         scores = np.repeat(coef, len(Y), axis=0) + offset
-        return cls(family, Y[:, None], weights, coef, variances, scores, offset).rescaled()
+        return cls(
+            family, Response(Y[:, None], weights[:, None], offset), coef, variances, scores
+        ).rescaled()
 
     def widened(self, design: Design, variances: Array) -> Self:
         """Return the same fit on a design with more neurons, whose groups have these variances."""
@@ -56,26 +57,29 @@ class State:
 
     def refined(self) -> Self:
         """Return the fit under the loss that suits its residuals: itself, if that is its own."""
-        loss = self.family.loss.refined(self.family.link.mean(self.scores), self.Y, self.weights)
+        mean, rows = self.family.link.mean(self.scores), self.response
+        loss = self.family.loss.refined(mean, rows.Y, rows.weights[:, 0])
         if loss is self.family.loss:
             return self
         return replace(self, family=replace(self.family, loss=loss)).rescaled()
 
-    def rescaled(self, here: Expansion | None = None) -> Self:
+    def rescaled(self, here: Point | None = None) -> Self:
         """Return the fit with Pearson's estimate of the dispersion, if its loss has one."""
         if not self.family.loss.has_dispersion:
             return self
-        here = here or self.family.expand(self.scores, self.Y)
-        squares = np.square(here.residuals[:, 0]).mean(axis=1) / here.curvature[:, 0]
-        left = max((count := self.weights.sum()) - self.freedom, 0.05 * count)
-        dispersion = max(float(self.weights @ squares / left), _LEAST_DISPERSION)
-        return replace(self, dispersion=dispersion)
+        rows = self.response
+        squares = here.squares if here else rows.squares(self.family.expand(self.scores, rows.Y))
+        left = max(rows.count - self.freedom, 0.05 * rows.count)
+        return replace(self, dispersion=max(squares / left, _LEAST_DISPERSION))
+
+    def point(self, design: Design) -> Point:
+        """Return the loss here."""
+        return self.response.at(design, self.family, self.coef)
 
     def objective(self, design: Design) -> Objective:
         """Return what Newton's method minimises at these penalties."""
         assert self.posterior is not None
-        weights = self.weights[:, None] / self.dispersion
-        return Objective(design, self.posterior, self.family, self.Y, weights, self.offset)
+        return Objective(design, self.posterior, self.family, self.response, self.dispersion)
 
 
 def maximise_evidence(
@@ -90,18 +94,19 @@ def maximise_evidence(
     Each line of `constraints`, times the weights, is not to be negative. This is an active set
     method: those that are get a stiff penalty, which leaves one that presses a little negative.
     """
-    here, n_outputs = state.family.expand(state.scores, state.Y), state.Y.shape[2]
+    here, n_outputs = state.point(design), state.coef.shape[2]
     probes = rng.choice([-1.0, 1.0], (len(state.coef), 4 if n_outputs == 1 else 1, n_outputs))
     probes *= ~design.in_dense_term[:, None, None]
     lines = sparse.csr_array((0, len(state.coef))) if constraints is None else constraints
     active, most = lines @ state.coef[:, 0, 0] < 0, rounds + _FINAL_STEPS
     from_constant = state.posterior is None  # whose curvatures the first step changes most
+    settled = _SETTLED * n_outputs * state.response.slack
     shown = track(range(rounds), "Fitting effects", rounds, design.workers.verbose)
     for count in chain(shown, range(rounds, most)):
         # The Gram matrix only preconditions and counts freedom, so it may lag.
         stale = not state.family.is_quadratic and count in (1 if from_constant else 0, 5, 10, 20)
         if stale or not count:
-            gram, diagonal = design.gram(state.weights * here.curvature[:, 0])
+            gram, diagonal = here.gram(design)
         if count < rounds or len(active) or stale:
             stiffness = np.sqrt(_STIFFNESS * diagonal[0] / state.dispersion)
             barrier = stiffness * lines[np.flatnonzero(active)] if active.any() else None
@@ -110,12 +115,12 @@ def maximise_evidence(
         objective = (state := replace(state, posterior=posterior)).objective(design)
         coef = posterior.standardised(state.coef)
         effort = (2.0, 12) if count < rounds - 1 else (1.0, 30)
-        coef, scores, here, gain = objective.step(coef, objective.scores(coef), *effort)
-        state = replace(state, coef=coef * posterior.deviations[:, None, None], scores=scores)
+        coef, here, gain = objective.step(coef, *effort)
+        state = replace(state, coef=here.coef, scores=here.scores)
         before, active = active, lines @ state.coef[:, 0, 0] < 0
         if count < rounds - 1:
             state = _with_new_penalties(state, objective, here, coef, probes)
-        elif gain < _SETTLED * n_outputs and (count > rounds + 5 or (before == active).all()):
+        elif gain < settled and (count > rounds + 5 or (before == active).all()):
             return state
     warnings.warn(
         f"The additive model's Newton steps did not settle in {most} rounds, so the best weights "
@@ -127,7 +132,7 @@ def maximise_evidence(
 
 
 def _with_new_penalties(
-    state: State, objective: Objective, here: Expansion, coef: Array, probes: Array
+    state: State, objective: Objective, here: Point, coef: Array, probes: Array
 ) -> State:
     """Scale each group's variance by its weights' squares over its degrees of freedom."""
     design, posterior = objective.design, objective.posterior
@@ -136,7 +141,7 @@ def _with_new_penalties(
     used = design.spectra @ (shares * (freedom := posterior.freedom()))
     if probes.any():
         # The levels of different categories overlap, which Hutchinson's estimate allows for.
-        estimate = 1 - (probes * objective.solve(here, probes, 20.0, 6)[0]).mean(axis=(1, 2))
+        estimate = 1 - (probes * objective.solve(here, probes, 20.0, 6)).mean(axis=(1, 2))
         freedom = np.where(design.in_dense_term, freedom, estimate)
         used = np.clip(design.spectra @ (shares * freedom), 0.1 * used, used)
     n_free = coef.shape[2] - state.family.link.n_redundant
@@ -159,6 +164,6 @@ def without_each_fold(
     together = int(np.clip(2e6 // state.scores.size, 1, n_folds))
     for first in range(0, n_folds, together):
         left = folds[:, None] == np.arange(first, min(first + together, n_folds))
-        weights = np.maximum(objective.weights - left * removed[:, None] / state.dispersion, 0)
-        coef, scores, *_ = replace(objective, weights=weights).step(start, state.scores, 1.0, 30)
-        yield left, objective.posterior.deviations[:, None, None] * coef, scores
+        response = state.response.without(left * removed[:, None])
+        there = replace(objective, response=response).step(start, 1.0, 30)[1]
+        yield left, there.coef, there.scores

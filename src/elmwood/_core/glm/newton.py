@@ -11,7 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from elmwood._core.glm.design import Design
-from elmwood._core.glm.losses import Expansion, Family
+from elmwood._core.glm.losses import Family
+from elmwood._core.glm.response import Point, Response
 from elmwood._core.linalg.factors import Cholesky, cholesky
 from elmwood._utils.types import Array, Matrix
 
@@ -99,63 +100,50 @@ class Objective:
     design: Design
     posterior: Posterior
     family: Family
-    Y: Array  # rows × 1 × outputs
-    weights: Array  # rows × fits, over the dispersion
-    offset: Array | float = 0.0  # the part of the scores that is given
+    response: Response
+    dispersion: float = 1.0
 
-    def scores(self, coef: Array) -> Array:
-        return self._outputs(coef) + self.offset
+    def at(self, coef: Array) -> Point:
+        return self.response.at(self.design, self.family, self._scales * coef)
 
-    def step(
-        self, coef: Array, scores: Array, tolerance: float, most: int
-    ) -> tuple[Array, Array, Expansion, float]:
-        """Return better weights, their scores, the loss there and the most that any fit gained."""
-        here = self.family.expand(scores, self.Y)
-        right = self._sums(here.residuals) - self.posterior.penalised(coef)
-        step, change = self.solve(here, right, tolerance, most)
+    def step(self, coef: Array, tolerance: float, most: int) -> tuple[Array, Point, float]:
+        """Return better weights, the loss there and the most that any fit gained."""
+        here = self.at(coef)
+        right = self._scales * here.descent / self.dispersion - self.posterior.penalised(coef)
+        step = self.solve(here, right, tolerance * self.response.slack, most)
         before, length = self._value(here, coef), np.ones(right.shape[1])
         for _ in range(_HALVINGS):  # nearly separable classes make full steps overshoot
-            moved, shifted = coef + length[:, None] * step, scores + length[:, None] * change
-            there = self.family.expand(shifted, self.Y)
+            there = self.at(moved := coef + length[:, None] * step)
             gains = before - self._value(there, moved)
             if not (worse := ~(gains >= -1e-3 - 1e-9 * abs(before))).any():
-                return moved, shifted, there, float(gains.max())
+                return moved, there, float(gains.max())
             length[worse] /= 2
-        return coef + 0 * step, scores + 0 * change, here, np.inf  # which is not to have settled
+        coef = np.broadcast_to(coef, step.shape)
+        return coef, self.at(coef), np.inf  # which is not to have settled
 
-    def solve(
-        self, here: Expansion, right: Array, tolerance: float, most: int
-    ) -> tuple[Array, Array]:
-        """Return the inverse Hessian times `right`, and its scores, by conjugate gradients."""
+    def solve(self, here: Point, right: Array, tolerance: float, most: int) -> Array:
+        """Return the inverse Hessian times `right`, by conjugate gradients."""
         solution, direction, residual = np.zeros_like(right), np.zeros_like(right), right
-        scores, last = np.zeros((len(self.Y), *right.shape[1:])), np.full(right.shape[1], np.inf)
+        last = np.full(right.shape[1], np.inf)
         for count in range(most):
             guess = self.posterior.precondition(residual)
             energy = _inner(residual, guess)
             if count and energy.max() < tolerance:
                 break
             direction, last = guess + (energy / last)[:, None] * direction, energy + 1e-300
-            change = self._outputs(direction)
-            product = self._sums(here.times_hessian(change)) + self.posterior.penalised(direction)
+            product = self._scales * here.times_hessian(self._scales * direction) / self.dispersion
+            product += self.posterior.penalised(direction)
             length = (energy / (_inner(direction, product) + 1e-300))[:, None]
             solution += length * direction
-            scores += length * change
             residual = residual - length * product
-        return solution, scores
+        return solution
 
     @property
     def _scales(self) -> Array:
         return self.posterior.deviations[:, None, None]
 
-    def _outputs(self, coef: Array) -> Array:
-        return self.design.outputs(self._scales * coef)
-
-    def _sums(self, values: Array) -> Array:
-        return self._scales * self.design.sums(self.weights[..., None] * values)
-
-    def _value(self, here: Expansion, coef: Array) -> Array:
-        losses = np.einsum("if,if->f", self.weights, here.losses)
-        return losses + _inner(coef, self.posterior.penalised(coef)) / 2
+    def _value(self, here: Point, coef: Array) -> Array:
+        return here.losses / self.dispersion + _inner(coef, self.posterior.penalised(coef)) / 2
 
 
 def _inner(a: Array, b: Array) -> Array:

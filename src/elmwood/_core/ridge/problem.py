@@ -11,6 +11,7 @@ from elmwood._core.linalg.moments import Moments
 from elmwood._core.linalg.penalty import Penalty, PenaltyPath
 from elmwood._core.validation.folds import Folds
 from elmwood._core.validation.held_out import DistinctRows, HeldOut, distinct_rows
+from elmwood._core.validation.whole import Whole
 from elmwood._utils.types import Array, Matrix
 
 PRECISIONS = ("auto", "float32", "float64")
@@ -34,6 +35,7 @@ class Problem:
     sample_weights: Array | None = None  # without the classes' weights
     exposure: Array | None = None  # if Y holds rates: a factor of the weights that makes no copies
     copies_recur: bool = False  # whether new rows will be copies too, so that each leaves alone
+    whole: Whole | None = None  # if these rows are only a sample
 
     def validation_rows(self, size: int, rng: np.random.Generator) -> DistinctRows:
         """Return up to `size` rows, and what leaves the fit with each."""

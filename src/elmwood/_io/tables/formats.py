@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -64,14 +65,29 @@ def _open_folder(
     first = members[0]
     names = first.names + tuple(key for key in _partitions(files[0]) if key not in first.names)
 
-    def pieces(wanted: Collection[int], numeric: Collection[int]) -> Iterator[Piece]:
-        for file, member in zip(files, members, strict=True):
-            try:
-                yield from _member_pieces(file, member, names, wanted, numeric)
-            except TableError as error:
-                raise TableError(f"In {file}: {error}") from None
+    def source_of(some: list[tuple[Path, Source]]) -> Source:
+        return replace(first, names=names, pieces=partial(_pieces, some, names), split=None)
 
-    return Source(names, first.has_header, first.separator, pieces, first.categorical, first.index)
+    def split() -> list[Source]:
+        return [
+            source_of([(file, part)]) for file, own in pairs if own.split for part in own.split()
+        ]
+
+    pairs = list(zip(files, members, strict=True))
+    return replace(source_of(pairs), split=split if all(each.split for each in members) else None)
+
+
+def _pieces(
+    members: list[tuple[Path, Source]],
+    names: tuple[str, ...],
+    wanted: Collection[int],
+    numeric: Collection[int],
+) -> Iterator[Piece]:
+    for file, member in members:
+        try:
+            yield from _member_pieces(file, member, names, wanted, numeric)
+        except TableError as error:
+            raise TableError(f"In {file}: {error}") from None
 
 
 def _member_pieces(

@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -42,21 +44,31 @@ def open_parquet(path: Path, like: Schema | None) -> Source:
             return restored(cells, extensions[cells.name])
         return simplify(cells)
 
-    def pieces(wanted: Collection[int], numeric: Collection[int]) -> Iterator[Piece]:
+    def pieces(rows: range, wanted: Collection[int], numeric: Collection[int]) -> Iterator[Piece]:
         step = max(1, PIECE_CELLS // max(len(wanted), 4))
-        for start in range(0, n_rows, step):
+        for some in _cut(rows, step):
             try:
-                frame = scan.slice(start, step).select(pl.nth(list(wanted))).collect()
+                frame = scan.slice(some.start, len(some)).select(pl.nth(list(wanted))).collect()
             except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
                 raise TableError(_DAMAGED) from None
             cells = dict(zip(wanted, map(read, frame.get_columns()), strict=True))
-            yield Piece(cells, np.arange(start, min(start + step, n_rows)) + 1, "row {}")
+            yield Piece(cells, np.arange(some.start, some.stop) + 1, "row {}")
+
+    def split() -> list[Source]:
+        parts = _cut(range(n_rows), max(1, PIECE_CELLS // max(len(names), 4)))
+        return [replace(whole, pieces=partial(pieces, rows)) for rows in parts]
 
     coded, index = (
         frozenset(k for k, name in enumerate(names) if name in some)
         for some in (set(noted.categorical), set(noted.index))
     )
-    return Source(names, True, "", pieces, coded | declared_categories(kinds.dtypes()), index)
+    coded |= declared_categories(kinds.dtypes())
+    whole = Source(names, True, "", partial(pieces, range(n_rows)), coded, index)
+    return replace(whole, split=split)
+
+
+def _cut(rows: range, step: int) -> list[range]:
+    return [rows[start : start + step] for start in range(0, len(rows), step)]
 
 
 def open_json_lines(path: Path, options: ReadOptions) -> Source:

@@ -1,8 +1,8 @@
 """Axes: how a row's value of a feature becomes a position among some nodes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -104,9 +104,13 @@ class Cross:
     def size(self) -> int:
         return len(self.keys) + 1
 
+    def keys_of(self, X: Array) -> Array:
+        """Return the number of each row's combination."""
+        return _keys(X, self.columns, self.sizes)
+
     def positions(self, X: Array) -> Array:
         positions = np.full(len(X), float(len(self.keys)))
-        hits, positions[hits] = find_known(_keys(X, self.columns, self.sizes), self.keys)
+        hits, positions[hits] = find_known(self.keys_of(X), self.keys)
         return positions
 
 
@@ -124,11 +128,10 @@ class Frequency:
     width = 2
 
     @classmethod
-    def of(cls, levels: Levels | Cross, X: Array) -> Self:
-        """Count the levels of the training rows."""
-        counts = np.bincount(levels.positions(X).astype(np.intp), minlength=levels.size)
+    def of(cls, levels: Levels | Cross, counts: Array) -> Self:
+        """Take the number of training rows at each level."""
         pooled = np.arange(levels.size) == levels.pool
-        counts[pooled] = counts[pooled].clip(max=1)
+        counts = np.where(pooled, counts.clip(max=1), counts)
         knots = np.log(np.unique(np.geomspace(counts[counts > 0].min(), counts.max(), 10).round()))
         return cls(levels, counts * ~pooled, knots)
 
@@ -201,10 +204,12 @@ def place_rows(terms: Sequence[Term], X: Array, workers: Workers) -> Grids:
     return Grids(positions, sides_of(terms, axes), bags)
 
 
-def as_new_rows(terms: Sequence[Term], grids: Grids, copies: Array, leaving: Array) -> Grids:
+def as_new_rows(
+    terms: Sequence[Term], grids: Grids, count: Callable[[Any], Array], leaving: Array
+) -> Grids:
     """Move each row to where it would be after a fit without it and its `leaving` copies.
 
-    A level that is left with one row would then have been pooled.
+    A level that is left with one row would then have been pooled. `count` gives an axis's rows.
     """
     axes, positions = axes_of(terms), grids.positions
     for k, axis in enumerate(axes):
@@ -212,9 +217,7 @@ def as_new_rows(terms: Sequence[Term], grids: Grids, copies: Array, leaving: Arr
         if not isinstance(levels, Knots) and levels.pool >= 0:
             own = grids.positions[axes.index(levels)].astype(np.intp)
             positions = positions.copy() if positions is grids.positions else positions
-            positions[k, np.bincount(own, copies)[own] - leaving < 1.5] = (
-                levels.pool if axis is levels else 0
-            )
+            positions[k, count(levels)[own] - leaving < 1.5] = levels.pool if axis is levels else 0
     return grids if positions is grids.positions else replace(grids, positions=positions)
 
 

@@ -24,6 +24,7 @@ from elmwood._models.additive.tables import tables_of
 from elmwood._models.additive.terms import Specification
 from elmwood._models.additive.training import AdditiveFit, fit_additive
 from elmwood._models.table.raw import RawClassifier, RawEstimator
+from elmwood._models.table.raw_columns import Encoded
 from elmwood._tabular.encoding import Encoding
 from elmwood._utils.options import check_size, make_rng
 from elmwood._utils.types import Array, Matrix, Table
@@ -94,7 +95,8 @@ class AdditiveEstimator(RawEstimator):
         return facts_of(self, rate_of(self._function), self._readable(encoding))
 
     def _learn_rows(self, X: Table, sample_weight: Table = None) -> Matrix:
-        self.frames_ = "pandas" if hasattr(X, "iloc") else "polars"  # for its tables
+        is_pandas = X.is_pandas if isinstance(X, Encoded) else hasattr(X, "iloc")
+        self.frames_ = "pandas" if is_pandas else "polars"  # for its tables
         return super()._learn_rows(X, sample_weight)
 
     def _solve(self, problem: Problem) -> Fit:
@@ -144,7 +146,8 @@ class AdditiveEstimator(RawEstimator):
             n_pairs,
             total_weight=total_weight,
         )
-        return fit_additive(Observations.of(X, Y.astype(float), rows, problem.workers), spec, rng)
+        data = Observations.of(X, Y.astype(float), rows, problem.workers, problem.whole)
+        return fit_additive(data, spec, rng)
 
 
 def _shrunk(effects: Effects, problem: Problem, nested: HeldOut) -> tuple[Effects, HeldOut]:

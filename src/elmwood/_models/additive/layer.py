@@ -1,7 +1,6 @@
 """The additive hidden layer on the training rows: its passes, and its Gram matrix."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -44,8 +43,11 @@ class AdditiveLayer:
         return grid_outputs(self.grids, self.at_nodes(coef), self.workers)
 
     def sums(self, values: Array) -> Array:
-        sums = grid_sums(self.grids, values.reshape(len(values), -1), self.workers)
-        return (self._transposed @ sums).reshape(-1, *values.shape[1:])
+        return self.from_nodes(grid_sums(self.grids, values, self.workers))
+
+    def from_nodes(self, sums: Array) -> Array:
+        """Return the neurons' sums, given those at the grids' nodes."""
+        return (self._transposed @ sums.reshape(len(sums), -1)).reshape(-1, *sums.shape[1:])
 
     def gram(self, weights: Array) -> tuple[Array, Array]:
         chosen = [k for k, each in enumerate(self.parts) if each.n_dense]
@@ -57,9 +59,10 @@ class AdditiveLayer:
         grids = self.grids.on(sides)
         gram = _change_basis(grid_gram(grids, weights, self.workers), bases, self.workers)
         diagonal = np.zeros(len(self.in_gram))
-        if not self.in_gram.all():  # exact for levels, and a little high for hats
-            squared = replace(self.grids, bags={k: v.power(2) for k, v in self.grids.bags.items()})
-            diagonal = self.basis.power(2).T @ grid_sums(squared, weights, self.workers)
+        if not self.in_gram.all():
+            diagonal = self.basis.power(2).T @ grid_sums(
+                self.grids.squared(), weights, self.workers
+            )
         diagonal[self.in_gram] = gram.diagonal()
         return gram, diagonal
 

@@ -1,7 +1,7 @@
 """What the additive model and AutoELM share as regressors: a loss, an exposure and the total."""
 
-import warnings
 from dataclasses import KW_ONLY, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,14 @@ import numpy as np
 from elmwood._core.estimator.declaration import estimator
 from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._core.validation.held_out import HeldOut
+from elmwood._core.validation.whole import Block
 from elmwood._models.additive.effects import Effects
 from elmwood._models.additive.exposure import Exposed
 from elmwood._models.additive.families import LossChoice
 from elmwood._models.additive.tables import pair_names
 from elmwood._models.additive.totals import balancing_factors
 from elmwood._models.table.raw import RawRegressor
+from elmwood._models.table.survey import warn_of_no_exposure
 from elmwood._tabular.encoders import Role
 from elmwood._tabular.readable import Readable
 from elmwood._utils.types import Array, Table
@@ -37,6 +39,9 @@ class LossRegressor(RawRegressor):
         choice.require_possible(Y if weights is None else np.where(weights[:, None] > 0, Y, 1))
         return choice
 
+    def _require_possible(self, y: Array, weights: Array | None) -> None:
+        self._loss_for(y, weights)
+
     def _to_fit(self, X: Any, y: Array, weights: Array | None) -> tuple[Array, Array | None]:
         choice = self._loss_for(y, weights)
         y, weights = super()._to_fit(X, y, weights)
@@ -51,7 +56,7 @@ class LossRegressor(RawRegressor):
             return _balanced(fit, problem, 1.0) if is_asked else fit
         column = int(np.argmax(self._predictor.encoding.roles == Role.EXPOSURE))
         exposure = problem.X[:, [column]].astype(float)
-        fit = _balanced(self._solve(_of_rates(problem, exposure)), problem, exposure)
+        fit = _balanced(self._solve(_of_rates(problem, column)), problem, exposure)
         held_out, scored = (
             each and _as_totals(each, exposure) for each in (fit.held_out, fit.scored)
         )
@@ -82,20 +87,24 @@ def facts_of(model: Any, effects: Effects | None, features: list[Readable]) -> d
     return facts
 
 
-def _of_rates(problem: Problem, exposure: Array) -> Problem:
+def _of_rates(problem: Problem, column: int) -> Problem:
+    exposure = problem.X[:, [column]].astype(float)
     weights = (exposure[:, 0] > 0) * (1.0 if problem.weights is None else problem.weights)
     if not weights.any():
         raise ValueError("The exposure is zero in every row that has weight.")
     is_live = True if problem.weights is None else problem.weights > 0
     if count := int(((exposure[:, 0] == 0) & problem.Y[:].any(axis=1) & is_live).sum()):
-        warnings.warn(
-            f"{count:,} rows have a target but no exposure. They count towards the total, and "
-            "towards no effect.",
-            stacklevel=6,
-        )
+        warn_of_no_exposure(count)
     rates = problem.Y[:] / np.where(exposure > 0, exposure, np.inf)
     folds = problem.folds and problem.folds.checked(weights)
-    return replace(problem, Y=rates, weights=weights, exposure=exposure[:, 0], folds=folds)
+    whole = problem.whole and problem.whole.mapped(partial(_block_of_rates, column))
+    return replace(
+        problem, Y=rates, weights=weights, exposure=exposure[:, 0], folds=folds, whole=whole
+    )
+
+
+def _block_of_rates(column: int, block: Block) -> Block:
+    return Block(block.X, block.Y / block.X[:, [column]], block.weights * block.X[:, column])
 
 
 def _as_totals(rates: HeldOut, exposure: Array) -> HeldOut:
@@ -106,6 +115,8 @@ def _as_totals(rates: HeldOut, exposure: Array) -> HeldOut:
 def _balanced(fit: Fit, problem: Problem, exposure: Array | float) -> Fit:
     """Scale a fit so that its predictions for the training rows add up to their targets."""
     if (problem.Y[:].min(axis=0) < 0).all():  # least squares has seen to it
+        return fit
+    if problem.whole:  # the method has, and a sample's total would be a worse guide
         return fit
     outputs = exposure * fit.model.outputs(problem.X, problem.workers.quiet())
     factors = balancing_factors(outputs, problem.Y[:], problem.weights)

@@ -10,6 +10,7 @@ from elmwood._core.features.samples import subsample
 from elmwood._core.glm.evidence import State
 from elmwood._core.glm.losses import Family
 from elmwood._models.additive.axes import Cross, Frequency, Knots, Levels, Term, Words
+from elmwood._models.additive.census import recounted
 from elmwood._models.additive.effects import Effects
 from elmwood._models.additive.layer import AdditiveLayer
 from elmwood._models.additive.monotone import signs_of
@@ -54,7 +55,7 @@ class Specification:
 def without_lone_levels(data: Observations, spec: Specification) -> Observations:
     """Pool the levels that one of these rows alone has. The encoding may have seen more rows."""
     X = data.X
-    for k, pool in enumerate(() if spec.pools is None else spec.pools):
+    for k, pool in enumerate(() if spec.pools is None or data.whole else spec.pools):
         if pool >= 0:
             places = X[:, k].astype(np.intp)
             if (lone := (np.bincount(places, data.copies)[places] == 1) & (places < pool)).any():
@@ -69,9 +70,12 @@ def choose_axes(
     """Return an axis for each feature that varies."""
     rows, axes = subsample(len(data.X), None, _KNOT_ROWS, rng), list[Knots | Levels]()
     for k in map(int, np.flatnonzero(spec.roles <= Role.LEVEL)):
-        if (column := data.X[:, k]).min() == column.max():
+        column, is_level = data.X[:, k], spec.roles[k] == Role.LEVEL
+        if is_level and data.whole:
+            column = np.flatnonzero(data.whole.counts[k])
+        if column.min() == column.max():
             continue
-        if spec.roles[k] == Role.LEVEL:
+        if is_level:
             pool = -1 if spec.pools is None else int(spec.pools[k])
             axes.append(Levels(k, max(int(column.max()) + 2, pool + 1), pool))
         elif (axis := Knots.at_quantiles(k, column[rows].astype(float), _KNOTS)).size > 1:
@@ -81,14 +85,14 @@ def choose_axes(
     return axes
 
 
-def counters_in(X: Array, roles: Array) -> list[int]:
-    """Return the features that number the rows, as a policy number does.
+def counters_in(X: Array, roles: Array, share: float) -> list[int]:
+    """Return the features that number the rows, as a policy number does, in this share of them.
 
     Such a column follows whatever the table was sorted by. Fitted beside that, the two would get
     large effects that cancel, and so crowd into pairs that later rows cannot bear out.
     """
     is_number = (roles == Role.NUMBER) & (np.append(roles[1:], 0) != Role.TIME)  # and no date
-    return [k for k in np.flatnonzero(is_number).tolist() if counts_rows(X[:, k])]
+    return [k for k in np.flatnonzero(is_number).tolist() if counts_rows(X[:, k], share)]
 
 
 def telling(
@@ -120,7 +124,7 @@ def main_layer(
         others = [axis for axis in lines if axis not in small]
     terms: list[Term] = [(axis,) for axis in axes]
     for axis in axes:
-        terms += _frequency(axis, data.X)
+        terms += _frequency(axis, data)
     terms += [(axis,) for axis in others]
     terms, left = terms + _texts(data.X, spec.roles), set(others)
     parts, n_levels = [], 0
@@ -140,10 +144,10 @@ def _texts(X: Array, roles: Array) -> list[Term]:
     return [(Words(start, stop - start, size),) for (start, stop), size in pairs if size > 1]
 
 
-def _frequency(axis: object, X: Array) -> list[Term]:
+def _frequency(axis: object, data: Observations) -> list[Term]:
     if not isinstance(axis, Levels | Cross) or axis.size <= _COUNTED_LEVELS:
         return []
-    return [(counted,)] if (counted := Frequency.of(axis, X)).size > 2 else []
+    return [(counted,)] if (counted := Frequency.of(axis, data.counts(axis))).size > 2 else []
 
 
 def choose_pairs(
@@ -169,7 +173,7 @@ def choose_pairs(
     terms = pair_terms(pairs, data.X, None if spec.pools is None else data.copies)
     terms = [term for term in terms if is_small(term) or not any(signs_of(term, spec.signs))]
     gains, variances = residuals.gains(terms)
-    counts = [_frequency(term[0], data.X) if len(term) == 1 else [] for term in terms]
+    counts = [_frequency(term[0], data) if len(term) == 1 else [] for term in terms]
     gains[[bool(each) for each in counts]] += residuals.gains([each[0] for each in counts if each])[
         0
     ].clip(0)
@@ -186,6 +190,9 @@ def choose_pairs(
         f"Fitting {len(order[: spec.n_pairs]):,} pairs",
         "Lower n_interactions.",
     )
+    if data.whole and (crosses := [k for k in order[: spec.n_pairs] if len(terms[k]) == 1]):
+        for k, cross in zip(crosses, recounted(data, [terms[k][0] for k in crosses]), strict=True):
+            terms[k], counts[k] = (cross,), _frequency(cross, data)
     for k in order[: spec.n_pairs]:
         if len(terms[k]) == 2:
             down, across = (residuals.sides[axis] for axis in terms[k])

@@ -1,12 +1,16 @@
 """The additive model from end to end: main effects, the link, pairs, and out-of-fold outputs."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from elmwood._core.backends.histograms import grid_outputs, grid_sums
 from elmwood._core.glm.evidence import State, maximise_evidence, without_each_fold
+from elmwood._core.glm.links import Link
 from elmwood._core.glm.losses import LEAST_MEAN, LEAST_SQUARES, Family, Tweedie
+from elmwood._models.additive.all_rows import AllRows, all_rows
 from elmwood._models.additive.axes import Frequency, Knots, Levels, Term, Words, as_new_rows
 from elmwood._models.additive.effects import Effects, Support
 from elmwood._models.additive.layer import AdditiveLayer
@@ -27,7 +31,8 @@ from elmwood._models.additive.uncertainty import effect_variances
 from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array
 
-_MAIN_ROUNDS, _PAIR_ROUNDS = 4, 3
+_MAIN_ROUNDS, _PAIR_ROUNDS, _WHOLE_ROUNDS = 4, 3, 3
+_FOLDS = 8
 _SHARES = (1 / 4, 1 / 16, 1 / 64)  # of an observation, that a row may count for
 _FEWEST_OBSERVATIONS = 15
 _GAIN = 0.995  # a smaller share must lower the error to this part of it
@@ -94,10 +99,10 @@ def _fit(
         f"The additive model on {n_rows:,} rows and {data.Y.shape[1]:,} outputs",
         "Use ELMClassifier or ELMRegressor, whose memory does not grow with the rows.",
     )
-    n_folds = n_rows if n_rows <= 64 else 8 if n_rows < 200_000 else 4
+    n_folds = n_rows if n_rows <= 64 else _FOLDS if n_rows < 200_000 or data.whole else 4
     folds = rng.permutation(n_rows) % n_folds
-    with data.workers.standing_by():
-        every, counters = choose_axes(data, spec, rng), counters_in(data.X, spec.roles)
+    with data.workers.standing_by(), ExitStack() as stack:
+        every, counters = choose_axes(data, spec, rng), counters_in(data.X, spec.roles, data.share)
         axes = [axis for axis in every if axis.column not in counters] or every
         layer, state = _main_effects(data, axes, spec, folds, rng)
         if needed := telling(data, state, [axis for axis in every if axis not in axes], rng):
@@ -111,15 +116,46 @@ def _fit(
             state, steps = refined.widened(layer, variances), steps_along(layer, spec.signs)
             state = maximise_evidence(layer, state, _PAIR_ROUNDS, rng, steps)
             effects = _effects(data, layer, state, spec.signs)
-        if spec.total_weight:
-            effects = _effects(data, layer, state, spec.signs, spec.total_weight)
+        if data.whole:
+            rows = stack.enter_context(all_rows(data, layer, state))
+            steps, data = steps_along(layer, spec.signs), replace(data, removed=rows.removed)
+            state = maximise_evidence(layer, rows.resumed(state, layer), _WHOLE_ROUNDS, rng, steps)
+            folds %= int(np.ceil(_FOLDS * data.share))  # each leaves the usual share of the table
+        if spec.total_weight or data.whole:
+            effects = _effects(data, layer, state, spec.signs, spec.total_weight or 0)
         scores = _out_of_fold(data, layer, state, folds) if validates else state.scores[:, 0]
         out_of_fold = effects.finished(_in_units(data, state, scores))
-    if effects.link.multiplies:
-        own = effects.finished(_in_units(data, state, state.scores[:, 0]))
-        factors = balancing_factors(own, data.Y, data.weights)
-        effects, out_of_fold = effects.times(factors), factors * out_of_fold
+        if (factors := _balancing(data, layer, state, effects)) is not None:
+            effects, out_of_fold = effects.times(factors), factors * out_of_fold
     return with_trends(effects, data, spec.roles), out_of_fold
+
+
+def _balancing(
+    data: Observations, layer: AdditiveLayer, state: State, effects: Effects
+) -> Array | None:
+    """Return what makes amounts add up to their total, unless that is left to the caller."""
+    link, rows = effects.link, state.response
+    if isinstance(rows, AllRows) and data.whole and not link.gives_logits:
+        _, factor, shift = state.family.standardise(data.Y, data.weights)
+        finish = partial(_finished, link, factor, shift, effects.bounds)
+        wanted, found = rows.totals(layer.at_nodes(state.coef)[:, 0], finish)
+        wanted = (
+            wanted * np.exp(shift)
+            if link.multiplies
+            else factor * wanted + rows.at_nodes[0] * shift
+        )
+        is_amount = (data.Y.min(axis=0) >= 0) & (found > 0)
+        return np.divide(
+            data.whole.surplus * wanted, found, out=np.ones(len(found)), where=is_amount
+        )
+    if not link.multiplies:
+        return None
+    own = effects.finished(_in_units(data, state, state.scores[:, 0]))
+    return balancing_factors(own, data.Y, data.weights)
+
+
+def _finished(link: Link, factor: Array, shift: Array, bounds: Array, scores: Array) -> Array:
+    return link.outputs((factor * scores + shift).clip(*bounds))
 
 
 def _constant(data: Observations, family: Family) -> State:
@@ -165,11 +201,12 @@ def _main_effects(
 def _out_of_fold(data: Observations, layer: AdditiveLayer, state: State, folds: Array) -> Array:
     """Return each row's scores from a fit without its fold, in which its level may be pooled."""
     leaving = np.maximum(1, data.copies * data.removed / np.maximum(data.weights, 1e-300))
-    grids = as_new_rows([each.term for each in layer.parts], layer.grids, data.copies, leaving)
+    count = partial(data.counts, with_copies=True)
+    grids = as_new_rows([each.term for each in layer.parts], layer.grids, count, leaving)
     out = np.zeros_like(state.scores[:, 0])
     for left, coef, scores in without_each_fold(layer, state, folds, data.removed):
         if grids is not layer.grids:
-            scores = grid_outputs(grids, layer.at_nodes(coef), layer.workers) + state.offset
+            scores = grid_outputs(grids, layer.at_nodes(coef), layer.workers)
         out[left.any(axis=1)] = scores[left]
     return out
 
@@ -180,7 +217,11 @@ def _effects(
     """Return the model in the targets' units, without the terms that were switched off."""
     link, cuts = state.family.link, layer.grids.edges[1:-1]
     at_nodes = layer.at_nodes(state.coef)[:, 0]
-    shares = grid_sums(layer.grids, data.weights / data.weights.sum(), data.workers)
+    if isinstance(rows := state.response, AllRows):
+        shares = rows.at_nodes / rows.at_nodes[0]
+        total_weight *= rows.at_nodes[0] / data.weights.sum()
+    else:
+        shares = grid_sums(layer.grids, data.weights / data.weights.sum(), data.workers)
     straighten(layer, at_nodes, shares, signs)
     variances = effect_variances(layer, state, shares) if total_weight else 0 * shares
     # Each table has a column for each output, then the variance and the share of the weight.

@@ -15,8 +15,7 @@ _FAINT = 4.0
 
 def effect_variances(layer: AdditiveLayer, state: State, shares: Array) -> Array:
     """Return the variance of the centred effect at each node. The first is the intercept's."""
-    here = state.family.expand(state.scores, state.Y)
-    gram, diagonal = layer.gram(state.weights * here.curvature[:, 0])
+    gram, diagonal = state.point(layer).gram(layer)
     of_mean = state.dispersion / diagonal[0]
     totals, squares = layer.spectra.sum(axis=1), layer.spectra.power(2).sum(axis=1) + 1e-300
     faint = (

@@ -77,7 +77,9 @@ def plan_on_top(
 def without_idle_counters(options: Options, data: TrainingRows, effects: Effects) -> Options:
     """Keep from the kernels any column that numbers the rows, unless it has an effect."""
     used = {column for axis in effects.axes for column in axis.columns}
-    return replace(options, idle=tuple(set(counters_in(data.X, options.encoding.roles)) - used))
+    share = data.distinct.copies.sum() / data.whole.n_rows if data.whole else 1.0
+    counters = counters_in(data.X, options.encoding.roles, share)
+    return replace(options, idle=tuple(set(counters) - used))
 
 
 def _reference(data: TrainingRows, options: Options, rng: np.random.Generator) -> ReferenceSample:

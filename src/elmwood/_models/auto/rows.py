@@ -12,6 +12,7 @@ from elmwood._core.glm.links import relative_moments
 from elmwood._core.linalg.ridge import LeaveOneOutRows
 from elmwood._core.ridge.problem import Problem
 from elmwood._core.validation.held_out import HELD_OUT_ROWS, DistinctRows, HeldOut
+from elmwood._core.validation.whole import Whole
 from elmwood._models.auto.cells import neighbourhoods
 from elmwood._models.auto.local_problem import LocalProblem
 from elmwood._models.auto.transforms import InputTransform
@@ -38,6 +39,7 @@ class TrainingRows:
     removed: Array
     base: Array | None = None
     base_held_out: Array | None = None  # the same by the rows' own folds, to measure errors by
+    whole: Whole | None = None  # if these are only a sample, with its targets scaled alike
 
     @classmethod
     def of(cls, problem: Problem, rng: np.random.Generator) -> Self:
@@ -51,7 +53,10 @@ class TrainingRows:
             size, _, spread = relative_moments(truth, weights)
             truth, unit = truth / size / spread, spread * size
         X = problem.X if len(distinct) == len(problem.X) else problem.X[distinct.indices]
-        return cls(distinct, X, truth, unit, bounds, weights, removed)
+        whole = problem.whole
+        if whole and not isinstance(problem.Y, CodedRows):
+            whole = whole.scaled(targets=1 / unit)
+        return cls(distinct, X, truth, unit, bounds, weights, removed, whole=whole)
 
     @property
     def has_classes(self) -> bool:

@@ -6,10 +6,12 @@ import numpy as np
 
 from elmwood._core.backends.workers import Workers
 from elmwood._core.estimator.nested import blended, needs_nesting, nested_outputs
+from elmwood._core.features.samples import subsample
 from elmwood._core.ridge.problem import Problem
 from elmwood._core.validation.held_out import HeldOut
 from elmwood._models.additive.observations import Observations
 from elmwood._models.additive.terms import Specification
+from elmwood._models.additive.totals import balancing_factors
 from elmwood._models.additive.training import AdditiveFit, fit_additive
 from elmwood._models.additive.trends import has_trend
 from elmwood._models.auto.candidates import kernel_candidates
@@ -29,6 +31,7 @@ from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array
 
 _CROSSED_CELLS = 100_000  # that a model keeps, if it is to be shipped without rows
+_BALANCING_ROWS = 100_000
 _SCORE_NOISE = 2.0  # in deviations of a row's out-of-fold score from its own
 
 
@@ -120,6 +123,13 @@ def _fit_stack(
     additive = Candidate("additive", first.effects, first.held_out[rows]) if first else None
     weighted = replace(data, weights=data.weights * sample.shares)
     stack, outputs = fit_stack(kernels, additive, weighted, rows, options.loss.power)
+    if data.whole and stack.is_sampled and not data.has_classes:
+        # The additive model has the table's total, and so guides better than the sample's targets.
+        some = subsample(len(data.X), None, _BALANCING_ROWS, rng)
+        found, wanted = (s.outputs(data.X[some], workers) for s in (stack, stack.additive_alone()))
+        factors = balancing_factors(found, wanted, data.weights[some])
+        factors[data.truth.min(axis=0) < 0] = 1
+        stack, outputs = stack.times(factors), factors * outputs
     held_out, scored = sample.held_out(data, rows, outputs)
     if first and not stack.is_sampled:  # which has outputs for every row
         scored = data.distinct.all_held_out(stack.of_additive(first.held_out), data.has_classes)
@@ -145,12 +155,13 @@ def _additive_stage(
 ) -> AdditiveFit | None:
     """Fit it, unless there are many classes, among which only categories repay its cost."""
     roles = options.encoding.roles
-    if len(data.unit) > (30 if (roles == Role.LEVEL).any() else 5):
-        return None
+    if len(data.unit) > (30 if (roles == Role.LEVEL).any() else 5) and not data.whole:
+        return None  # but it alone can learn from rows beyond a sample
     families = options.loss.families(data.truth, data.has_classes)
     pools = None if options.store_rows else options.encoding.pools
     spec = Specification(roles, options.signs, families, pools, takes_lines=False)
-    fit = fit_additive(Observations.of(data.X, data.means, data.distinct, workers), spec, rng)
+    rows = Observations.of(data.X, data.means, data.distinct, workers, data.whole)
+    fit = fit_additive(rows, spec, rng)
     if options.store_rows:
         return fit
     return replace(fit, effects=fit.effects.thinned(_CROSSED_CELLS, data.X))

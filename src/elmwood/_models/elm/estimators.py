@@ -1,9 +1,6 @@
 """The regularised extreme learning machine."""
 
-from collections.abc import Callable
-from copy import copy
 from dataclasses import KW_ONLY, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +9,7 @@ from elmwood._core.calibration.coding import ENCODINGS, ClassCoding, CodedRows
 from elmwood._core.calibration.intervals import Conformal, Intervals
 from elmwood._core.estimator.base import CrossValidated, training
 from elmwood._core.estimator.declaration import estimator
+from elmwood._core.estimator.lazily import AnswersLazily
 from elmwood._core.estimator.predictor import Numbers, Predictor
 from elmwood._core.estimator.targets import Classifier, IntervalRegressor, with_intervals
 from elmwood._core.features.layer import Layer
@@ -20,7 +18,7 @@ from elmwood._core.ridge.fitting import fit_features
 from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._core.validation.held_out import HeldOut
 from elmwood._models.elm.hidden_layer import draw_layer, fitted_layer, layer_source
-from elmwood._models.elm.partitioned import fit_partitions, score_partitions
+from elmwood._models.elm.partitioned import fit_partitions
 from elmwood._models.online.batch import Batch, fade
 from elmwood._models.online.estimator import OnlineEstimator
 from elmwood._models.online.renewal import renewed
@@ -33,11 +31,11 @@ from elmwood._utils.options import (
     check_choice,
     make_rng,
 )
-from elmwood._utils.types import Array, Table
+from elmwood._utils.types import Table
 
 
 @estimator
-class BaseELM(OnlineEstimator, CrossValidated):
+class BaseELM(AnswersLazily, OnlineEstimator, CrossValidated):
     """A hidden layer and one ridge solve, with an accumulator that can take more rows."""
 
     n_neurons: int | str = "auto"
@@ -87,12 +85,6 @@ class BaseELM(OnlineEstimator, CrossValidated):
         self._fit(X, y, sample_weight, groups)
         return self
 
-    def score(self, X: Table, y: Table, sample_weight: Table = None) -> float:
-        """Return the accuracy or R². Of a Dask table, only targets and predictions are fetched."""
-        if is_dask(X):
-            return score_partitions(self, X, y, sample_weight)
-        return super().score(X, y, sample_weight)
-
     hidden_layer_ = property(fitted_layer)
 
     def _solve(self, problem: Problem) -> Fit:
@@ -135,18 +127,10 @@ class BaseELM(OnlineEstimator, CrossValidated):
             stream = stream.without_rows(problem.workers)
         self._accumulator = stream
 
-    def _answer(self, X: Table, finish: Callable[[Any, Array], Array]) -> Array:
-        return self._lazily(X, finish) if is_dask(X) else super()._answer(X, finish)
-
-    def _lazily(
-        self, X: Table, finish: Callable[[Any, Array], Array], with_targets: bool = False
-    ) -> Any:
-        from elmwood._core.backends.dask_outputs import map_partitions
-
-        # A light copy: it is sent to every worker, and later training must not change it.
-        model = copy(self).set_params(n_jobs=self.n_jobs or 1, verbose=False)
-        model._predictor, model._accumulator = self._fitted(), None
-        return map_partitions(partial(model._answer, finish=finish), X, with_targets)
+    def _to_send(self) -> Self:
+        model = super()._to_send()
+        model._accumulator = None
+        return model
 
     def _layer_source(self) -> tuple[Layer | LayerSpec, Any]:
         return layer_source(self)

@@ -14,20 +14,19 @@ from elmwood._core.backends.workers import Workers
 from elmwood._core.calibration.coding import ENCODINGS, ClassCoding
 from elmwood._core.estimator.base import undoable
 from elmwood._core.estimator.predictor import Numbers, Predictor
-from elmwood._core.estimator.targets import to_score
+from elmwood._core.estimator.reservoir import ClassTotals, Reservoir
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.samples import reference_size
 from elmwood._core.features.scaler import Scaler
 from elmwood._core.ridge.fitting import require_memory_for_gram
 from elmwood._core.ridge.solve import in_least_precision, precisions_for, require_finite_system
 from elmwood._models.elm.hidden_layer import copy_columns, layer_source
-from elmwood._models.elm.reservoir import ClassTotals, Reservoir
 from elmwood._models.online.batch import Batch
 from elmwood._models.online.statistics import Statistics
 from elmwood._models.online.stream import Stream
-from elmwood._models.online.weights import check_batch_weights, weigh_batch
-from elmwood._utils.inputs import as_targets, check_numeric_targets, check_rows
-from elmwood._utils.labels import apply_class_weight, check_labels
+from elmwood._models.online.weights import weigh_batch
+from elmwood._utils.inputs import as_targets, check_batch_weights, check_numeric_targets, check_rows
+from elmwood._utils.labels import check_labels, weights_by_class
 from elmwood._utils.options import check_choice, draw_seed, make_rng
 from elmwood._utils.outliers import warn_of_gross_targets
 from elmwood._utils.types import Array, Matrix, Table
@@ -35,16 +34,6 @@ from elmwood._utils.types import Array, Matrix, Table
 SAMPLED_PARTITIONS = 64  # the layer is drawn from this many, evenly spaced
 
 Summed: TypeAlias = tuple[Statistics, Scaler]  # whose scaler heeds the columns that moved
-
-
-def score_partitions(model: Any, X: Table, y: Table, sample_weight: Table) -> float:
-    """Score a model on a Dask table."""
-    from sklearn.metrics import accuracy_score, r2_score  # slow to import
-
-    metric = accuracy_score if is_classifier(model) else r2_score
-    lazy = model._lazily(X, ClassCoding.labels if is_classifier(model) else Numbers.predict, True)
-    predicted, y, weights = to_score(lazy, y, sample_weight).values()
-    return metric(y, predicted, sample_weight=weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,7 +190,6 @@ def _with_classes(reader: _Reader, classes: ClassTotals, model: Any) -> _Reader:
         labels = check_labels(coding.classes, len(coding.classes))
         coding = ClassCoding.of(labels, encoding)
         if by_class is not None:
-            weighted = apply_class_weight(by_class, labels, classes.totals)
-            factors = weighted / np.where(classes.totals > 0, classes.totals, 1)
+            factors = weights_by_class(by_class, coding.classes.tolist(), classes.totals)
             by_class = dict(zip(coding.classes.tolist(), factors.tolist(), strict=True))
     return replace(reader, coding=coding, class_weight=by_class)

@@ -18,7 +18,7 @@ from elmwood._models.online.links import following
 from elmwood._models.online.memory import FixedMemory, check_forgetting, memory_in_use
 from elmwood._models.online.stream import Stream
 from elmwood._models.online.warm_up import Accumulator
-from elmwood._models.online.weights import check_batch_weights
+from elmwood._utils.inputs import check_batch_weights
 from elmwood._utils.lazy import is_dask
 from elmwood._utils.options import fixed_seed, is_auto
 from elmwood._utils.types import Array, Matrix, Table

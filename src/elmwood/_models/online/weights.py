@@ -1,23 +1,13 @@
-"""The weights of one batch among many, which may lack some classes or have no weight at all."""
+"""The weights of one batch among many, which may lack some classes."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from elmwood._utils.inputs import check_weights
 from elmwood._utils.labels import Labels, apply_class_weight
 from elmwood._utils.options import check_number
-from elmwood._utils.types import Array, Table
-
-
-def check_batch_weights(sample_weight: Table, n_rows: int) -> Array | None:
-    """Check weights, which in one batch of many may all be zero."""
-    if sample_weight is not None and np.shape(sample_weight) in ((), (n_rows,)):
-        weights = np.asarray(sample_weight)
-        if weights.dtype.kind in "biuf" and not weights.any():
-            return np.zeros(n_rows)
-    return check_weights(sample_weight, n_rows)
+from elmwood._utils.types import Array
 
 
 def weigh_batch(by_class: Any, labels: Labels, weights: Array | None) -> Array | None:

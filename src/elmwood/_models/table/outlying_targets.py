@@ -46,13 +46,14 @@ def outlying_targets(X: Array, y: Array, weights: Array | None) -> Array:
     return np.flatnonzero(is_outlier)
 
 
-def set_aside_message(y: Array, rows: Array, first: str) -> str:
+def set_aside_message(y: Array, rows: Array, first: str, is_sampled: bool = False) -> str:
     """Say which rows were left out. `first` names the place of the first one."""
     value = np.ravel(y[rows[0]])
     count = "1 row, whose target is" if len(rows) == 1 else f"{len(rows):,} rows, whose targets are"
+    count, worst = "at least " * is_sampled + count, value[abs(value).argmax()]
     return (
-        f"Set aside {count} far from all the others, as {value[abs(value).argmax()]:.6g} is in "
-        f"{first}. If that is real, use keep_outliers=True."
+        f"Set aside {count} far from all the others, as {worst:.6g} is in {first}. If that is "
+        "real, use keep_outliers=True."
     )
 
 

@@ -11,17 +11,21 @@ from elmwood._core.calibration.coding import CodedRows
 from elmwood._core.calibration.thresholds import Threshold, ThresholdRule
 from elmwood._core.estimator.base import CrossValidated
 from elmwood._core.estimator.declaration import estimator
+from elmwood._core.estimator.lazily import AnswersLazily
 from elmwood._core.estimator.targets import Classifier, IntervalRegressor, with_intervals
 from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._core.validation.held_out import HeldOut
 from elmwood._core.validation.uncertainty import blocks_of, standard_error
 from elmwood._models.table.cells import covers_its_cells
+from elmwood._models.table.large import fit_if_large
 from elmwood._models.table.notebook import ShowsSummary
 from elmwood._models.table.outlying_targets import outlying_targets, set_aside_message
-from elmwood._models.table.raw_columns import ReadsRawColumns
+from elmwood._models.table.raw_columns import Encoded, ReadsRawColumns
 from elmwood._report.wording import loss_lines, pair_lines, threshold_lines
 from elmwood._tabular.encoding import Encoding
+from elmwood._tabular.frames import as_frame
 from elmwood._tabular.readable import Readable, readable_features
+from elmwood._utils.lazy import is_dask
 from elmwood._utils.options import check_flag
 from elmwood._utils.text import as_text
 from elmwood._utils.types import Array, Table
@@ -42,7 +46,7 @@ def threshold_report(model: Any, threshold: Threshold | None) -> dict[str, Any]:
     return {"threshold": {"level": threshold.level, "positive": positive}}
 
 
-class RawEstimator(ShowsSummary, ReadsRawColumns, CrossValidated):
+class RawEstimator(ShowsSummary, AnswersLazily, ReadsRawColumns, CrossValidated):
     """A table's detailed encoding, then a function of its features."""
 
     feature_importances_: Array
@@ -53,8 +57,9 @@ class RawEstimator(ShowsSummary, ReadsRawColumns, CrossValidated):
 
         Parameters
         ----------
-        X : data frame, array or list of dicts, of shape (n_rows, n_columns)
-            Numbers, categories, dates, text and missing values.
+        X : data frame, array, Dask table or list of dicts, of shape (n_rows, n_columns)
+            Numbers, categories, dates, text and missing values. A large Dask table stays where it
+            lies, unless there are `groups` or a `cv`.
         y : array-like of shape (n_rows,) or (n_rows, n_targets)
             Class labels of any type, or numbers. Several numeric targets are first scaled alike.
         sample_weight : array-like of shape (n_rows,), optional
@@ -66,7 +71,9 @@ class RawEstimator(ShowsSummary, ReadsRawColumns, CrossValidated):
         -------
         self
         """
-        self._fit(X, y, sample_weight, groups)  # type: ignore[attr-defined]
+        may_stay = is_dask(X) and y is not None and self.cv is None and groups is None
+        if not (may_stay and fit_if_large(self, X, y, sample_weight)):
+            self._fit(X, y, sample_weight, groups)  # type: ignore[attr-defined]
         return self
 
     def summary(self) -> str:
@@ -97,7 +104,19 @@ class RawEstimator(ShowsSummary, ReadsRawColumns, CrossValidated):
 
     def _validated(self, problem: Problem, y: Array, groups: Table) -> Problem:
         recur = covers_its_cells(problem.X, self._predictor.encoding)
-        return super()._validated(replace(problem, copies_recur=recur), y, groups)
+        problem = replace(problem, copies_recur=recur)
+        if problem.whole:
+            return replace(problem, whole=problem.whole.scaled(weights=1 / self._weight_unit))
+        return super()._validated(problem, y, groups)
+
+    def _require_possible(self, y: Array, weights: Array | None) -> None:
+        """Refuse, by its row, a number that the model cannot take as a target."""
+
+    def _blank_row(self, X: Table) -> Table:
+        if (encoding := self._fitted().encoding) is None:
+            return super()._blank_row(X)
+        encoding.places_in(as_frame(super()._blank_row(X)))
+        return Encoded(np.zeros((1, len(encoding.sources))), encoding)
 
     def _keep_function(self, fit: Fit, output: Any, threshold: Threshold | None = None) -> HeldOut:
         """Return the rows that its error is to be measured on."""
@@ -173,7 +192,7 @@ class RawClassifier(RawEstimator, Classifier):
         ndarray of shape (n_rows,)
             Labels as they were given to `fit`.
         """
-        return self._labels(self._outputs(X))
+        return self._respond(X, lambda model, X: model._labels(model._outputs(X)))
 
     def _labels(self, outputs: Array) -> Array:
         coding, threshold = self._predictor.output, self._predictor.threshold

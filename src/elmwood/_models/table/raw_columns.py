@@ -26,6 +26,7 @@ class Encoded:
 
     features: Array
     encoding: Encoding
+    is_pandas: bool = False  # whether it was pandas' frame, or Dask's
 
 
 class ReadsRawColumns(Estimator):
@@ -62,6 +63,8 @@ class ReadsRawColumns(Estimator):
         return encoding.apply(X, on_unseen)
 
     def _rows(self, X: Table) -> Matrix:
+        if isinstance(X, Encoded):
+            return X.features
         if self._predictor.encoding:
             return self._encoded(_densified(X))
         if isinstance(X, np.ndarray) and X.shape[1:] == (self.n_features_in_,) and surely_finite(X):

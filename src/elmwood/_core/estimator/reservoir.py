@@ -5,37 +5,43 @@ from typing import Self
 
 import numpy as np
 
+from elmwood._core.backends.dask import joined
 from elmwood._core.calibration.coding import ClassCoding
 from elmwood._utils.labels import Labels
-from elmwood._utils.matrices import stack_rows
-from elmwood._utils.types import Array, Matrix
+from elmwood._utils.types import Array, Table
 
 
 @dataclass(frozen=True, eq=False)
 class Reservoir:
     """The rows that drew the least random keys, which are a uniform sample however they merge."""
 
-    X: Matrix
+    X: Table
     weights: Array
     keys: Array
     size: int
     n_rows: int  # how many rows with weight they were drawn from
 
     @classmethod
-    def of(cls, X: Matrix, weights: Array | None, size: int, rng: np.random.Generator) -> Self:
+    def of(cls, X: Table, weights: Array | None, size: int, rng: np.random.Generator) -> Self:
         """Draw up to `size` of the rows that have weight."""
         weights = np.ones(X.shape[0]) if weights is None else weights
         live = np.flatnonzero(weights)
         keys = rng.random(len(live))
         kept = _least(keys, size)
-        return cls(X[live[kept]], weights[live[kept]], keys[kept], size, len(live))
+        return cls(_take(X, live[kept]), weights[live[kept]], keys[kept], size, len(live))
 
     def merge(self, other: "Reservoir") -> "Reservoir":
         """Return a sample of both sets of rows."""
         keys = np.concatenate([self.keys, other.keys])
         kept = _least(keys, self.size)
-        X, weights = stack_rows([self.X, other.X]), np.concatenate([self.weights, other.weights])
-        return Reservoir(X[kept], weights[kept], keys[kept], self.size, self.n_rows + other.n_rows)
+        X, weights = joined([self.X, other.X]), np.concatenate([self.weights, other.weights])
+        return Reservoir(
+            _take(X, kept), weights[kept], keys[kept], self.size, self.n_rows + other.n_rows
+        )
+
+
+def _take(X: Table, rows: Array) -> Table:
+    return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
 
 
 def _least(keys: Array, size: int) -> Array:

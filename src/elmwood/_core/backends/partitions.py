@@ -1,0 +1,156 @@
+"""A table that is never held whole: its parts are worked on where they lie, and results merged."""
+
+import mmap
+import pickle
+import tempfile
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import IO, Any, Self
+
+from elmwood._core.backends import dask
+from elmwood._core.backends.workers import Workers
+from elmwood._utils.ahead import read_ahead
+from elmwood._utils.progress import track
+
+Work = Callable[[int, Any], Any]  # of a part's number and the part
+Merge = Callable[[Any, Any], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Partitions(ABC):
+    """Parts that can be gone through any number of times. One that is None has no rows."""
+
+    workers: Workers
+    steps: tuple[Callable[[Any], Any], ...] = field(default=(), kw_only=True)
+
+    def mapped(self, step: Callable[[Any], Any]) -> Self:
+        """Return the parts as a function will give them, each time that they are asked for."""
+        return replace(self, steps=(*self.steps, step))
+
+    def reduce(self, work: Work, merge: Merge, label: str = "") -> Any:
+        """Return the merge of each part's result, in order. A `label` is for a progress bar."""
+        return self._reduce(partial(_after, self.steps, work), merge, label)
+
+    def total(self, work: Callable[[Any], tuple[Any, ...]]) -> tuple[Any, ...]:
+        """Return the sums of the arrays that each part gives."""
+        return self.reduce(partial(_unnumbered, work), _added)
+
+    def kept(self, label: str) -> AbstractContextManager["Partitions"]:
+        """Work the parts out once, and keep them for the length of a block."""
+        return self._in_file(label)
+
+    @contextmanager
+    def _in_file(self, label: str) -> Iterator["Partitions"]:
+        # The file has no name, so nothing is left of it however the process ends.
+        with tempfile.TemporaryFile() as file:
+            store = _Store(file)
+            places = self._near().reduce(store.write, list.__iadd__, label)
+            yield _Stored(self.workers, store, places)
+
+    def _near(self) -> "Partitions":
+        """Return the same parts, to be worked on in this process."""
+        return self
+
+    @abstractmethod
+    def _reduce(self, work: Work, merge: Merge, label: str) -> Any: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Chunks(Partitions):
+    """Parts that are read one after another, as from a file."""
+
+    read: Callable[[], Iterator[Any]]
+
+    def _reduce(self, work: Work, merge: Merge, label: str) -> Any:
+        merged, shown = None, self.workers.verbose and bool(label)
+        for number, part in enumerate(track(read_ahead(self.read()), label, None, shown)):
+            merged = dask.merge_all([merge], merged, work(number, part))
+        return merged
+
+
+@dataclass(frozen=True, eq=False)
+class DaskPartitions(Partitions):
+    """Parts that are lazy, each a tuple. A cluster keeps them on its workers."""
+
+    parts: Sequence[Any]
+    scheduler: str | None = None
+
+    def kept(self, label: str) -> AbstractContextManager[Partitions]:
+        return self._persisted() if dask.current_client() else super().kept(label)
+
+    @contextmanager
+    def _persisted(self) -> Iterator[Partitions]:
+        work = partial(_after, self.steps, partial(_unnumbered, _itself))
+        with dask.persisted(work, list(enumerate(zip(self.parts)))) as parts:
+            yield DaskPartitions(self.workers, parts)
+
+    def _near(self) -> Partitions:
+        return replace(self, scheduler="threads")
+
+    def _reduce(self, work: Work, merge: Merge, label: str) -> Any:
+        lazy = dask.reduce_partitions(work, merge, list(enumerate(zip(self.parts))))
+        shown = self.workers.verbose and bool(label)
+        return dask.compute(lazy, verbose=shown, scheduler=self.scheduler)[0]
+
+
+@dataclass(frozen=True, eq=False)
+class _Store:
+    """Objects whose arrays lie in a file, and are mapped only while they are in use."""
+
+    file: IO[bytes]
+    lock: Any = field(default_factory=threading.Lock)
+
+    def write(self, _: int, part: Any) -> list[Any]:
+        buffers: list[pickle.PickleBuffer] = []
+        rest, spans = pickle.dumps(part, 5, buffer_callback=buffers.append), []
+        with self.lock:
+            for each in buffers:
+                self.file.write(bytes(-self.file.tell() % mmap.ALLOCATIONGRANULARITY))
+                spans.append((self.file.tell(), self.file.write(each.raw())))
+            self.file.flush()
+        return [(rest, spans)]
+
+    def read(self, rest: bytes, spans: list[tuple[int, int]]) -> Any:
+        view = partial(mmap.mmap, self.file.fileno(), access=mmap.ACCESS_READ)
+        return pickle.loads(rest, buffers=[view(n, offset=at) if n else b"" for at, n in spans])
+
+
+@dataclass(frozen=True, eq=False)
+class _Stored(Partitions):
+    store: _Store
+    places: list[Any]
+
+    def _reduce(self, work: Work, merge: Merge, label: str) -> Any:
+        merged = None
+
+        def collect(result: Any) -> None:
+            nonlocal merged
+            merged = dask.merge_all([merge], merged, result)
+
+        def task(number: int) -> Any:
+            return work(number, self.store.read(*self.places[number]))
+
+        self.workers.quiet().run(task, range(len(self.places)), label, collect=collect)
+        return merged
+
+
+def _after(steps: Sequence[Callable[[Any], Any]], work: Work, number: int, part: Any) -> Any:
+    for step in steps:
+        part = None if part is None else step(part)
+    return None if part is None else work(number, part)
+
+
+def _unnumbered(work: Callable[[Any], Any], _: int, part: Any) -> Any:
+    return work(part)
+
+
+def _itself(part: Any) -> Any:
+    return part
+
+
+def _added(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(a + b for a, b in zip(first, second, strict=True))
