@@ -16,7 +16,7 @@ ELM = "--model elm --neurons 40"
 def small_memory(monkeypatch):
     """Make a few thousand rows count as a table too large to hold."""
     monkeypatch.setattr(fitting, "IN_MEMORY_CELLS", 1000)
-    monkeypatch.setattr(fitting, "SAMPLE_CELLS", 1000)
+    monkeypatch.setattr("elmwood._models.table.large._ENCODING_CELLS", 1000)
     monkeypatch.setattr(rows, "_BATCH_CELLS", 3000)
     monkeypatch.setattr(streaming, "GATHERED_CELLS", 3000)
 
@@ -70,6 +70,94 @@ def test_a_table_too_large_for_auto_names_the_way_that_works(refusal, rng, monke
     message = refusal("fit t.csv -t kind")
     assert "too large for --model auto" in message
     assert "Use --model elm" in message
+
+
+def shops(rng, n_rows):
+    """Sorted by the target, which the row numbers would then give away."""
+    shop, x = rng.integers(600, size=n_rows), rng.normal(size=n_rows)
+    y = np.sin(x) + np.sin(shop) + rng.normal(size=n_rows)
+    table = pl.DataFrame({"shop": [f"s{k}" for k in shop], "x": x, "y": y}).sort("y")
+    return table.with_row_index("id")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["additive", "auto"])
+def test_a_large_sorted_file_is_fitted_in_chunks_as_well_as_whole(
+    run, rng, small_memory, small_samples, model
+):
+    table = shops(rng, 15_000)
+    table.with_columns(y=pl.when(pl.col("id") % 100 > 0).then("y")).write_csv("t.csv")
+    shops(rng, 10_000).write_csv("new.csv")
+    facts = run(f"fit t.csv -t y --model {model} --json").json
+    assert (facts["read_in_chunks"], facts["rows"], facts["rows_without_target"]) == (
+        True,
+        14_850,
+        150,
+    )
+    assert facts["columns"]["shop"] == "600 categories"
+    assert "numbers the rows" in facts["columns"]["id"]
+    whole = run("fit t.csv -t y --model additive --holdout 0.2 -o whole.elm --json").json
+    assert not whole["read_in_chunks"]
+    ours, theirs = (
+        run(f"evaluate {m}.elm new.csv --json").json["rmse"] for m in ("model", "whole")
+    )
+    assert ours < 1.01 * theirs
+    assert facts["estimate"]["rmse"] == pytest.approx(ours, rel=0.04)
+
+
+@pytest.mark.slow
+def test_a_large_file_of_classes_takes_weights_a_threshold_and_a_report(
+    run, rng, small_memory, small_samples
+):
+    table = shops(rng, 15_000).drop("id")
+    kind = pl.when(pl.col("y") > 1.5).then(pl.lit("top")).otherwise(pl.lit("rest"))
+    table.with_columns(y=kind, w=1 + pl.col("x").abs()).write_csv("t.csv")
+    flags = "--weight w --class-weight balanced --costs 1:3 --positive top --increasing x"
+    facts = run(f"fit t.csv -t y {flags} --effort fast --report r.html --json").json
+    assert facts["read_in_chunks"]
+    assert facts["estimate"]["auc"] == pytest.approx(
+        run("evaluate model.elm t.csv --json").json["auc"], abs=0.04
+    )
+
+
+@pytest.mark.slow
+def test_a_large_file_whose_later_rows_are_harder_says_so(run, rng, small_memory, small_samples):
+    day = rng.integers(1000, size=15_000)
+    y = np.cumsum(rng.normal(size=1000))[day] + rng.normal(size=len(day))
+    dates = np.datetime64("2020-01-01") + day.astype("m8[D]")
+    pl.DataFrame({"day": dates, "x": rng.normal(size=len(day)), "y": y}).write_csv("t.csv")
+    estimate = run("fit t.csv -t y --model additive --json").json["estimate"]
+    assert (estimate["method"], "in a sample of" in estimate["description"]) == ("time", True)
+
+
+def test_a_bad_row_of_a_large_file_is_named_by_its_line(refusal, rng, small_memory, small_samples):
+    y = np.where(np.arange(15_000) == 12_345, -1, rng.poisson(2, 15_000))
+    pl.DataFrame({"x": rng.normal(size=15_000), "y": y}).write_csv("t.csv")
+    assert "negative, which the poisson loss cannot give, in line 12,347" in refusal(
+        "fit t.csv -t y --loss poisson"
+    )
+
+
+@pytest.mark.slow
+def test_a_cluster_fits_a_folder_of_parquet_as_the_command_alone_does(
+    run, refusal, rng, small_samples, monkeypatch
+):
+    from distributed import LocalCluster
+
+    monkeypatch.setattr("elmwood._io.tables.records.PIECE_CELLS", 12_000)
+    (table := shops(rng, 15_000)).write_csv("t.csv")
+    table.with_columns(half=(pl.col("x") > 0).cast(int)).write_parquet("parts", partition_by="half")
+    run("fit parts -t y --model additive -o here.elm")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        flag = f"--scheduler {cluster.scheduler_address}"
+        assert run(f"fit parts -t y --model additive {flag} --json").json["rows"] == 15_000
+        assert cluster.scheduler.n_tasks > 50
+        assert "needs a Parquet file" in refusal(f"fit t.csv -t y {flag}")
+    ours, theirs = (run(f"evaluate {m}.elm parts --json").json["rmse"] for m in ("model", "here"))
+    assert ours == pytest.approx(theirs, rel=0.005)
+    monkeypatch.setattr("elmwood._workflow.large_tables._CONNECTING_SECONDS", 0.2)
+    assert "No Dask scheduler answers" in refusal(f"fit parts -t y {flag}")
 
 
 def test_update_equals_a_fit_of_both_tables(run, homes):

@@ -15,7 +15,7 @@ from elmwood._core.estimator.predictor import Numbers
 from elmwood._core.estimator.targets import IntervalRegressor
 from elmwood._core.validation.splits import direction_of
 from elmwood._models.explanation.explain import Explanation
-from elmwood._models.table.large import SAMPLE_ROWS, encoding_rows, is_large
+from elmwood._models.table.large import can_sample, encoding_rows, is_large
 from elmwood._models.table.model import TableModel, own_importances
 from elmwood._models.table.raw import threshold_report
 from elmwood._report import page, wording
@@ -176,7 +176,7 @@ def _read(
     )
     if choice.reads_details and not (roles.time or roles.group or holdout):
         in_chunks = is_large(table.n_rows, len(schema.columns)) or (
-            table.n_rows > 2 * SAMPLE_ROWS[0]
+            can_sample(table.n_rows)
             and _bytes_for(choice, table.n_rows, len(schema.columns)) > available_memory()
         )
     if not in_chunks:
@@ -313,7 +313,7 @@ def _bytes_for(choice: ModelChoice, n_rows: int, width: int) -> float:
 
 def _require_memory(choice: ModelChoice, n_rows: int, width: int) -> None:
     remedy = "Use --model elm, which reads a file of any size in chunks."
-    if choice.reads_details and n_rows > 2 * SAMPLE_ROWS[0]:
+    if choice.reads_details and can_sample(n_rows):
         remedy += " So does this model, without --time, --group and --holdout."
     job = f"The table is too large for --model {choice.name}: learning from {n_rows:,} rows"
     require_memory(_bytes_for(choice, n_rows, width), job, remedy)

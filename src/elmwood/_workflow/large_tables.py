@@ -71,7 +71,7 @@ def fit_large(large: LargeTable, estimator: Any, few: Dataset) -> Estimate | Non
     assert rows.lines is not None
     examples = Examples(large.X, y, np.ones(len(y), bool), rows.lines, rows.weights)
     found = by_its_own_folds(estimator, held_out, replace(few, examples=examples), None)
-    description = "holding out a random sample of the rows"
+    description = "a random sample of the rows, held out"
     return found and replace(
         found, plan=replace(found.plan, method="holdout", description=description)
     )

@@ -126,7 +126,8 @@ def backend_here() -> Backend:
 
 
 def _placed(grids: Grids, rows: slice) -> tuple[Array, Array, int, int]:
-    return grids.positions, aligned(grids.sides, np.int32), rows.start, rows.stop
+    positions = aligned(grids.positions, np.uint32)  # which another worker may have sent
+    return positions, aligned(grids.sides, np.int32), rows.start, rows.stop
 
 
 def _covers(name: Any, rows: Matrix, centres: Matrix) -> bool:

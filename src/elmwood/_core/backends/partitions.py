@@ -28,12 +28,15 @@ class Partitions(ABC):
     steps: tuple[Callable[[Any], Any], ...] = field(default=(), kw_only=True)
 
     def mapped(self, step: Callable[[Any], Any]) -> Self:
-        """Return the parts as a function will give them, each time that they are asked for."""
+        """Return the parts as a function will give them, each time that they are asked for.
+
+        If it gives an iterator, its items are worked on one at a time, under their part's number.
+        """
         return replace(self, steps=(*self.steps, step))
 
     def reduce(self, work: Work, merge: Merge, label: str = "") -> Any:
         """Return the merge of each part's result, in order. A `label` is for a progress bar."""
-        return self._reduce(partial(_after, self.steps, work), merge, label)
+        return self._reduce(partial(_after, self.steps, work, merge), merge, label)
 
     def total(self, work: Callable[[Any], tuple[Any, ...]]) -> tuple[Any, ...]:
         """Return the sums of the arrays that each part gives."""
@@ -48,7 +51,7 @@ class Partitions(ABC):
         # The file has no name, so nothing is left of it however the process ends.
         with tempfile.TemporaryFile() as file:
             store = _Store(file)
-            places = self._near().reduce(store.write, list.__iadd__, label)
+            places = self._near().reduce(store.write, list.__add__, label)
             yield _Stored(self.workers, store, places)
 
     def _near(self) -> "Partitions":
@@ -84,9 +87,9 @@ class DaskPartitions(Partitions):
 
     @contextmanager
     def _persisted(self) -> Iterator[Partitions]:
-        work = partial(_after, self.steps, partial(_unnumbered, _itself))
+        work = partial(_after, self.steps, _listed, list.__add__)
         with dask.persisted(work, list(enumerate(zip(self.parts)))) as parts:
-            yield DaskPartitions(self.workers, parts)
+            yield DaskPartitions(self.workers, parts).mapped(iter)
 
     def _near(self) -> Partitions:
         return replace(self, scheduler="threads")
@@ -138,18 +141,23 @@ class _Stored(Partitions):
         return merged
 
 
-def _after(steps: Sequence[Callable[[Any], Any]], work: Work, number: int, part: Any) -> Any:
-    for step in steps:
-        part = None if part is None else step(part)
-    return None if part is None else work(number, part)
+def _after(
+    steps: Sequence[Callable[[Any], Any]], work: Work, merge: Merge, number: int, part: Any
+) -> Any:
+    if part is None or not steps:
+        return None if part is None else work(number, part)
+    found, merged = steps[0](part), None
+    for piece in found if isinstance(found, Iterator) else [found]:
+        merged = dask.merge_all([merge], merged, _after(steps[1:], work, merge, number, piece))
+    return merged
 
 
 def _unnumbered(work: Callable[[Any], Any], _: int, part: Any) -> Any:
     return work(part)
 
 
-def _itself(part: Any) -> Any:
-    return part
+def _listed(_: int, part: Any) -> list[Any]:
+    return [part]
 
 
 def _added(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:

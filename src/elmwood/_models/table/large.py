@@ -5,6 +5,7 @@ The estimator is given a uniform sample, and fits it as it would any table. With
 """
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -15,6 +16,7 @@ from sklearn.base import clone, is_classifier
 
 from elmwood._core.backends import dask
 from elmwood._core.backends.partitions import DaskPartitions, Partitions
+from elmwood._core.backends.workers import split_rows
 from elmwood._core.calibration.coding import ClassCoding
 from elmwood._core.estimator.base import undoable
 from elmwood._core.estimator.reservoir import Reservoir
@@ -34,14 +36,19 @@ from elmwood._utils.types import Array, Table
 
 MOST_ROWS, MOST_CELLS = 1_000_000, 100_000_000  # of a table that is loaded whole
 SAMPLE_ROWS = (20_000, 500_000)
-_SAMPLE_FEATURES = 20_000_000
+_SAMPLE_FEATURES, _BLOCK_FEATURES = 20_000_000, 4_000_000
 _FEATURES_AN_OUTPUT = 10  # what the solver's arrays for one come to
 _ENCODING_ROWS, _ENCODING_CELLS = (2_000, 100_000), 2_000_000
 
 
 def is_large(n_rows: int, n_columns: int) -> bool:
     """Tell whether a table is to be learnt from in parts."""
-    return n_rows > MOST_ROWS or (n_rows * n_columns > MOST_CELLS and n_rows > 2 * SAMPLE_ROWS[0])
+    return n_rows > MOST_ROWS or (n_rows * n_columns > MOST_CELLS and can_sample(n_rows))
+
+
+def can_sample(n_rows: int) -> bool:
+    """Tell whether the least sample is much smaller than a table."""
+    return n_rows > 2 * SAMPLE_ROWS[0]
 
 
 def encoding_rows(n_columns: int) -> int:
@@ -182,7 +189,7 @@ def _typed(encoding: Encoding, has_classes: bool, part: tuple[Table, Array, Arra
 
 @dataclass(frozen=True, eq=False)
 class _Reader:
-    """Makes a `Block` of those typed rows that count."""
+    """Makes blocks of those typed rows that count."""
 
     encoding: Encoding
     exposure: str | None
@@ -191,7 +198,11 @@ class _Reader:
     bounds: Array | None = None  # of the targets that are kept,
     set_aside: Array | None = None  # and the values that are not
 
-    def __call__(self, rows: TypedRows) -> Block | None:
+    def __call__(self, rows: TypedRows) -> Iterator[Block | None]:
+        step = _BLOCK_FEATURES // len(self.encoding.sources) + 1
+        return (self._block(rows[some]) for some in split_rows(len(rows), step))
+
+    def _block(self, rows: TypedRows) -> Block | None:
         weights, Y = rows.weights, rows.y.reshape(len(rows), -1)
         if self.coding:
             codes = self.coding.codes_of(check_labels(rows.y, len(rows), at_least=1))

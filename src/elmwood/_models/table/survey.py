@@ -61,7 +61,8 @@ class Survey:
     def merge(self, other: "Survey") -> "Survey":
         """Return the survey of both sets of rows."""
         classes = self.classes.merge(other.classes) if self.classes and other.classes else None
-        notable = _notable(TypedRows.joined([self.notable, other.notable]), bool(classes))
+        notable = TypedRows.joined([self.notable, other.notable])
+        notable = _notable(notable, np.arange(len(notable)), bool(classes))
         tallies = {name: _merged(self.tallies[name], other.tallies[name]) for name in self.tallies}
         sums = self.n_rows + other.n_rows, self.totals + other.totals
         return Survey(self.sample + other.sample, notable, tallies, classes, *sums)
@@ -98,7 +99,7 @@ class Surveyor:
         lost = rows.weights * amounts * ~is_exposed
         return Survey(
             [rows[np.flatnonzero(is_drawn)]],
-            _notable(rows[others], self.has_classes),
+            _notable(rows, others, self.has_classes),
             {name: _tally(rows.values[name].filter(is_live)) for name in self.categories},
             classes,
             np.array([len(rows), is_live.sum(), np.count_nonzero(lost)]),
@@ -115,16 +116,16 @@ def warn_of_no_exposure(count: int) -> None:
     )
 
 
-def _notable(rows: TypedRows, has_classes: bool) -> TypedRows:
-    if not len(rows):
-        return rows
+def _notable(rows: TypedRows, among: Array, has_classes: bool) -> TypedRows:
+    if not len(y := rows.y[among]):
+        return rows[among]
     if has_classes:
-        codes = check_labels(rows.y, len(rows), at_least=1).codes
-        order = np.lexsort((rows.weights == 0, codes))
-        ranks = np.arange(len(rows)) - np.searchsorted(codes[order], codes[order])
-        return rows[np.sort(order[ranks < _CLASS_ROWS])]
-    order = np.argsort(rows.y.reshape(len(rows), -1), axis=0, kind="stable")
-    return rows[np.union1d(order[:_TAIL_ROWS], order[-_TAIL_ROWS:])]
+        codes = check_labels(y, len(y), at_least=1).codes
+        order = np.lexsort((rows.weights[among] == 0, codes))
+        ranks = np.arange(len(y)) - np.searchsorted(codes[order], codes[order])
+        return rows[among[np.sort(order[ranks < _CLASS_ROWS])]]
+    order = np.argsort(y.reshape(len(y), -1), axis=0, kind="stable")
+    return rows[among[np.union1d(order[:_TAIL_ROWS], order[-_TAIL_ROWS:])]]
 
 
 def _tally(cells: pl.Series) -> pl.DataFrame:
