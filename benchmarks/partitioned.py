@@ -72,6 +72,12 @@ def model_named(name):
     return getattr(elmwood, f"{name}Regressor")(random_state=0)
 
 
+def fit_to(model, frame, hold):
+    # LightGBM holds every partition on the workers, and needs those of X and y to match.
+    frame = frame.persist() if hold else frame
+    model.fit(frame.drop(columns="y"), frame["y"])
+
+
 def fit(name, folder, n_rows, on_cluster):
     """Return the seconds, the client's peak memory and the test error."""
     import dask.dataframe as dd
@@ -84,7 +90,7 @@ def fit(name, folder, n_rows, on_cluster):
         frame = frame if on_cluster else frame.compute()
         before = psutil.Process().memory_info().rss / 1e6
         with peak_memory() as peak:
-            seconds = timed(model.fit, frame.drop(columns="y"), frame["y"])[1]
+            seconds = timed(fit_to, model, frame, hold=name == "LightGBM")[1]
     return seconds, before + peak["MB"], rmse(model.to_local() if name == "LightGBM" else model)
 
 
