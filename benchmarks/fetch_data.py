@@ -1,4 +1,4 @@
-"""Build the benchmarks' data folder, ELMWOOD_DATA, from its public sources. See docs/data.md."""
+"""Build the benchmarks' data folder, ELMWOOD_DATA, from its public sources. See the manual."""
 
 import argparse
 import gzip

@@ -1,6 +1,6 @@
 """The public data sets that the benchmarks use, read from the folder named by ELMWOOD_DATA.
 
-docs/data.md describes the folder. In the smooth suite, text columns are one-hot coded and
+docs/benchmarks.md describes the folder. In the smooth suite, text columns are one-hot coded and
 missing values take the median.
 """
 
@@ -54,7 +54,7 @@ class Task:
 
 def data_folder():
     if "ELMWOOD_DATA" not in os.environ:
-        raise SystemExit("Set ELMWOOD_DATA to the data folder that docs/data.md describes.")
+        raise SystemExit("Set ELMWOOD_DATA to the data folder that docs/benchmarks.md describes.")
     return Path(os.environ["ELMWOOD_DATA"])
 
 

@@ -1,4 +1,4 @@
-"""What each of the pruned, growing, robust, sparse and ranking models gains, and what it costs.
+"""What each variant of the ELM gains, and what it costs.
 
 Run ``python benchmarks/variants.py``, or name some of the tables. The comparison with hpelm needs
 that package.
@@ -13,6 +13,7 @@ import numpy as np
 import suite
 from harness import in_own_process, peak_memory, print_machine, print_table, timed
 from sklearn.datasets import make_friedman1
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
@@ -187,7 +188,23 @@ def ranker(_):
     print_table(header, (row(*shape) for shape in shapes))
 
 
-TABLES = {each.__name__: each for each in (pruned, hpelm, growing, robust, sparse, ranker)}
+def autoencoder(names):
+    def row(task, depth, size):
+        layers = [elmwood.ELMAutoencoder(random_state=seed) for seed in range(depth)]
+        model = make_pipeline(*layers, elmwood.ELMClassifier(size, random_state=0))
+        seconds = timed(model.fit, task.X.astype("float32"), task.y)[1]
+        error = task.error(model.predict(task.X_test.astype("float32")))
+        return depth, f"{size:,}", f"{seconds:.1f}", f"{error:.2f}%"
+
+    shapes = [(0, 2000), (1, 2000), (0, 3000), (2, 2000), (0, 4000), (2, 4000), (0, 5000)]
+    for name in names or ["mnist"]:
+        task, header = suite.load(name), ["last layer's neurons", "fit (s)", "test error"]
+        print_table([f"autoencoders, {name}", *header], (row(task, *each) for each in shapes))
+
+
+TABLES = {
+    each.__name__: each for each in (pruned, hpelm, growing, robust, sparse, ranker, autoencoder)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

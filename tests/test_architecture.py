@@ -37,6 +37,7 @@ LAYERS = [
         "_models.explanation",
         "_models.forecast",
         "_models.markov",
+        "_models.novelty",
         "_models.variants",
     },
     {"_io", "plot", "spectral", "theory"},

@@ -11,7 +11,7 @@ import pytest
 from catalogue import cases, name_of, numeric_models, outputs, public_estimators, targets_for
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import clone, is_classifier, is_outlier_detector, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -195,7 +195,7 @@ def bad_inputs(model, X, y):
         yield "columns.*colour", (pd.DataFrame({"size": X[:, 0], "colour": "red"}), y)
         yield "columns.*'hue'", (pd.DataFrame({"hue": pd.Categorical(["red"] * 90)}), y)
     yield "infinity.*row 7", (pd.DataFrame(spoilt(X, np.inf), columns=list("abcd")), y)
-    if hasattr(model, "predict"):
+    if hasattr(model, "predict") and not is_outlier_detector(model):  # which takes no y
         yield "90 rows and y has 89", (X[:, :2], y[1:])
         yield "y contains.*row 7", (X, spoilt(y, np.inf))
     if is_classifier(model):

@@ -65,7 +65,7 @@ def test_unbounded_neurons_name_a_wild_cell_and_are_not_tuned_on_it(model, surfa
     assert model.score(*test) > 0.8
 
 
-@each([m for m in MODELS if name_of(m) != "MarkovSampler"])
+@each([m for m in MODELS if name_of(m) not in ("MarkovSampler", "OneClassELM")])  # it must notice
 @pytest.mark.parametrize("value", [0, -3.3])
 def test_a_column_that_was_constant_may_move(model, blobs, value):
     X, y = np.column_stack([blobs[0], np.full(90, value)]), targets_for(model, *blobs)

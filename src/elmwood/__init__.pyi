@@ -12,6 +12,7 @@ from ._models.additive.estimators import AdditiveELMClassifier as AdditiveELMCla
 from ._models.additive.estimators import AdditiveELMRegressor as AdditiveELMRegressor
 from ._models.auto.estimators import AutoELMClassifier as AutoELMClassifier
 from ._models.auto.estimators import AutoELMRegressor as AutoELMRegressor
+from ._models.elm.autoencoder import ELMAutoencoder as ELMAutoencoder
 from ._models.elm.estimators import ELMClassifier as ELMClassifier
 from ._models.elm.estimators import ELMRegressor as ELMRegressor
 from ._models.elm.hidden_layer import HiddenLayer as HiddenLayer
@@ -30,6 +31,7 @@ from ._models.kernel.estimators import KernelELMRegressor as KernelELMRegressor
 from ._models.markov.estimators import MarkovELMClassifier as MarkovELMClassifier
 from ._models.markov.estimators import MarkovELMRegressor as MarkovELMRegressor
 from ._models.markov.sampler import MarkovSampler as MarkovSampler
+from ._models.novelty.estimator import OneClassELM as OneClassELM
 from ._models.table.encoder import TableEncoder as TableEncoder
 from ._models.variants.growing import GrowingELMClassifier as GrowingELMClassifier
 from ._models.variants.growing import GrowingELMRegressor as GrowingELMRegressor
@@ -38,6 +40,8 @@ from ._models.variants.pruned import PrunedELMRegressor as PrunedELMRegressor
 from ._models.variants.ranker import ELMRanker as ELMRanker
 from ._models.variants.robust import RobustELMRegressor as RobustELMRegressor
 from ._models.variants.sparse import SparseELMClassifier as SparseELMClassifier
+from ._report.check import Drift as Drift
+from ._report.check import check as check
 from ._report.evaluation import Evaluation as Evaluation
 from ._report.evaluation import evaluate as evaluate
 

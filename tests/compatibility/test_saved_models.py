@@ -76,12 +76,8 @@ def records_in(value):
 def test_the_manual_lists_the_records_that_files_hold_and_no_private_name_is_among_them():
     paths = (path for path in FILES if path.parent.name != "format1")
     records = list(records_in([json.loads(path.read_bytes().split(b"\n")[2]) for path in paths]))
-    page = (FIXTURES.parents[2] / "docs" / "model-files.md").read_text("utf-8")
-    rows = dict(
-        re.findall(
-            r"^\| `(\w+)` \|(.*)", page[page.index("### Records") : page.index("## ONNX")], re.M
-        )
-    )
+    page = (FIXTURES.parents[2] / "docs" / "file-format.md").read_text("utf-8")
+    rows = dict(re.findall(r"^\| `(\w+)` \|(.*)", page[page.index("## Records") :], re.M))
     assert {each["type"] for each in records} | {"type"} == rows.keys()
     for each in records:
         assert [name for name in each.keys() - {"type"} if name not in rows[each["type"]]] == []

@@ -69,6 +69,9 @@ def assert_agrees(model, X, atol=1e-6):
     if hasattr(model, "classes_"):
         assert_array_equal(given[0], model.predict(X))
         expected = model.predict_proba(X)
+    elif hasattr(model, "score_samples"):
+        assert_array_equal(given[0], model.predict(X))
+        expected = model.decision_function(X)
     else:
         expected = model.predict(X) if hasattr(model, "predict") else model.transform(X)
     assert given[-1].shape == expected.shape

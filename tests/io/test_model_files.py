@@ -147,7 +147,8 @@ def test_a_shared_layer_is_stored_once(wave, reloaded, path):
     layer = HiddenLayer(40, random_state=0).fit(X)
     model = ELMRegressor(hidden_layer=FrozenEstimator(layer)).fit(X, wave[1])
     twin = reloaded(model, resumable=False)
-    assert 1 < path.stat().st_size / (8 * 40 * X.shape[1]) < 1.5
+    profile = sum(each.nbytes for each in vars(model._predictor.profile).values())
+    assert 1 < (path.stat().st_size - profile) / (8 * 40 * X.shape[1]) < 1.5
     assert_array_equal(twin.predict(X), model.predict(X))
     assert_array_equal(clone(twin).fit(X, wave[1]).hidden_layer_.transform(X), layer.transform(X))
 

@@ -8,6 +8,7 @@ from elmwood._core.estimator.base import Estimator
 from elmwood._core.estimator.stages import stages_of
 from elmwood._io.model_files.estimators import BY_ROW
 from elmwood._models.elm.hidden_layer import HiddenLayer
+from elmwood._models.novelty.leverage import Coverage
 from elmwood._models.online.filters import Filters
 from elmwood._models.online.stream import Stream
 from elmwood._models.online.warm_up import WarmUp
@@ -38,6 +39,12 @@ def sums_few_rows(model: Any) -> bool:
         if isinstance(state, Filters):  # whose shortest memory is ten rows
             return True
         if isinstance(state, Stream) and state.n_rows < state.layer.n_features:
+            return True
+        if (
+            isinstance(state, Coverage)
+            and state.moments
+            and state.moments.weight < state.layer.n_features
+        ):
             return True
     return False
 

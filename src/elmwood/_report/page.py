@@ -20,6 +20,7 @@ from elmwood._report import wording
 from elmwood._report.scores import Outcomes
 from elmwood._utils.files import write_atomically
 from elmwood._utils.text import printable
+from elmwood.plot._drift import paired_shares
 from elmwood.plot._explanations import binned_effect, can_be_binned
 from elmwood.plot._scores import (
     binned_predictions,
@@ -37,6 +38,10 @@ _TERMS = (
     "Each effect is a column's own, without its pairs, and has a 95% band. Grey bars show where "
     "the training rows' weight lay."
 )
+_PSI = (
+    "Importance is how much the model leans on a column. PSI is the population stability index, "
+    "less what chance would give: above 0.1 is a shift, and above 0.25 a large one."
+)
 Terms: TypeAlias = Mapping[str, Sequence[Any]]  # each column's tables
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1d2329; background: #fff; }
@@ -50,6 +55,7 @@ table { border-collapse: collapse; font-variant-numeric: tabular-nums; width: 10
 th, td { padding: 0.3rem 0.6rem; border-bottom: 1px solid #e3e7ea; text-align: right;
   white-space: nowrap; }
 th:first-child, td:first-child { text-align: left; white-space: normal; }
+.worded tr > :last-child { text-align: left; white-space: normal; width: 60%; }
 figure { margin: 0; break-inside: avoid; }
 img { max-width: 100%; }
 figcaption, footer { color: #56616b; font-size: 0.9rem; }
@@ -168,6 +174,18 @@ def reasons_section(explanation: Explanation, captions: Sequence[str]) -> Iterat
     yield _grid(
         _figure(partial(plot.reasons, explanation, k), caption)
         for k, caption in enumerate(captions)
+    )
+
+
+def drift_section(report: Mapping[str, Any], bars: Sequence[tuple[Any, ...]]) -> Iterator[str]:
+    """List the columns, and draw the predictions and the main ones that have moved."""
+    yield _element("h2", "Columns")
+    yield _element("p", _PSI)
+    yield f'<div class="worded">{_table(wording.drift_table(report["columns"]))}</div>'
+    yield from [_element("h2", "Before and now")] if bars else ()
+    yield _grid(
+        _figure(partial(paired_shares, name, *bins), f"{name}: {finding or 'no drift'}.")
+        for name, finding, *bins in bars[: _MOST_EFFECTS + 1]
     )
 
 

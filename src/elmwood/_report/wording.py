@@ -7,7 +7,7 @@ from elmwood._utils.text import short_number
 
 Report = Mapping[str, Any]
 
-_MOST_LINES = 40
+_MOST_LINES, _FEW_ROWS = 40, 50
 _SCORES = {
     "cost": "cost a row",
     "deviance": "deviance",
@@ -29,6 +29,9 @@ _IN_UNITS = ("rmse", "mae", "deviance", "cost")
 
 def task_lines(report: Report) -> list[str]:
     """Say what is learnt, and why."""
+    if report["task"] == "novelty":
+        share = f"{report['false_alarm_rate']:.1%}"
+        return [f"Task: finding strange rows. About {share} of new rows like these will be marked."]
     if report["task"] == "embedding":
         labels = f", with the labels in {report['target']!r}" if report["target"] else ""
         return [f"Task: embedding, {report['supervision']}{labels}."]
@@ -223,10 +226,52 @@ def confusion_lines(scores: Report) -> list[str]:
     return ["", *grid([("actual \\ predicted", *names), *rows])]
 
 
+def drift_verdicts(report: Report) -> list[str]:
+    """Say how many columns have drifted, and whether the predictions have."""
+    count, total, n_rows = len(report["drifted"]), len(report["columns"]), report["rows"]
+    rows = "1 row" if n_rows == 1 else f"{n_rows:,} rows"
+    verb = "has" if count < 2 else "have"
+    lines = [
+        f"{count or 'No'} column{'s' * (count > 1)} of the {total:,} {verb} drifted, in {rows}."
+    ]
+    if n_rows < _FEW_ROWS:
+        lines.append("So few rows can show only a gross change.")
+    if (found := report["predictions"]) and found["drifted"]:
+        of = "" if found["column"] == "predictions" else f", in the {found['column']}"
+        lines.append(f"The predictions have moved{of}: {found['finding']}.")
+    elif found:
+        lines.append("The predictions are spread as they were in training.")
+    return lines
+
+
+def drift_table(columns: Sequence[Report]) -> Sequence[Sequence[str]]:
+    """Return a header, and a row for each of the first columns."""
+    return [("column", "importance", "PSI", "what has moved")] + [
+        (
+            each["column"],
+            "-" if each["importance"] is None else f"{each['importance']:.0%}",
+            "-" if each["psi"] is None else f"{each['psi']:.2f}",
+            each["finding"],
+        )
+        for each in columns[:_MOST_LINES]
+    ]
+
+
+def drift_lines(report: Report) -> list[str]:
+    """Give the verdicts, and then each column that has drifted."""
+    if not (count := len(report["drifted"])):
+        return drift_verdicts(report)
+    more = [f"  and {count - _MOST_LINES:,} more"] * (count > _MOST_LINES)
+    table = grid(drift_table(report["columns"][:count]), numbers=False)
+    return [*drift_verdicts(report), "", *table, *more]
+
+
 def ability_lines(report: Report) -> list[str]:
     """Say whether a model can be exported or updated, and whether it holds rows."""
     export = "yes" if report["exportable"] else f"no, {report['export_obstacle']}"
-    update = "yes" if report["updatable"] else "no, only the file that fit --model elm writes"
+    update = (
+        "yes" if report["updatable"] else "no, only a file that fit --model elm or one-class writes"
+    )
     lines = [f"Can be exported to ONNX: {export}.", f"Can take more rows (fit --update): {update}."]
     lines.append(rows_line(report["training_rows_held"]))
     if report["sums_few_rows"] and not report["training_rows_held"]:

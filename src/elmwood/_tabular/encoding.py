@@ -160,6 +160,11 @@ class Encoding:
         return tuple(column.name for column in self.columns)
 
     @property
+    def used(self) -> list[Column]:
+        """The columns that give features, which are those of the schema."""
+        return [column for column in self.columns if column.features()]
+
+    @property
     def feature_names(self) -> tuple[str, ...]:
         """A distinct name for each feature."""
         names: dict[str, None] = {}
@@ -254,13 +259,15 @@ class Encoding:
     def _optional(self, name: str) -> bool:
         return getattr(self.columns[self.names.index(name)], "has_missing", False)
 
-    def values(self, table: Table) -> Iterable[pl.Series]:
-        """Return the typed values of the schema's columns."""
+    def values(self, table: Table, only: Collection[str] | None = None) -> Iterable[pl.Series]:
+        """Return the typed values of the schema's columns, or `only` of those so named."""
         frame, types = as_frame(self.completed(table)), self.schema.columns
         _require_rows(frame)
+        wanted = tuple(each for each in types if only is None or each.name in only)
         if self.schema.separator is not None:  # text may be spelled unlike the file learnt from
-            return read_frame(frame, self.schema).get_columns()
+            return read_frame(frame, replace(self.schema, columns=wanted)).get_columns()
         by_place = dict(zip(self.places_in(frame), types, strict=True))
+        by_place = {k: each for k, each in by_place.items() if only is None or each.name in only}
         return (
             values
             for piece in column_groups(frame, list(by_place))
@@ -292,7 +299,7 @@ class Encoding:
         shape = n_rows, len(self.sources)
         require_memory(8 * shape[0] * shape[1], "Encoding this table", "Encode it in chunks.")
         features, start = np.empty(shape, order="F"), 0
-        for column, cells in zip((c for c in self.columns if c.features()), values, strict=True):
+        for column, cells in zip(self.used, values, strict=True):
             block = column.encode(cells, on_unseen)
             features[:, start : start + block.shape[1]] = block
             start += block.shape[1]

@@ -144,6 +144,23 @@ def _as_missing(column: Column, kind: ColumnType, cells: pl.Series) -> list[floa
     return column.encode(values.clear(1), ignore_unseen)[0].tolist()
 
 
+def streamed(
+    encoding: Encoding | None,
+    table: Table,
+    categorical: Iterable[str | int] | None = (),
+    store_rows: bool = False,
+) -> tuple[Encoding, Array]:
+    """Do as `learn_more` for a stream whose first rows, which may be these, fix its width."""
+    if encoding is None:
+        return learn_more(start_encoding(table, categorical), table, store_rows)
+    encoding, change = with_late_columns(encoding, table)
+    if change:
+        change.require_same_width(
+            "Give it in the first rows, and name any category in categorical."
+        )
+    return learn_more(encoding, table, store_rows)
+
+
 def learn_more(
     encoding: Encoding, table: Table, store_rows: bool = False
 ) -> tuple[Encoding, Array]:

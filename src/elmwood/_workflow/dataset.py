@@ -14,6 +14,7 @@ from elmwood._tabular import labels
 from elmwood._tabular.encoding import Encoding, Learning
 from elmwood._tabular.names import TableError, fold, listed
 from elmwood._tabular.options import Note
+from elmwood._tabular.profiles import profile_of_values
 from elmwood._tabular.schema import ColumnType, Schema
 from elmwood._tabular.table import Chunk, OpenTable
 from elmwood._utils.types import Array
@@ -85,9 +86,10 @@ class Dataset:
     ) -> TableModel:
         """Return a model that was fitted to these examples, made to take raw columns."""
         parts, report = self.converter, self.facts | findings
+        profile = profile_of_values(parts.encoding, self.chunk.values, self.examples.weights)
         return TableModel._around(
             fitted, parts.encoding, report, parts.target, parts.weight, intervals
-        )
+        )._profiled(profile)
 
 
 def find_all(table: OpenTable, wanted: Iterable[str]) -> tuple[str, ...]:

@@ -56,6 +56,8 @@ def evaluate(
     """Score each output against its column of `targets`, by default the one learnt from."""
     if model.task == "embedding":
         raise ValueError("This model is an embedding, so there is nothing to score. Use predict.")
+    if model.task == "novelty":
+        raise ValueError("This model has no target, so there is nothing to score. Use predict.")
     targets, count = targets or [each.name for each in [model.target_] if each], n_targets(model)
     if len(targets) != (count or 1):
         needed = f"{count} columns, with commas between" if (count or 1) > 1 else "column"

@@ -35,6 +35,7 @@ MODELS: dict[str, tuple[str | None, str | None, tuple[str, ...]]] = {
         ("interactions", *_AMOUNTS),
     ),
     "elm": ("ELMClassifier", "ELMRegressor", (*_LAYER, "forgetting")),
+    "one-class": (None, "OneClassELM", ("neurons", "contamination")),
     "kernel": ("KernelELMClassifier", "KernelELMRegressor", _KERNEL),
     "markov": ("MarkovELMClassifier", "MarkovELMRegressor", (*_LAYER, *_CHAIN)),
     "semi": ("SemiSupervisedELMClassifier", None, ("neurons", "alpha", "neighbors")),

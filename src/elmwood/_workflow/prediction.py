@@ -122,6 +122,9 @@ def answers(model: TableModel, X: Table, wanted: Wanted) -> Answers:
     """Return the output's columns for some encoded rows."""
     if model.task == "embedding":
         return numbered_columns("component", np.asarray(model.model.transform(X)))
+    if model.task == "novelty":
+        scores = model.model.decision_function(X)
+        return {"prediction": np.where(scores < 0, -1, 1), "score": scores}
     if model.task == "regression":
         found = numbered_columns("prediction", model.model.predict(X))
         if wanted.coverage is not None:

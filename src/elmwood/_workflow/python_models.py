@@ -99,6 +99,6 @@ def _by_position(table: OpenTable, count: int, others: Sequence[str]) -> list[st
         raise TableError(
             f"The model takes {count:,} columns by position, since it or the table has no names "
             f"for them, but the table has {len(names):,}: {listed(names, 12)}. Name any other "
-            "with --keep or --target."
+            "with --keep, --target or, for check, --drop."
         )
     return names

@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from elmwood._core.validation.profile import Profile
 from elmwood._models.table.model import TableModel
 from elmwood._report.scores import Outcomes
 from elmwood._tabular import labels
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.options import Note
+from elmwood._tabular.profiles import cells_of
 from elmwood._tabular.table import OpenTable
 from elmwood._utils.types import Array
 from elmwood._workflow.dataset import count_rows
@@ -34,8 +36,8 @@ def require_updatable(old: TableModel) -> None:
     """Refuse a model that cannot take more rows."""
     if not can_update(old.model):
         raise ValueError(
-            f"This {type(old.model).__name__} cannot take more rows. Only the file that fit "
-            "--model elm wrote can: use that, or fit a new one on all the rows."
+            f"This {type(old.model).__name__} cannot take more rows. Only a file that fit "
+            "--model elm or one-class wrote can: use that, or fit a new one on all the rows."
         )
 
 
@@ -80,12 +82,7 @@ def update(
         checksum = converter.checksum(examples, checksum)
         add_rows(estimator, examples, typed)
     notes += converter.notes()
-    if checksum in (earlier := report.get("checksums", [])):
-        raise TableError(
-            "The model has already learnt a table of just these rows, so nothing was changed. If "
-            "they have truly come again, add them in one table with the next rows."
-        )
-    report["checksums"] = [*earlier, checksum][-_REMEMBERED_TABLES:]
+    report = with_checksum(report, checksum)
 
     if threshold := old._predictor.threshold:  # new classes may have moved its own
         positive = converter.classes.index(old.report["threshold"]["positive"])
@@ -101,8 +98,29 @@ def update(
     report |= count_rows(n_rows, added) | {"rows": total, "rows_added": added}
     report["settings"] = settings_of(estimator)
     model = TableModel._around(estimator, converter.encoding, report, old.target_, old.weight_)
+    model._profiled(profile_after(old, table, added))
     explain = partial(explain_sample, model, table, report.get("seed", 0))
     return Fitted(model._deciding_by(threshold), outcomes, explain)
+
+
+def with_checksum(report: dict[str, Any], checksum: str) -> dict[str, Any]:
+    """Return a report that knows one more table, or refuse that table as known."""
+    if checksum in (earlier := report.get("checksums", [])):
+        raise TableError(
+            "The model has already learnt a table of just these rows, so nothing was changed. If "
+            "they have truly come again, add them in one table with the next rows."
+        )
+    return report | {"checksums": [*earlier, checksum][-_REMEMBERED_TABLES:]}
+
+
+def profile_after(old: TableModel, table: OpenTable, n_added: int) -> Profile | None:
+    """Add a table's rows to the counts of any profile, in proportion to those that it has."""
+    encoding, profile = old._predictor.encoding, old._predictor.profile
+    if profile is None:
+        return None
+    size = int(np.clip(profile.counts[0].sum() * n_added / old.report["rows"], 1, _SCORED_ROWS))
+    cells = cells_of(encoding, table.sample(encoding.schema, size).values.get_columns())
+    return replace(profile, counts=profile.counts + profile.count(cells))
 
 
 def _count(table: OpenTable, converter: Converter) -> tuple[int, Counter[str], float]:

@@ -17,6 +17,7 @@ import typer
 
 from elmwood import __version__
 from elmwood._native import instruction_set
+from elmwood.cli.check import check
 from elmwood.cli.console import complain
 from elmwood.cli.demo import demo
 from elmwood.cli.embed import embed
@@ -38,8 +39,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_COMMANDS = demo, fit, predict, evaluate, explain, forecast, embed, sample, inspect, export
-for _command in (*_COMMANDS, reproduce):
+_COMMANDS = fit, predict, evaluate, explain, check, export, inspect, forecast, embed, sample
+for _command in (*_COMMANDS, demo, reproduce):
     app.command(cls=StrictCommand)(_command)
 
 

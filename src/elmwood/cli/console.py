@@ -37,6 +37,7 @@ _FLAGS = {
     r'\b(loss|absent|repeats)="(\w+)"': r"--\1 \2",
     r"Fit AdditiveELMRegressor or AdditiveELMClassifier on the raw columns": "Use --model additive",
     r"replace=False": "--distinct",
+    r'^contamination, if not "auto",': "--contamination",
     r"keep_outliers=True": "--keep-outliers",
     r'ELMClassifier, ELMRegressor or mapping="elm"': "--model elm, or --mapping elm",
 }

@@ -32,7 +32,7 @@ def export(
     json: flags.Json = False,
     quiet: flags.Quiet = False,
 ) -> None:
-    """Write a model to ship: as ONNX, SQL, a workbook of its tables, or a small .elm file.
+    """Ship a model as ONNX, SQL, a workbook or a small file.
 
     The output's name decides. A graph or a query takes the raw columns, and encodes them itself.
     SQL and workbooks are for the additive model. An .elm file predicts as the model does, but

@@ -13,7 +13,9 @@ from elmwood.cli import options as flags
 from elmwood.cli.console import Console, show, show_json
 from elmwood.cli.files import check_page, checked_file, load_table_model
 
-Model = StrEnum("Model", "auto additive elm kernel markov semi pruned growing robust sparse")
+Model = StrEnum(
+    "Model", "auto additive elm one-class kernel markov semi pruned growing robust sparse"
+)
 Effort = StrEnum("Effort", "fast balanced best")
 Loss = StrEnum("Loss", "auto squared_error poisson gamma tweedie")
 Criterion = StrEnum("Criterion", "f1")
@@ -21,8 +23,8 @@ Criterion = StrEnum("Criterion", "f1")
 _MODELS = (
     "auto tunes itself and is the most accurate. additive is quick, nearly as accurate on most "
     "tables, and can be read as tables. elm is the fastest, and can be updated. These three read "
-    "a file of any size. Also: kernel, markov (noisy labels), semi (few labels), pruned, growing, "
-    "robust (outliers), sparse. [default: auto]"
+    "a file of any size. Also: one-class (strange rows; no target), kernel, markov (noisy "
+    "labels), semi (few labels), pruned, growing, robust (outliers), sparse. [default: auto]"
 )
 
 
@@ -131,6 +133,10 @@ def fit(
     max_iter: Annotated[
         int | None, Option(min=1, metavar="N", help="The most rounds that robust or sparse takes.")
     ] = None,
+    contamination: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="For one-class: the share of these rows that are outliers."),
+    ] = None,
     samples: flags.Samples = None,
     balance: flags.Balance = False,
     keep_shares: flags.KeepShares = False,
@@ -157,6 +163,7 @@ def fit(
       elmwood fit customers.csv --target churn --positive yes --costs 1:5
       elmwood fit visits.xlsx --target outcome --group patient --class-weight balanced
       elmwood fit events/ --target churned --scheduler tcp://10.0.0.5:8786
+      elmwood fit payments.csv --model one-class --drop id
       elmwood fit --update model.elm more.csv --forgetting 0.999
     """  # noqa: D301
     path = checked_file(output or update or Path("model.elm"), table)
@@ -169,7 +176,7 @@ def fit(
     tuning |= flags.given(activation=activation, kernel=kernel, gamma=gamma, samples=samples)
     tuning |= flags.given(balance=balance, keep_shares=keep_shares, interactions=interactions)
     tuning |= flags.given(keep_outliers=keep_outliers, loss=loss, power=power, exposure=exposure)
-    tuning |= flags.given(neighbors=neighbors, max_iter=max_iter)
+    tuning |= flags.given(neighbors=neighbors, max_iter=max_iter, contamination=contamination)
     storing = flags.storing(store_rows, model)
     binding = flags.given(increasing=increasing, decreasing=decreasing, positive=positive)
     binding |= flags.given(choose_threshold=choose_threshold, costs=costs)
@@ -178,27 +185,31 @@ def fit(
     shown = console.shows_progress
 
     from elmwood import save
-    from elmwood._workflow import fitting, updating
+    from elmwood._workflow import fitting, novelty, updating
     from elmwood._workflow.dataset import Roles, find_all
     from elmwood._workflow.decisions import Decisions
     from elmwood._workflow.large_tables import connected
     from elmwood._workflow.models import ModelChoice, abilities
 
+    scoring = flags.given(holdout=holdout, class_weight=class_weight, scheduler=scheduler)
+    of_target = flags.given(target=target, relabel=relabel, report=report, forgetting=rate)
+    no_target = "a one-class model, which has no target; to leave a column out, use --drop"
     with ExitStack() as stack:
         if update:
-            other = flags.given(
-                model=None if model == "elm" else model,
-                holdout=holdout,
-                class_weight=class_weight,
-                scheduler=scheduler,
-            )
-            fixed = columns | tuning | binding | storing | other
+            other = flags.given(model=None if model in ("elm", "one-class") else model)
+            fixed = columns | tuning | binding | storing | other | scoring
             flags.refuse(fixed, "--update, which keeps the model's columns and settings")
             stack.enter_context(console.updating(update, path))
             updating.require_updatable(old := load_table_model(update))
             rows = stack.enter_context(console.opened(table, reading, old.schema))
-            updating.require_same_target(old, rows, target)
-            fitted = updating.update(old, rows, renamed, console.notes, rate, shown)
+            if old.task == "novelty":
+                flags.refuse(of_target, no_target)
+                learnt = novelty.update_novelty(old, rows, console.notes, shown)
+            else:
+                updating.require_same_target(old, rows, target)
+                learnt = (
+                    fitted := updating.update(old, rows, renamed, console.notes, rate, shown)
+                ).model
         else:
             weights, tuning = _class_weights(class_weight), tuning | flags.given(forgetting=rate)
             choice = ModelChoice(
@@ -219,22 +230,25 @@ def fit(
                 if not json:
                     show([*wording.task_lines(facts), *wording.column_lines(facts)])
 
-            roles = Roles(
-                flags.required_target(target, rows.names),
-                relabel=renamed,
-                exposure=exposure,
-                **columns,
-            )
-            rising, falling = (find_all(rows, each or ()) for each in (increasing, decreasing))
-            decisions = Decisions(rising, falling, criterion, positive)
-            fitted = fitting.fit_table(
-                rows, roles, choice, decisions, holdout, console.notes, announce
-            )
-        save(fitted.model, path)
+            if model == "one-class":
+                roles = {name: columns.pop(name, ()) for name in ("drop", "categorical")}
+                flags.refuse(of_target | columns | binding | scoring, no_target)
+                learnt = novelty.fit_novelty(rows, Roles(**roles), choice, console.notes)
+                announce(learnt.report)
+            else:
+                columns |= {"relabel": renamed, "exposure": exposure}
+                named = Roles(flags.required_target(target, rows.names), **columns)
+                rising, falling = (find_all(rows, each or ()) for each in (increasing, decreasing))
+                decisions = Decisions(rising, falling, criterion, positive)
+                fitted = fitting.fit_table(
+                    rows, named, choice, decisions, holdout, console.notes, announce
+                )
+                learnt = fitted.model
+        save(learnt, path)
         if report:
             fitted.write_page(report)
 
-    facts = fitted.model.report | abilities(fitted.model) | {"output": str(path)}
+    facts = learnt.report | abilities(learnt) | {"output": str(path)}
     if json:
         show_json(facts)
     else:

@@ -133,3 +133,48 @@ def test_wide_rows_get_orthogonal_weights_of_the_usual_variance(rng, n_columns, 
     assert np.mean(weights**2) * n_columns == pytest.approx(1, rel=count**-0.5)
     if count % 64 == 0:  # whole blocks
         assert np.allclose(weights.T @ weights, np.eye(n_columns) * count / n_columns)
+
+
+FORMULAS = {name: lambda Z, W, b, f=f: f(Z @ W + b) for name, f in RIDGE_FUNCTIONS.items()} | {
+    "fourier": lambda Z, W, b: np.cos(Z @ W + b),
+    "gaussian": lambda Z, W, b: np.exp(-b * cdist(Z, W.T, "sqeuclidean")),
+    "multiquadric": lambda Z, W, b: np.sqrt(cdist(Z, W.T, "sqeuclidean") + b**2),
+}
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_the_weights_that_it_shows_are_those_that_it_uses_and_takes(wave, name):
+    X = wave[0] * [1, 10, 100, 1000] + 5
+    layer = HiddenLayer(9, activation=name, width=2, random_state=0).fit(X)
+    Z, pair = (X - layer.offset_) * layer.scale_, (layer.weights_, layer.biases_)
+    assert_allclose(layer.transform(X), FORMULAS[name](Z, *pair), atol=1e-9)
+    copy = HiddenLayer(activation=name, init=pair, scaling=None)
+    assert_allclose(copy.fit_transform(Z), layer.transform(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("count", [3, 10])
+def test_orthogonal_weights_are_orthonormal(wave, count):
+    layer = HiddenLayer(count, activation="tanh", init="orthogonal").fit(wave[0])
+    assert_allclose(np.linalg.svd(layer.weights_, compute_uv=False), 1)
+    assert np.linalg.norm(layer.biases_) == pytest.approx(1)
+
+
+def test_an_elm_on_given_weights_is_the_published_formula(wave, rng):
+    (X, y), W, b = wave, rng.uniform(-1, 1, (4, 20)), rng.uniform(size=20)
+    options = {"activation": "sigmoid", "scaling": None, "alpha": 0, "fit_intercept": False}
+    model, H = ELMRegressor(init=(W, b), **options).fit(X, y), expit(X @ W + b)
+    assert_allclose(model.predict(X), H @ np.linalg.pinv(H) @ y, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("pair", "words"),
+    [
+        ((np.ones((3, 5)), np.ones(5)), r"shape \(3, 5\), but 4 columns"),
+        ((np.ones((4, 5)), np.ones(4)), "pair of finite arrays"),
+        ((np.full((4, 5), np.nan), np.ones(5)), "pair of finite arrays"),
+        ((np.ones((4, 5)), -np.ones(5)), "must be positive"),
+    ],
+)
+def test_weights_that_do_not_fit_are_refused(wave, pair, words):
+    with pytest.raises(ValueError, match=words):
+        HiddenLayer(init=pair).fit(wave[0])

@@ -5,7 +5,7 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 import pytest
-from catalogue import name_of, numeric_models, targets_for
+from catalogue import name_of, numeric_models, outputs, targets_for
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, softmax
 from sklearn.base import clone
@@ -127,7 +127,7 @@ def test_every_predictor_s_parts_add_up_to_its_output(model, blobs):
     if hasattr(model, "predict_proba"):
         assert_allclose(softmax(totals(why), axis=1), model.predict_proba(X[:9]), atol=1e-6)
     else:
-        assert_allclose(totals(why), model.predict(X[:9]), atol=1e-6)
+        assert_allclose(totals(why), outputs(model, X[:9]), atol=1e-6)
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from elmwood._core.backends.dask import in_memory
@@ -20,13 +20,17 @@ from elmwood._core.functions.function import Function
 from elmwood._core.ridge.model import Model
 from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._core.validation.folds import Folds, folds_for
+from elmwood._core.validation.held_out import HeldOut
 from elmwood._core.validation.near_copies import MOST_COMPARED, near_copy_groups
+from elmwood._core.validation.profile import Profile, rows_to_profile
 from elmwood._utils.inputs import check_rows, unit_of_weights
 from elmwood._utils.lazy import is_dask
+from elmwood._utils.matrices import dense
 from elmwood._utils.options import check_flag
 from elmwood._utils.types import Array, Matrix, Table
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+_OUTPUT_ROWS = 2000
 
 
 # The estimator that the user asked to learn. Any other is a part of it, and sees only some rows.
@@ -123,6 +127,22 @@ class Estimator(BaseEstimator):
         shares = np.ones(len(outputs)) if weights is None else weights / weights.max()
         mean = (shares / shares.sum()) @ outputs
         self._predictor = replace(self._predictor, mean_output=mean)
+
+    def _keep_profile(self, X: Matrix, weights: Array | None, held_out: HeldOut | None) -> None:
+        """Note how the training columns and the outputs are spread, for `check`."""
+        predictor, found = self._predictor, dict[str, Any]()
+        if not self._is_outermost or (rows := rows_to_profile(X.shape, weights)) is None:
+            return
+        if not (predictor.encoding or get_tags(self).input_tags.pairwise):
+            found["profile"] = Profile.of(dense(X[rows]))
+        if held_out and held_out.copies is not None:  # which are spread as new rows' will be
+            outputs = held_out.outputs.repeat(held_out.copies, axis=0)
+            found["output_profile"] = Profile.of(predictor.gist_of(outputs))
+        elif predictor.function:
+            some = rows[:: 1 + len(rows) // _OUTPUT_ROWS]
+            outputs = predictor.function.outputs(X[some], self._workers().quiet())
+            found["output_profile"] = Profile.of(predictor.gist_of(outputs))
+        self._predictor = replace(predictor, **found)
 
     def _fitted(self) -> Predictor:
         self._require_fit()

@@ -16,12 +16,13 @@ _ENTRIES = dedent("""
         "tanh", "relu", "square", "fourier", "step", or a function applied to each element of an
         array. A tuple splits the neurons evenly, except that "linear" is one direct link a column,
         as in an RVFL network, which lets the layer follow a trend.
-    init : {"auto", "data", "gaussian", "uniform"}, default="auto"
+    init : {"auto", "data", "gaussian", "uniform", "orthogonal"} or pair of arrays, default="auto"
         "data" centres neurons on training rows, or points them from one row to another.
         "gaussian" draws weights of variance ``1 / n_columns``. "uniform" draws every parameter
         from U[0, 1]. "auto" draws centres among the rows but on none, unless `store_rows`
         is set, and other neurons as "gaussian" does or, above 32 columns, as random
-        orthogonal blocks that are quick to multiply by.
+        orthogonal blocks that are quick to multiply by. "orthogonal" draws orthonormal weights,
+        and biases of length 1 in all. Your own ``(weights, biases)`` are as in `HiddenLayer`.
     scaling : {"auto", "standard", "minmax", "common", None}, default="auto"
         How columns are scaled. "common" centres them and divides all by one number. "auto" is
         "common" for many columns of similar range, such as pixels, and otherwise "standard",

@@ -7,6 +7,7 @@ from elmwood._core.calibration.intervals import Conformal, Intervals
 from elmwood._core.calibration.thresholds import Threshold
 from elmwood._core.functions.function import Function
 from elmwood._core.linalg.penalty import PenaltyPath
+from elmwood._core.validation.profile import Profile
 from elmwood._utils.types import Array
 
 
@@ -34,6 +35,14 @@ class Predictor:
     threshold: Threshold | None = None
     inner: Any = None  # a fitted estimator that does the function's work instead
     mean_output: Array | None = None  # over the training rows, which explanations start from
+    profile: Profile | None = None  # of the training columns that it uses
+    output_profile: Profile | None = None  # and of what `gist_of` made of those rows' outputs
+
+    def gist_of(self, outputs: Array) -> Array:
+        """Return one column: the likeliest of several classes, and otherwise the first output."""
+        if getattr(self.output, "kind", None) in ("one_hot", "single"):
+            return self.output.scores(outputs).argmax(axis=1)[:, None]
+        return outputs[:, :1]
 
     @property
     def applied(self) -> Any:

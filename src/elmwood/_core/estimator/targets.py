@@ -66,6 +66,7 @@ class Classifier(ClassifierMixin, Estimator):
         problem = self._validated(problem, labels.codes, groups)
         fit, coding = self._calibrated(self._solve(problem), coding, labels.codes)
         self._keep(problem, fit, coding)
+        self._keep_profile(X, given, fit.held_out)
         return fit.held_out and problem.without_class_weights(fit.scored or fit.held_out)
 
     def _calibrated(self, fit: Fit, coding: ClassCoding, codes: Array) -> tuple[Fit, ClassCoding]:
@@ -172,6 +173,7 @@ class Regressor(RegressorMixin, Estimator):
         problem = self._problem(X, y.reshape(len(y), -1), weights, whole=whole)
         problem = self._validated(problem, y, groups)
         self._keep(problem, fit := self._fit_targets(problem), Numbers(flat=y.ndim == 1))
+        self._keep_profile(X, weights, fit.held_out)
         return fit.scored or fit.held_out
 
     def predict(self, X: Table) -> Array:

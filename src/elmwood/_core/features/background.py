@@ -7,7 +7,6 @@ import numpy as np
 from elmwood._core.features.activations import RADIAL
 from elmwood._core.features.kernels import KernelMap, PrecomputedMap
 from elmwood._core.features.layer import Layer
-from elmwood._core.features.scaler import Scaler
 from elmwood._utils.matrices import dense
 from elmwood._utils.types import Array, Matrix
 
@@ -24,14 +23,14 @@ def background_of(features: Any) -> Array:
     if isinstance(features, PrecomputedMap):
         raise ValueError("A precomputed kernel has no columns to explain it by.")
     if isinstance(features, KernelMap):
-        return _unscaled(evenly(features.centres), features.scaler)
+        return features.scaler.undone(evenly(features.centres))
     ranges = getattr(features, "ranges", None)
     if isinstance(features, Layer) and len(centres := _centres(features)) >= _FEWEST_CENTRES:
-        rows = _unscaled(centres, features.scaler)
+        rows = features.scaler.undone(centres)
         return rows if ranges is None else rows.clip(*ranges)
     draws = np.random.default_rng(0).normal(size=(_DRAWN_ROWS // 2, len(features.scaler.factor)))
-    middle = _unscaled(0 * draws[0], features.scaler)
-    steps = _unscaled(draws, features.scaler) - middle
+    middle = features.scaler.undone(0 * draws[0])
+    steps = features.scaler.undone(draws) - middle
     if ranges is not None:
         if not middle.any() or np.array_equal(middle, ranges[0]):  # the scaler does not centre
             middle, steps = (ranges / 2).sum(axis=0), draws * np.diff(ranges / 4, axis=0)
@@ -48,8 +47,3 @@ def _centres(layer: Layer) -> Array:
     weights = evenly(layer.weights[np.flatnonzero(is_radial)])
     weights = weights[weights[:, -1] != 0]
     return weights[:, :-2] / (-2 * weights[:, -1:])
-
-
-def _unscaled(rows: Array, scaler: Scaler) -> Array:
-    steps = np.divide(rows, scaler.factor, out=np.zeros_like(rows), where=scaler.factor > 0)
-    return steps if scaler.offset is None else scaler.offset + steps

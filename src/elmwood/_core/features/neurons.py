@@ -1,6 +1,7 @@
 """Drawing a hidden layer at random."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +12,18 @@ from elmwood._core.features.centres import FEWEST_ROWS, GROUP_ROWS, centres_near
 from elmwood._core.features.distances import lift_centres, squared_distances
 from elmwood._core.features.hadamard import FEWEST_COLUMNS, hadamard_weights
 from elmwood._core.features.layer import Layer
-from elmwood._core.features.samples import ReferenceSample, draw_by_weight, draw_reference
+from elmwood._core.features.samples import (
+    ReferenceSample,
+    column_order,
+    draw_by_weight,
+    draw_reference,
+)
 from elmwood._core.features.scaler import SCALINGS, Scaler
 from elmwood._utils.blas import one_thread_if_short
 from elmwood._utils.matrices import (
     append_columns,
     column_ranges,
+    dense,
     middle_of,
     row_products,
     scale_rows,
@@ -28,7 +35,7 @@ from elmwood._utils.options import check_choice, check_flag, check_number, check
 from elmwood._utils.types import Array, Matrix
 
 USUAL_NEURONS = (1000, 2000)
-INITS = ("auto", "gaussian", "uniform", "data")
+INITS = ("auto", "gaussian", "uniform", "data", "orthogonal")
 
 # A radial neuron's size follows the distance to this neighbour among the centres: narrow where
 # rows are dense, wide where they are few. That also keeps neighbouring neurons far enough from
@@ -54,6 +61,7 @@ class LayerSpec:
     scaling: str | None
     width: float
     store_rows: bool = True  # whether init="auto" may centre neurons on rows
+    given: tuple[Array, Array] | None = field(default=None, compare=False)  # weights and biases
 
     @classmethod
     def check(
@@ -67,13 +75,16 @@ class LayerSpec:
     ) -> Self:
         """Read the parameters as a user gave them."""
         activations = check_activations(activation)
+        size = check_size("n_neurons", n_neurons, minimum=len(activations))
+        given = _checked_pair(init, len(activations)) if isinstance(init, tuple | list) else None
         return cls(
-            check_size("n_neurons", n_neurons, minimum=len(activations)),
+            size or (given and len(given[1])),
             activations,
-            check_choice("init", init, INITS),
+            "gaussian" if given else check_choice("init", init, INITS),
             check_choice("scaling", scaling, SCALINGS),
             check_number("width", width, above=0),
             check_flag("store_rows", store_rows),
+            given,
         )
 
     @property
@@ -92,7 +103,7 @@ class LayerSpec:
         scaler = Scaler.of(sample, self.scaling)
         total = self.n_neurons or max(default_neurons(len(sample.weights)), len(self.activations))
         counts = self._counts(total, X.shape[1])
-        blocks = [
+        blocks = self._given_blocks(counts, X.shape[1]) or [
             self._draw_block(activation, count, sample, scaler, rng)
             for activation, count in zip(self.activations, counts, strict=True)
         ]
@@ -110,6 +121,32 @@ class LayerSpec:
         least, spare = divmod(total - n_linear * links, n_kinds - n_linear)
         others = (least + (k < spare) for k in range(n_kinds))
         return tuple(links if each == "linear" else next(others) for each in self.activations)
+
+    def _given_blocks(self, counts: tuple[int, ...], n_columns: int) -> list[Matrix]:
+        if self.given is None:
+            return []
+        if (shape := self.given[0].shape) != (n_columns, sum(counts)):
+            raise ValueError(
+                f"The weights in init have the shape {shape}, but {n_columns:,} columns and "
+                f"{sum(counts):,} neurons need ({n_columns}, {sum(counts)})."
+            )
+        parts = (np.split(each.T, np.cumsum(counts)[:-1]) for each in self.given)
+        return list(map(self._block, self.activations, *parts))
+
+    def _block(self, activation: Activation, vectors: Matrix, biases: Array) -> Matrix:
+        """Return the weights on ``[z, 1, ‖z‖²]`` of neurons that are written as in the papers."""
+        if activation not in RADIAL:
+            return append_columns(vectors / self.width, biases, 0)
+        if activation == "multiquadric":
+            return append_columns(
+                -2 * vectors, squared_norms(vectors) + (biases * self.width) ** 2, 1
+            )
+        if not (biases > 0).all():
+            raise ValueError(
+                "A gaussian neuron is exp(−b‖x − a‖²), so its bias b must be positive. For neurons "
+                'of w·x + b, name their activation, such as "sigmoid".'
+            )
+        return scale_rows(lift_centres(vectors), -biases / self.width**2)
 
     def _draw_block(
         self,
@@ -133,14 +170,16 @@ class LayerSpec:
             )
             return append_columns(_LINEAR_GAIN * links, 0, 0)
         if init == "uniform":
-            vectors, numbers = rng.uniform(size=shape), rng.uniform(size=count)
-            if radial:
-                numbers = 1 / numbers if activation == "gaussian" else numbers**2
+            vectors, biases = rng.uniform(size=shape), rng.uniform(size=count)
+        elif init == "orthogonal":
+            vectors = _orthonormal(count, shape[1], rng)[:, column_order(sample.rows).argsort()]
+            biases = _orthonormal(count, 1, rng)[:, 0]
+            if radial:  # these centres all lie near the mean, so each must reach every row
+                biases = _radial_biases(activation, np.full(count, float(shape[1])))
         elif radial:
             place = _CENTRES.get(init)
             vectors = place(sample, scaler, count, rng) if place else rng.normal(size=shape)
-            reach = _GAUSSIAN_REACH if activation == "gaussian" else _MULTIQUADRIC_REACH
-            numbers = reach * _neighbour_distances(vectors, len(sample.weights))
+            biases = _radial_biases(activation, _neighbour_distances(vectors, len(sample.weights)))
         elif init == "data":
             return _between_rows(
                 sample, scaler, count, _RISE.get(str(activation), 1.0) / self.width, rng
@@ -151,10 +190,38 @@ class LayerSpec:
             else:
                 vectors = rng.normal(size=shape) / np.sqrt(shape[1])
             uniform_phase = activation == "fourier"
-            numbers = rng.uniform(0, 2 * np.pi, count) if uniform_phase else rng.normal(size=count)
-        if radial:
-            return _radial_weights(activation, vectors, numbers * self.width**2)
-        return append_columns(vectors / self.width, numbers, 0)
+            biases = rng.uniform(0, 2 * np.pi, count) if uniform_phase else rng.normal(size=count)
+        return self._block(activation, vectors, biases)
+
+
+def weights_and_biases(layer: Layer) -> tuple[Array, Array]:
+    """Undo `LayerSpec._block`: return a column of weights, or a centre, and a bias a neuron."""
+    vectors, (biases, squares) = dense(layer.weights[:, :-2]), dense(layer.weights[:, -2:]).T
+    kinds = np.repeat([each if each in RADIAL else "" for each in layer.activations], layer.counts)
+    vectors = vectors / np.where(kinds == "", 1, -2 * squares)[:, None]
+    reach = np.sqrt(np.maximum(biases - squared_norms(vectors), 0))
+    return vectors.T, np.select(
+        [kinds == "gaussian", kinds == "multiquadric"], [-squares, reach], biases
+    )
+
+
+def _checked_pair(init: Any, fewest: int) -> tuple[Array, Array]:
+    with suppress(TypeError, ValueError):
+        weights, biases = (np.array(each, dtype=float) for each in init)
+        fits = weights.ndim == 2 and fewest <= weights.shape[1] == biases.size == max(biases.shape)
+        if fits and np.isfinite(weights).all() and np.isfinite(biases).all():
+            return weights, biases.ravel()
+    raise ValueError(
+        "init, if not a word, must be a pair of finite arrays: weights of shape "
+        "(n_columns, n_neurons), and biases of shape (n_neurons,)."
+    )
+
+
+def _orthonormal(n_rows: int, n_columns: int, rng: np.random.Generator) -> Array:
+    """Return a uniformly drawn matrix whose rows or columns, whichever are fewer, are so."""
+    q, r = np.linalg.qr(rng.normal(size=(max(n_rows, n_columns), min(n_rows, n_columns))))
+    q *= np.sign(r.diagonal())
+    return q if n_rows >= n_columns else q.T
 
 
 def default_neurons(n_distinct_rows: int) -> int:
@@ -162,11 +229,11 @@ def default_neurons(n_distinct_rows: int) -> int:
     return min(n_distinct_rows, int(np.clip(n_distinct_rows // 2, *USUAL_NEURONS)))
 
 
-def _radial_weights(activation: Activation, centres: Matrix, reach: Array) -> Matrix:
-    """Return the weights that give −‖z − a‖²/reach, or ‖z − a‖² + reach."""
+def _radial_biases(activation: Activation, distances: Array) -> Array:
+    """Return the b that suits each neuron's squared distance to its fellows."""
     if activation == "gaussian":
-        return scale_rows(lift_centres(centres), -1 / reach)
-    return append_columns(-2 * centres, squared_norms(centres) + reach, 1)
+        return 1 / (_GAUSSIAN_REACH * distances)
+    return np.sqrt(_MULTIQUADRIC_REACH * distances)
 
 
 def _pairs(

@@ -61,17 +61,29 @@ def draw_reference(
     )
 
 
-def _sort_keys(rows: Matrix) -> Array:
-    """Project the rows on a direction that neither the columns' units nor their order affect."""
-    lowest, highest = column_ranges(rows)
-    spread = highest / 2 - lowest / 2
-    unit = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-300)
-    # Where its mean lies within its range is a column's own mark, and picks its random weight.
+def column_order(rows: Matrix) -> Array:
+    """Order the columns by where each one's mean lies within its range.
+
+    Neither their units nor their given order affect that, so it can deal out random weights.
+    """
+    lowest, unit = _lowest_and_unit(rows)
     with np.errstate(over="ignore", invalid="ignore"):
         marks = (np.ravel(rows.mean(axis=0)) - lowest) * unit
-    direction = np.empty_like(unit)
-    order = np.argsort(marks.round(6), kind="stable")
-    direction[order] = np.random.default_rng(0).uniform(0.5, 1, len(unit)) * unit[order]
+    return np.argsort(marks.round(6), kind="stable")
+
+
+def _lowest_and_unit(rows: Matrix) -> tuple[Array, Array]:
+    lowest, highest = column_ranges(rows)
+    spread = highest / 2 - lowest / 2
+    return lowest, np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-300)
+
+
+def _sort_keys(rows: Matrix) -> Array:
+    """Project the rows on a direction that neither the columns' units nor their order affect."""
+    unit = _lowest_and_unit(rows)[1]
+    direction = (
+        np.random.default_rng(0).uniform(0.5, 1, len(unit))[column_order(rows).argsort()] * unit
+    )
     return rows @ direction if sparse.issparse(rows) else np.einsum("ij,j->i", rows, direction)
 
 

@@ -88,7 +88,7 @@ class Scaler:
             return self
         factor, others = self.factor.copy(), self.factor[self.factor > 0]
         is_common = len(others) > 1 and others.min() == others.max() != 1  # and not all flags
-        factor[moved] = others[0] if is_common else 1 / _sizes(self._origin[moved])
+        factor[moved] = others[0] if is_common else 1 / _sizes(self.origin[moved])
         return replace(self, factor=factor)
 
     def pooled(self, other: "Scaler") -> Self:
@@ -100,7 +100,7 @@ class Scaler:
         return np.flatnonzero(self.factor == 0)
 
     @property
-    def _origin(self) -> Array:
+    def origin(self) -> Array:
         return np.zeros(len(self.factor)) if self.offset is None else self.offset
 
     def _still(self, X: Matrix, weights: Array | None, columns: Array) -> Array:
@@ -118,7 +118,7 @@ class Scaler:
         return columns
 
     def _at_offset(self, values: Array, columns: Array | slice = slice(None)) -> Array:
-        half = self._origin[columns] / 2  # halves cannot overflow
+        half = self.origin[columns] / 2  # halves cannot overflow
         return abs(values.astype(float) / 2 - half) <= _ROUNDING * abs(half)
 
     def __call__(self, rows: Matrix, dtype: DTypeLike = np.float64) -> Matrix:
@@ -148,6 +148,11 @@ class Scaler:
             for start in range(0, len(rows), step):
                 scaled[start : start + step] = scale(rows[start : start + step])
         return scaled
+
+    def undone(self, scaled: Array) -> Array:
+        """Return the rows that scale to these. An ignored column is at its offset."""
+        steps = np.divide(scaled, self.factor, out=np.zeros_like(scaled), where=self.factor > 0)
+        return self.origin + steps
 
     @cached_property
     def _in_float32(self) -> tuple[Array, Array] | None:

@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 
 import elmwood
 from elmwood._core.backends.workers import Workers
@@ -40,8 +40,10 @@ from elmwood._io.model_files.records import (
     COLUMN_TYPE,
     COLUMNS,
     HIDDEN,
+    LEVERAGE,
     NUMBERS,
     PATH,
+    PROFILE,
     RIDGE,
     SCHEMA,
     THRESHOLD,
@@ -119,6 +121,7 @@ _FUNCTION = OneOf(
     effects=EFFECTS,
     exposed=EXPOSED,
     layer=HIDDEN,
+    leverage=LEVERAGE,
     forecaster=FORECASTER,
     placement=PLACEMENT,
     estimator=(_ESTIMATOR := _Estimator()),
@@ -141,10 +144,12 @@ _PREDICTOR = Record(
         "path": Maybe(PATH),
         "threshold": Maybe(THRESHOLD),
         "mean_output": Maybe(ArrayOf("outputs")),
+        "profile": Maybe(PROFILE),
+        "output_profile": Maybe(PROFILE),
     },
     at={"function": "applied"},
     build=_predictor,
-    optional=("threshold", "mean_output"),
+    optional=("threshold", "mean_output", "profile", "output_profile"),
 )
 _PRIVATE = {"_column_labels": ListOf(TEXT, "inputs"), "_weight_unit": POSITIVE}  # among attributes
 _FLOAT = Field("a number", lambda each: isinstance(each, float))
@@ -229,6 +234,11 @@ def _read_fitted(model: Any, data: dict[str, Any], reader: _ModelReader) -> None
     needed = {}
     if error := getattr(type(model), "_error_attribute", None):  # what its summary shows
         needed = {"feature_importances_": ArrayOf("inputs", finite=False), error: _FLOAT}
+    if data["name"] == "ELMAutoencoder":
+        needed = {
+            "components_": ArrayOf("neurons", "inputs"),
+            "decoder_": ArrayOf("neurons+1", "inputs"),
+        }
     for name, field in (_PRIVATE | needed).items():
         if name in vars(model) or name in needed:
             with within(name):
@@ -252,6 +262,9 @@ def _check_predictor(model: Any, name: str, sizes: Sizes) -> None:
     applied = rate_of(predictor.applied) if hasattr(model, "exposure") else predictor.applied
     require(isinstance(applied, model._function_kind), f"is not a {name}'s")
     require(model._may_encode if predictor.encoding else predictor.applied, f"is not a {name}'s")
+    width = len(predictor.encoding.used) if predictor.encoding else model.n_features_in_
+    for profile, count in ((predictor.profile, width), (predictor.output_profile, 1)):
+        require(not profile or len(profile.edges) == count, "has a profile of other columns")
     if inner is not None:
         first = next(steps_of(inner))
         require(
@@ -281,7 +294,7 @@ def _check_predictor(model: Any, name: str, sizes: Sizes) -> None:
     elif is_classifier(model):
         require(CLASSES.holds(predictor.output), "has no classes")
         require(inner is None or len(inner.classes_) == len(model.classes_), "has other classes")
-    elif inner is None and (is_regressor(model) or name == "ELMRanker"):
+    elif inner is None and (is_regressor(model) or name in ("ELMRanker", "OneClassELM")):
         require(NUMBERS.holds(predictor.output), "has no output")
 
 
@@ -289,7 +302,9 @@ def _check_accumulator(model: Any) -> None:
     """Refuse what could not have been solved to give this model's predictor."""
     state, predictor = model._accumulator, model._predictor
     require(
-        hasattr(model, "partial_fit") and bool(state.coding) == is_classifier(model),
+        hasattr(model, "partial_fit")
+        and bool(state.coding) == is_classifier(model)
+        and hasattr(state, "tally") == is_outlier_detector(model),
         "is not this model's",
     )
     if state.coding:

@@ -14,6 +14,7 @@ from elmwood._core.features.kernels import KERNELS, Kernel, KernelMap
 from elmwood._core.features.layer import Layer
 from elmwood._core.linalg.ridge import Readout
 from elmwood._core.ridge.model import Hidden, Model
+from elmwood._core.validation.profile import N_EDGES
 from elmwood._io.model_files.fields import (
     COUNT,
     FLAG,
@@ -104,6 +105,18 @@ def ridge_of(features: OneOf) -> Record:
 
 
 RIDGE: Record = ridge_of(OneOf(layer=LAYER, kernel=KERNEL, linear=LINEAR, precomputed=PRECOMPUTED))
+
+
+def _leverage_fits(function: Any, sizes: Sizes) -> bool:
+    bind(sizes, "outputs", 1)
+    return function.features.n_features == sizes["features"]
+
+
+LEVERAGE = Record(
+    "_models.novelty.leverage:Leverage",
+    {"features": LAYER, "root": ArrayOf("features", "features"), "offset": number()},
+    rule=_leverage_fits,
+)
 
 
 def _classes_fit(coding: Any, sizes: Sizes) -> bool:
@@ -206,6 +219,21 @@ PATH: Record = Record(
     "_core.linalg.penalty:PenaltyPath",
     {"alphas": ArrayOf("tried"), "errors": ArrayOf("tried", finite=False), "floor": number(0)},
     rule=lambda each, sizes: sizes["tried"] and (each.errors >= 0).all(),
+)
+
+
+PROFILE = Record(
+    "_core.validation.profile:Profile",
+    {
+        "edges": ArrayOf("profiled", N_EDGES),
+        "counts": ArrayOf("profiled", N_EDGES + 2, kinds="i"),
+        "medians": ArrayOf("profiled"),
+    },
+    rule=lambda each, _: (
+        (each.edges[:, 1:] >= each.edges[:, :-1]).all()
+        and 0 <= each.counts.min() <= each.counts.max() < 2**40
+        and each.counts.any(axis=1).all()
+    ),
 )
 
 
@@ -344,8 +372,7 @@ _ENCODER = OneOf(
 
 def _encoders_fit(encoding: Any, sizes: Sizes) -> bool:
     bind(sizes, "columns", len(encoding.sources))
-    used = [each for each in encoding.columns if each.features()]
-    pairs = zip(used, encoding.schema.columns, strict=True)
+    pairs = zip(encoding.used, encoding.schema.columns, strict=True)
     distinct = len(set(encoding.names)) == len(encoding.names)
     return distinct and all(c.name == t.name and t.kind in c.kinds for c, t in pairs)
 

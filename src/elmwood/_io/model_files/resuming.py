@@ -87,8 +87,9 @@ _LAYER_SPEC = Record(
         "scaling": Maybe(choice(*filter(None, SCALINGS))),
         "width": number(5e-324, 1e150),  # it is squared
         "store_rows": FLAG,
+        "given": Maybe(ListOf(Field("an array", lambda each: isinstance(each, np.ndarray)), 2)),
     },
-    optional=("store_rows",),
+    optional=("store_rows", "given"),
     rule=lambda each, sizes: each.n_neurons is None or each.n_neurons >= sizes["groups"],
 )
 _SEED = Field("a seed", lambda each: type(each) is int and each >= 0)
@@ -178,4 +179,19 @@ _FILTERS = Record(
     optional=("target_scale",),
     rule=lambda each, sizes: each.layer.n_features + 1 == sizes["size"] and each.losses.min() >= 0,
 )
-RESUMING = OneOf(stream=_STREAM, warm_up=_WARM_UP, filters=_FILTERS)
+_COVERAGE = Record(
+    "_models.novelty.leverage:Coverage",
+    {
+        "layer": LAYER,
+        "moments": _MOMENTS,
+        "tally": ArrayOf(1500),
+        "seed": _SEED,
+        "alpha": number(1e-9, 1e9),
+    },
+    rule=lambda each, _: (
+        each.layer.n_features == each.moments.n_features == len(each.moments.mean) - 1
+        and each.tally.min() >= 0
+        and each.tally.any()
+    ),
+)
+RESUMING = OneOf(stream=_STREAM, warm_up=_WARM_UP, filters=_FILTERS, coverage=_COVERAGE)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from sklearn.base import is_outlier_detector
 
 from elmwood._core.calibration.coding import ClassCoding
 from elmwood._core.calibration.thresholds import Threshold
@@ -54,6 +55,11 @@ def assemble(model: Any, parts: list[Any], dtype: str, spread: Spread) -> onnx.M
         notes["classes"] = json.dumps(_labels(last.classes).tolist())
         for each in thresholds:
             notes |= {"threshold": repr(each.level), "positive": str(last.classes[each.positive])}
+    elif is_outlier_detector(model):
+        scores = g("Squeeze", tensor, [1])
+        signs = g("Where", g("Less", scores, 0.0), -1.0, 1.0)
+        g.output("label", g.cast(signs, np.int64), np.int64, [ROWS])
+        g.output("score", g.cast(scores, dtype), dtype, [ROWS])
     elif isinstance(last, Numbers) and last.flat:
         g.output("prediction", g.cast(g("Squeeze", tensor, [1]), dtype), dtype, [ROWS])
     else:

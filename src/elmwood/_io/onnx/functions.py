@@ -21,6 +21,7 @@ from elmwood._models.additive.exposure import Exposed
 from elmwood._models.auto.local_kernels import LocalKernels
 from elmwood._models.auto.stack import Stack, TwoStages
 from elmwood._models.embedding.placement import Placement
+from elmwood._models.novelty.leverage import Leverage
 
 
 def function_outputs(g: Graph, function: Function, rows: str) -> str:
@@ -71,9 +72,15 @@ def _looked_up(g: Graph, lookup: ExactMatchLookup, link: str, rows: str, sums: s
     return g("Where", g("Less", at, 0), sums, moved)
 
 
+def _leverage(g: Graph, function: Leverage, rows: str) -> str:
+    projected = g("MatMul", map_features(g, function.features, rows), function.root)
+    return g("Sub", -function.offset, g("Log", g("ReduceSumSquare", projected, [1])))
+
+
 GRAPHS: dict[type, Callable[[Graph, Any, str], str]] = {
     Model: read_out,
     Hidden: lambda g, hidden, rows: map_features(g, hidden.features, rows),
+    Leverage: _leverage,
     Effects: _effects,
     Exposed: lambda g, f, rows: g(
         "Mul", function_outputs(g, f.rate, rows), g.column(rows, f.column)

@@ -22,8 +22,8 @@ from elmwood._utils.types import Array
 
 EXPORTABLE = (
     "AutoELM, additive, ELM, kernel ELM, Markov, spectral, neighbour, semi-supervised, pruned, "
-    "growing, robust, sparse and ranking models can be, on numbers, categories and dates, and so "
-    "can pipelines of them"
+    "growing, robust, sparse, ranking and one-class models can be, on numbers, categories and "
+    "dates, and so can pipelines of them"
 )
 
 _MAX_WEIGHTS = 2**31 // 8 - 2**20  # an ONNX file is one protocol buffer, of less than 2 GiB

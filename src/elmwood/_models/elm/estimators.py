@@ -41,7 +41,7 @@ class BaseELM(AnswersLazily, OnlineEstimator, CrossValidated):
     n_neurons: int | str = "auto"
     _: KW_ONLY
     activation: Any = "gaussian"
-    init: str = "auto"
+    init: Any = "auto"
     scaling: str | None = "auto"
     width: float = 1.0
     hidden_layer: Any = None

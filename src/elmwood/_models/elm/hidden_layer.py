@@ -14,7 +14,7 @@ from elmwood._core.estimator.base import Estimator, training
 from elmwood._core.estimator.declaration import estimator
 from elmwood._core.estimator.predictor import Predictor
 from elmwood._core.features.layer import Layer
-from elmwood._core.features.neurons import LayerSpec
+from elmwood._core.features.neurons import LayerSpec, weights_and_biases
 from elmwood._core.ridge.fitting import require_memory_to_fit
 from elmwood._core.ridge.model import Hidden
 from elmwood._core.ridge.problem import Problem
@@ -23,8 +23,49 @@ from elmwood._utils.options import is_auto, make_rng
 from elmwood._utils.types import Array, Table
 
 
+class LayerTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    """A transformer whose features are the neurons of one layer."""
+
+    _function_kind = Hidden
+
+    def transform(self, X: Table) -> Array:
+        """Return the output of every neuron.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+            The rows to map.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_neurons_)
+            Float32 for float32 input, otherwise float64.
+        """
+        layer, X = self._layer, check_rows(self, X, reset=False)
+        precision = "float32" if X.dtype == np.float32 else "float64"
+        return features_of(layer, X, precision, self._workers())
+
+    @property
+    def n_neurons_(self) -> int:
+        """The number of neurons."""
+        return self._layer.n_features
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_neurons_
+
+    @property
+    def _layer(self) -> Layer:
+        return cast(Hidden, self._function).features
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
 @estimator
-class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+class HiddenLayer(LayerTransformer):
     """The random hidden layer of an extreme learning machine.
 
     Parameters
@@ -35,6 +76,12 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     ----------
     n_neurons_ : int
         The number of neurons drawn.
+    weights_ : ndarray of shape (n_features_in_, n_neurons_)
+        Each neuron's weights w, or its centre a, on the scaled columns.
+    biases_ : ndarray of shape (n_neurons_,)
+        Each neuron's b.
+    offset_, scale_ : ndarray of shape (n_features_in_,)
+        The neurons take ``(X - offset_) * scale_``.
     {n_features_in_, feature_names_in_}
 
     Examples
@@ -44,20 +91,24 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     >>> X, _ = load_wine(return_X_y=True)
     >>> HiddenLayer(50, activation=("square", "gaussian")).fit_transform(X).shape
     (178, 50)
+
+    Your own weights, on the columns as they are:
+
+    >>> pair = [[1.0, 0.0], [1.0, -1.0]], [0.0, 5.0]
+    >>> HiddenLayer(activation="relu", init=pair, scaling=None).fit_transform([[1, 2]])
+    array([[3., 3.]])
     """
 
     n_neurons: int | str = "auto"
     _: KW_ONLY
     activation: Any = "gaussian"
-    init: str = "auto"
+    init: Any = "auto"
     scaling: str | None = "auto"
     width: float = 1.0
     store_rows: bool = False
     n_jobs: int | None = None
     verbose: bool = False
     random_state: Any = None
-
-    _function_kind = Hidden
 
     @training
     def fit(self, X: Table, y: Table = None, sample_weight: Table = None) -> Self:
@@ -83,45 +134,30 @@ class HiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         )
         return self
 
-    def transform(self, X: Table) -> Array:
-        """Return the output of every neuron.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
-            The rows to map.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_neurons_)
-            Float32 for float32 input, otherwise float64.
-        """
-        layer, X = self._layer, check_rows(self, X, reset=False)
-        precision = "float32" if X.dtype == np.float32 else "float64"
-        return features_of(layer, X, precision, self._workers())
+    @property
+    def weights_(self) -> Array:
+        """Each neuron's weights or centre, as a column."""
+        return weights_and_biases(self._layer)[0]
 
     @property
-    def n_neurons_(self) -> int:
-        """The number of neurons drawn."""
-        return self._layer.n_features
+    def biases_(self) -> Array:
+        """Each neuron's b."""
+        return weights_and_biases(self._layer)[1]
 
     @property
-    def _n_features_out(self) -> int:
-        return self.n_neurons_
+    def offset_(self) -> Array:
+        """What is taken from each column."""
+        return self._layer.scaler.origin.copy()
 
     @property
-    def _layer(self) -> Layer:
-        return cast(Hidden, self._function).features
+    def scale_(self) -> Array:
+        """What each column is then multiplied by."""
+        return self._layer.scaler.factor.copy()
 
     def _spec(self) -> LayerSpec:
         return LayerSpec.check(
             self.n_neurons, self.activation, self.init, self.scaling, self.width, self.store_rows
         )
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
 
 def layer_source(owner: Any) -> tuple[Layer | LayerSpec, Any]:
@@ -158,6 +194,11 @@ def described_layer(owner: Any) -> HiddenLayer:
     if hasattr(layer, "n_features_in_"):
         return layer
     if is_auto(getattr(owner, "forgetting", 1)):
+        if layer._spec().given:
+            raise ValueError(
+                'forgetting="auto" draws its own layer. To use your weights, fit a HiddenLayer '
+                "with them, and pass it as hidden_layer."
+            )
         return layer.set_params(init="gaussian")
     return layer.set_params(store_rows=True) if owner._stores_rows else layer
 

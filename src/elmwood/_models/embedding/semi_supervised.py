@@ -125,6 +125,7 @@ class SemiSupervisedELMClassifier(Classifier, RidgeEstimator):
         loss_of = partial(coding.least_log_loss, codes=labels.codes)
         fit, self.smoothness_ = fit_smoothly(layer, family, strengths, problem, loss_of, rng)
         self._keep(all_rows, fit, coding.calibrated(fit.held_out, labels.codes))
+        self._keep_profile(X, None, None)
         self.graph_, self.graph_rows_ = graph.links, graph.rows
         self.transduction_ = coding.labels(fit.model.outputs(X, workers))
         self.transduction_[known] = labels.classes[labels.codes]

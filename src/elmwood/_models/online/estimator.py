@@ -23,6 +23,11 @@ from elmwood._utils.lazy import is_dask
 from elmwood._utils.options import fixed_seed, is_auto
 from elmwood._utils.types import Array, Matrix, Table
 
+NOT_RESUMABLE = (
+    "This model was saved with resumable=False, so it has no Gram matrix to add rows to. Use a "
+    "copy that was saved with resumable=True, or fit it afresh."
+)
+
 
 class OnlineEstimator(RidgeEstimator):
     """Its accumulator is solved when an output is first asked for."""
@@ -47,10 +52,7 @@ class OnlineEstimator(RidgeEstimator):
 
     def _state(self) -> Accumulator:
         if self._accumulator is None:
-            raise ValueError(
-                "This model was saved with resumable=False, so it has no Gram matrix to add rows "
-                "to. Use a copy that was saved with resumable=True, or fit it afresh."
-            )
+            raise ValueError(NOT_RESUMABLE)
         return self._accumulator
 
     @undoable

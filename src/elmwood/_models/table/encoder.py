@@ -13,7 +13,8 @@ from elmwood._core.estimator.base import Estimator, training
 from elmwood._core.estimator.declaration import estimator
 from elmwood._core.estimator.predictor import Predictor
 from elmwood._tabular.encoding import learn_encoding
-from elmwood._tabular.growing import learn_more, start_encoding, with_late_columns
+from elmwood._tabular.growing import streamed
+from elmwood._tabular.profiles import profile_of_table
 from elmwood._utils.lazy import collected
 from elmwood._utils.types import Array, Table
 
@@ -84,10 +85,9 @@ class TableEncoder(TransformerMixin, Estimator):
         -------
         self
         """
-        adopt(
-            self,
-            Predictor(encoding=learn_encoding(X, self.categorical, store_rows=self._stores_rows)),
-        )
+        X = collected(X)
+        encoding = learn_encoding(X, self.categorical, store_rows=self._stores_rows)
+        adopt(self, Predictor(encoding=encoding, profile=profile_of_table(encoding, X, None)))
         return self
 
     @training
@@ -115,14 +115,9 @@ class TableEncoder(TransformerMixin, Estimator):
         >>> encoder.transform({"age": None})
         array([[40.,  1.]])
         """
-        first, X = not hasattr(self, "_predictor"), collected(X)
-        encoding = start_encoding(X, self.categorical) if first else self._predictor.encoding
-        encoding, change = (encoding, None) if first else with_late_columns(encoding, X)
-        if change:
-            change.require_same_width(
-                "Give it in the first rows, and name any category in categorical."
-            )
-        adopt(self, Predictor(encoding=learn_more(encoding, X, self._stores_rows)[0]))
+        known = self._predictor.encoding if hasattr(self, "_predictor") else None
+        encoding = streamed(known, collected(X), self.categorical, self._stores_rows)[0]
+        adopt(self, Predictor(encoding=encoding))
         return self
 
     def transform(self, X: Table) -> Array:

@@ -28,6 +28,7 @@ from elmwood._models.table.survey import Survey, Surveyor, TypedRows, warn_of_no
 from elmwood._tabular.categories import CategoryColumn
 from elmwood._tabular.encoders import ExposureColumn, Role
 from elmwood._tabular.encoding import Encoding, Learning, ignore_unseen, learn_encoding, named_frame
+from elmwood._tabular.profiles import profile_of_values
 from elmwood._utils.inputs import as_targets, check_batch_weights, check_numeric_targets
 from elmwood._utils.labels import check_labels, weights_by_class
 from elmwood._utils.matrices import dense
@@ -126,6 +127,8 @@ class LargeTable:
             model.set_params(**given)
         for name in ("loo_indices_", "loo_predictions_", "loo_probabilities_"):  # of the sample
             vars(model).pop(name, None)
+        profile = profile_of_values(self.encoding, rows.values, rows.weights)
+        model._predictor = replace(model._predictor, profile=profile)
         return held_out
 
 

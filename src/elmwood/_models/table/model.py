@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier, is_outlier_detector
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
@@ -15,6 +15,7 @@ from elmwood._core.estimator.base import Estimator, training
 from elmwood._core.estimator.declaration import estimator
 from elmwood._core.estimator.predictor import Numbers, Predictor
 from elmwood._core.estimator.stages import inner_estimator
+from elmwood._core.validation.profile import Profile
 from elmwood._models.table.notebook import ShowsSummary
 from elmwood._models.table.raw import RawEstimator, threshold_of
 from elmwood._models.table.raw_columns import encoded_for
@@ -22,6 +23,7 @@ from elmwood._report.wording import column_lines, estimate_lines, model_lines, t
 from elmwood._tabular.categories import CategoryColumn
 from elmwood._tabular.encoding import Encoding, Learning, exposure_among, ignore_unseen
 from elmwood._tabular.labels import positions_of, spellings_of
+from elmwood._tabular.profiles import profile_of_values
 from elmwood._tabular.schema import ColumnType, Schema
 from elmwood._tabular.table import read_frame
 from elmwood._utils.labels import check_labels
@@ -37,7 +39,7 @@ def _inner_has(method: str) -> Callable[[Any], bool]:
 class TableModel(ShowsSummary, Estimator):
     """An estimator on raw columns, from a pandas or Polars frame, which are matched by name.
 
-    It is a classifier, a regressor or a transformer as its `estimator` is.
+    It is a classifier, a regressor, an outlier detector or a transformer as its `estimator` is.
 
     Parameters
     ----------
@@ -92,7 +94,9 @@ class TableModel(ShowsSummary, Estimator):
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         with encoded_for(fitted := clone(self.estimator), features, encoding) as rows:
             fitted.fit(rows, y, **weights)
-        self._hold(fitted, encoding, {})
+        self._hold(fitted, encoding, {})._profiled(
+            profile_of_values(encoding, values, sample_weight)
+        )
         if self.threshold is None:
             return self
         rule = ThresholdRule.check(self.threshold, self.pos_label, self.classes_)
@@ -102,7 +106,9 @@ class TableModel(ShowsSummary, Estimator):
 
     @property
     def task(self) -> str:
-        """One of "classification", "regression" and "embedding"."""
+        """One of "classification", "regression", "novelty" and "embedding"."""
+        if is_outlier_detector(self):
+            return "novelty"
         if is_classifier(self):
             return "classification"
         return "regression" if hasattr(self, "predict") else "embedding"
@@ -128,6 +134,16 @@ class TableModel(ShowsSummary, Estimator):
         """Estimate the probability of each of `classes_`."""
         return self.model.predict_proba(self.features(X))
 
+    @available_if(_inner_has("score_samples"))
+    def score_samples(self, X: Table) -> Array:
+        """Say how usual each row is. The lower, the stranger."""
+        return self.model.score_samples(self.features(X))
+
+    @available_if(_inner_has("score_samples"))
+    def decision_function(self, X: Table) -> Array:
+        """Do the same, on a scale where strange rows are below 0."""
+        return self.model.decision_function(self.features(X))
+
     @available_if(_inner_has("transform"))
     def transform(self, X: Table) -> Array:
         """Place each row in the embedding."""
@@ -151,7 +167,7 @@ class TableModel(ShowsSummary, Estimator):
         """Return an additive model's terms, each as a Polars frame."""
         return self.model._tables(self._fitted().encoding)
 
-    @available_if(_inner_has("predict"))
+    @available_if(_inner_has("score"))
     def score(self, X: Table, y: Table, sample_weight: Table = None) -> float:
         """Return the accuracy or R². Labels count as the command reads them: True is "true"."""
         from sklearn.metrics import accuracy_score, r2_score  # slow to import
@@ -193,6 +209,13 @@ class TableModel(ShowsSummary, Estimator):
         self.report, self.target_, self.weight_ = report, target, weight
         self.feature_names_in_ = np.array([c.name for c in encoding.schema.columns], dtype=object)
         self.n_features_in_ = len(self.feature_names_in_)
+        return self
+
+    def _profiled(self, profile: Profile | None) -> Self:
+        """Keep the profile of the raw columns, in place of the estimator's of their features."""
+        self._predictor = replace(self._predictor, profile=profile)
+        if isinstance(inner := self.model, Estimator):
+            inner._predictor = replace(inner._predictor, profile=None)
         return self
 
     def _deciding_by(self, threshold: Threshold | None) -> Self:

@@ -14,6 +14,7 @@ from elmwood._core.estimator.predictor import Predictor
 from elmwood._models.table.encoder import adopt
 from elmwood._tabular.encoders import OnUnseen
 from elmwood._tabular.encoding import Encoding, ignore_unseen, learn_encoding
+from elmwood._tabular.profiles import profile_of_table
 from elmwood._utils.inputs import check_rows, surely_finite
 from elmwood._utils.lazy import collected
 from elmwood._utils.memory import require_memory
@@ -46,8 +47,10 @@ class ReadsRawColumns(Estimator):
             "weights": sample_weight,
             "exposure": getattr(self, "exposure", None),
         }
-        adopt(self, Predictor(encoding=learn_encoding(X, **how)))
-        return self._encoded(X, ignore_unseen)
+        adopt(self, Predictor(encoding=(encoding := learn_encoding(X, **how))))
+        features = self._encoded(X, ignore_unseen)
+        adopt(self, replace(self._predictor, profile=profile_of_table(encoding, X, sample_weight)))
+        return features
 
     def _encoded(self, X: Table, on_unseen: OnUnseen | None = None) -> Array:
         # Pixels and float32 would grow up to eightfold as float64, so they are left as they are.
@@ -74,7 +77,7 @@ class ReadsRawColumns(Estimator):
     def _give_up_encoding(self) -> None:
         """Take features from now on, since the model around this one holds the encoding."""
         encoding = self._predictor.encoding
-        self._predictor = replace(self._predictor, encoding=None)
+        self._predictor = replace(self._predictor, encoding=None, profile=None)
         self.feature_names_in_ = np.array(encoding.feature_names, dtype=object)
         self.n_features_in_ = len(self.feature_names_in_)
 

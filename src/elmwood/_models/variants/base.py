@@ -19,7 +19,7 @@ class LayerVariant(RidgeEstimator):
 
     _: KW_ONLY
     activation: Any = "gaussian"
-    init: str = "auto"
+    init: Any = "auto"
     scaling: str | None = "auto"
     width: float = 1.0
     alpha: Any = "auto"

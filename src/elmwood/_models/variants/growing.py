@@ -27,6 +27,8 @@ class GrowingEstimator(LayerVariant):
         spec = LayerSpec.check(
             None, self.activation, self.init, self.scaling, self.width, self.store_rows
         )
+        if spec.given:
+            raise ValueError("A growing layer draws its own neurons, so init must be a word.")
         most = check_count("max_neurons", self.max_neurons, minimum=len(spec.activations))
         tol = check_number("tol", self.tol, at_least=0, at_most=0.5)
         seed = fixed_seed(self.random_state)

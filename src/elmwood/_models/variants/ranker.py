@@ -87,6 +87,7 @@ class ELMRanker(LayerVariant):
         layer = self._draw_layer(problem)
         fit = fit_ranking(layer, problem, queries, make_rng(self.random_state))
         self._keep(problem, fit, Numbers(flat=True))
+        self._keep_profile(X, None, None)
         return self
 
     def predict(self, X: Table) -> Array:

@@ -1,0 +1,1 @@
+"""Finding strange rows, by their leverage on a hidden layer."""
