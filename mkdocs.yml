@@ -19,30 +19,34 @@ plugins:
             heading_level: 3
             docstring_options: {warn_unknown_params: false, warn_missing_types: false}
 nav:
-  - Getting started: index.md
-  - Which model?: which-model.md
-  - Worked examples: examples.md
-  - The command: command.md
-  - Tables: tables.md
-  - Methods:
-      - ELM and kernel ELM: elm.md
+  - Start here:
+      - Getting started: index.md
+      - Worked examples: examples.md
+  - Train:
+      - The command: command.md
+      - Reading tables: tables.md
+      - Error estimates: validation.md
+      - Intervals, constraints and thresholds: decisions.md
+      - Explanations, reports and plots: explaining.md
+  - Ship:
+      - Saving and shipping: model-files.md
+      - Drift and strange rows: monitoring.md
+  - Particular jobs:
+      - Counts, amounts and tariffs: pricing.md
+      - Forecasting: forecasting.md
+      - Learning from a stream: streams.md
+      - Large files, clusters and GPUs: large-data.md
+      - Drawing a table: neighbors.md
+  - The models:
       - AutoELM: auto.md
       - The additive model: additive.md
-      - Markov sampling: markov.md
-      - Neighbour embedding: neighbors.md
-      - Spectral regression: spectral.md
+      - The ELM: elm.md
       - Other variants: variants.md
-  - Explanations and reports: explaining.md
-  - Intervals, quantiles, constraints and thresholds: decisions.md
-  - Counts, amounts and tariffs: pricing.md
-  - Error estimates: validation.md
-  - Forecasting: forecasting.md
-  - Streams that drift: drift.md
-  - Large data: large-data.md
-  - Model files and ONNX: model-files.md
-  - Pictures: plots.md
-  - Benchmarks: benchmarks.md
-  - The benchmarks' data: data.md
-  - From hpelm or scikit-elm: migrating.md
-  - Architecture: architecture.md
-  - API reference: reference.md
+  - The papers' methods:
+      - Markov sampling: markov.md
+      - Spectral regression: spectral.md
+  - Reference:
+      - API reference: reference.md
+      - Benchmarks: benchmarks.md
+      - The format of a model file: file-format.md
+      - Architecture: architecture.md
