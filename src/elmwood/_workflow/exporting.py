@@ -35,12 +35,11 @@ def write_onnx(model: Any, path: Path, **spread: Any) -> dict[str, list[str]]:
     return {end: [each.name for each in tensors] for end, tensors in ends.items()}
 
 
-def write_sql(model: Any, path: Path, **options: Any) -> dict[str, list[str]]:
+def write_sql(model: Any, path: Path, **options: Any) -> None:
     """Write the query."""
     query = elmwood.to_sql(model, **options)
     with write_atomically(path) as file:
         file.write(f"{query}\n".encode())
-    return {}
 
 
 def write_tariff(model: Any, path: Path) -> dict[str, list[str]]:

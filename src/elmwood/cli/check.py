@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from typer import Exit, Option
+from typer import Exit
 
 from elmwood.cli import options as flags
 from elmwood.cli.console import Console, show, show_json
@@ -17,8 +17,7 @@ def check(
     table: flags.TableFile,
     *,
     drop: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN", help="Not an input, for a model that takes columns by position."),
+        list[str] | None, flags.column("Not an input, for a model that takes columns by position.")
     ] = None,
     report: flags.Report = None,
     json: flags.Json = False,

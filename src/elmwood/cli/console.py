@@ -82,6 +82,11 @@ class Console:
         if not self.quiet:
             print(printable(text), file=sys.stderr)
 
+    def wrote(self, n_rows: int, path: Path | None) -> None:
+        """Say how many rows went to a file, unless they went to standard output."""
+        if path:
+            self.say(f"Wrote {n_rows:,} rows to {path}.")
+
     def flush(self, table: "OpenTable") -> None:
         """Print the notes that have come since last time."""
         for note in (*table.notes, *self.notes):

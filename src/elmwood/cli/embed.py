@@ -21,19 +21,14 @@ def embed(
     *,
     output: flags.TableOutput = None,
     components: Annotated[
-        int | None,
-        Option(min=1, metavar="N", help="Coordinates. [default: 2, or the classes less one]"),
+        int | None, flags.count("Coordinates. [default: 2, or the classes less one]")
     ] = None,
     target: Annotated[
-        str | None,
-        Option(
-            "--target", "-t", metavar="COLUMN", help="Classes to set apart. Some may be missing."
-        ),
+        str | None, flags.target("Classes to set apart. Some may be missing.")
     ] = None,
     plot: flags.Plot = None,
     color: Annotated[
-        str | None,
-        Option(metavar="COLUMN", help="Colour the picture by a column that is not learnt from."),
+        str | None, flags.column("Colour the picture by a column that is not learnt from.")
     ] = None,
     save: Annotated[Path | None, Option(metavar="MAP", help="Save the map for later rows.")] = None,
     load: Annotated[Path | None, Option(metavar="MAP", help="Place rows with a saved map.")] = None,
@@ -86,7 +81,7 @@ def embed(
     fitted = load_table_model(load) if load else None
     with console.opened(table, reading, fitted.schema if fitted else None) as rows:
         if fitted is None:
-            unused = [*(drop or ()), *filter(None, [None if color == target else color])]
+            unused = [*(drop or ()), color] if color and color != target else drop or ()
             tuning |= {"random_state": seed, "verbose": console.shows_progress}
             is_picture = components in (None, 2, 3) and not (target or mapping)
             name = str(method or ("neighbors" if is_picture else "spectral"))
@@ -105,6 +100,4 @@ def embed(
     if save:
         elmwood.save(fitted, save)
         console.say(f"Saved {save}. {wording.rows_line(rows_held(fitted))}")
-    count = write_table([points], path, json)
-    if path:
-        console.say(f"Wrote {count:,} rows to {path}.")
+    console.wrote(write_table([points], path, json), path)

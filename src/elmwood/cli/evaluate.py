@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
-
 from elmwood._report import wording
 from elmwood.cli import options as flags
 from elmwood.cli.console import Console, show, show_json
@@ -16,19 +14,11 @@ def evaluate(
     model: flags.ModelFile,
     table: flags.TableFile,
     *,
-    target: Annotated[
-        str | None,
-        Option("--target", "-t", metavar="COLUMN", help="The true values. [default: as in fit]"),
-    ] = None,
+    target: Annotated[str | None, flags.target("The true values. [default: as in fit]")] = None,
     relabel: flags.Relabel = None,
     threshold: flags.ThresholdLevel = None,
     positive: flags.Positive = None,
-    interval: Annotated[
-        float | None,
-        Option(
-            metavar="COVERAGE", callback=flags.fraction, help="Also score intervals, such as 0.9."
-        ),
-    ] = None,
+    interval: Annotated[float | None, flags.coverage("Also score intervals, such as 0.9.")] = None,
     plot: flags.Plot = None,
     report: flags.Report = None,
     json: flags.Json = False,

@@ -27,11 +27,9 @@ def explain(
         bool, Option("--factors", help="Under a log link: give factors, which multiply base_rate.")
     ] = False,
     plot: flags.Plot = None,
-    row: Annotated[
-        int | None, Option(min=1, metavar="N", help="Draw the reasons of this row, from 1.")
-    ] = None,
+    row: Annotated[int | None, flags.count("Draw the reasons of this row, from 1.")] = None,
     effect: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Draw this column's effect, or a pair's.")
+        list[str] | None, flags.column("Draw this column's effect, or a pair's.")
     ] = None,
     report: flags.Report = None,
     seed: flags.Seed = 0,
@@ -72,13 +70,10 @@ def explain(
         if plot:
             with picture(plot) as axes:
                 view.draw(axes, row, find_all(rows, effect or ()))
-        wanted = prediction.Wanted(
-            keep or (), threshold=prediction.threshold_for(fitted, None, None)
-        )
-        frames = view.table(wanted, console.notes)
+        threshold = prediction.threshold_for(fitted, None, None)
+        frames = view.table(prediction.Wanted(keep or (), threshold=threshold), console.notes)
         shown = console.shows_progress and path is not None  # a bar would garble the rows
         count = write_table(track(frames, "Explaining", None, shown), path, json)
         if report:
             view.write_page(report, count)
-    if path:
-        console.say(f"Wrote {count:,} rows to {path}.")
+    console.wrote(count, path)

@@ -12,10 +12,7 @@ from elmwood.cli.files import checked_file
 
 def export(
     model: flags.ModelFile,
-    output: Annotated[
-        Path | None,
-        Option("--output", "-o", metavar="FILE", help="[default: the model's name, with .onnx]"),
-    ] = None,
+    output: Annotated[Path | None, flags.output("[default: the model's name, with .onnx]")] = None,
     dialect: Annotated[
         str | None,
         Option(metavar="NAME", help="For SQL, such as postgres or sqlite. [default: duckdb]"),
@@ -24,10 +21,7 @@ def export(
         str | None, Option(metavar="NAME", help="The table that SQL scores. [default: data]")
     ] = None,
     keep: flags.Keep = None,
-    interval: Annotated[
-        float | None,
-        Option(metavar="COVERAGE", callback=flags.fraction, help="Add intervals to the graph."),
-    ] = None,
+    interval: Annotated[float | None, flags.coverage("Add intervals to the graph.")] = None,
     quantiles: flags.Quantiles = None,
     json: flags.Json = False,
     quiet: flags.Quiet = False,
@@ -62,7 +56,7 @@ def export(
         elmwood.save(loaded, path, resumable=False)
     elif form == ".sql":
         kept = [name.strip() for each in keep or () for name in each.split(",")]
-        ends = exporting.write_sql(loaded, path, **of_sql | {"keep": kept})
+        exporting.write_sql(loaded, path, **of_sql | {"keep": kept})
     elif form == ".xlsx":
         ends = exporting.write_tariff(loaded, path)
     else:
@@ -72,5 +66,6 @@ def export(
     if json:
         show_json({"output": str(path), **ends, "training_rows_held": held})
     details = "".join(f" {end.title()}: {listed(names, 20)}." for end, names in ends.items())
-    Console(quiet).say(f"Wrote {path}, of {path.stat().st_size:,} bytes.{details}")
-    Console(quiet).say(rows_line(held))
+    console = Console(quiet)
+    console.say(f"Wrote {path}, of {path.stat().st_size:,} bytes.{details}")
+    console.say(rows_line(held))

@@ -33,9 +33,7 @@ def fit(
     table: flags.TableFile,
     *,
     target: flags.Target = None,
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="[default: model.elm]")
-    ] = None,
+    output: Annotated[Path | None, flags.output("[default: model.elm]")] = None,
     task: flags.TaskOption = None,
     model: Annotated[Model | None, Option(metavar="NAME", help=_MODELS)] = None,
     update: Annotated[
@@ -43,7 +41,7 @@ def fit(
     ] = None,
     drop: flags.Drop = None,
     categorical: flags.Categorical = None,
-    weight: Annotated[str | None, Option(metavar="COLUMN", help="Each row's weight.")] = None,
+    weight: Annotated[str | None, flags.column("Each row's weight.")] = None,
     loss: Annotated[
         Loss | None,
         Option(
@@ -56,8 +54,7 @@ def fit(
         float | None, Option(min=1, max=2, metavar="X", help="For tweedie. [default: 1.5]")
     ] = None,
     exposure: Annotated[
-        str | None,
-        Option(metavar="COLUMN", help="The prediction is proportional to this, such as years."),
+        str | None, flags.column("The prediction is proportional to this, such as years.")
     ] = None,
     class_weight: Annotated[
         list[str] | None, Option(metavar="WEIGHT", help="balanced, or CLASS=NUMBER; repeatable.")
@@ -70,20 +67,18 @@ def fit(
             metavar="FRACTION", callback=flags.fraction, help="Estimate the error on this share."
         ),
     ] = None,
-    time: Annotated[
-        str | None, Option(metavar="COLUMN", help="Tune and estimate the error on later rows.")
-    ] = None,
+    time: Annotated[str | None, flags.column("Tune and estimate the error on later rows.")] = None,
     group: Annotated[
-        str | None, Option(metavar="COLUMN", help="Tune and estimate the error on unseen groups.")
+        str | None, flags.column("Tune and estimate the error on unseen groups.")
     ] = None,
     independent: Annotated[
         bool, Option("--independent", help="New rows will have the same dates and groups.")
     ] = False,
     increasing: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="The output never falls as this rises.")
+        list[str] | None, flags.column("The output never falls as this rises.")
     ] = None,
     decreasing: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="The output never rises as this rises.")
+        list[str] | None, flags.column("The output never rises as this rises.")
     ] = None,
     choose_threshold: Annotated[
         Criterion | None,
@@ -106,12 +101,11 @@ def fit(
         ),
     ] = False,
     interactions: Annotated[
-        int | None,
-        Option(min=0, metavar="N", help="The most pairs of columns that additive joins."),
+        int | None, flags.count("The most pairs of columns that additive joins.", least=0)
     ] = None,
     neurons: flags.Neurons = None,
     max_neurons: Annotated[
-        int | None, Option(min=1, metavar="N", help="The most that pruned or growing keeps.")
+        int | None, flags.count("The most that pruned or growing keeps.")
     ] = None,
     activation: Annotated[
         str | None, Option(metavar="NAME", help="Such as gaussian, sigmoid, tanh or relu.")
@@ -131,7 +125,7 @@ def fit(
     ] = None,
     gamma: Annotated[float | None, Option(metavar="X", help="The kernel's inverse width.")] = None,
     max_iter: Annotated[
-        int | None, Option(min=1, metavar="N", help="The most rounds that robust or sparse takes.")
+        int | None, flags.count("The most rounds that robust or sparse takes.")
     ] = None,
     contamination: Annotated[
         float | None,
@@ -141,7 +135,7 @@ def fit(
     balance: flags.Balance = False,
     keep_shares: flags.KeepShares = False,
     neighbors: flags.Neighbors = None,
-    jobs: Annotated[int | None, Option(min=1, metavar="N", help="Threads. [default: all]")] = None,
+    jobs: Annotated[int | None, flags.count("Threads. [default: all]")] = None,
     scheduler: Annotated[
         str | None,
         Option(metavar="ADDRESS", help="Send a large Parquet table to this Dask cluster."),
@@ -169,9 +163,8 @@ def fit(
     path = checked_file(output or update or Path("model.elm"), table)
     check_page(report, table, path, update)
     columns = flags.given(task=task, drop=drop, categorical=categorical, weight=weight)
-    columns |= flags.given(
-        time=time, group=group, case_sensitive=case_sensitive, independent=independent
-    )
+    columns |= flags.given(time=time, group=group, case_sensitive=case_sensitive)
+    columns |= flags.given(independent=independent)
     tuning = flags.given(effort=effort, neurons=neurons, max_neurons=max_neurons, alpha=alpha)
     tuning |= flags.given(activation=activation, kernel=kernel, gamma=gamma, samples=samples)
     tuning |= flags.given(balance=balance, keep_shares=keep_shares, interactions=interactions)
@@ -207,20 +200,13 @@ def fit(
                 learnt = novelty.update_novelty(old, rows, console.notes, shown)
             else:
                 updating.require_same_target(old, rows, target)
-                learnt = (
-                    fitted := updating.update(old, rows, renamed, console.notes, rate, shown)
-                ).model
+                fitted = updating.update(old, rows, renamed, console.notes, rate, shown)
+                learnt = fitted.model
         else:
-            weights, tuning = _class_weights(class_weight), tuning | flags.given(forgetting=rate)
+            name, weights = str(model or "auto"), _class_weights(class_weight)
+            tuning |= flags.given(forgetting=rate)
             choice = ModelChoice(
-                str(model or "auto"),
-                tuning,
-                weights,
-                seed,
-                jobs,
-                shown,
-                scheduler=scheduler,
-                **storing,
+                name, tuning, weights, seed, jobs, shown, bool(store_rows), scheduler
             )
             stack.enter_context(connected(scheduler))
             rows = stack.enter_context(console.opened(table, reading))

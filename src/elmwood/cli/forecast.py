@@ -16,28 +16,19 @@ _MOST_DRAWN = 12
 def forecast(
     table: flags.TableFile,
     *,
-    target: Annotated[
-        str | None, Option("--target", "-t", metavar="COLUMN", help="The values to forecast.")
-    ] = None,
+    target: Annotated[str | None, flags.target("The values to forecast.")] = None,
     time: Annotated[
-        str | None,
-        Option(
-            metavar="COLUMN", help="Dates, periods or whole numbers. [default: the rows' order]"
-        ),
+        str | None, flags.column("Dates, periods or whole numbers. [default: the rows' order]")
     ] = None,
     series: Annotated[
-        str | None, Option(metavar="COLUMN", help="Names each row's series, if there are several.")
+        str | None, flags.column("Names each row's series, if there are several.")
     ] = None,
-    horizon: Annotated[
-        int | None, Option(min=1, metavar="N", help="Steps to forecast. [default: 1]")
-    ] = None,
+    horizon: Annotated[int | None, flags.count("Steps to forecast. [default: 1]")] = None,
     known: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN", help="A column that is known in advance; repeatable."),
+        list[str] | None, flags.column("A column that is known in advance; repeatable.")
     ] = None,
     static: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN", help="A column that describes a series; repeatable."),
+        list[str] | None, flags.column("A column that describes a series; repeatable.")
     ] = None,
     holidays: Annotated[
         str | None, Option(metavar="COUNTRY", help="Whose public holidays count, such as US.")
@@ -48,24 +39,13 @@ def forecast(
     repeats: Annotated[
         Literal["sum", "mean"] | None, Option(help="What several rows at one time give.")
     ] = None,
-    lags: Annotated[
-        int | None, Option(min=1, metavar="N", help="Past values to go by. [default: chosen]")
-    ] = None,
-    season: Annotated[
-        int | None, Option(min=1, metavar="N", help="Steps in a season. [default: chosen]")
-    ] = None,
+    lags: Annotated[int | None, flags.count("Past values to go by. [default: chosen]")] = None,
+    season: Annotated[int | None, flags.count("Steps in a season. [default: chosen]")] = None,
     interval: Annotated[
-        float | None,
-        Option(
-            metavar="COVERAGE",
-            callback=flags.fraction,
-            help="Add lower and upper, such as for 0.9.",
-        ),
+        float | None, flags.coverage("Add lower and upper, such as for 0.9.")
     ] = None,
     quantiles: flags.Quantiles = None,
-    backtest: Annotated[
-        int | None, Option(min=1, metavar="N", help="Score the last N horizons instead.")
-    ] = None,
+    backtest: Annotated[int | None, flags.count("Score the last N horizons instead.")] = None,
     output: flags.TableOutput = None,
     plot: flags.Plot = None,
     plot_series: Annotated[
@@ -137,16 +117,14 @@ def forecast(
             console.say(model.summary())
             forecasts = forecasting.forecasts_of(model, interval, levels)
         if plot:
+            past = frame if backtest else None
             with picture(plot) as axes:
-                forecasting.draw(
-                    model, frame if backtest else None, forecasts, plot_series or (), axes
-                )
+                forecasting.draw(model, past, forecasts, plot_series or (), axes)
         if save:
             elmwood.save(model, save)
     if path or not backtest:
         count = write_table([forecasting.for_file(forecasts, path)], path, json and not backtest)
-    if path:
-        console.say(f"Wrote {count:,} rows to {path}.")
+        console.wrote(count, path)
     if backtest and json:
         show_json(scores)
     elif backtest:

@@ -25,9 +25,8 @@ def inspect(model: flags.ModelFile, plot: flags.Plot = None, json: flags.Json = 
     loaded = elmwood.load(model)
     from_table = bool(getattr(loaded, "report", None))
     estimator = loaded.model if from_table else loaded
-    report = (loaded.report if from_table else _describe(estimator)) | abilities(
-        loaded, as_read=True
-    )
+    facts = loaded.report if from_table else _describe(estimator)
+    report = facts | abilities(loaded, as_read=True)
     report |= {"estimator": type(estimator).__name__, "bytes": model.stat().st_size}
     if plot:
         if not hasattr(final := getattr(estimator, "estimator_", estimator), "alphas_"):

@@ -11,12 +11,7 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-
-class Task(StrEnum):
-    """The values of --task."""
-
-    classification = "classification"
-    regression = "regression"
+Task = StrEnum("Task", "classification regression")
 
 
 def fraction(value: float | None) -> float | None:
@@ -44,12 +39,29 @@ def number(value: float | None) -> float | None:
     return value
 
 
-def _column(text: str) -> Any:
+def column(text: str) -> Any:
+    """Declare a flag that names a column."""
     return Option(metavar="COLUMN", help=text)
 
 
-def _count(text: str) -> Any:
-    return Option(min=1, metavar="N", help=text)
+def count(text: str, least: int = 1) -> Any:
+    """Declare a flag that takes a whole number."""
+    return Option(min=least, metavar="N", help=text)
+
+
+def coverage(text: str) -> Any:
+    """Declare a flag that takes the coverage of an interval."""
+    return Option(metavar="COVERAGE", callback=fraction, help=text)
+
+
+def target(text: str) -> Any:
+    """Declare --target."""
+    return Option("--target", "-t", metavar="COLUMN", help=text)
+
+
+def output(text: str) -> Any:
+    """Declare --output."""
+    return Option("--output", "-o", metavar="FILE", help=text)
 
 
 TableFile = Annotated[
@@ -57,27 +69,13 @@ TableFile = Annotated[
 ]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 TableOutput = Annotated[
-    Path | None,
-    Option(
-        "--output",
-        "-o",
-        metavar="FILE",
-        help="A .csv, .tsv, .jsonl or .parquet file. [default: CSV on standard output]",
-    ),
+    Path | None, output("A .csv, .tsv, .jsonl or .parquet file. [default: CSV on standard output]")
 ]
-Target = Annotated[
-    str | None,
-    Option(
-        "--target",
-        "-t",
-        metavar="COLUMN",
-        help="What to predict: a name, first, last or a number from 1.",
-    ),
-]
+Target = Annotated[str | None, target("What to predict: a name, first, last or a number from 1.")]
 TaskOption = Annotated[Task | None, Option("--task", help="[default: inferred from the target]")]
-Drop = Annotated[list[str] | None, _column("A column not to learn from; repeatable.")]
-Categorical = Annotated[list[str] | None, _column("A column of categories; repeatable.")]
-Keep = Annotated[list[str] | None, _column("A column to copy to the output; repeatable.")]
+Drop = Annotated[list[str] | None, column("A column not to learn from; repeatable.")]
+Categorical = Annotated[list[str] | None, column("A column of categories; repeatable.")]
+Keep = Annotated[list[str] | None, column("A column to copy to the output; repeatable.")]
 Relabel = Annotated[
     list[str] | None, Option(metavar="OLD=NEW", help="Rename a class in the table; repeatable.")
 ]
@@ -103,12 +101,16 @@ StoreRows = Annotated[
         help="Let the file hold training rows, which can be a little more accurate. [default: no]"
     ),
 ]
-Neurons = Annotated[int | None, _count("Hidden neurons. [default: to suit the table]")]
-Neighbors = Annotated[int | None, _count("Links from each row in the graph of similar rows.")]
-Samples = Annotated[int | None, _count("Rows that the Markov chain records. [default: 2000]")]
+Neurons = Annotated[int | None, count("Hidden neurons. [default: to suit the table]")]
+Neighbors = Annotated[int | None, count("Links from each row in the graph of similar rows.")]
+Samples = Annotated[int | None, count("Rows that the Markov chain records. [default: 2000]")]
 Balance = Annotated[bool, Option("--balance", help="The chain records each class equally often.")]
 KeepShares = Annotated[
     bool, Option("--keep-shares", help="The chain keeps each class's share of the rows.")
+]
+Quantiles = Annotated[
+    str | None,
+    Option(metavar="LEVELS", help="Add the target's quantiles at these levels, such as 0.1,0.9."),
 ]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw a picture: .png, .svg or .pdf.")]
 Report = Annotated[
@@ -116,7 +118,7 @@ Report = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 JsonLines = Annotated[bool, Option("--json", help="Write JSON Lines, one object for each row.")]
-Seed = Annotated[int, Option(min=0, metavar="N", help="Seed of all random choices.")]
+Seed = Annotated[int, count("Seed of all random choices.", least=0)]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress or notes, only warnings.")]
 
 
@@ -158,13 +160,13 @@ def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
     return with_flags
 
 
-def required_target(target: str | None, names: Iterable[str]) -> str:
+def required_target(name: str | None, names: Iterable[str]) -> str:
     """Return --target, or ask for it with the columns to choose from."""
     from elmwood._tabular.names import listed
 
-    if target is None:
+    if name is None:
         raise ValueError(f"Say what to predict with --target. The columns are {listed(names, 20)}.")
-    return target
+    return name
 
 
 def storing(store_rows: bool | None, method: object) -> dict[str, bool]:
@@ -200,12 +202,6 @@ def pairs(texts: Iterable[str] | None, flag: str, form: str = "OLD=NEW") -> dict
             raise ValueError(f"{flag} must be spelled {form}; got {text!r}.")
         found[text[: marks[0]].strip()] = text[marks[0] + 1 :].strip()
     return found
-
-
-Quantiles = Annotated[
-    str | None,
-    Option(metavar="LEVELS", help="Add the target's quantiles at these levels, such as 0.1,0.9."),
-]
 
 
 def levels(text: str | None) -> tuple[float, ...]:

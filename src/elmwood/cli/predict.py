@@ -23,10 +23,8 @@ def predict(
     positive: flags.Positive = None,
     interval: Annotated[
         float | None,
-        Option(
-            metavar="COVERAGE",
-            callback=flags.fraction,
-            help="Add the columns lower and upper, which hold this share of targets, such as 0.9.",
+        flags.coverage(
+            "Add the columns lower and upper, which hold this share of targets, such as 0.9."
         ),
     ] = None,
     quantiles: flags.Quantiles = None,
@@ -58,11 +56,9 @@ def predict(
     with console.opened(table, reading, file_schema(loaded := load(model))) as rows:
         fitted = for_table(loaded, rows, find_all(rows, keep or ()))
         rule = prediction.threshold_for(fitted, threshold, positive)
-        wanted = prediction.Wanted(
-            keep or (), probabilities, rule, interval, flags.levels(quantiles)
-        )
+        levels = flags.levels(quantiles)
+        wanted = prediction.Wanted(keep or (), probabilities, rule, interval, levels)
         frames = prediction.predict(fitted, rows, wanted, console.notes)
         shown = console.shows_progress and path is not None  # a bar would garble the rows
         count = write_table(track(frames, "Predicting", None, shown), path, json)
-    if path:
-        console.say(f"Wrote {count:,} rows to {path}.")
+    console.wrote(count, path)

@@ -7,11 +7,13 @@ from typing import Annotated
 
 from typer import Option
 
+from elmwood.cli.console import Console
+
+_RESULTS = Path("results")
+
 
 def reproduce(
-    output: Annotated[Path, Option("--output", "-o", help="Folder for the results.")] = Path(
-        "results"
-    ),
+    output: Annotated[Path, Option("--output", "-o", help="Folder for the results.")] = _RESULTS,
     repeats: Annotated[int, Option(min=1, help="Repeats of each comparison.")] = 50,
     dataset: Annotated[
         list[str] | None,
@@ -73,14 +75,7 @@ def reproduce(
         pictures = draw_figures(output, scores, settings)
     with write_atomically(output / "report.md") as file:
         file.write(report.report(scores, settings, notes, pictures).encode())
-    print(
-        report.paper_tables(scores, settings),
-        "## Our guesses\n",
-        report.guesses(settings),
-        sep="\n",
-    )
-    if not quiet:
-        print(
-            f"The controls, the noisy labels and the figures are in {output / 'report.md'}.",
-            file=sys.stderr,
-        )
+    tables, guesses = report.paper_tables(scores, settings), report.guesses(settings)
+    print(tables, "## Our guesses\n", guesses, sep="\n")
+    where = output / "report.md"
+    Console(quiet).say(f"The controls, the noisy labels and the figures are in {where}.")
