@@ -31,6 +31,11 @@ def test_help_has_examples(run, name):
     assert f"elmwood {name} " in run(f"{name} --help").out.partition("Examples:")[2]
 
 
+def test_the_top_help_starts_with_the_main_models(run):
+    lines = run("--help").out.partition("Examples:")[0].splitlines()
+    assert [line.split()[0] for line in lines if line.strip()][-3:] == ["auto", "additive", "elm"]
+
+
 def test_the_version_and_misused_flags(run, refusal, monkeypatch):
     monkeypatch.setenv("ELMWOOD_BACKEND", "numpy")
     assert run("--version").out == f"elmwood {elmwood.__version__} (NumPy backend)\n"

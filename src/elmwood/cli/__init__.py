@@ -58,7 +58,13 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Extreme learning machines: a random hidden layer and one ridge solve.
+    """Learn from a table with extreme learning machines, and predict new rows.
+
+    \b
+    The main models, which fit --model chooses among:
+      auto      tunes itself, and is the most accurate (the default)
+      additive  is quick, and can be read as tables
+      elm       is the fastest, and can be updated with more rows
 
     \b
     Examples:
