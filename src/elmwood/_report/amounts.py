@@ -56,7 +56,6 @@ def amount_scores(rates: Rates, power: float | None, mean_rate: float) -> tuple[
     for scores, predicted in ((found, rates.predicted), (baseline, mean_rate + 0 * rates.truth)):
         if power and (power < 2 or rates.truth.all()):
             scores["deviance"] = float(rates.shares @ rates.deviances(power, predicted))
-        scores["actual_over_expected"] = float(
-            rates.shares @ rates.truth / (rates.shares @ predicted)
-        )
+        actual, expected = rates.shares @ rates.truth, rates.shares @ predicted
+        scores["actual_over_expected"] = float(actual / expected)
     return found | {"gini": rates.gini(), "deciles": rates.deciles()}, baseline | {"gini": 0.0}

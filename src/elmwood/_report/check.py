@@ -101,9 +101,8 @@ class Drift:
         """
         bars = [(each.name, each.finding, *each.bars()) for each in self._moved if not each.refusal]
         lines = wording.drift_verdicts(self.report)
-        page.write_page(
-            Path(path), "New rows against training", lines, page.drift_section(self.report, bars)
-        )
+        section = page.drift_section(self.report, bars)
+        page.write_page(Path(path), "New rows against training", lines, section)
 
     __repr__ = summary
 
@@ -180,7 +179,7 @@ def check_matrix(model: Any, rows: Array, n_rows: int) -> Drift:
     return _drift(model, found, rows[np.isfinite(rows).all(axis=1)], n_rows)
 
 
-def check_columns(model: Any, read: ColumnReader, n_rows: int | None = None) -> Drift:
+def check_columns(model: Any, read: ColumnReader, n_rows: int) -> Drift:
     """Check raw columns, of which some may no longer be readable as they were."""
     predictor = require_profile(model)._predictor
     encoding, refusals = predictor.encoding, dict[str, str]()
@@ -191,10 +190,8 @@ def check_columns(model: Any, read: ColumnReader, n_rows: int | None = None) -> 
         values, refusals = _one_by_one(read, names)
         if not values:  # the table is at fault, rather than a column
             raise
-    typed, size = (
-        dict(zip((n for n in names if n not in refusals), values, strict=True)),
-        len(values[0]),
-    )
+    typed = dict(zip((n for n in names if n not in refusals), values, strict=True))
+    size = len(values[0])
     found = []
     for k, column in enumerate(encoding.used):
         own = Comparison(column.name, "number", predictor.profile, k, np.full(size, np.nan))
@@ -207,7 +204,7 @@ def check_columns(model: Any, read: ColumnReader, n_rows: int | None = None) -> 
         some = subsample(size, None, _PREDICTED_ROWS, np.random.default_rng(0))
         with suppress(ValueError):  # the model refuses them, as it does a missing exposure
             features = encoding.encode((each[some] for each in values), len(some), ignore_unseen)
-    return _drift(model, found, features, n_rows or size)
+    return _drift(model, found, features, n_rows)
 
 
 def _sample(shape: tuple[int, int]) -> Array:
@@ -228,9 +225,8 @@ def _described(own: Comparison, column: Any, values: pl.Series) -> Comparison:
     own = replace(own, cells=numbers_of(column, values))
     if isinstance(column, CategoryColumn):
         unseen = values.filter(np.isinf(own.cells)).cast(pl.String).value_counts(name="")
-        unseen = unseen.filter(pl.nth(1) >= _NAMED_ROWS).sort(
-            pl.nth(1), pl.nth(0), descending=[True, False]
-        )
+        unseen = unseen.filter(pl.nth(1) >= _NAMED_ROWS)
+        unseen = unseen.sort(pl.nth(1), pl.nth(0), descending=[True, False])
         levels = column.levels[: n_named(column)]
         return replace(own, kind="category", levels=levels, new_levels=unseen.to_series().to_list())
     if isinstance(column, TextColumn):

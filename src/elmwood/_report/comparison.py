@@ -82,9 +82,8 @@ class Comparison:
             if self.kind == "date":
                 words = f"before {self.spell(low)}"
             elif self.kind == "category":
-                words = "new levels" + f", such as {listed(self.new_levels[:3])}" * bool(
-                    self.new_levels
-                )
+                some = listed(self.new_levels[:3])
+                words = f"new levels, such as {some}" if some else "new levels"
             yield _changed(words, moved.outside)
         if not moved.shifted or (moved.outside_rose and self.kind in ("category", "date")):
             return

@@ -56,9 +56,8 @@ class Movement:
 
     @property
     def outside_rose(self) -> bool:
-        return self.outside[1] > self.outside[0] and self._share_moved(
-            self._present, [BELOW, ABOVE]
-        )
+        before, now = self.outside
+        return now > before and self._share_moved(self._present, [BELOW, ABOVE])
 
     @property
     def shifted(self) -> bool:
@@ -84,10 +83,8 @@ class Movement:
 
     def _share_moved(self, counts: Array, bins: list[int]) -> bool:
         inside, totals = counts[:, bins].sum(axis=1), counts.sum(axis=1)
-        (before, now), odds = (
-            inside / np.maximum(totals, 1),
-            (inside + 0.5) / (totals - inside + 0.5),
-        )
+        before, now = inside / np.maximum(totals, 1)
+        odds = (inside + 0.5) / (totals - inside + 0.5)
         is_large = abs(now - before) >= _LARGE_SHARE and odds.max() > _LARGE_ODDS * odds.min()
         return bool(is_large and _p_value(np.column_stack([inside, totals - inside])) < self.level)
 

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -55,8 +55,8 @@ class Evaluation:
     scores: dict[str, Any]
     _outcomes: Outcomes
     _explain: Callable[[], Explanation | None]
-    _source: str = ""
-    _terms: Callable[[], page.Terms] = dict
+    _source: str
+    _terms: Callable[[], page.Terms]
 
     def summary(self) -> str:
         """Describe the scores.
@@ -143,8 +143,8 @@ def evaluate(
         if not len(truth) == predicted.size == len(predicted):
             raise ValueError("evaluate scores one target, and there are several.")
         predicted = predicted.ravel()
-    outcomes = Outcomes(truth, predicted, check_weights(sample_weight, len(truth)))
-    outcomes = replace(outcomes, exposures=exposures_in(model, X))
+    weights = check_weights(sample_weight, len(truth))
+    outcomes = Outcomes(truth, predicted, weights, exposures=exposures_in(model, X))
     target = getattr(y, "name", None) or getattr(getattr(model, "target_", None), "name", "y")
     scores = scores_of(model, str(target), outcomes, classes, own_threshold(model), unknown)
     if coverage is not None:

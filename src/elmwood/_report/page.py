@@ -99,25 +99,20 @@ def scores_section(
     yield _grid(map(_table, tables))
     yield from _paragraphs(others)
     if outcomes and "classes" in scores:
-        yield _grid(
-            _class_figures(outcomes, list(scores["classes"]), positive, scores.get("rare_class"))
-        )
+        names, rare = list(scores["classes"]), scores.get("rare_class")
+        yield _grid(_class_figures(outcomes, names, positive, rare))
     elif deciles := scores.get("deciles"):
         caption = "Lift: the actual and the expected rate in each tenth of the predictions."
         yield from _paragraphs(wording.decile_lines(scores))
         yield _grid([_figure(partial(lift, deciles), caption)])
     elif outcomes:
         pair = outcomes.truth, outcomes.predicted
-        exact = "On the dashed line, they are right on average."
+        captions = {
+            binned_predictions: "Predictions. On the dashed line, they are right on average.",
+            residuals: "Residuals. The band is the size of the errors.",
+        }
         yield _element("p", _BINS)
-        yield _grid(
-            [
-                _figure(partial(binned_predictions, *pair), f"Predictions. {exact}"),
-                _figure(
-                    partial(residuals, *pair), "Residuals. The band is the size of the errors."
-                ),
-            ]
-        )
+        yield _grid(_figure(partial(draw, *pair), caption) for draw, caption in captions.items())
 
 
 def _class_figures(
@@ -160,9 +155,8 @@ def effects_section(explanation: Explanation | None, terms: Terms) -> Iterator[s
                 for t in terms.get(name, ())
             ]
         elif can_be_binned(explanation, name):
-            figures.append(
-                _figure(partial(binned_effect, explanation, name), f"The effect of {name}.")
-            )
+            draw = partial(binned_effect, explanation, name)
+            figures.append(_figure(draw, f"The effect of {name}."))
         if len(figures) > _MOST_EFFECTS:
             break
     yield _grid(figures)
@@ -201,9 +195,7 @@ def _figure(draw: Callable[..., object], caption: str) -> str:
         "axes.spines.right": False,
     }
     with rc_context(style), warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Glyph .* missing"
-        )  # the browser's own fonts draw the text
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
         figure, image = Figure((5.8, 4.2), dpi=130, layout="constrained"), BytesIO()
         draw(ax=figure.add_subplot())
         figure.savefig(image, format="svg", metadata={"Date": None})

@@ -43,11 +43,14 @@ class Outcomes:
         return cls(truth, probabilities, weights)
 
     @property
+    def row_weights(self) -> Array:
+        """The rows' weights, which are 1 if none were given."""
+        return np.ones(len(self.truth)) if self.weights is None else self.weights
+
+    @property
     def shares(self) -> Array:
-        """The rows' weights, which sum to 1."""
-        weights = (
-            np.ones(len(self.truth)) if self.weights is None else self.weights / self.weights.max()
-        )
+        """The same, scaled to sum to 1."""
+        weights = self.row_weights / self.row_weights.max()  # so that the sum cannot overflow
         return weights / weights.sum()
 
     @property
@@ -89,7 +92,7 @@ def exposures_in(model: Any, X: Table) -> Array | None:
 
 
 def score(
-    outcomes: Outcomes, facts: Mapping[str, Any], threshold: Threshold | None = None
+    outcomes: Outcomes, facts: Mapping[str, Any], threshold: Threshold | None
 ) -> dict[str, Any]:
     """Return the usual scores. `facts` are those of a model's report.
 
@@ -99,9 +102,8 @@ def score(
         scores = _regression(outcomes, facts)
         influences = of_numbers(outcomes.truth, outcomes.predicted, outcomes.shares)
     else:
-        scores = _classification(
-            outcomes, chosen := outcomes.chosen(threshold), facts["class_rows"]
-        )
+        chosen = outcomes.chosen(threshold)
+        scores = _classification(outcomes, chosen, facts["class_rows"])
         influences = of_classes(outcomes.truth, outcomes.predicted, chosen, outcomes.shares)
     errors = {name: outcomes.standard_error(each) for name, each in influences}
     if facts.get("power") or outcomes.exposures is not None:
@@ -138,9 +140,8 @@ def _add_cost(
     scores: dict[str, Any], outcomes: Outcomes, threshold: Threshold, costs: Sequence[float]
 ) -> dict[str, float]:
     """Add the mean cost of the errors, beside that of the cheaper constant answer."""
-    is_so, is_said = (
-        each == threshold.positive for each in (outcomes.truth, outcomes.chosen(threshold))
-    )
+    is_so = outcomes.truth == threshold.positive
+    is_said = outcomes.chosen(threshold) == threshold.positive
     if_said, if_not = costs[0] * ~is_so, costs[1] * is_so
     own = np.where(is_said, if_said, if_not)
     scores["cost"] = float(outcomes.shares @ own)
@@ -179,7 +180,7 @@ def _regression(outcomes: Outcomes, facts: Mapping[str, Any]) -> dict[str, Any]:
 
 def _relative_errors(outcomes: Outcomes, predicted: Array) -> dict[str, float | None]:
     """Return the mean and the median of each error over its target, where that is not zero."""
-    weights = np.ones(len(predicted)) if outcomes.weights is None else outcomes.weights
+    weights = outcomes.row_weights
     if not (used := (outcomes.truth != 0) & (weights > 0)).any():
         return {"mape": None, "median_ape": None}
     errors, weights = abs(predicted[used] / outcomes.truth[used] - 1), weights[used]
@@ -190,7 +191,7 @@ def _relative_errors(outcomes: Outcomes, predicted: Array) -> dict[str, float | 
 def score_intervals(outcomes: Outcomes, ends: Array, nominal: float) -> dict[str, Any]:
     """Return how many targets some intervals hold: in all, and from low predictions to high."""
     held = (ends[:, 0] <= outcomes.truth) & (outcomes.truth <= ends[:, 1])
-    weights = np.ones(len(held)) if outcomes.weights is None else outcomes.weights
+    weights = outcomes.row_weights
     order = np.argsort(outcomes.predicted, kind="stable")
     order = order[weights[order] > 0]
     fifths = np.array_split(order, min(5, len(order)))
@@ -217,10 +218,8 @@ def _classification(
         if 0 < np.average(truth == k, weights=weights) < 1
     ]
     commonest, of_rare = int(np.argmax(list(class_rows.values()))), dict[str, Any]()
-    if (
-        len(names) == 2
-        and 0 < (share := np.average(truth == 1 - commonest, weights=weights)) < _RARE
-    ):
+    share = np.average(truth == 1 - commonest, weights=weights)
+    if len(names) == 2 and 0 < share < _RARE:
         pair = truth == 1 - commonest, outcomes.predicted[:, 1 - commonest]
         found = float(metrics.average_precision_score(*pair, sample_weight=weights))
         of_rare = {"average_precision": found, "rare_class": names[1 - commonest]}

@@ -28,9 +28,8 @@ def terms_of(model: Any) -> dict[str, list[pl.DataFrame]]:
     for title, k in dict(zip(titles, encoding.sources, strict=True)).items():
         column, table = encoding.columns[k], tables.get(title)
         if table is not None and isinstance(column, CategoryColumn):
-            table = table.filter(
-                np.append(column.counts >= NAMED_ROWS, [False, column.has_missing])
-            )
+            is_shown = np.append(column.counts >= NAMED_ROWS, [False, column.has_missing])
+            table = table.filter(is_shown)
         if table is not None and table["weight"].sum() and not isinstance(column, TextColumn):
             found.setdefault(column.name, []).append(table)
     return found

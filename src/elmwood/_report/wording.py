@@ -65,14 +65,12 @@ def model_lines(report: Report) -> list[str]:
         rows += ", read in chunks"
     if missing := report.get("rows_without_target"):
         used = report["model"] == "semi" or report["task"] == "embedding"
-        rows += (
-            f"; {missing:,} {'of them have no label' if used else 'with no target were skipped'}"
-        )
+        fate = "of them have no label" if used else "with no target were skipped"
+        rows += f"; {missing:,} {fate}"
     details = f" ({', '.join(settings)})" if settings else ""
     lines = ["", f"Model: {report['model']}{details}, learnt from {rows}."]
-    output = (
-        f"The probability of {report['positive']!r}" if "positive" in report else "The prediction"
-    )
+    positive = report.get("positive")
+    output = "The prediction" if positive is None else f"The probability of {positive!r}"
     for key, way in (("increasing", "falls"), ("decreasing", "rises")):
         lines += [f"{output} never {way} as {name!r} rises." for name in report.get(key, ())]
     return lines + threshold_lines(report) + loss_lines(report) + pair_lines(report)
@@ -125,9 +123,8 @@ def other_estimate_lines(report: Report) -> list[str]:
         if (scores := report.get(key)) and scores != report["estimate"]:
             main = (name for name in ("accuracy", "log_loss", "rmse") if name in scores)
             figures = (f"{_SCORES[n]} {_score(n, scores[n])} {_spread(scores, n)}" for n in main)
-            lines.append(
-                f"{estimate_title(scores, 'Also scored')}: {', '.join(map(str.strip, figures))}."
-            )
+            title = estimate_title(scores, "Also scored")
+            lines.append(f"{title}: {', '.join(map(str.strip, figures))}.")
     return lines
 
 
@@ -138,12 +135,12 @@ def estimate_title(scores: Report, verb: str) -> str:
     return f"{verb}{whom} {by} {scores['description']} ({scores['rows']:,} rows scored)"
 
 
-def score_lines(scores: Report, by_class: bool = True) -> list[str]:
+def score_lines(scores: Report) -> list[str]:
     """Give the scores beside the baseline's, then those of each class."""
     header, *lines = grid(score_table(scores))
     lines = [f"{header} ({baseline_words(scores)})", *lines]
     lines += decile_lines(scores)
-    if by_class and "classes" in scores:
+    if "classes" in scores:
         lines += ["", *grid(class_table(scores))]
         if len(scores["classes"]) > _MOST_LINES:
             lines.append(f"  and {len(scores['classes']) - _MOST_LINES:,} more, which --json lists")
@@ -163,9 +160,9 @@ def baseline_words(scores: Report) -> str:
     guess = scores["baseline"]["prediction"]
     if scores["baseline"].get("is_rate"):
         return f"always the mean rate, {short_number(guess)}"
-    return (
-        f"always {guess!r}" if isinstance(guess, str) else f"always the mean, {short_number(guess)}"
-    )
+    if isinstance(guess, str):
+        return f"always {guess!r}"
+    return f"always the mean, {short_number(guess)}"
 
 
 def score_table(scores: Report) -> Sequence[Sequence[str]]:
@@ -269,9 +266,8 @@ def drift_lines(report: Report) -> list[str]:
 def ability_lines(report: Report) -> list[str]:
     """Say whether a model can be exported or updated, and whether it holds rows."""
     export = "yes" if report["exportable"] else f"no, {report['export_obstacle']}"
-    update = (
-        "yes" if report["updatable"] else "no, only a file that fit --model elm or one-class writes"
-    )
+    only = "only a file that fit --model elm or one-class writes"
+    update = "yes" if report["updatable"] else f"no, {only}"
     lines = [f"Can be exported to ONNX: {export}.", f"Can take more rows (fit --update): {update}."]
     lines.append(rows_line(report["training_rows_held"]))
     if report["sums_few_rows"] and not report["training_rows_held"]:

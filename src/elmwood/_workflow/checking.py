@@ -18,18 +18,13 @@ def check_table(model: Any, table: OpenTable, others: Sequence[str]) -> Drift:
     schema = for_table(model, table, others)._predictor.encoding.schema
     locate([each.name for each in schema.columns], table.names)  # an absent column is no drift
     size = rows_to_check(len(schema.columns))
-    n_rows = sum(
-        len(each.lines) for each in table.chunks(replace(schema, columns=()), table.names[:1])
-    )
+    chunks = table.chunks(replace(schema, columns=()), table.names[:1])
+    n_rows = sum(len(each.lines) for each in chunks)
     if encoding is None:
         return check_matrix(model, table.sample(schema, size).values.to_numpy(), n_rows)
     # By position, a model from Python has been given its dropped columns too.
-    names = (
-        encoding.names
-        if len(schema.columns) > len(encoding.used)
-        else [c.name for c in encoding.used]
-    )
-    types = dict(zip(names, schema.columns, strict=True))
+    given = encoding.columns if len(schema.columns) > len(encoding.used) else encoding.used
+    types = dict(zip((each.name for each in given), schema.columns, strict=True))
 
     def read(wanted: Collection[str]) -> list[pl.Series]:
         some = replace(schema, columns=tuple(types[name] for name in wanted))

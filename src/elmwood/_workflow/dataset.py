@@ -152,7 +152,7 @@ def load(
 
     # The encoding is learnt below, once it is known which rows count.
     converter = Converter(
-        Encoding(schema, ()),
+        None,
         target,
         tuple(facts.get("class_rows", ())),
         roles.relabel,
@@ -171,7 +171,7 @@ def load(
     weights = converter.weights(chunk, np.ones(len(chunk.lines), bool))
     share = min(most / table.n_rows, 1.0) if most else 1.0
     how = Learning(detailed, store_rows, weights, declared, roles.exposure, share)
-    _encode(converter, chunk, replace(roles, categorical=[*roles.categorical, *declared]), how)
+    converter.encoding = _learn_encoding(schema, chunk, roles, how)
     facts["columns"] = describe_columns(table, schema, converter, roles)
     return Dataset(converter, chunk, converter.examples(chunk), typed, facts)
 
@@ -250,16 +250,15 @@ def _column_of(
     return None if name is None else columns[name]
 
 
-def _encode(converter: Converter, chunk: Chunk, roles: Roles, how: Learning) -> None:
+def _learn_encoding(schema: Schema, chunk: Chunk, roles: Roles, how: Learning) -> Encoding:
     others = roles.not_inputs
-    inputs = [column for column in converter.encoding.schema.columns if column.name not in others]
-    if not inputs:
+    if not (inputs := tuple(column for column in schema.columns if column.name not in others)):
         raise TableError(
             "The table has no column left to learn from. If it should have more, check --sep."
         )
-    schema = replace(converter.encoding.schema, columns=tuple(inputs))
     values = (chunk.values[column.name] for column in inputs)
-    converter.encoding = Encoding.learn(schema, values, roles.categorical, how)
+    categorical = [*roles.categorical, *how.declared]
+    return Encoding.learn(replace(schema, columns=inputs), values, categorical, how)
 
 
 def describe_columns(

@@ -59,9 +59,9 @@ class Decisions:
             return {}
         return found | ({"positive": classes[self._positive(classes, "")]} if classes else {})
 
-    def costs(self, classes: Sequence[str]) -> dict[str, Any]:
+    def costs(self) -> dict[str, Any]:
         """Return any costs of a false alarm and a miss, by which the model is then scored too."""
-        return {"costs": self.threshold} if classes and isinstance(self.threshold, tuple) else {}
+        return {"costs": self.threshold} if isinstance(self.threshold, tuple) else {}
 
     def _positive(self, classes: Sequence[str], purpose: str) -> int:
         if self.positive is not None:

@@ -13,10 +13,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from elmwood._core.calibration.intervals import Conformal, Intervals
 from elmwood._core.calibration.thresholds import Threshold, ThresholdRule
 from elmwood._core.validation.held_out import HeldOut
-from elmwood._core.validation.splits import (
-    N_FOLDS,
-    latest_splits,
-)
+from elmwood._core.validation.splits import N_FOLDS, latest_splits
 from elmwood._core.validation.uncertainty import blocks_of
 from elmwood._report.scores import Outcomes, exposures_in, main_error, score
 from elmwood._utils.progress import track
@@ -46,7 +43,7 @@ class Estimate:
         parts = examples.y, outcomes.predicted[order], examples.weights, clusters
         return cls(plan, Outcomes(*parts, exposures=exposures), examples)
 
-    def report(self, facts: dict[str, Any], threshold: Threshold | None = None) -> dict[str, Any]:
+    def report(self, facts: dict[str, Any], threshold: Threshold | None) -> dict[str, Any]:
         """Name the method and give the scores."""
         named = {key: getattr(self.plan, key) for key in ("method", "description", "stands_for")}
         return named | score(self.outcomes, facts, threshold)
@@ -112,11 +109,8 @@ def by_its_own_folds(
     if not (held_out := held_out.take(np.isin(held_out.indices, tested))).indices.size:
         return None
     places, weights, observations = held_out.with_copies()
-    output, outputs, rows = (
-        estimator._predictor.output,
-        held_out.outputs[places],
-        held_out.indices[places],
-    )
+    output = estimator._predictor.output
+    outputs, rows = held_out.outputs[places], held_out.indices[places]
     predicted = output.predict(outputs) if data.labels is None else output.probabilities(outputs)
     clusters = plan.clusters(rows) if plan else observations
     outcomes = Outcomes(examples.y[rows], predicted, weights if np.ptp(weights) else None, clusters)
@@ -151,9 +145,8 @@ def by_refits(estimator: Any, data: Dataset, plan: Plan, choice: ModelChoice) ->
 
     def estimate_by(plan: Plan) -> Estimate | None:
         scored = []
-        for rows, test in track(
-            plan.splits, "Estimating the error", len(plan.splits), choice.verbose
-        ):
+        splits = track(plan.splits, "Estimating the error", len(plan.splits), choice.verbose)
+        for rows, test in splits:
             known, unseen = examples[rows], examples[test := test[examples.labelled[test]]]
             if known.has_weight and unseen.has_weight:
                 if test.tobytes() not in known_outcomes:

@@ -64,6 +64,7 @@ def evaluate(
         raise ValueError(f"Name the true {needed} with --target, among {listed(table.names, 20)}.")
     if wanted.coverage is not None:
         require_intervals(model)
+    explain, terms = partial(explain_sample, model, table, 0), partial(terms_of, model)
     results = []
     for k, name in enumerate(targets):
         converter = Converter.like(model, relabel)
@@ -72,15 +73,7 @@ def evaluate(
             converter.classes = ("0", "1")
         inner = _OneOutput(model.model, k) if count else model.model
         scores, outcomes = _evaluate(model, inner, converter, name, table, notes, wanted)
-        results.append(
-            Evaluation(
-                scores,
-                outcomes,
-                partial(explain_sample, model, table, 0),
-                source,
-                partial(terms_of, model),
-            )
-        )
+        results.append(Evaluation(scores, outcomes, explain, source, terms))
     return results
 
 

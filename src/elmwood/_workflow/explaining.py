@@ -88,9 +88,8 @@ class TableExplanations:
         converter, passed = Converter.of_inputs(self.model), 0
         for chunk in converter.batches(self.source):
             if start < passed + len(chunk.lines):
-                return self._of(
-                    converter, chunk.take(slice(start - passed, start - passed + count))
-                )
+                first = start - passed
+                return self._of(converter, chunk.take(slice(first, first + count)))
             passed += len(chunk.lines)
         raise TableError(f"The table has {passed:,} rows of data, so no row {start + 1:,}.")
 
@@ -114,13 +113,13 @@ class TableExplanations:
         cells = len(self.explainer.names) * len(self.explainer.output_names)
         for batch in converter.batches(self.source, find_all(self.source, wanted.keep)):
             for rows in split_rows(len(batch.lines), min(2000, 1 + _BATCH_CELLS // cells)):
-                parts, totals = self._columns(self._of(converter, chunk := batch.take(rows)))
+                columns, totals = self._columns(self._of(converter, chunk := batch.take(rows)))
                 totals |= answers(self.model, converter.features(chunk), wanted)
                 for name, column in totals.items():
-                    while name in parts:  # a user's column may have any name
+                    while name in columns:  # a user's column may have any name
                         name += "_"
-                    parts[name] = column
-                yield after_kept(chunk.exact, parts)
+                    columns[name] = column
+                yield after_kept(chunk.exact, columns)
         if chunk is None:
             raise TableError("The table has no rows of data.")
         notes += converter.notes()
@@ -171,9 +170,8 @@ class TableExplanations:
                     "--exposure."
                 )
             values, base = found.factors, np.full(len(values), found.base_rate)
-        parts = Answers()
+        contributions = Answers()
         for k in np.unique(self.explainer.players.owners):
-            parts |= numbered_columns(found.feature_names[k], values[:, k])
-        return parts, numbered_columns(
-            "base_rate" if self.as_factors else "base_value", base
-        ) | totals
+            contributions |= numbered_columns(found.feature_names[k], values[:, k])
+        base_name = "base_rate" if self.as_factors else "base_value"
+        return contributions, numbered_columns(base_name, base) | totals

@@ -79,7 +79,7 @@ def fit_table(
     decisions: Decisions,
     holdout: float | None,
     notes: list[Note],
-    announce: Callable[[dict[str, Any]], None] = lambda facts: None,
+    announce: Callable[[dict[str, Any]], None],
 ) -> Fitted:
     """Learn from every row, and estimate the error. `announce` hears how the table was read."""
     if (decisions.increasing or decisions.decreasing) and not choice.reads_details:
@@ -95,11 +95,11 @@ def fit_table(
     estimator = choice.build(data.labels, data.facts.get("class_rows"))
     estimator.set_params(**decisions.parameters(data))
     if choice.reads_details and data.labels is None:
+        estimator.set_params(exposure=roles.exposure)
         with naming_lines(data.examples.lines):  # before any outlier is set aside
-            estimator.set_params(exposure=roles.exposure)._loss_for(
-                data.examples.y, data.examples.weights
-            )
-    large, is_screened = None, data.labels is None and not getattr(estimator, "keep_outliers", True)
+            estimator._loss_for(data.examples.y, data.examples.weights)
+    is_screened = data.labels is None and not getattr(estimator, "keep_outliers", True)
+    large = None
     if in_chunks and choice.reads_details:
         large, data = surveyed(table, data, estimator, choice)
         data.facts["columns"] = describe_columns(table, schema, data.converter, roles)
@@ -122,7 +122,7 @@ def fit_table(
 
     if choice.reads_details:
         data.facts.update(estimator._facts(data.converter.encoding))
-    data.facts.update(decisions.costs(data.converter.classes))
+    data.facts.update(decisions.costs())
     if "exposure" in data.facts:
         data.facts["mean_rate"] = _mean_rate(data, estimator)
 
@@ -171,9 +171,8 @@ def _read(
 ) -> tuple[Dataset, bool]:
     """Return the table's rows, and whether they are only a sample of one to be read in chunks."""
     width = sum(_TEXT_CELLS if column.kind == "text" else 1 for column in schema.columns)
-    in_chunks = (
-        choice.name == "elm" and not choice.tests_itself and table.n_rows * width > IN_MEMORY_CELLS
-    )
+    can_stream = choice.name == "elm" and not choice.tests_itself
+    in_chunks = can_stream and table.n_rows * width > IN_MEMORY_CELLS
     if choice.reads_details and not (roles.time or roles.group or holdout):
         in_chunks = is_large(table.n_rows, len(schema.columns)) or (
             can_sample(table.n_rows)
@@ -183,6 +182,7 @@ def _read(
         _require_memory(choice, table.n_rows, len(schema.columns))
         if choice.scheduler:
             notes.append(Note("The table is small enough to be learnt from here, with no cluster."))
+    most = encoding_rows(len(schema.columns) if choice.reads_details else width)
     data = load(
         table,
         schema,
@@ -190,9 +190,7 @@ def _read(
         notes,
         unlabelled=choice.name == "semi",
         minus_one=choice.name == "semi",
-        most=encoding_rows(len(schema.columns) if choice.reads_details else width)
-        if in_chunks
-        else None,
+        most=most if in_chunks else None,
         seed=choice.seed,
         detailed=choice.reads_details,
         store_rows=choice.store_rows,
@@ -306,9 +304,9 @@ def _checked(roles: Roles, choice: ModelChoice) -> Roles:
 def _bytes_for(choice: ModelChoice, n_rows: int, width: int) -> float:
     # The table, its features and a trial's share of them; then AutoELM's copies and kernels.
     needed = 3 * 8.0 * n_rows * width
-    return needed + (choice.name == "auto") * (
-        5 * 8.0 * n_rows * width + min(1e9, 32.0 * n_rows**2)
-    )
+    if choice.name == "auto":
+        needed += 5 * 8.0 * n_rows * width + min(1e9, 32.0 * n_rows**2)
+    return needed
 
 
 def _require_memory(choice: ModelChoice, n_rows: int, width: int) -> None:

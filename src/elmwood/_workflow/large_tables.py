@@ -67,19 +67,14 @@ def fit_large(large: LargeTable, estimator: Any, few: Dataset) -> Estimate | Non
     """Fit the estimator, which then takes features, and estimate its error."""
     held_out, rows = large.fit(estimator), large.sample
     estimator._give_up_encoding()
-    y = rows.y if few.labels is None else _positions(rows.y, few.labels)
+    y = rows.y if few.labels is None else np.searchsorted(few.labels, rows.y)
     assert rows.lines is not None
     examples = Examples(large.X, y, np.ones(len(y), bool), rows.lines, rows.weights)
     found = by_its_own_folds(estimator, held_out, replace(few, examples=examples), None)
+    if found is None:
+        return None
     description = "a random sample of the rows, held out"
-    return found and replace(
-        found, plan=replace(found.plan, method="holdout", description=description)
-    )
-
-
-def _positions(y: Array, labels: Array) -> Array:
-    order = np.argsort(labels)
-    return order[np.searchsorted(labels, y, sorter=order)]
+    return replace(found, plan=replace(found.plan, method="holdout", description=description))
 
 
 def _parts(table: OpenTable, few: Dataset, estimator: Any, choice: ModelChoice) -> Partitions:

@@ -29,11 +29,7 @@ _CHAIN = ("samples", "balance", "keep_shares")
 # Each model's classifier, its regressor, and the options that it takes.
 MODELS: dict[str, tuple[str | None, str | None, tuple[str, ...]]] = {
     "auto": ("AutoELMClassifier", "AutoELMRegressor", ("effort", *_AMOUNTS)),
-    "additive": (
-        "AdditiveELMClassifier",
-        "AdditiveELMRegressor",
-        ("interactions", *_AMOUNTS),
-    ),
+    "additive": ("AdditiveELMClassifier", "AdditiveELMRegressor", ("interactions", *_AMOUNTS)),
     "elm": ("ELMClassifier", "ELMRegressor", (*_LAYER, "forgetting")),
     "one-class": (None, "OneClassELM", ("neurons", "contamination")),
     "kernel": ("KernelELMClassifier", "KernelELMRegressor", _KERNEL),
@@ -138,18 +134,16 @@ class ModelChoice:
         """Return the estimator: a classifier of `labels`, or a regressor if there are none."""
         check_shares(self.options, labels is not None)
         options = as_parameters(self.options)
-        if self.class_weight and (labels is None or class_rows is None):
-            raise ValueError(
-                "--class-weight needs classes. Use --task classification, or --weight."
-            )
-        if self.class_weight and labels is not None and class_rows is not None:
+        if self.class_weight:
+            if labels is None or class_rows is None:
+                raise ValueError(
+                    "--class-weight needs classes. Use --task classification, or --weight."
+                )
             options["class_weight"] = self._class_weights(labels, class_rows)
         if self.name == "semi":
             options["unlabeled"] = None
         if self.name == "markov":
-            chain = {
-                name: options.pop(name) for name in ("n_samples", "balance") if name in options
-            }
+            chain = {k: options.pop(k) for k in ("n_samples", "balance") if k in options}
             options = chain | {"estimator": self._estimator("elm", labels, options)}
         return self._estimator(self.name, labels, options)
 

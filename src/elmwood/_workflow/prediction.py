@@ -129,9 +129,8 @@ def answers(model: TableModel, X: Table, wanted: Wanted) -> Answers:
         found = numbered_columns("prediction", model.model.predict(X))
         if wanted.coverage is not None:
             ends = model._interval(X, wanted.coverage)
-            found |= numbered_columns("lower", ends[..., 0]) | numbered_columns(
-                "upper", ends[..., 1]
-            )
+            found |= numbered_columns("lower", ends[..., 0])
+            found |= numbered_columns("upper", ends[..., 1])
         if wanted.quantiles:
             by_level = np.moveaxis(model._quantiles(X, wanted.quantiles), -1, 0)
             for level, values in zip(wanted.quantiles, by_level, strict=True):
@@ -140,9 +139,9 @@ def answers(model: TableModel, X: Table, wanted: Wanted) -> Answers:
     probabilities, labels = model.model.predict_proba(X), spellings_of(model.classes_)
     if n_targets(model):  # each label has its own probability
         found = numbered_columns("prediction", (probabilities > 0.5).astype(int))
-        return found | (
-            numbered_columns("probability", probabilities) if wanted.probabilities else {}
-        )
+        if wanted.probabilities:
+            found |= numbered_columns("probability", probabilities)
+        return found
     chosen = wanted.threshold.choose(probabilities) if wanted.threshold else probabilities.argmax(1)
     classes = pl.Series(model.classes_ if model.classes_.dtype.kind in "biuf" else labels)
     columns = zip(labels, probabilities.T, strict=True) if wanted.probabilities else ()

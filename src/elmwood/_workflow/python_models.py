@@ -57,10 +57,8 @@ def for_table(model: Any, table: OpenTable, others: Sequence[str]) -> TableModel
     if hasattr(model, "backtest"):
         raise ValueError("This model is a forecaster. Use it with elmwood forecast --load.")
     first: Any = next(steps_of(model), None)
-    if not (
-        hasattr(first, "n_features_in_")
-        and any(hasattr(model, m) for m in ("predict", "transform"))
-    ):
+    has_output = hasattr(model, "predict") or hasattr(model, "transform")
+    if not (hasattr(first, "n_features_in_") and has_output):
         raise ValueError(
             f"This {type(model).__name__} is not fitted, or gives no output for a row."
         )

@@ -146,9 +146,8 @@ class Converter:
         spellings = np.array([crc32(name.encode()) for name in self.classes])
         y = spellings[examples.y] if self.classes else examples.y
         pairs = np.column_stack([hash_rows(examples.X) >> np.uint64(11), y])  # exact as floats
-        hashes = hash_rows(pairs) * (
-            hash_rows(pairs, salt=1) | np.uint64(1)
-        )  # or swaps would cancel
+        # A product of two hashes, or swaps would cancel.
+        hashes = hash_rows(pairs) * (hash_rows(pairs, salt=1) | np.uint64(1))
         return f"{(int(start, 16) + int(hashes.sum())) % 2**64:016x}"
 
     def notes(self) -> list[Note]:
@@ -162,9 +161,10 @@ class Converter:
             named = f"{listed(list(levels)[:5])} and many more" if many else listed(levels)
             lone = ", or had one row" if column.n_pooled else ""
             text = (
-                f"Column {column.name!r} holds categories that are new to the model{lone}: {named}."
+                f"Column {column.name!r} holds categories that are new to the model{lone}: "
+                f"{named}. They count as none of the known ones."
             )
-            notes.append(Note(f"{text} They count as none of the known ones.", warning=True))
+            notes.append(Note(text, warning=True))
         return notes
 
     def weights(self, chunk: Chunk, labelled: Array) -> Array | None:
