@@ -26,7 +26,9 @@ def rows_held(
     for stage in _fitted_stages(model, in_graph):
         if function := stage._fitted().function:
             found += function.rows_held(_asks_for_rows(stage))
-        found += _in_encoding(stage._predictor.encoding)
+        columns = encoding.columns if (encoding := stage._predictor.encoding) else ()
+        if any(isinstance(each, CategoryColumn) and each.names_single_rows for each in columns):
+            found.append("the categories that single rows have")
         if not in_graph:
             found += _beside_function(stage, resumable, as_read or stage._stores_rows)
     return "; ".join(dict.fromkeys(found)) or None
@@ -40,11 +42,8 @@ def sums_few_rows(model: Any) -> bool:
             return True
         if isinstance(state, Stream) and state.n_rows < state.layer.n_features:
             return True
-        if (
-            isinstance(state, Coverage)
-            and state.moments
-            and state.moments.weight < state.layer.n_features
-        ):
+        moments = state.moments if isinstance(state, Coverage) else None
+        if moments and moments.weight < moments.n_features:
             return True
     return False
 
@@ -62,12 +61,6 @@ def _asks_for_rows(stage: Any) -> bool:
     """Tell what an estimator's parameters say, for the parts that do not record it themselves."""
     layer = stage if isinstance(stage, HiddenLayer) else getattr(stage, "hidden_layer_", None)
     return layer._spec().takes_rows if layer else stage._stores_rows
-
-
-def _in_encoding(encoding: Any) -> Iterator[str]:
-    for column in encoding.columns if encoding else ():
-        if isinstance(column, CategoryColumn) and column.names_single_rows:
-            yield "the categories that single rows have"
 
 
 def _beside_function(stage: Any, resumable: bool, is_whole: bool) -> Iterator[str]:

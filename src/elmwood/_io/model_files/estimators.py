@@ -103,9 +103,8 @@ class _Estimator(Record):
         return record
 
     def read(self, data: Any, reader: Any, sizes: Sizes) -> Any:
-        model = restore(
-            data["name"], *map(reader.members, (data["parameters"], data["attributes"]))
-        )
+        parameters, attributes = map(reader.members, (data["parameters"], data["attributes"]))
+        model = restore(data["name"], parameters, attributes)
         if container := _CONTAINER.read(data["container"], reader, sizes):
             setattr(model, _OUTPUT_CONFIG, {"transform": container})
         if data.keys() & {"n_inputs", "input_names", "predictor", "resume"}:
@@ -129,9 +128,9 @@ _FUNCTION = OneOf(
 
 
 def _predictor(function: Any, **fields: Any) -> Predictor:
-    return Predictor(
-        **{"function" if isinstance(function, Function) else "inner": function}, **fields
-    )
+    if isinstance(function, Function):
+        return Predictor(function, **fields)
+    return Predictor(inner=function, **fields)
 
 
 _PREDICTOR = Record(
@@ -183,9 +182,9 @@ def write_model(model: Any, resumable: bool) -> Contents:
     """Return what a model's file holds."""
     writer = _ModelWriter(resumable)
     document = {"model": _MODEL.write(model, writer, type(model).__name__)}
-    return Contents(
-        FORMAT, document | ({"resume": writer.resume} if writer.resume else {}), writer.arrays
-    )
+    if writer.resume:
+        document["resume"] = writer.resume
+    return Contents(FORMAT, document, writer.arrays)
 
 
 def read_model(contents: Contents) -> Any:
@@ -267,10 +266,8 @@ def _check_predictor(model: Any, name: str, sizes: Sizes) -> None:
         require(not profile or len(profile.edges) == count, "has a profile of other columns")
     if inner is not None:
         first = next(steps_of(inner))
-        require(
-            all(hasattr(each, "_predictor") for each in steps_of(inner)),
-            "holds no fitted estimator",
-        )
+        is_fitted = all(hasattr(each, "_predictor") for each in steps_of(inner))
+        require(is_fitted, "holds no fitted estimator")
         if name == "MarkovSampler":  # whose pilot may pick its columns by name
             return
         bind(sizes, "columns", first.n_features_in_)
@@ -317,9 +314,8 @@ def _check_accumulator(model: Any) -> None:
 
 def _check_steps(model: Any) -> None:
     """Refuse a pipeline whose steps do not lead one into the next."""
-    require(
-        all(type(name) is str for name, _ in getattr(model, "steps", ())), "has a step with no name"
-    )
+    names = (name for name, _ in getattr(model, "steps", ()))
+    require(all(type(name) is str for name in names), "has a step with no name")
     steps = list(steps_of(model))
     require(all(isinstance(each, Estimator) for each in steps), "has a step that is no estimator")
     for step, later in pairwise(steps):
@@ -327,7 +323,5 @@ def _check_steps(model: Any) -> None:
         if hasattr(step, "_predictor") and hasattr(later, "_predictor"):
             given = list(step.get_feature_names_out())
             wanted = list(getattr(later, "feature_names_in_", given))
-            require(
-                len(given) == later.n_features_in_ and given == wanted,
-                "has steps that do not fit together",
-            )
+            fits = len(given) == later.n_features_in_ and given == wanted
+            require(fits, "has steps that do not fit together")

@@ -64,6 +64,11 @@ def number(least: float = -math.inf, most: float = math.inf) -> Field:
     )
 
 
+def whole(meaning: str, least: int, most: float = math.inf) -> Field:
+    """Return the field of an integer within these bounds."""
+    return Field(meaning, lambda each: type(each) is int and least <= each <= most)
+
+
 def choice(*words: str) -> Field:
     """Return the field of one of these words."""
     return Field(f"one of {', '.join(words)}", lambda each: type(each) is str and each in words)
@@ -71,7 +76,7 @@ def choice(*words: str) -> Field:
 
 TEXT: Field = Field("text", lambda each: type(each) is str)
 FLAG: Field = Field("true or false", lambda each: type(each) is bool)
-COUNT: Field = Field("a count", lambda each: type(each) is int and 0 <= each < 2**63)
+COUNT: Field = whole("a count", 0, 2**63 - 1)
 POSITIVE: Field = number(5e-324)
 
 
@@ -99,14 +104,11 @@ class ArrayOf(Field):
         require(array.ndim == len(self.shape), f"must have {len(self.shape)} dimensions")
         for dimension, length in zip(self.shape, array.shape, strict=True):
             bind(sizes, dimension, length)
-        require(
-            not self.finite or surely_finite(values) or np.isfinite(values).all(), "is not finite"
-        )
+        if self.finite:
+            require(surely_finite(values) or np.isfinite(values).all(), "is not finite")
         if self.below:
-            require(
-                ((values >= 0) & (values < sizes[self.below])).all(),
-                f"points outside the {self.below}",
-            )
+            inside = (values >= 0) & (values < sizes[self.below])
+            require(inside.all(), f"points outside the {self.below}")
         return array
 
 
@@ -217,12 +219,9 @@ class OneOf(Field):
     def __init__(self, key: str = "type", untagged: str | None = None, **records: Record) -> None:
         self.key, self.untagged, self.records = key, untagged, records
 
-    def tag_of(self, value: Any) -> str | None:
-        """Return the word for a value, if it is one of these records."""
-        return next((tag for tag, record in self.records.items() if record.holds(value)), None)
-
     def write(self, value: Any, writer: Writer, place: str) -> Any:
-        if (tag := self.tag_of(value)) is None:
+        tag = next((tag for tag, record in self.records.items() if record.holds(value)), None)
+        if tag is None:
             return Writer.other(writer, value, place)
         return {self.key: tag} | self.records[tag].write(value, writer, place)
 

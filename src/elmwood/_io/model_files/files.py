@@ -97,11 +97,9 @@ def load(path: str | os.PathLike[str]) -> Any:
         try:
             source = file if file.seekable() else io.BytesIO(file.read())
             if (contents := read_contents(source)).version == 1:
-                from elmwood._io.model_files.legacy.format1 import (
-                    read_format1,  # it imports every model
-                )
+                from elmwood._io.model_files.legacy import format1  # it imports every model
 
-                contents = write_model(read_format1(contents), resumable=True)
+                contents = write_model(format1.read_format1(contents), resumable=True)
             return read_model(contents)
         except ModelFileError as error:
             cause = str(error)

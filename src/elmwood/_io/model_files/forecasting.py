@@ -20,6 +20,7 @@ from elmwood._io.model_files.fields import (
     Sizes,
     choice,
     number,
+    whole,
 )
 from elmwood._io.model_files.records import COLUMNS, ERROR_QUANTILES, LAYER, ZONE, ridge_of
 from elmwood._io.model_files.stacks import EFFECTS
@@ -28,8 +29,8 @@ from elmwood._models.forecast.windows import FORMS, LOCAL, NAIVE
 from elmwood._tabular import periods
 
 _MOST_TICKS = 2**62  # or microseconds, which is within the dates of NumPy and Polars
-_WHOLE = Field("a whole number", lambda each: type(each) is int and abs(each) < _MOST_TICKS)
-_STEPS = Field("a number of steps", lambda each: type(each) is int and 0 < each <= 10_000)
+_WHOLE = whole("a whole number", 1 - _MOST_TICKS, _MOST_TICKS - 1)
+_STEPS = whole("a number of steps", 1, 10_000)
 _NAME = Field("a series' name", lambda each: each is None or type(each) in (int, str))
 
 
@@ -88,7 +89,7 @@ _DESIGN = Record(
         "members": Maybe(ListOf(choice(*FORMS, "by_step", *NAIVE, *LOCAL), "experts", empty=False)),
         "spike": number(0),
         "country": Maybe(TEXT),
-        "cycle": Field("a number of steps", lambda each: type(each) is int and 0 <= each <= 10_000),
+        "cycle": whole("a number of steps", 0, 10_000),
         "least_level": number(0),
         "known_positive": ListOf(FLAG),
         "counts_own": FLAG,

@@ -4,7 +4,6 @@ The names here are the format's, and never change. "columns" is the number of nu
 go into the function, and "outputs" the number that come out.
 """
 
-from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -30,7 +29,10 @@ from elmwood._io.model_files.fields import (
     bind,
     choice,
     number,
+    whole,
 )
+from elmwood._tabular.encoders import CALENDAR, CYCLES
+from elmwood._tabular.options import ReadOptions
 from elmwood._tabular.running import GrowingColumn
 from elmwood._tabular.zones import is_zone
 
@@ -239,7 +241,7 @@ PROFILE = Record(
 
 def _date_format_fits(column: Any, _: Sizes) -> bool:
     if column.kind == "date":
-        resolve_name("elmwood._tabular.options:ReadOptions")(date_format=column.date_format or "")
+        ReadOptions(date_format=column.date_format or "")
     return column.kind != "time" or column.date_format == "%H:%M:%S"
 
 
@@ -253,7 +255,7 @@ COLUMN_TYPE = Record(
         "missing": ListOf(TEXT),
         "unit": TEXT,
         # Polars panics if it is asked to pad text any further.
-        "digits": Field("a code's length", lambda each: type(each) is int and 0 <= each < 2**16),
+        "digits": whole("a code's length", 0, 2**16 - 1),
         "converts": FLAG,
         "symbols": Maybe(TEXT),
         "zone": Maybe(ZONE),
@@ -314,12 +316,8 @@ _ENCODER = OneOf(
         _NUMBER
         | {
             "span": Maybe(ListOf(number(), 2)),
-            "cycles": ListOf(choice("year", "week", "day")),
-            "calendar": ListOf(
-                choice(
-                    "month", "day_of_year", "day_of_month", "days_to_month_end", "weekday", "hour"
-                )
-            ),
+            "cycles": ListOf(choice(*CYCLES)),
+            "calendar": ListOf(choice(*CALENDAR)),
             "unheld": FLAG,
             "strays": ListOf(number(-1e9, 1e9)),
         },
@@ -355,9 +353,7 @@ _ENCODER = OneOf(
             "weights": ArrayOf("words"),
             "topics": ArrayOf("first", "topics"),
             "has_missing": FLAG,
-            "n_slots": Field(
-                "a count of slots", lambda each: type(each) is int and 0 <= each <= 1024
-            ),
+            "n_slots": whole("a count of slots", 0, 1024),
         },
         rule=lambda each, sizes: (
             len(set(each.words)) == sizes["words"] >= sizes["first"] >= sizes["topics"]

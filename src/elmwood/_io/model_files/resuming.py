@@ -24,14 +24,16 @@ from elmwood._io.model_files.fields import (
     choice,
     number,
     require,
+    whole,
 )
 from elmwood._io.model_files.records import ACTIVATION_NAMES, CLASSES, LAYER, PATH, PRECISION
 
+_ANY_ARRAY = Field("an array", lambda each: isinstance(each, np.ndarray))
 _ROWS = Record(
     "_models.online.batch:Batch",
     {
         "rows": ArrayOf("rows", "columns", kinds="biuf", csr=True),
-        "targets": Field("an array", lambda each: isinstance(each, np.ndarray)),
+        "targets": _ANY_ARRAY,
         "weights": Maybe(ArrayOf("rows")),
     },
     at={"rows": "X", "targets": "y"},
@@ -87,12 +89,12 @@ _LAYER_SPEC = Record(
         "scaling": Maybe(choice(*filter(None, SCALINGS))),
         "width": number(5e-324, 1e150),  # it is squared
         "store_rows": FLAG,
-        "given": Maybe(ListOf(Field("an array", lambda each: isinstance(each, np.ndarray)), 2)),
+        "given": Maybe(ListOf(_ANY_ARRAY, 2)),
     },
     optional=("store_rows", "given"),
     rule=lambda each, sizes: each.n_neurons is None or each.n_neurons >= sizes["groups"],
 )
-_SEED = Field("a seed", lambda each: type(each) is int and each >= 0)
+_SEED = whole("a seed", 0)
 
 
 def _targets_fit(batches: Iterable[Any], coding: Any, sizes: Sizes) -> bool:
@@ -108,10 +110,8 @@ def _targets_fit(batches: Iterable[Any], coding: Any, sizes: Sizes) -> bool:
 
 
 def _stream_fits(stream: Any, sizes: Sizes) -> bool:
-    size, parts = (
-        stream.layer.n_features,
-        [each for each in (stream.statistics, stream.basis) if each],
-    )
+    size = stream.layer.n_features
+    parts = [each for each in (stream.statistics, stream.basis) if each]
     for each in parts:
         require(each.moments.n_features == size, "has the moments of another layer")
         bind(sizes, "outputs", len(each.moments.mean) - size)

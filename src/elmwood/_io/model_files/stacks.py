@@ -116,9 +116,8 @@ _AXIS = OneOf(
 
 def _effects(axes: Any, grids: Any, link: str, **fields: Any) -> Effects:
     require(all(k < len(axes) for grid in grids for k in grid), "grids: point outside the axes")
-    return Effects(
-        tuple(tuple(axes[k] for k in grid) for grid in grids), link=LINKS[link], **fields
-    )
+    terms = tuple(tuple(axes[k] for k in grid) for grid in grids)
+    return Effects(terms, link=LINKS[link], **fields)
 
 
 def _effects_fit(effects: Effects, sizes: Sizes) -> bool:
@@ -264,11 +263,7 @@ STACK = Record(
         "unit": ArrayOf("outputs"),
         "origin": ArrayOf("outputs"),
         "terms": ListOf(
-            OneOf(
-                two_stages=_TWO_STAGES,
-                **_SECOND_STAGE,
-                ridge=ridge_of(OneOf(steps=STEPS)),
-            ),
+            OneOf(two_stages=_TWO_STAGES, **_SECOND_STAGE, ridge=ridge_of(OneOf(steps=STEPS))),
             "terms",
             empty=False,
         ),

@@ -15,8 +15,8 @@ from elmwood._core.functions.function import Function
 from elmwood._io.onnx.columns import encode_columns, encode_matrix
 from elmwood._io.onnx.functions import function_outputs
 from elmwood._io.onnx.graph import ROWS, Graph
-from elmwood._io.onnx.guards import finite
 from elmwood._io.onnx.intervals import interval_ends, target_quantiles
+from elmwood._io.onnx.numerics import finite
 from elmwood._io.onnx.plan import MatrixEncoding, Spread
 from elmwood._models.online.filters import with_means
 from elmwood._tabular.encoding import Encoding
@@ -33,11 +33,9 @@ def assemble(model: Any, parts: list[Any], dtype: str, spread: Spread) -> onnx.M
         g, parts = Graph(first.names), rest
         tensor, width = encode_columns(g, first, dtype), len(first.feature_names)
     else:
-        g = Graph()
-        tensor = g.cast(
-            g.input("X", dtype, [ROWS, next(steps_of(model)).n_features_in_]), np.float64
-        )
-        if (fill := _fill_of(next(steps_of(model)))) is not None:
+        g, estimator = Graph(), next(steps_of(model))
+        tensor = g.cast(g.input("X", dtype, [ROWS, estimator.n_features_in_]), np.float64)
+        if (fill := _fill_of(estimator)) is not None:
             tensor = g("Where", g("IsNaN", tensor), fill, tensor)
         tensor = tensor if isinstance(first, MatrixEncoding) else finite(g, tensor)
         if (names := getattr(model, "feature_names_in_", None)) is not None:
@@ -112,9 +110,8 @@ def _classify(
     else:
         probabilities = g("Softmax", logits, axis=1)
         if threshold:
-            ranks = g(
-                "Where", g("GreaterOrEqual", probabilities, float(threshold.level)), 2.0, -1.0
-            )
+            reached = g("GreaterOrEqual", probabilities, float(threshold.level))
+            ranks = g("Where", reached, 2.0, -1.0)
             scores = g("Where", np.arange(len(labels)) == threshold.positive, ranks, probabilities)
         best = g("ArgMax", scores, axis=1, keepdims=0)
         g.output("label", g("Gather", labels, best), labels.dtype, [ROWS])

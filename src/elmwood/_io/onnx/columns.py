@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from elmwood._io.known_cells import known_cells
 from elmwood._io.onnx.dates import MISSING_DATE, encode_dates
 from elmwood._io.onnx.graph import ROWS, Graph
-from elmwood._io.onnx.guards import finite
+from elmwood._io.onnx.numerics import finite
 from elmwood._io.onnx.words import key_of, keys, words_of
 from elmwood._tabular.categories import CategoryColumn
 from elmwood._tabular.encoders import DateColumn, ExposureColumn, NumberColumn, Role
@@ -27,21 +27,16 @@ def encode_columns(g: Graph, encoding: Encoding, dtype: DTypeLike) -> str:
         column_type = types.get(column.name, ColumnType(name, "text"))
         if isinstance(column, NumberColumn):
             cells = g.input(name, dtype, [ROWS, 1], "A number, or NaN for a missing value.")
-            markers = np.array(
-                marker_numbers(column_type.missing), dtype
-            )  # rounded as the input is
+            markers = np.array(marker_numbers(column_type.missing), dtype)  # rounded as inputs are
             blocks += _numbers(g, column, markers.tolist(), g.cast(cells, np.float64))
         elif isinstance(column, ExposureColumn):
-            cells = g.cast(
-                g.input(name, dtype, [ROWS, 1], "The exposure, zero or more."), np.float64
-            )
+            cells = g.input(name, dtype, [ROWS, 1], "The exposure, zero or more.")
+            cells = g.cast(cells, np.float64)
             blocks.append(finite(g, g("Where", g("Less", cells, 0.0), np.nan, cells)))
         elif isinstance(column, CategoryColumn):
-            cells = g.input(
-                name, object, [ROWS, 1], "A category, or empty text for a missing value."
-            )
+            about = "A category, or empty text for a missing value."
             waiting[len(blocks)] = column, column_type
-            blocks.append(cells)
+            blocks.append(g.input(name, object, [ROWS, 1], about))
         elif isinstance(column, DateColumn):
             about = f"Seconds since 1970, or {MISSING_DATE} for a missing value."
             blocks += encode_dates(g, column, g.input(name, np.int64, [ROWS, 1], about))
@@ -66,10 +61,8 @@ def encode_matrix(g: Graph, encoding: Encoding, rows: str) -> str:
         c if isinstance(c, NumberColumn) else NumberColumn(c.name, np.nan, False) for c in used
     ]
     widths = [len(each.features()) for each in columns]
-    cells, is_exposure = (
-        g("Gather", rows, encoding.sources, axis=1),
-        encoding.roles == Role.EXPOSURE,
-    )
+    cells = g("Gather", rows, encoding.sources, axis=1)
+    is_exposure = encoding.roles == Role.EXPOSURE
     missing = g("Or", g("IsNaN", cells), g("And", g("Less", cells, 0.0), is_exposure))
     fills = np.repeat([each.fill for each in columns], widths)
     filled = finite(g, g("Where", missing, fills, cells))

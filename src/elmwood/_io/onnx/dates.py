@@ -17,9 +17,9 @@ def encode_dates(g: Graph, column: DateColumn, seconds: str) -> list[str]:
     for stray in column.strays:
         missing = g("Or", missing, g("Equal", g("Floor", days), stray))
         days = g("Where", missing, column.fill, days)
-    parts = (
-        [g.clip(days, *map(float, column.span)), *[days] * column.unclipped] if column.span else []
-    )
+    parts = []
+    if column.span:
+        parts = [g.clip(days, *map(float, column.span)), *[days] * column.unclipped]
     for cycle in column.cycles:
         turns = g("Div", days, CYCLES[cycle][0])
         angle = g("Mul", g("Sub", turns, g("Floor", turns)), 2 * np.pi)

@@ -121,12 +121,10 @@ def _sum_over_columns(g: Graph, rows: str, centres: str, chi_squared: bool) -> s
     total, x, c = body.fresh_input(shape), body.fresh_input([None, 1]), body.fresh_input([None])
     difference = body("Abs", body("Sub", x, c))
     if chi_squared:
-        difference = body(
-            "Div", body("Mul", difference, difference), body("Max", body("Add", x, c), _TINY)
-        )
+        square = body("Mul", difference, difference)
+        difference = body("Div", square, body("Max", body("Add", x, c), _TINY))
     body.output("total", body("Add", total, difference), np.float64, shape)
-    zeros = g(
-        "Expand", 0.0, g("Concat", g("Shape", rows, end=1), g("Shape", centres, end=1), axis=0)
-    )
+    size = g("Concat", g("Shape", rows, end=1), g("Shape", centres, end=1), axis=0)
+    zeros = g("Expand", 0.0, size)
     columns = g("Unsqueeze", g("Transpose", rows), [2]), g("Transpose", centres)
     return g("Scan", zeros, *columns, body=body.proto("column"), num_scan_inputs=2)

@@ -72,6 +72,10 @@ def _looked_up(g: Graph, lookup: ExactMatchLookup, link: str, rows: str, sums: s
     return g("Where", g("Less", at, 0), sums, moved)
 
 
+def _exposed(g: Graph, function: Exposed, rows: str) -> str:
+    return g("Mul", function_outputs(g, function.rate, rows), g.column(rows, function.column))
+
+
 def _leverage(g: Graph, function: Leverage, rows: str) -> str:
     projected = g("MatMul", map_features(g, function.features, rows), function.root)
     return g("Sub", -function.offset, g("Log", g("ReduceSumSquare", projected, [1])))
@@ -82,9 +86,7 @@ GRAPHS: dict[type, Callable[[Graph, Any, str], str]] = {
     Hidden: lambda g, hidden, rows: map_features(g, hidden.features, rows),
     Leverage: _leverage,
     Effects: _effects,
-    Exposed: lambda g, f, rows: g(
-        "Mul", function_outputs(g, f.rate, rows), g.column(rows, f.column)
-    ),
+    Exposed: _exposed,
     Stack: _stack,
     TwoStages: _two_stages,
     LocalKernels: kernel_outputs,

@@ -35,15 +35,10 @@ def target_quantiles(g: Graph, table: Intervals, rows: str, outputs: str, levels
 
 
 def _moved(g: Graph, reach: Reach, rows: str, predicted: str, errors: Array) -> str:
-    logarithms = [
-        _along(
-            g,
-            predicted if c.column is None else g.column(rows, c.column),
-            c.knots,
-            c.values[:, None],
-        )
-        for c in reach.curves
-    ]
+    logarithms = []
+    for curve in reach.curves:
+        column = predicted if curve.column is None else g.column(rows, curve.column)
+        logarithms.append(_along(g, column, curve.knots, curve.values[:, None]))
     scale = g("Exp", g("Min", reduce(partial(g, "Add"), logarithms, g.constant(0.0)), 700.0))
     return g("Add", predicted, g("Mul", scale, _along(g, predicted, reach.centres, errors)))
 

@@ -61,9 +61,8 @@ def _shares(g: Graph, partition: Partition, rows: str) -> str:
     """Return each cell's share in each row's answer."""
     points = transform_rows(g, partition.transform, rows)
     distances = squared_distances(g, points, g.constant(partition.centres))
-    nearest = g(
-        "TopK", distances, [min(CANDIDATE_CELLS, len(partition.centres))], n_outputs=2, largest=0
-    )
+    count = min(CANDIDATE_CELLS, len(partition.centres))
+    nearest = g("TopK", distances, [count], n_outputs=2, largest=0)
     margins = g("Sub", distances, g.column(nearest, 0))
     roots = g("Max", g("Sub", 1.0, g("Div", margins, partition.reaches)), 0.0)
     is_near = g("LessOrEqual", distances, g.column(nearest, -1))

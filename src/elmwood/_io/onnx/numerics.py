@@ -1,4 +1,4 @@
-"""What NumPy has and ONNX lacks: a binary search, interpolation, and the bits of a float."""
+"""What NumPy has and ONNX lacks: a binary search, interpolation, a float's bits, an assertion."""
 
 import numpy as np
 
@@ -55,3 +55,13 @@ def _bits(g: Graph, values: str) -> str:
     digits = g("Mul", g("Div", size, g("Gather", powers, exponent)), 2.0**52)
     bits = g("Add", g("Mul", exponent, 2**52), g.cast(digits, np.int64))
     return g("Add", bits, g("Where", g("Less", values, 0.0), np.iinfo(np.int64).min, 0))
+
+
+def finite(g: Graph, numbers: str) -> str:
+    """Return the same numbers by a node that fails if any is NaN or infinite.
+
+    ONNX has no assertion, but an index out of bounds is an error, which gives its node's name.
+    """
+    is_bad = g.cast(g("IsNaN", g("Sub", numbers, numbers)), np.float64)
+    index = g.cast(g("Min", g("ReduceSum", is_bad, keepdims=0), 1.0), np.int64)
+    return g("Add", numbers, g("Gather", [0.0], index, name=g.fresh("input_is_NaN_or_infinite")))

@@ -112,7 +112,11 @@ def _as_input(predictor: Predictor, is_first: bool) -> Encoding | MatrixEncoding
         return MatrixEncoding(encoding)
     if not is_first:
         raise NotExportableError("its TableEncoder is not the first step")
-    _check_columns(encoding)
+    if names := [column.name for column in encoding.columns if isinstance(column, TextColumn)]:
+        raise NotExportableError(
+            f"a graph cannot read the free text in {listed(names)}; drop that from the table, or "
+            "make it a category, and fit again"
+        )
     return encoding
 
 
@@ -125,14 +129,6 @@ def _check(part: Any) -> int:
     if is_dataclass(part):
         return sum(_check(getattr(part, each.name)) for each in fields(part))
     return sum(map(_check, part)) if isinstance(part, tuple) else prod(getattr(part, "shape", [0]))
-
-
-def _check_columns(encoding: Encoding) -> None:
-    if names := [column.name for column in encoding.columns if isinstance(column, TextColumn)]:
-        raise NotExportableError(
-            f"a graph cannot read the free text in {listed(names)}; drop that from the table, or "
-            "make it a category, and fit again"
-        )
 
 
 def _check_lookup(encoding: Encoding) -> None:

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from elmwood._io.known_cells import known_cells
 from elmwood._io.sql.dates import date_features, days_in
-from elmwood._io.sql.query import Expression, Query, case, clipped, number, spelled, value
+from elmwood._io.sql.query import Expression, Query, case, clipped, number, spelled, string, value
 from elmwood._tabular.categories import CategoryColumn
 from elmwood._tabular.cells import MISSING_NUMBER_MARKERS
 from elmwood._tabular.encoders import BooleanColumn, Column, DateColumn, NumberColumn
@@ -23,10 +23,8 @@ _ODD_SPACES = "\t\n\r\xa0"
 
 def features_in(query: Query, encoding: Encoding) -> Callable[[int], str]:
     """Return what names each feature. Only those that are asked for join the query."""
-    types, sources = (
-        {each.name: each for each in encoding.schema.columns},
-        encoding.sources.tolist(),
-    )
+    types = {each.name: each for each in encoding.schema.columns}
+    sources = encoding.sources.tolist()
 
     @cache
     def of_column(k: int) -> list[Callable[[], str]]:
@@ -44,10 +42,8 @@ def _features(query: Query, column: Column, kind: ColumnType) -> list[Callable[[
         return date_features(query, column, query.named(_unless_marked(cell, kind, days)))
     read = exp.cast(cell, "DOUBLE")
     if isinstance(column, BooleanColumn):
-        truths = [
-            (_among(_folded(cell), words), number(k)) for k, words in ((1.0, _TRUE), (0.0, _FALSE))
-        ]
-        read = case(truths, exp.Null())
+        is_true, is_false = _among(_folded(cell), _TRUE), _among(_folded(cell), _FALSE)
+        read = case([(is_true, number(1.0)), (is_false, number(0.0))], exp.Null())
     name = query.named(_unless_marked(cell, kind, read))
     if not isinstance(column, NumberColumn):  # an exposure, which gives NULL where Python refuses
         return [partial(query.formula, f"CASE WHEN {name} >= 0 THEN {name} END")]
@@ -55,9 +51,8 @@ def _features(query: Query, column: Column, kind: ColumnType) -> list[Callable[[
     missing, fill = " OR ".join([f"{name} IS NULL", *marks]), spelled(column.fill)
     pairs = [(fill, clipped(name, *column.ends)), *[("1", "0")] * column.has_missing]
     for side, fence in column.fences:
-        pairs.append(
-            ("0", f"CASE WHEN {name} {'<' if side < 0 else '>'} {spelled(fence)} THEN 1 ELSE 0 END")
-        )
+        beyond = f"{name} {'<' if side < 0 else '>'} {spelled(fence)}"
+        pairs.append(("0", f"CASE WHEN {beyond} THEN 1 ELSE 0 END"))
     return [partial(query.formula, f"CASE WHEN {missing} THEN {a} ELSE {b} END") for a, b in pairs]
 
 
@@ -71,10 +66,8 @@ def _place(query: Query, column: CategoryColumn, kind: ColumnType, cell: Express
     """Look a cell up as spelled, where an engine could fold it wrongly, and then in lower case."""
     text: Expression = exp.cast(cell, "TEXT")
     for old in [*_ODD_SPACES, "  ", "  ", "  "]:
-        text = exp.Replace(
-            this=text, expression=exp.Literal.string(old), replacement=exp.Literal.string(" ")
-        )
-    key = query.named(exp.Coalesce(this=exp.Trim(this=text), expressions=[exp.Literal.string("")]))
+        text = exp.Replace(this=text, expression=string(old), replacement=string(" "))
+    key = query.named(exp.Coalesce(this=exp.Trim(this=text), expressions=[string("")]))
     cells = {" ".join(text.split()): read for text, read in known_cells(column, kind).items()}
     if set(column.levels) <= {"true", "false"}:  # which SQLite holds as numbers
         cells |= {"1": "true", "0": "false"}
@@ -88,9 +81,8 @@ def _place(query: Query, column: CategoryColumn, kind: ColumnType, cell: Express
         for name, places in ((key, exact), (lower, folded))
         if places
     ]
-    return query.named(
-        exp.Coalesce(this=found[0], expressions=[*found[1:], number(len(column.levels))])
-    )
+    unseen = number(len(column.levels))
+    return query.named(exp.Coalesce(this=found[0], expressions=[*found[1:], unseen]))
 
 
 def _looked_up(query: Query, name: str, places: dict[str, int]) -> Expression:
@@ -98,13 +90,8 @@ def _looked_up(query: Query, name: str, places: dict[str, int]) -> Expression:
     by_ending, width = defaultdict(list), _ENDING * (len(places) > _FEW_SPELLINGS)
     for text, place in places.items():
         if "\0" not in text:  # which no engine's text holds
-            by_ending[(" " * width + text)[len(text) :]].append(
-                (exp.Literal.string(text), number(place))
-            )
-    cases = [
-        (exp.Literal.string(end), case(own, exp.Null(), value(name)))
-        for end, own in by_ending.items()
-    ]
+            by_ending[(" " * width + text)[len(text) :]].append((string(text), number(place)))
+    cases = [(string(end), case(own, exp.Null(), value(name))) for end, own in by_ending.items()]
     if not width:
         return cases[0][1] if cases else exp.Null()
     ending = query.formula(f"SUBSTRING('{' ' * width}' || {name}, LENGTH({name}) + 1, {width})")
@@ -116,4 +103,4 @@ def _folded(cell: Expression) -> Expression:
 
 
 def _among(text: Expression, words: Iterable[str]) -> Expression:
-    return exp.In(this=text, expressions=list(map(exp.Literal.string, words)))
+    return exp.In(this=text, expressions=list(map(string, words)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from math import tau
 
 import sqlglot
 from sqlglot import exp
@@ -33,7 +34,7 @@ def date_features(query: Query, column: DateColumn, days: str) -> list[Callable[
     day = query.formula(f"CASE WHEN {missing} THEN {spelled(column.fill)} ELSE {days} END")
     texts = [clipped(day, *column.span), *[day] * column.unclipped] if column.span else []
     for cycle in column.cycles:
-        angle = f"{spelled(6.283185307179586 / CYCLES[cycle][0])} * {day}"
+        angle = f"{spelled(tau / CYCLES[cycle][0])} * {day}"
         texts += [f"CASE WHEN {missing} THEN 0 ELSE {wave}({angle}) END" for wave in ("SIN", "COS")]
     calendar = cache(partial(_calendar, query, day))
     parts = [

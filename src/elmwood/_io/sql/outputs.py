@@ -48,11 +48,8 @@ def _classes(
         query.formula(f"EXP({clipped(f'({each} - {top})', _LEAST, np.inf)})") for each in logits
     ]
     shares = [f"{each} / ({' + '.join(odds)})" for each in odds]
-    labels, rivals, branches = (
-        list(map(_label, coding.classes.tolist())),
-        list(range(len(logits))),
-        [],
-    )
+    labels = list(map(_label, coding.classes.tolist()))
+    rivals, branches = list(range(len(logits))), []
     if threshold:
         reached = f"{shares[threshold.positive]} >= {spelled(threshold.level)}"
         branches.append((parse_one(reached), labels[rivals.pop(threshold.positive)]))

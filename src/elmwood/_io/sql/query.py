@@ -10,6 +10,8 @@ from sqlglot import exp
 from elmwood._utils.types import Array
 
 Expression = Any
+string = exp.Literal.string
+
 _SOURCE = "source_rows"
 _BRANCHES = 8  # of a search's CASE; SQLite's parser cannot nest many
 _SUMMED = 32  # terms within one pair of brackets, since engines limit an expression's depth

@@ -140,11 +140,8 @@ def _typed_columns(rows: Sequence[Row]) -> set[int]:
 
 def _tally(row: Row, typed: set[int]) -> tuple[int, int]:
     """Count the words and the values that a row has in the typed columns."""
-    cells = [
-        cell
-        for k, cell in enumerate(row)
-        if k in typed and cell.lower() not in MISSING_NUMBER_MARKERS
-    ]
+    in_typed = (cell for k, cell in enumerate(row) if k in typed)
+    cells = [cell for cell in in_typed if cell.lower() not in MISSING_NUMBER_MARKERS]
     values = sum(map(_is_value, cells))
     return len(cells) - values, values
 
@@ -165,9 +162,8 @@ def _known_header(rows: Sequence[Row], like: Schema) -> int | None:
     names = set(map(fold, like.names))
     matches = [len(names.intersection(map(fold, row))) for row in rows[:30]]
     best = int(np.argmax(matches))
-    return (
-        best if matches[best] >= max(1, min(len(like.columns), _extent(rows[best])) / 2) else None
-    )
+    enough = max(1, min(len(like.columns), _extent(rows[best])) / 2)
+    return best if matches[best] >= enough else None
 
 
 def _skip_notes(rows: Sequence[Row], typed: set[int]) -> int:
@@ -255,9 +251,8 @@ def _bare_width(rows: Sequence[Row], like: Schema | None) -> int:
     fitting = [w for w in (like.widths if like else ()) if used <= w <= length]
     if not fitting:
         return used
-    return (
-        max(fitting) if len(rows) < 5 else min(fitting)
-    )  # a few last cells may well be missing values
+    # In a few rows, the last cells may well be missing values.
+    return max(fitting) if len(rows) < 5 else min(fitting)
 
 
 def _blank(frame: pl.DataFrame) -> Array:

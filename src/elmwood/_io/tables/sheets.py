@@ -54,10 +54,9 @@ def _write(sheet: Any, frames: Iterable[pl.DataFrame], styles: dict[Any, Any], b
         if not line:
             sheet.freeze_panes(1, 0)
             for k, column in enumerate(frame):
-                longest = (
-                    column.head(100).str.len_chars().max() if column.dtype == pl.String else 17
-                )
-                sheet.set_column(k, k, min(60, max(len(column.name), longest or 0) + 2))  # type: ignore[type-var, operator]
+                is_text = column.dtype == pl.String
+                longest = max(map(len, column.head(100).drop_nulls()), default=0) if is_text else 17
+                sheet.set_column(k, k, min(60, max(len(column.name), longest) + 2))
                 _write_cell(sheet, 0, k, column.name, bold)
         for row in frame.iter_rows():
             line += 1
@@ -74,9 +73,7 @@ def _write_cell(sheet: Any, line: int, place: int, cell: Any, style: Any) -> Non
         raise ValueError(
             f"A sheet's cell holds at most {_LONGEST_CELL:,} characters. Name a .csv file."
         )
-    elif text.startswith("<r>") and text.endswith(
-        "</r>"
-    ):  # which XlsxWriter takes for its own markup
+    elif text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter takes it for its markup
         sheet.write_rich_string(line, place, text[:1], text[1:2], text[2:])
     else:
         sheet.write_string(line, place, text, style)

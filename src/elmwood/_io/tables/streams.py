@@ -35,9 +35,8 @@ def detect_encoding(path: Path, notes: list[Note]) -> str:
         sample = next((each for each in stretches if not each.isascii()), start)
         sample += file.read(64)  # the rest of a character that the stretch may have cut
     # Left to choose among all encodings, it takes many a Western table for Thai or Hebrew.
-    is_latin = sum(map(len, _WHOLE_WORD.findall(sample))) * 2 <= len(
-        re.findall(rb"[\x80-\xff]", sample)
-    )
+    in_whole_words = sum(map(len, _WHOLE_WORD.findall(sample)))
+    is_latin = 2 * in_whole_words <= len(re.findall(rb"[\x80-\xff]", sample))
     candidates = _UNICODE + (("cp1252",) if is_latin else _NOT_LATIN)
     found = chardet.detect(
         sample, max_bytes=2**17, include_encodings=candidates, no_match_encoding=candidates[-1]

@@ -79,19 +79,21 @@ def open_workbook(
     return Source(layout.names, layout.has_header, "", pieces)
 
 
+def _load(book: fastexcel.ExcelReader, sheet: str, kind: fastexcel.DType) -> pl.DataFrame:
+    return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind).to_polars()
+
+
 def _cells(book: fastexcel.ExcelReader, sheet: str, decimal: str) -> pl.DataFrame:
-    text = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
+    text = _load(book, sheet, "string")
     require_columns(text.width)
-    numbers = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
     columns = []
-    for spelled, exact in zip(text, numbers, strict=True):
+    for spelled, exact in zip(text, _load(book, sheet, "float"), strict=True):
         # fastexcel rounds a number when it spells it, and dates a bare time 1899.
         rounded = (spelled.cast(pl.Float64, strict=False) != exact).fill_null(False)
         merged = exact.cast(pl.String).zip_with(rounded, spelled)
         columns.append(merged.str.replace(r"^1899-12-3[01] ", ""))
     if decimal != ".":  # a cell that holds a true number must be spelled as the text cells are
-        # Only such cells convert to booleans.
-        native = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="boolean").to_polars()
+        native = _load(book, sheet, "boolean")  # only such cells convert to booleans
         columns = [
             each.str.replace(".", decimal, literal=True).zip_with(flags.is_not_null(), each)
             for each, flags in zip(columns, native, strict=True)
@@ -104,18 +106,16 @@ def _elapsed(book: fastexcel.ExcelReader, sheet: str, cells: pl.DataFrame) -> di
     near = cells.select(pl.all().str.contains(r"^(1899|190\d)-\d\d-\d\d ").any())
     if not (places := [k for k, found in enumerate(near.get_columns()) if found[0]]):
         return {}
-    spans = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="duration").to_polars()
+    spans = _load(book, sheet, "duration")
     return {k: spans.to_series(k).dt.total_milliseconds() for k in places}
 
 
 def _as_shown(cells: pl.Series, milliseconds: pl.Series) -> pl.Series:
     """Spell times and durations as hours, where fastexcel has dated them from the epoch."""
     days = milliseconds.drop_nulls().to_numpy() / 86_400_000
-    if (
-        not len(days)
-        or abs(days).max() > _LONGEST_DAYS
-        or (days.min() > 366 and not (days % 1).any())
-    ):
+    if not len(days) or abs(days).max() > _LONGEST_DAYS:
+        return cells
+    if days.min() > 366 and not (days % 1).any():
         return cells
 
     def spelled(count: int) -> str:
@@ -146,13 +146,9 @@ def _require_small(path: Path) -> None:
     if not too_large and zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             entries = [entry for entry in archive.infolist() if not entry.flag_bits & 1]
-            sheets = (
-                archive.open(each)
-                for each in entries
-                if Path(each.filename).match("worksheets/*.xml")
-            )
+            sheets = (each for each in entries if Path(each.filename).match("worksheets/*.xml"))
             too_large = sum(entry.file_size for entry in entries) > MAX_WORKBOOK or any(
-                _spanned_cells(sheet) > MAX_SHEET_CELLS for sheet in sheets
+                _spanned_cells(archive.open(sheet)) > MAX_SHEET_CELLS for sheet in sheets
             )
     if too_large:
         raise TableError(

@@ -107,11 +107,8 @@ def _estimator(name: str, parameters: dict[str, Any], attributes: dict[str, Any]
     if old.feature_names_in is not None:
         model.feature_names_in_ = old.feature_names_in
     if old.n_features_in is None:
-        fitted = any(
-            each is not None
-            for each in (old.fit, old.stream, old.layer, old.encoding, old.estimator)
-        )
-        require(not fitted, "it is fitted, but has no number of columns")
+        states = old.fit, old.stream, old.layer, old.encoding, old.estimator
+        require(all(each is None for each in states), "it is fitted, but has no number of columns")
         return model
     model.n_features_in_ = old.n_features_in
     output = old.coding or (old.stream and old.stream.coding)
@@ -120,10 +117,8 @@ def _estimator(name: str, parameters: dict[str, Any], attributes: dict[str, Any]
         output = Numbers(old.misses.ndim == 1, intervals)
     elif old.flat is not None or name == "ELMRanker":
         output = Numbers(old.flat is not False)
-    function, encoding = (
-        old.committee or (old.layer and Hidden(old.layer)),
-        old.encoding and _encoding(old.encoding),
-    )
+    function = old.committee or (old.layer and Hidden(old.layer))
+    encoding = old.encoding and _encoding(old.encoding)
     model._predictor = Predictor(function, output, encoding, inner=old.estimator)
     if old.fit:
         model._predictor = Predictor(old.fit.model, output, None, old.fit.alpha, old.fit.path)
