@@ -54,10 +54,8 @@ class CategoryColumn(Column):
 
     @classmethod
     def learn(cls, name: str, found: LevelCells, store_rows: bool = False) -> Self:
-        keys, rows = (
-            found.cells,
-            np.ones(len(found.cells), int) if found.rows is None else found.rows,
-        )
+        keys = found.cells
+        rows = np.ones(len(keys), int) if found.rows is None else found.rows
         tally = pl.DataFrame({"level": keys, "count": rows}).drop_nulls().group_by("level").sum()
         tally = tally.sort("count", "level", descending=[True, False])
         pools = len(tally) > UNPOOLED_LEVELS and not store_rows
@@ -158,9 +156,8 @@ class CategoryColumn(Column):
         text = "1 category" if count == 1 else f"{count:,} categories"
         if self.n_indicators < count and not self.numbered:
             text += f", condensed to a width of {len(self.features())}"
-        if spelled := [
-            each for each in self.levels[:FEW_LEVELS] if self.cased and each != category_key(each)
-        ]:
+        cased = self.levels[:FEW_LEVELS] if self.cased else ()
+        if spelled := [each for each in cased if each != category_key(each)]:
             text += f", of which {listed(spelled, 3)} count as spelled"
         if self.n_pooled:
             text += f"; {self.n_pooled:,} more, of one row each, are pooled"
@@ -176,12 +173,10 @@ def within_budget(columns: list[Column]) -> list[Column]:
     ]
     if sum(each.n_indicators for each in wide) <= _TABLE_INDICATORS:
         return columns
-    coded = {
-        c.name: replace(
-            c, n_indicators=0, codes=hash_codes(c.levels[: c.n_indicators + len(c.codes)])
-        )
-        for c in wide
-    }
+    coded = {}
+    for each in wide:
+        codes = hash_codes(each.levels[: each.n_indicators + len(each.codes)])
+        coded[each.name] = replace(each, n_indicators=0, codes=codes)
     return [coded.get(each.name, each) for each in columns]
 
 

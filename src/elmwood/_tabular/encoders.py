@@ -102,9 +102,8 @@ class NumberColumn(Column):
 
     @classmethod
     def learn(cls, name: str, values: Array, has_missing: bool) -> Self:
-        known = (
-            values[~np.isnan(values)] if has_missing else values[:: len(values) // _MEDIAN_ROWS | 1]
-        )
+        step = len(values) // _MEDIAN_ROWS | 1
+        known = values[~np.isnan(values)] if has_missing else values[::step]
         ends = -_LARGEST, _LARGEST
         if codes := find_codes(known[:: len(known) // _MEDIAN_ROWS | 1]):
             known = known[~np.isin(known, codes)]
@@ -154,9 +153,7 @@ class BooleanColumn(NumberColumn):
     """1 for true and 0 for false; otherwise as a number."""
 
     def describe(self) -> str:
-        return "true or false" + (
-            "; missing values take the commoner value" if self.has_missing else ""
-        )
+        return "true or false" + "; missing values take the commoner value" * self.has_missing
 
 
 @dataclass(frozen=True)

@@ -290,10 +290,7 @@ class Encoding:
         return places
 
     def encode(
-        self,
-        values: Iterable[pl.Series],
-        n_rows: int,
-        on_unseen: OnUnseen = _warn_of_unseen,
+        self, values: Iterable[pl.Series], n_rows: int, on_unseen: OnUnseen = _warn_of_unseen
     ) -> Array:
         """Return the features of the schema's typed columns, telling of unseen categories."""
         shape = n_rows, len(self.sources)
@@ -390,9 +387,8 @@ def _learn_text(name: str, levels: LevelCells, forced: bool, how: Learning) -> C
         variety = known.n_unique() / len(known) if len(known) >= ENOUGH_ROWS else 0
         n_words = known.head(10_000).str.count_matches(r" |\p{Han}").to_numpy().mean() + 1
         if variety > 0.5 and n_words >= 3:
-            return TextColumn.learn(
-                name, category_keys(levels.cells) if levels.cased else levels.cells, how.detailed
-            )
+            keys = category_keys(levels.cells) if levels.cased else levels.cells
+            return TextColumn.learn(name, keys, how.detailed)
     if variety > 0.9:
         return DroppedColumn(name, "it is an identifier, different in nearly every row")
     if not (column := CategoryColumn.learn(name, levels, how.store_rows)).levels:

@@ -124,15 +124,10 @@ def _with_columns(
 def _first_values(encoding: Encoding, table: Table, names: list[str]) -> dict[str, pl.Series]:
     """Return the cells of those columns that have any value."""
     frame = as_frame(table)
-    given = list(
-        map(fold, frame.names if frame.names and encoding.schema.has_header else encoding.names)
-    )
-    present = {
-        fold(name): name for name in reversed(names) if fold(name) in given[: frame.shape[1]]
-    }
-    cells = {
-        name: frame.column(given.index(fold(name))) for name in names if name in present.values()
-    }
+    own = frame.names if frame.names and encoding.schema.has_header else encoding.names
+    given = list(map(fold, own))[: frame.shape[1]]
+    present = {fold(name): name for name in reversed(names) if fold(name) in given}
+    cells = {n: frame.column(given.index(fold(n))) for n in names if n in present.values()}
     return {name: each for name, each in cells.items() if not _is_empty(each)}
 
 
@@ -161,9 +156,7 @@ def streamed(
     return learn_more(encoding, table, store_rows)
 
 
-def learn_more(
-    encoding: Encoding, table: Table, store_rows: bool = False
-) -> tuple[Encoding, Array]:
+def learn_more(encoding: Encoding, table: Table, store_rows: bool) -> tuple[Encoding, Array]:
     """Return the encoding once it has seen these rows, and their features."""
     unseen: dict[str, list[str]] = {}
     features = _strict(encoding).apply(table, lambda c, cells: unseen.__setitem__(c.name, cells))

@@ -73,7 +73,7 @@ class TypeInference:
         """Take in one more piece of the column."""
         if self.n_cells and not self.misfits:
             return
-        if (kind := _own_kind(cells)) != "text":
+        if (kind := kind_of(cells)) != "text":
             self._add_typed(cells, kind)
             return
         text = self._typed("number").text(cells)
@@ -169,6 +169,9 @@ class TypeInference:
     def _typed(self, kind: str, **details: Any) -> ColumnType:
         return ColumnType(self.name, kind, missing=self.missing, **details)
 
+    def _dated(self, form: str) -> ColumnType:
+        return self._typed("time" if form == TIME else "date", date_format=form)
+
     def _numbers(self, unit: str = "", converts: bool = False) -> list[ColumnType]:
         if self.known:
             unit, converts = self.known.unit, self.known.converts
@@ -182,10 +185,8 @@ class TypeInference:
         elif "time" not in kinds:
             self.symbols |= symbols_in(text)
             self.mixed = self.mixed or mixed_units(text)
-            if (
-                len(self.symbols) > 1 and self.misfits and not self.mixed
-            ):  # which lay in different pieces
-                self.mixed = sorted(self.symbols)
+            if len(self.symbols) > 1 and self.misfits and not self.mixed:
+                self.mixed = sorted(self.symbols)  # which lay in different pieces
             if self.mixed:  # the values that no type has counted
                 unread = text.filter(text.str.contains(r"\pL")) if self.misfits else text
                 self._remember(unread.drop_nulls().to_numpy())
@@ -219,14 +220,13 @@ class TypeInference:
         if wanted == "number":
             return numbers
         if form := self.options.date_format:
-            given = self._typed("time" if form == TIME else "date", date_format=form)
+            given = self._dated(form)
             if wanted in (None, given.kind) and likely_formats(sample, [form]):
                 return [given]
         if not wanted and any(r.parse(sample).count() >= len(sample) / 2 for r in numbers):
             return numbers
         forms = likely_formats(sample)
-        dates = [self._typed("time" if f == TIME else "date", date_format=f) for f in forms]
-        dates = [candidate for candidate in dates if wanted in (None, candidate.kind)]
+        dates = [each for each in map(self._dated, forms) if wanted in (None, each.kind)]
         if self.known and self.known.date_format not in forms:  # it may be the user's own format
             dates += [self.known] * len(likely_formats(sample, [self.known.date_format or TIME]))
         return dates
@@ -306,17 +306,13 @@ def infer_types(names: Mapping[int, str], piece: Piece) -> dict[int, ColumnType]
 def infer_type(name: str, cells: pl.Series, piece: Piece) -> ColumnType:
     """Return the type of a frame's column, by the rules for a file that has decimal points."""
     if cells.dtype != pl.String:
-        if (kind := "text" if _are_long_codes(cells) else _own_kind(cells)) == "number":
+        if (kind := "text" if _are_long_codes(cells) else kind_of(cells)) == "number":
             return ColumnType(name, kind, symbols="")
         zone = zone_of(cells) if kind == "date" else None
         return ColumnType(name, kind, date_format=_OWN_FORMATS.get(kind), zone=zone)
     inference = TypeInference(name, ReadOptions(decimal="."), None)
     inference.add(cells, piece)
     return inference.decide(set(), [])
-
-
-def _own_kind(cells: pl.Series) -> str:
-    return "boolean" if cells.dtype == pl.Boolean else kind_of(cells)
 
 
 def _are_long_codes(cells: pl.Series) -> bool:

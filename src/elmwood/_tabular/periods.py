@@ -20,6 +20,7 @@ _WEEKS = ("%G-W%V", "%GW%V", "%G W%V", "%G-W%-V", "%GW%-V", "W%V %G", "W%V-%G", 
 FORMS = (*_QUARTERS, *_MONTHS, *_NAMED_MONTHS, *_WEEKS, "%Y%m%d", "%Y%m%d%H")
 _YEARS = range(1850, 2150)  # beyond which digits are a plain number
 _FEWEST_PERIODS = 4
+_LIKE_A_PERIOD = re.compile(r"(?i)[\d\W]*[a-z]{0,9}[\d\W]*\d[\d\W]*")
 
 
 def form_of(cells: pl.Series) -> str | None:
@@ -55,18 +56,13 @@ def spell(start: dt.datetime, form: str) -> str:
 
 def period_columns(names: Sequence[str]) -> list[int]:
     """Return the columns that are named by times, if most are, as in a sheet with one a month."""
-    places = [
-        k
-        for k, name in enumerate(names)
-        if re.fullmatch(r"(?i)[\d\W]*[a-z]{0,9}[\d\W]*\d[\d\W]*", name)
-    ]
+    places = [k for k, name in enumerate(names) if _LIKE_A_PERIOD.fullmatch(name)]
     if len({names[k] for k in places}) < max(_FEWEST_PERIODS, len(names) / 2):
         return []
     labels = pl.Series([names[k] for k in places])
     are_years = labels.str.contains(r"^(19|20)\d\d$").all()
-    if labels.str.contains(r"^\d+$").all() and not (
-        labels.is_sorted() or labels.reverse().is_sorted()
-    ):
+    in_order = labels.is_sorted() or labels.reverse().is_sorted()
+    if labels.str.contains(r"^\d+$").all() and not in_order:
         return []  # mere numbers
     return places if are_years or holds_times(labels) else []
 
@@ -95,9 +91,10 @@ def _labels(cells: pl.Series) -> Sequence[str]:
 def _start(label: str, form: str) -> dt.datetime | None:
     plain = form.replace("%q", "%m").replace("%-", "%")
     with suppress(ValueError):
-        start = dt.datetime.strptime(
-            *((f"{label} 1", f"{plain} %u") if "V" in form else (label, plain))
-        )
+        if "V" in form:  # a week needs its day
+            start = dt.datetime.strptime(f"{label} 1", f"{plain} %u")
+        else:
+            start = dt.datetime.strptime(label, plain)
         start = start.replace(month=3 * start.month - 2) if "%q" in form else start
         if start.year in _YEARS and spell(start, form).lower() == label.lower():
             return start

@@ -24,11 +24,8 @@ def _n_codes(values: Array, counts: Array) -> int:
     """Count the codes at the low end. Zero is never one, however far off it lies."""
     for n in range(min(_MOST, len(values) - _FEW_VALUES - 1), 0, -1):
         own, totals = counts[:n], np.cumsum(counts[n:])
-        if (
-            values[:n].all()
-            and own.min() >= _FEWEST_ROWS
-            and own.sum() >= _LEAST_SHARE * counts.sum()
-        ):
+        are_frequent = own.min() >= _FEWEST_ROWS and own.sum() >= _LEAST_SHARE * counts.sum()
+        if are_frequent and values[:n].all():
             low, high = values[n + np.searchsorted(totals, [0.1 * totals[-1], 0.9 * totals[-1]])]
             if (values[n] - values[n - 1]) / 2 > high - low > 0:
                 return n

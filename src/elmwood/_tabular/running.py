@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 
@@ -54,9 +53,8 @@ class RunningColumn(NumberColumn):
             fills.append(fill)
         if not fills:
             return self, values
-        column = replace(
-            self, fill=fill, count=count, extremes=tuple(extremes) * (count < _SETTLED)
-        )
+        kept = tuple(extremes) if count < _SETTLED else ()
+        column = replace(self, fill=fill, count=count, extremes=kept)
         if known.all():
             return column, values
         by_turn = np.array([self.fill if self.count else fills[0], *fills])
@@ -124,7 +122,10 @@ class GrowingColumn(CategoryColumn):
         for text in cells:
             key = self.level_of(text) or ""
             comes_again = store_rows or key in once or key in known
-            once.pop(key, None) if comes_again else once.setdefault(key)
+            if comes_again:
+                once.pop(key, None)
+            else:
+                once[key] = None
             if key not in known and len(levels) == UNPOOLED_LEVELS:
                 spaced = enumerate([*levels, key])
                 levels = [
@@ -142,11 +143,10 @@ class GrowingColumn(CategoryColumn):
             if key in known and text != key and not text.isascii():
                 aliases[text] = None
             places.append(levels.index(key) if key in known else _UNSEEN)
-        kept = (each for each in aliases if self.level_of(each) in known)
-        parts = tuple(once), pools, self.cased, tuple(islice(kept, _MOST_LEVELS))
         if tuple(levels) == self.levels:
-            return replace(self, once=parts[0]), places
-        return self.of(self.name, tuple(levels), *parts), places
+            return replace(self, once=tuple(once)), places
+        kept = tuple(each for each in aliases if self.level_of(each) in known)[:_MOST_LEVELS]
+        return self.of(self.name, tuple(levels), tuple(once), pools, self.cased, kept), places
 
     def vectors(self, places: Array) -> Array:
         table = np.zeros((len(self.levels) + 2, _INDICATORS + CODE_WIDTH + 1))

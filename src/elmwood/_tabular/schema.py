@@ -6,11 +6,7 @@ from typing import NoReturn
 
 import polars as pl
 
-from elmwood._tabular.cells import (
-    MISSING_NUMBER_MARKERS,
-    blank_out,
-    without_markers,
-)
+from elmwood._tabular.cells import MISSING_NUMBER_MARKERS, blank_out, without_markers
 from elmwood._tabular.dates import TIME, parse_dates
 from elmwood._tabular.names import TableError, listed
 from elmwood._tabular.numbers import all_finite, marker_numbers, parse_numbers
@@ -88,8 +84,8 @@ class ColumnType:
     def convert(self, cells: pl.Series, piece: Piece) -> pl.Series:
         """Return the values of the cells, or raise an error that says which one is wrong."""
         numeric = self.kind in ("number", "boolean")
-        kind = "number" if cells.dtype == pl.Boolean else kind_of(cells)
-        if kind == ("number" if numeric else self.kind) != "text":
+        alike = ("number", "boolean") if numeric else (self.kind,)
+        if self.kind != "text" and kind_of(cells) in alike:
             values = in_utc(cells)
         elif (values := self.parse(text := self.text(cells))).null_count() > text.null_count():
             row = (values.is_null() & text.is_not_null()).arg_true()[0]
@@ -144,10 +140,9 @@ class ColumnType:
                 "has a time zone, which it had not in training. Remove the zone if training was "
                 "in local time, or else convert the times to UTC."
             )
-        if (
-            self.zone in (None, "", "UTC")
-            or not (bare := values.is_not_null() & ~has_zone(cells)).any()
-        ):
+        if self.zone in (None, "", "UTC"):
+            return values
+        if not (bare := values.is_not_null() & ~has_zone(cells)).any():
             return values
         if self.zone == UNNAMED_ZONE:
             self._refuse(
@@ -237,6 +232,8 @@ def converted(types: Mapping[int, ColumnType], piece: Piece) -> list[pl.Series]:
 
 def kind_of(cells: pl.Series) -> str:
     """Return the kind of a column that has a type of its own."""
+    if cells.dtype == pl.Boolean:
+        return "boolean"
     if cells.dtype.is_numeric():
         return "number"
     return "time" if cells.dtype == pl.Time else "date" if cells.dtype.is_temporal() else "text"

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from elmwood._tabular.frames import Frame, as_frame
-from elmwood._utils.types import Array, Table
+from elmwood._tabular.frames import Frame
+from elmwood._utils.types import Array
 
 IN_MEMORY = "row {} (counting from 0)"  # how a frame's rows are spoken of
 _GROUP_CELLS = 500_000
@@ -57,14 +57,3 @@ def column_groups(frame: Frame, places: Sequence[int]) -> Iterator[Piece]:
     step, rows = max(1, _GROUP_CELLS // frame.shape[0]), np.arange(frame.shape[0])
     for start in range(0, len(places), step):
         yield Piece({k: frame.column(k) for k in places[start : start + step]}, rows, IN_MEMORY)
-
-
-def open_frame(table: Table, wanted: Sequence[str]) -> Source:
-    """Offer a data frame, an array or a list of rows as a source of the `wanted` columns."""
-    names = (frame := as_frame(table)).names_for(wanted)
-
-    def pieces(wanted: Collection[int], numeric: Collection[int]) -> Iterator[Piece]:
-        cells = {k: frame.column(k) for k in wanted}
-        yield Piece(cells, np.arange(frame.shape[0]), IN_MEMORY)
-
-    return Source(names or numbered(frame.shape[1]), names is not None, "", pieces)

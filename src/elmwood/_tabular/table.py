@@ -1,6 +1,6 @@
 """A table, from a file or in memory, read to typed columns whole or in chunks."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
@@ -9,12 +9,13 @@ import numpy as np
 import polars as pl
 
 from elmwood._tabular.cells import stacked, without_markers
+from elmwood._tabular.frames import as_frame
 from elmwood._tabular.inference import TypeInference
 from elmwood._tabular.names import TableError, fold, listed, locate, require_distinct
 from elmwood._tabular.options import Note, ReadOptions
 from elmwood._tabular.plain import plain_numbers
 from elmwood._tabular.schema import ColumnType, Schema, converted
-from elmwood._tabular.source import Piece, Source, open_frame
+from elmwood._tabular.source import IN_MEMORY, Piece, Source, numbered
 from elmwood._tabular.suspects import suspect_values
 from elmwood._utils.types import Array, Rows, Table
 
@@ -258,7 +259,12 @@ def read_frame(table: Table, schema: Schema) -> pl.DataFrame:
     >>> read_frame(pl.DataFrame({"SIZE": ["1,5", "-200"]}), schema)["size"].to_list()
     [1.5, None]
     """
-    source = open_frame(table, [column.name for column in schema.columns])
+    names = (frame := as_frame(table)).names_for([column.name for column in schema.columns])
+
+    def pieces(wanted: Collection[int], numeric: Collection[int]) -> Iterator[Piece]:
+        yield Piece({k: frame.column(k) for k in wanted}, np.arange(frame.shape[0]), IN_MEMORY)
+
+    source = Source(names or numbered(frame.shape[1]), names is not None, "", pieces)
     return next(OpenTable(source, ReadOptions(), schema, []).chunks(schema)).values
 
 

@@ -51,9 +51,8 @@ class TextColumn(Column):
             bags = normalize(every[:, :_TOPIC_WORDS])
             lengths = np.diff(every.indptr)
             n_slots = detailed * int(min(_MOST_SLOTS, np.quantile(lengths, 0.98) + 4))
-            _, strengths, axes = randomized_svd(
-                bags, min(_MOST_TOPICS, *bags.shape), random_state=0
-            )
+            n_topics = min(_MOST_TOPICS, *bags.shape)
+            _, strengths, axes = randomized_svd(bags, n_topics, random_state=0)
             topics = np.ascontiguousarray(axes[strengths > 1e-8 * strengths[0]].T)
         return cls(name, words, weights, topics, keys.has_nulls(), n_slots)
 
@@ -70,12 +69,8 @@ class TextColumn(Column):
     def features(self) -> list[str]:
         topics = [f"{self.name}_topic{k}" for k in range(self.topics.shape[1])]
         slots = [f"{self.name}_word{k}" for k in range(self.n_slots)]
-        return [
-            f"{self.name}_length",
-            *topics,
-            *missing_indicator(self.name, self.has_missing),
-            *slots,
-        ]
+        missing = missing_indicator(self.name, self.has_missing)
+        return [f"{self.name}_length", *topics, *missing, *slots]
 
     def roles(self) -> list[Role]:
         return super().roles()[self.n_slots :] + [Role.WORD] * self.n_slots

@@ -107,9 +107,8 @@ def _singular(text: pl.Series) -> pl.Series:
 def _are_fractions(amounts: pl.Series, is_percentage: pl.Series) -> bool:
     """Tell 0.05 among 5% and 7% from a 6 that has only lost its sign."""
     sizes = parse_numbers(amounts.str.replace(",", ".", literal=True)).abs()
-    bare, percentages = (
-        sizes.filter(each).drop_nulls() for each in (~is_percentage, is_percentage)
-    )
+    bare = sizes.filter(~is_percentage).drop_nulls()
+    percentages = sizes.filter(is_percentage).drop_nulls()
     mostly_larger = (percentages > 1).sum() > len(percentages) / 2
     plain = symbols_in(amounts) == {"%"} and (bare <= 1).all() and (bare % 1 > 0).any()
     return bool(plain and mostly_larger)
