@@ -27,25 +27,26 @@ def of_classes(
     hits, count = 1.0 * (truth == chosen), probabilities.shape[1]
     yield "accuracy", hits
     if present := [k for k in range(count) if shares @ (truth == k)]:
-        recalls = (_within(truth == k, hits, shares) for k in present)
+        recalls = (_of_subgroup_mean(truth == k, hits, shares) for k in present)
         yield "balanced_accuracy", sum(recalls, 0 * hits) / len(present)
     if ranked := [k for k in present if shares @ (truth != k) and (k or count > 2)]:
-        areas = (_on_area(truth == k, probabilities[:, k], shares) for k in ranked)
+        areas = (_of_auc(truth == k, probabilities[:, k], shares) for k in ranked)
         yield "auc", sum(areas, 0 * hits) / len(ranked)
 
 
-def _within(is_in: Array, values: Array, shares: Array) -> Array:
+def _of_subgroup_mean(is_in: Array, values: Array, shares: Array) -> Array:
     """Return the influences on a mean over some of the rows."""
     share = shares @ is_in
     return is_in * (values - shares @ (is_in * values) / share) / share
 
 
-def _on_area(is_in: Array, scores: Array, shares: Array) -> Array:
-    """Return DeLong's: from each row's rank among those on the other side."""
+def _of_auc(is_in: Array, scores: Array, shares: Array) -> Array:
+    """Return DeLong's influences on the AUC, from each row's rank in the other class."""
     places = np.unique(scores, return_inverse=True)[1]
 
     def ranks_among(side: Array) -> Array:
         tied = np.bincount(places, shares * side) / (shares @ side)
         return (tied.cumsum() - tied / 2)[places]
 
-    return _within(is_in, ranks_among(~is_in), shares) - _within(~is_in, ranks_among(is_in), shares)
+    inside, outside = ranks_among(~is_in), ranks_among(is_in)
+    return _of_subgroup_mean(is_in, inside, shares) - _of_subgroup_mean(~is_in, outside, shares)

@@ -190,15 +190,15 @@ def _relative_errors(outcomes: Outcomes, predicted: Array) -> dict[str, float | 
 
 def score_intervals(outcomes: Outcomes, ends: Array, nominal: float) -> dict[str, Any]:
     """Return how many targets some intervals hold: in all, and from low predictions to high."""
-    held = (ends[:, 0] <= outcomes.truth) & (outcomes.truth <= ends[:, 1])
+    covered = (ends[:, 0] <= outcomes.truth) & (outcomes.truth <= ends[:, 1])
     weights = outcomes.row_weights
     order = np.argsort(outcomes.predicted, kind="stable")
     order = order[weights[order] > 0]
     fifths = np.array_split(order, min(5, len(order)))
     return {
         "nominal": nominal,
-        "coverage": float(np.average(held, weights=weights)),
-        "coverage_by_fifth": [float(np.average(held[k], weights=weights[k])) for k in fifths],
+        "coverage": float(np.average(covered, weights=weights)),
+        "coverage_by_fifth": [float(np.average(covered[k], weights=weights[k])) for k in fifths],
         "mean_width": float(np.average(ends[:, 1] - ends[:, 0], weights=weights)),
     }
 

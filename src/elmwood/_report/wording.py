@@ -122,7 +122,9 @@ def other_estimate_lines(report: Report) -> list[str]:
     for key in ("random_estimate", "latest_estimate", "group_estimate"):
         if (scores := report.get(key)) and scores != report["estimate"]:
             main = (name for name in ("accuracy", "log_loss", "rmse") if name in scores)
-            figures = (f"{_SCORES[n]} {_score(n, scores[n])} {_spread(scores, n)}" for n in main)
+            figures = (
+                f"{_SCORES[n]} {_score(n, scores[n])} {_standard_error(scores, n)}" for n in main
+            )
             title = estimate_title(scores, "Also scored")
             lines.append(f"{title}: {', '.join(map(str.strip, figures))}.")
     return lines
@@ -174,11 +176,11 @@ def score_table(scores: Report) -> Sequence[Sequence[str]]:
     left_out = ("mape", "median_ape", "mae") if "gini" in scores else ()  # zeros spoil them
     for key in (each for each in _SCORES if each in scores and each not in left_out):
         guess = _score(key, baseline[key]) if key in baseline else ""
-        rows.append((_SCORES[key], _score(key, scores[key]), _spread(scores, key), guess))
+        rows.append((_SCORES[key], _score(key, scores[key]), _standard_error(scores, key), guess))
     return rows if "standard_error" in scores else [(*row[:2], row[3]) for row in rows]
 
 
-def _spread(scores: Report, key: str) -> str:
+def _standard_error(scores: Report, key: str) -> str:
     if (error := scores.get("standard_error", {}).get(key)) is None:
         return ""
     return f"± {short_number(float(f'{error:.2g}')) if key in _IN_UNITS else _score(key, error)}"

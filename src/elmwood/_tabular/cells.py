@@ -17,7 +17,7 @@ _NO_VALUE = ("-", "--", "–", "—", ".", "..", "none", "nil", "nat", "n.a.", "
 _SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
 MISSING_NUMBER_MARKERS = MISSING_MARKERS + _NO_VALUE + _SPREADSHEET_ERRORS
 
-_COMMON_ROWS, _COMMON_SHARE = 20, 0.15  # a spelling that is rarer is a slip
+_COMMON_ROWS, _COMMON_SHARE = 20, 0.15  # a spelling that is rarer is a typo
 
 _SPACES = re.compile(r"[^\S\x1c-\x1f]+")  # Unicode's white space, which Python's goes beyond
 
@@ -55,7 +55,7 @@ def spelling_of(text: str) -> str:
 
 
 def common_spellings(counts: Mapping[str, int]) -> list[str]:
-    """Return those spellings of one word that are too common to be slips, the commonest first."""
+    """Return those spellings of one word that are too common to be typos, the commonest first."""
     least = max(_COMMON_ROWS, _COMMON_SHARE * sum(counts.values()))
     return sorted((each for each in counts if counts[each] >= least), key=lambda k: (-counts[k], k))
 

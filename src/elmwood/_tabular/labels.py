@@ -63,7 +63,7 @@ def learn_classes(
         text = f"{listed(doubtful)} counts as a class. If it is none, use --missing {doubtful[0]}."
         notes.append(Note(text))
     if mixed := [g for key, g in groups.items() if len(g) > 1 and not are_numbers([key])]:
-        _require_slips(mixed, counts, max(map(len, groups)) > 2)
+        _require_typos(mixed, counts, max(map(len, groups)) > 2)
         text = f"{listed(mixed[0])} count as one class. If they are not, use --case-sensitive."
         notes.append(Note(text, warning=True))
     sizes = {group[0]: sum(counts[each] for each in group) for group in groups.values()}
@@ -78,7 +78,7 @@ def learn_classes(
     return sizes
 
 
-def _require_slips(groups: list[list[str]], counts: Counter[str], are_words: bool) -> None:
+def _require_typos(groups: list[list[str]], counts: Counter[str], are_words: bool) -> None:
     """Refuse spellings of a class that are each common, unless they are as Yes and YES are."""
     for group in groups:
         common = common_spellings({each: counts[each] for each in group})

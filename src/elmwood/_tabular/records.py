@@ -23,10 +23,10 @@ def matched_records(
         return records
     for keys in dict.fromkeys(map(tuple, records)):
         names = list(map(str, keys))
-        given, strangers = set(map(fold, set(names) - needed)), new_keys(names, schema)
+        given, unknown = set(map(fold, set(names) - needed)), new_keys(names, schema)
         absent = [name for name in wanted if name not in names and fold(name) not in given]
         # A stream meets new keys as a matter of course, so there only a look-alike is suspect.
-        suspects = [key for key in strangers if not grows or _resembles(key, absent)]
+        suspects = [key for key in unknown if not grows or _resembles(key, absent)]
         if absent and not (suspects or all(map(is_optional, absent))):
             raise TableError(
                 f"A row has no key {listed(n for n in absent if not is_optional(n))}, which "
@@ -48,12 +48,12 @@ def new_keys(names: Sequence[str], schema: Schema) -> list[str]:
 
 
 def _resembles(key: str, names: list[str]) -> bool:
-    """Tell a slip from a sibling: "sensor3" is not meant for "sensor2", nor "tag=b" for "tag=a"."""
+    """Tell a typo from a sibling: "sensor3" is not meant for "sensor2", nor "tag=b" for "tag=a"."""
     close = get_close_matches(fold(key), list(map(fold, names)), cutoff=0.8)
-    return any(_is_slip(fold(key), name) for name in close)
+    return any(_is_typo(fold(key), name) for name in close)
 
 
-def _is_slip(key: str, name: str) -> bool:
+def _is_typo(key: str, name: str) -> bool:
     bare_key, bare_name = ("".join(filter(str.isalnum, each)) for each in (key, name))
     if bare_key == bare_name:
         return True

@@ -9,7 +9,7 @@ import polars as pl
 from elmwood._tabular.cells import category_key, common_spellings, distinct_spellings, spelling_of
 from elmwood._utils.types import Array
 
-_RARE = 5  # rows, below which a spelling stays a slip even where letter case counts
+_RARE = 5  # rows, below which a spelling stays a typo even where letter case counts
 
 
 @dataclass(frozen=True, eq=False)

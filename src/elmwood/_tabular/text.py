@@ -47,20 +47,20 @@ class TextColumn(Column):
         weights = 1 + np.log(len(sample) / tally["count"].to_numpy())
         topics, n_slots = np.empty((0, 0)), 0
         if words:
-            every = _bags(sample, words, weights)
+            every = _tf_idf(sample, words, weights)
             bags = normalize(every[:, :_TOPIC_WORDS])
             lengths = np.diff(every.indptr)
             n_slots = detailed * int(min(_MOST_SLOTS, np.quantile(lengths, 0.98) + 4))
             n_topics = min(_MOST_TOPICS, *bags.shape)
-            _, strengths, axes = randomized_svd(bags, n_topics, random_state=0)
-            topics = np.ascontiguousarray(axes[strengths > 1e-8 * strengths[0]].T)
+            _, singular_values, axes = randomized_svd(bags, n_topics, random_state=0)
+            topics = np.ascontiguousarray(axes[singular_values > 1e-8 * singular_values[0]].T)
         return cls(name, words, weights, topics, keys.has_nulls(), n_slots)
 
     def encode(self, values: pl.Series, on_unseen: OnUnseen) -> Array:
         keys = category_keys(values)
         parts = [np.log1p(keys.str.len_chars().fill_null(0).to_numpy().astype(float))]
         if self.words:
-            bags = _bags(keys, self.words, self.weights)
+            bags = _tf_idf(keys, self.words, self.weights)
             parts.append(normalize(bags[:, : len(self.topics)]) @ self.topics)
         if self.has_missing:
             parts.append(keys.is_null().to_numpy())
@@ -106,7 +106,7 @@ def _words_by_row(keys: pl.Series) -> pl.DataFrame:
     return words.to_frame().with_row_index("row").explode("word").drop_nulls()
 
 
-def _bags(keys: pl.Series, words: tuple[str, ...], weights: Array) -> sparse.csr_array:
+def _tf_idf(keys: pl.Series, words: tuple[str, ...], weights: Array) -> sparse.csr_array:
     # scikit-learn's TfidfVectorizer splits words in Python, and takes three times as long.
     place = pl.col("word").cast(pl.Enum(words), strict=False).to_physical().cast(pl.Int64)
     pairs = _words_by_row(keys).with_columns(place).drop_nulls()

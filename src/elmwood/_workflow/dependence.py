@@ -66,13 +66,13 @@ def _groupings(data: Dataset, columns: pl.DataFrame) -> Iterator[tuple[float, st
             fewest = max(_FEWEST_GROUPS, np.sqrt(sizes.sum()) / 2, _EVENNESS * len(sizes))
         if count >= fewest:
             labels = np.where(ranks.is_null(), -np.arange(len(ranks)), ranks.fill_null(0))
-            likeness = _likeness(labels, data)
+            correlation = _intraclass_correlation(labels, data)
             # In a measure, such as an age, neighbouring values are nearly as alike as equal ones.
-            if is_named or not is_number or likeness > 0.1 + 2 / np.sqrt(count):
-                yield is_named + likeness, column.name, groups_of(labels)
+            if is_named or not is_number or correlation > 0.1 + 2 / np.sqrt(count):
+                yield is_named + correlation, column.name, groups_of(labels)
 
 
-def _likeness(labels: Array, data: Dataset) -> float:
+def _intraclass_correlation(labels: Array, data: Dataset) -> float:
     """Return how much less the targets differ within a group than from those of the next."""
     rows = np.random.default_rng(0).permutation(np.flatnonzero(data.examples.labelled))
     rows = rows[np.argsort(labels[rows], kind="stable")]

@@ -49,7 +49,7 @@ class Estimate:
         return named | score(self.outcomes, facts, threshold)
 
     def deciding_by(self, rule: ThresholdRule) -> Self:
-        """Return the estimate in which no row has had a say in its own threshold."""
+        """Return the estimate in which each row's threshold is chosen out of fold."""
         found = self.outcomes
         folds = np.unique(found.units, return_inverse=True)[1] % N_FOLDS
         decisions = rule.decisions(found.predicted, found.truth, found.shares, folds)
@@ -77,12 +77,12 @@ def fit_and_estimate(
     held_out = _tuned(estimator, data.examples, data, choice)
     if is_own:
         assert held_out is not None
-        own = partial(by_its_own_folds, estimator, held_out, data)
-        return _steadied(own, plan) if plan else own(None)
+        own = partial(out_of_fold_estimate, estimator, held_out, data)
+        return _extended_if_autocorrelated(own, plan) if plan else own(None)
     silenced(estimator, choice.jobs)  # or every refit and prediction would draw its own bars
     if choice.tests_itself and holdout is None and data.examples.groups is None:
         return _prequential(estimator, data.examples)
-    return by_refits(estimator, data, plan or at_random(data, holdout, choice.seed), choice)
+    return refit_estimate(estimator, data, plan or at_random(data, holdout, choice.seed), choice)
 
 
 def _tuned(
@@ -100,7 +100,7 @@ def _tuned(
     return train_by_folds(estimator, examples, data.labels, data.converter.encoding, splits, groups)
 
 
-def by_its_own_folds(
+def out_of_fold_estimate(
     estimator: Any, held_out: HeldOut, data: Dataset, plan: Plan | None
 ) -> Estimate | None:
     """Take the outputs of the rows that the estimator held out to tune itself."""
@@ -124,21 +124,25 @@ def by_its_own_folds(
     return Estimate(replace(plan, description=plan.description + sampled), outcomes)
 
 
-def _steadied(estimate_by: Callable[[Plan], Estimate | None], plan: Plan) -> Estimate | None:
+def _extended_if_autocorrelated(
+    estimate_by: Callable[[Plan], Estimate | None], plan: Plan
+) -> Estimate | None:
     """Estimate by a plan, or by its longer one if the latest period may just have been quiet.
 
-    Where errors go together in time, a whole period is little more than one observation.
+    Where errors are autocorrelated, a whole period is little more than one observation.
     """
     if not ((found := estimate_by(plan)) and plan.longer):
         return found
-    error, spread = main_error(found.outcomes)
-    if not spread > 2 * main_error(replace(found.outcomes, clusters=None))[1]:
+    error, standard_error = main_error(found.outcomes)
+    if not standard_error > 2 * main_error(replace(found.outcomes, clusters=None))[1]:
         return found
     both = estimate_by(plan.longer)
     return both if both and main_error(both.outcomes)[0] > error else found
 
 
-def by_refits(estimator: Any, data: Dataset, plan: Plan, choice: ModelChoice) -> Estimate | None:
+def refit_estimate(
+    estimator: Any, data: Dataset, plan: Plan, choice: ModelChoice
+) -> Estimate | None:
     """Fit a copy of the estimator for each split."""
     examples, classes = data.examples, data.converter.classes
     known_outcomes: dict[bytes, Outcomes] = {}  # a longer plan has the same last split
@@ -159,7 +163,7 @@ def by_refits(estimator: Any, data: Dataset, plan: Plan, choice: ModelChoice) ->
         outcomes = Outcomes.joined([known_outcomes[test.tobytes()] for test in scored])
         return Estimate.of(plan, outcomes, examples, np.concatenate(scored))
 
-    return _steadied(estimate_by, plan)
+    return _extended_if_autocorrelated(estimate_by, plan)
 
 
 def _refitted(estimator: Any, known: Examples, data: Dataset, choice: ModelChoice) -> Any:

@@ -36,9 +36,9 @@ from elmwood._workflow.dataset import (
 )
 from elmwood._workflow.decisions import Decisions
 from elmwood._workflow.dependence import date_plans, group_plans
-from elmwood._workflow.estimates import Estimate, by_refits, fit_and_estimate
+from elmwood._workflow.estimates import Estimate, fit_and_estimate, refit_estimate
 from elmwood._workflow.explaining import explain_sample
-from elmwood._workflow.headline import less_sure, ranked
+from elmwood._workflow.headline import ranked, recalibrated
 from elmwood._workflow.large_tables import fit_large, surveyed
 from elmwood._workflow.models import ModelChoice, settings_of, silenced
 from elmwood._workflow.plans import at_random
@@ -132,10 +132,11 @@ def fit_table(
         fair = estimate
         if large and trials:
             trials = [_of_a_sample(each, len(data.examples)) for each in trials]
-            fair = by_refits(estimator, data, at_random(data, None, choice.seed), choice) or fair
+            plan = at_random(data, None, choice.seed)
+            fair = refit_estimate(estimator, data, plan, choice) or fair
         estimates = ranked(estimate, trials, notes, fair)
         if "random_estimate" in estimates and data.labels is not None:
-            estimates = less_sure(estimator, estimates)
+            estimates = recalibrated(estimator, estimates)
         estimate = estimates["estimate"]
     threshold, reports = _decided(estimates, rule, data.facts)
     if estimate:
@@ -224,7 +225,7 @@ def _trials(
         columns = columns.hstack(aside)  # dropping a column leaves the rows as dependent
     plans = date_plans(data, columns)
     plans += [] if roles.group else group_plans(data, columns, choice.seed)
-    return list(filter(None, (by_refits(estimator, data, plan, choice) for plan in plans)))
+    return list(filter(None, (refit_estimate(estimator, data, plan, choice) for plan in plans)))
 
 
 def _of_a_sample(trial: Estimate, n_rows: int) -> Estimate:

@@ -44,14 +44,15 @@ def ranked(
 
 
 def _is_clearly_worse(trial: Outcomes, usual: Outcomes) -> bool:
-    (error, spread), rows = main_error(usual), len(trial.truth)
-    chance = spread * np.sqrt(1 + len(usual.truth) / rows)  # their difference, for independent rows
+    (error, standard_error), rows = main_error(usual), len(trial.truth)
+    # The standard error of their difference, for independent rows.
+    chance = standard_error * np.sqrt(1 + len(usual.truth) / rows)
     least = max(_MUCH_WORSE * error, error + _SURE * chance)
     return rows >= _FEWEST_ROWS and main_error(trial)[0] > least
 
 
-def less_sure(estimator: Any, estimates: dict[str, Estimate]) -> dict[str, Estimate]:
-    """Raise a classifier's temperature to suit the leading estimate, and rescore them all."""
+def recalibrated(estimator: Any, estimates: dict[str, Estimate]) -> dict[str, Estimate]:
+    """Apply temperature scaling to suit the leading estimate, and rescore them all."""
     lead = estimates["estimate"].outcomes
     count, size = lead.predicted.shape
     truth, weights = smoothed(np.eye(size)[lead.truth], count, size), lead.shares

@@ -16,7 +16,7 @@ from elmwood._tabular.encoding import Learning
 from elmwood._tabular.table import OpenTable
 from elmwood._utils.types import Array
 from elmwood._workflow.dataset import Dataset, count_rows
-from elmwood._workflow.estimates import Estimate, by_its_own_folds
+from elmwood._workflow.estimates import Estimate, out_of_fold_estimate
 from elmwood._workflow.models import ModelChoice
 from elmwood._workflow.rows import Converter, Examples
 
@@ -70,7 +70,7 @@ def fit_large(large: LargeTable, estimator: Any, few: Dataset) -> Estimate | Non
     y = rows.y if few.labels is None else np.searchsorted(few.labels, rows.y)
     assert rows.lines is not None
     examples = Examples(large.X, y, np.ones(len(y), bool), rows.lines, rows.weights)
-    found = by_its_own_folds(estimator, held_out, replace(few, examples=examples), None)
+    found = out_of_fold_estimate(estimator, held_out, replace(few, examples=examples), None)
     if found is None:
         return None
     description = "a random sample of the rows, held out"

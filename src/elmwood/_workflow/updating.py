@@ -147,16 +147,16 @@ def _classes(
 ) -> tuple[Array, dict[str, Any]]:
     assert old.target_ is not None
     kind = labels.typed_labels(converter.classes).dtype.kind
-    sizes, strangers = Counter(old.report["class_rows"]), Counter[str]()
+    sizes, unknown = Counter(old.report["class_rows"]), Counter[str]()
     places = labels.positions_of(list(counts), converter.classes, old.target_.missing)
     for (spelling, count), place in zip(counts.items(), places, strict=True):
         if place == labels.UNKNOWN:
-            strangers[spelling] = count
+            unknown[spelling] = count
         elif place != labels.MISSING:
             sizes[converter.classes[place]] += count
-    if remedy := labels.mismatch_remedy(strangers, converter.classes, guess=False):
-        raise TableError(f"The labels {listed(strangers)} look like the model's own. Use {remedy}")
-    if new := labels.learn_classes(strangers, (), False, notes):
+    if remedy := labels.mismatch_remedy(unknown, converter.classes, guess=False):
+        raise TableError(f"The labels {listed(unknown)} look like the model's own. Use {remedy}")
+    if new := labels.learn_classes(unknown, (), False, notes):
         notes.append(Note(f"New classes were added: {listed(new)}.", warning=True))
     for name, count in new.items():  # among classes spelled 0.0 and 1.0, a new 2 is 2.0
         whole = re.fullmatch(r"(-?\d+)(\.0)?", name) if kind != "U" else None

@@ -19,7 +19,7 @@ def effects_scores(g: Graph, effects: Effects, rows: str) -> str:
     if effects.terms:
         positions, sides = _positions(g, effects.packed, rows), effects.packed.sides
         values, firsts = g.constant(effects.values), Grids(np.empty(0), sides).edges[:-1]
-        corners = product(*(_touches(g, positions, sides[:, k]) for k in (0, 1)))
+        corners = product(*(_interpolation_weights(g, positions, sides[:, k]) for k in (0, 1)))
         for (line, down), (node, across) in corners:
             nodes = g("Add", g("Add", g("Mul", line, sides[:, 1, 1]), node), firsts)
             shares = g("Unsqueeze", g("Mul", down, across), [2])
@@ -28,12 +28,12 @@ def effects_scores(g: Graph, effects: Effects, rows: str) -> str:
     return g.clip(scores, *effects.bounds)
 
 
-def _touches(g: Graph, positions: str, sides: Array) -> list[tuple[str, str]]:
+def _interpolation_weights(g: Graph, positions: str, sides: Array) -> list[tuple[str, str]]:
     """Return the lower and the upper node on one side of each grid, with their shares."""
     axes, sizes, widths = sides.T
-    held = g("Gather", positions, axes, axis=1)
-    lower = g("Min", g("Floor", held), 1.0 * (sizes - widths))
-    share, node = g("Mul", g("Sub", held, lower), widths - 1.0), g.cast(lower, np.int64)
+    along = g("Gather", positions, axes, axis=1)
+    lower = g("Min", g("Floor", along), 1.0 * (sizes - widths))
+    share, node = g("Mul", g("Sub", along, lower), widths - 1.0), g.cast(lower, np.int64)
     return [(node, g("Sub", 1.0, share)), (g("Add", node, widths - 1), share)]
 
 
