@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeGuard
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -425,19 +425,15 @@ def counts_rows(numbers: Array, share: float) -> bool:
     return bool(dense and not (numbers % 1).any() and len(np.unique(numbers)) == len(numbers))
 
 
-def exposure_among(exposure: object, names: Sequence[str]) -> str | None:
+def exposure_among(exposure: Any, names: Sequence[str]) -> str | None:
     """Return the name of the column that `exposure` gives by name or by position."""
     if exposure is None or isinstance(exposure, str):
         return exposure if exposure is None else names[locate([exposure], names)[0]]
-    if (
-        isinstance(exposure, Integral)
-        and not isinstance(exposure, bool)
-        and 0 <= int(exposure) < len(names)
-    ):
+    if _is_position(exposure, len(names)):
         return names[int(exposure)]
     raise TableError(
         f"exposure must be the name of a column of X, or its position from 0 to {len(names) - 1}; "
-        f"got {type(exposure).__name__ if np.ndim(exposure) else exposure}."  # type: ignore[arg-type]
+        f"got {type(exposure).__name__ if np.ndim(exposure) else exposure}."
     )
 
 
@@ -449,7 +445,7 @@ def forced_places(categorical: Iterable[str | int] | None, names: tuple[str, ...
     for each in categorical if several else [categorical]:
         if isinstance(each, str):
             places.update(locate([each], names))
-        elif isinstance(each, Integral) and each is not True and 0 <= int(each) < len(names):
+        elif _is_position(each, len(names)):
             places.add(int(each))
         else:
             raise TableError(
@@ -457,6 +453,11 @@ def forced_places(categorical: Iterable[str | int] | None, names: tuple[str, ...
                 f"got {each!r}."
             )
     return places
+
+
+def _is_position(value: Any, n_columns: int) -> TypeGuard[int]:
+    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+    return is_whole and 0 <= value < n_columns
 
 
 def _require_rows(frame: Frame) -> None:

@@ -97,6 +97,12 @@ def test_forced_categories_agree_with_one_hot_encoder():
         TableEncoder(categorical=[1]).fit(X)
 
 
+@pytest.mark.parametrize("flags", [False, [False, False], [False, True]])
+def test_false_is_not_the_position_of_a_categorical_column(flags):
+    with pytest.raises(ValueError, match="positions from 0 to 1; got False"):
+        TableEncoder(categorical=flags).fit([[1, 5], [2, 6], [3, 7]])
+
+
 def test_an_unseen_category_warns_and_lies_between_the_known_ones():
     encoder = TableEncoder().fit(pd.DataFrame({"colour": ["red", "red", "blue"]}))
     with pytest.warns(UserWarning, match="'colour'.*'green'"):
