@@ -111,10 +111,9 @@ class Effects(Function):
         if self.link.multiplies:
             shift = np.log(factors)
             return replace(self, intercept=self.intercept + shift, bounds=self.bounds + shift)
-        parts = (factors * each for each in (self.values, self.intercept, self.bounds))
-        values, intercept, bounds = parts
         support = self.support and self.support.scaled(factors)
-        return Effects(self.terms, values, intercept, self.link, bounds, support)
+        values, intercept = factors * self.values, factors * self.intercept
+        return Effects(self.terms, values, intercept, self.link, factors * self.bounds, support)
 
     def parts(self, X: Array, players: Players, workers: Workers) -> Array:
         """Return each column's contribution to the scores, as rows × columns × outputs."""
@@ -155,7 +154,7 @@ class Effects(Function):
 
     def thinned(self, most: int, X: Array) -> "Effects":
         """Keep so many cells of the crosses: those that these rows would miss most."""
-        tables = np.split(self.values, np.cumsum([prod(a.size for a in t) for t in self.terms]))
+        tables = [each.reshape(-1, self.n_outputs) for each in self.tables]
         losses = {
             k: np.bincount(axis.positions(X).astype(np.intp), minlength=axis.size)[:-1]
             * np.square(tables[k][:-1] - tables[k][-1]).sum(axis=1)

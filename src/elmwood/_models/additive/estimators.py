@@ -102,17 +102,13 @@ class AdditiveEstimator(RawEstimator):
     def _solve(self, problem: Problem) -> Fit:
         encoding, rng = self._predictor.encoding, make_rng(self.random_state)
         rows, classes = problem.validation_rows(len(problem.X), rng), problem.classes is not None
-        loss = loss_of(self)
-        fit = self._additive(
-            problem, rows, loss, rng, self._weight_unit * float(rows.weights.sum())
-        )
+        loss, total_weight = loss_of(self), self._weight_unit * float(rows.weights.sum())
+        fit = self._additive(problem, rows, loss, rng, total_weight)
         effects, scored = fit.effects, rows.all_held_out(fit.held_out, are_logits=classes)
 
         def refit(known: Problem, rng: np.random.Generator) -> list[Effects]:
-            own = loss.for_part(known.Y[:])
-            return [
-                self._additive(known, known.validation_rows(len(known.X), rng), own, rng).effects
-            ]
+            own_rows = known.validation_rows(len(known.X), rng)
+            return [self._additive(known, own_rows, loss.for_part(known.Y[:]), rng).effects]
 
         # Given folds, the fit has been repeated for each of them already.
         if not rows.folds and needs_nesting(problem, rows, len(encoding.columns)):
@@ -137,14 +133,9 @@ class AdditiveEstimator(RawEstimator):
         X = problem.X if len(rows) == len(problem.X) else problem.X[rows.indices]
         Y = problem.Y[rows.indices] > 0 if classes else problem.Y[rows.indices]
         pools = None if self.store_rows else encoding.pools
-        families = loss.families(Y, classes)
+        families, signs = loss.families(Y, classes), signs_for(self, problem)
         spec = Specification(
-            encoding.roles,
-            signs_for(self, problem),
-            families,
-            pools,
-            n_pairs,
-            total_weight=total_weight,
+            encoding.roles, signs, families, pools, n_pairs, total_weight=total_weight
         )
         data = Observations.of(X, Y.astype(float), rows, problem.workers, problem.whole)
         return fit_additive(data, spec, rng)

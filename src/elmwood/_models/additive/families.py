@@ -26,10 +26,8 @@ class LossChoice:
     @classmethod
     def check(cls, loss: Any, link: Any, power: Any) -> Self:
         """Check the parameters."""
-        name, link = (
-            check_choice("loss", loss, LOSSES),
-            check_choice("link", link, ("auto", *_BY_LINK)),
-        )
+        name = check_choice("loss", loss, LOSSES)
+        link = check_choice("link", link, ("auto", *_BY_LINK))
         power = check_number("power", power, at_least=1, at_most=2)
         return cls(name, link, power if name == "tweedie" else _POWERS.get(name))
 
@@ -37,12 +35,9 @@ class LossChoice:
         """Settle "auto" for totals over an exposure: Poisson's loss for counts, else Tweedie's."""
         if self.name != "auto" or self.link == "identity" or not _can_log(Y):
             return self
-        is_count = not (Y % 1).any() and Y[Y > 0].min() == 1
-        return (
-            replace(self, name="poisson", power=1.0)
-            if is_count
-            else replace(self, name="tweedie", power=1.5)
-        )
+        if not (Y % 1).any() and Y[Y > 0].min() == 1:
+            return replace(self, name="poisson", power=1.0)
+        return replace(self, name="tweedie", power=1.5)
 
     def require_possible(self, Y: Array) -> None:
         """Refuse a target that the loss cannot give, by its row."""

@@ -60,9 +60,8 @@ class AdditiveLayer:
         gram = _change_basis(grid_gram(grids, weights, self.workers), bases, self.workers)
         diagonal = np.zeros(len(self.in_gram))
         if not self.in_gram.all():
-            diagonal = self.basis.power(2).T @ grid_sums(
-                self.grids.squared(), weights, self.workers
-            )
+            at_nodes = grid_sums(self.grids.squared(), weights, self.workers)
+            diagonal = self.basis.power(2).T @ at_nodes
         diagonal[self.in_gram] = gram.diagonal()
         return gram, diagonal
 

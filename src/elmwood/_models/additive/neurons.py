@@ -92,15 +92,14 @@ def pair_effect(
     spectra = pair_spectra(down[1], across[1])
     if not is_small(term):
         return Neurons(term, sparse.kron(down[0], across[0], "csr"), spectra, 0)
-    bases, groups, (n_down, n_across) = (
-        [np.kron(down[0], across[0])],
-        [spectra],
-        (a.size for a in term),
-    )
+    n_down, n_across = (axis.size for axis in term)
+    bases, groups = [np.kron(down[0], across[0])], [spectra]
     if signs[0]:
-        bases, groups = [*bases, down[0].repeat(n_across, axis=0)], [*groups, down[1][-1:]]
+        bases.append(down[0].repeat(n_across, axis=0))
+        groups.append(down[1][-1:])
     if signs[1]:
-        bases, groups = [*bases, np.tile(across[0], (n_down, 1))], [*groups, across[1][-1:]]
+        bases.append(np.tile(across[0], (n_down, 1)))
+        groups.append(across[1][-1:])
     return Neurons(term, np.hstack(bases), block_diag(*groups), n_down * n_across)
 
 

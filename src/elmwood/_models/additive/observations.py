@@ -83,7 +83,5 @@ class Observations:
         rows = subsample(len(self.X), None, _SCREENING_ROWS, rng)
         here = state.family.expand(state.scores[rows, 0], state.response.Y[rows, 0])
         weights = self.weights[rows] / state.dispersion
-        X = np.asfortranarray(self.X[rows])
-        return Residuals(
-            X, weights[:, None] * here.residuals, weights * here.curvature, self.workers
-        )
+        gradient, curvature = weights[:, None] * here.residuals, weights * here.curvature
+        return Residuals(np.asfortranarray(self.X[rows]), gradient, curvature, self.workers)

@@ -1,5 +1,6 @@
 """What the additive model and AutoELM share as regressors: a loss, an exposure and the total."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any
@@ -57,13 +58,8 @@ class LossRegressor(RawRegressor):
         column = int(np.argmax(self._predictor.encoding.roles == Role.EXPOSURE))
         exposure = problem.X[:, [column]].astype(float)
         fit = _balanced(self._solve(_of_rates(problem, column)), problem, exposure)
-        held_out, scored = (
-            each and _as_totals(each, exposure) for each in (fit.held_out, fit.scored)
-        )
         mean = float(np.average(exposure[:, 0], weights=problem.weights))
-        return replace(
-            fit, model=Exposed(fit.model, column, mean), held_out=held_out, scored=scored
-        )
+        return _with_model(fit, Exposed(fit.model, column, mean), partial(_as_totals, exposure))
 
     def _exposures(self, X: Table) -> Array | None:
         """Return each row's exposure, if the model has one."""
@@ -107,7 +103,7 @@ def _block_of_rates(column: int, block: Block) -> Block:
     return Block(block.X, block.Y / block.X[:, [column]], block.weights * block.X[:, column])
 
 
-def _as_totals(rates: HeldOut, exposure: Array) -> HeldOut:
+def _as_totals(exposure: Array, rates: HeldOut) -> HeldOut:
     own = exposure[rates.indices]
     return replace(rates, outputs=rates.outputs * own, weights=rates.weights / own[:, 0])
 
@@ -120,8 +116,11 @@ def _balanced(fit: Fit, problem: Problem, exposure: Array | float) -> Fit:
         return fit
     outputs = exposure * fit.model.outputs(problem.X, problem.workers.quiet())
     factors = balancing_factors(outputs, problem.Y[:], problem.weights)
-    held_out, scored = (
-        each and replace(each, outputs=each.outputs * factors)
-        for each in (fit.held_out, fit.scored)
-    )
-    return replace(fit, model=fit.model.times(factors), held_out=held_out, scored=scored)
+    model = fit.model.times(factors)
+    return _with_model(fit, model, lambda each: replace(each, outputs=each.outputs * factors))
+
+
+def _with_model(fit: Fit, model: Any, convert: Callable[[HeldOut], HeldOut]) -> Fit:
+    """Return the fit with another model, and its held-out outputs converted to match."""
+    held_out, scored = (each and convert(each) for each in (fit.held_out, fit.scored))
+    return replace(fit, model=model, held_out=held_out, scored=scored)

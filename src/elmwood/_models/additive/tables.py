@@ -1,12 +1,12 @@
 """The additive model's terms as tables that a person can read and sign."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from math import prod
 
 import numpy as np
 import polars as pl
 
-from elmwood._models.additive.axes import Axis, Cross, Knots, Term, columns_of
+from elmwood._models.additive.axes import Axis, Cross, Knots, Term, Words, columns_of
 from elmwood._models.additive.effects import Effects
 from elmwood._tabular.readable import OTHER, Readable
 from elmwood._utils.types import Array
@@ -45,9 +45,7 @@ def tables_of(
         own = {name: each[start + nodes] for name, each in measures.items()}
         own["weight"] = own["weight"] * is_first[:, None]
         if not term and np.isfinite(effects.bounds).any():
-            own |= dict(
-                zip(("least_score", "greatest_score"), effects.bounds[:, None], strict=True)
-            )
+            own["least_score"], own["greatest_score"] = effects.bounds[:, None]
         name = _unused(term_name(term, features) or INTERCEPT, tables)
         tables[name], start = _frame(keys, own, outputs), start + prod(axis.size for axis in term)
     return tables
@@ -75,7 +73,7 @@ def _along(axis: Axis, features: Sequence[Readable]) -> tuple[list[pl.Series], A
             for f, at in cells
         ]
         return keys, np.arange(axis.size)
-    names = own[0].names[: axis.size] if hasattr(axis, "bags") else own[0].names
+    names = own[0].names[: axis.size] if isinstance(axis, Words) else own[0].names
     return [pl.Series(own[0].title, names)], np.arange(len(names)).clip(max=axis.size - 1)
 
 
@@ -93,7 +91,7 @@ def _frame(
     return pl.DataFrame(columns | numbers, nan_to_null=True)
 
 
-def _unused(name: str, taken: Sequence[str] | dict[str, pl.DataFrame]) -> str:
+def _unused(name: str, taken: Container[str]) -> str:
     while name in taken:
         name += "_"
     return name

@@ -139,9 +139,8 @@ def main_layer(
 def _texts(X: Array, roles: Array) -> list[Term]:
     """Return a term for each run of a text's slots."""
     runs = np.flatnonzero(np.diff(roles == Role.WORD, prepend=False, append=False)).reshape(-1, 2)
-    sizes = [int(X[:, start:stop].max()) + 1 for start, stop in runs]
-    pairs = zip(runs.tolist(), sizes, strict=True)
-    return [(Words(start, stop - start, size),) for (start, stop), size in pairs if size > 1]
+    axes = [Words(a, b - a, int(X[:, a:b].max()) + 1) for a, b in runs.tolist()]
+    return [(axis,) for axis in axes if axis.size > 1]
 
 
 def _frequency(axis: object, data: Observations) -> list[Term]:
@@ -166,34 +165,27 @@ def choose_pairs(
     strengths = effects.deviations(few, np.ones(len(few)), data.workers)
     ranked = sorted(axes, key=lambda axis: -strengths[axis.column])
     pairs = list(combinations(ranked[:_PAIRED], 2))
-    if len(ranked) > _PAIRED and (
-        numbers := [axis for axis in ranked[:2000] if isinstance(axis, Knots)]
-    ):
+    numbers = [axis for axis in ranked[:2000] if isinstance(axis, Knots)]
+    if len(ranked) > _PAIRED and numbers:
         pairs += [pair for pair in residuals.sure_products(numbers, 20) if pair not in pairs]
     terms = pair_terms(pairs, data.X, None if spec.pools is None else data.copies)
     terms = [term for term in terms if is_small(term) or not any(signs_of(term, spec.signs))]
     gains, variances = residuals.gains(terms)
     counts = [_frequency(term[0], data) if len(term) == 1 else [] for term in terms]
-    gains[[bool(each) for each in counts]] += residuals.gains([each[0] for each in counts if each])[
-        0
-    ].clip(0)
+    frequency_gains, _ = residuals.gains([each[0] for each in counts if each])
+    gains[[bool(each) for each in counts]] += frequency_gains.clip(0)
     order = [k for k in np.argsort(-gains, kind="stable") if gains[k] > _LEAST_GAIN]
     if spec.n_pairs is None:
         small = [k for k in order if is_small(terms[k])]
         order = small[:_PAIRS] + [k for k in order if k not in small][:_PAIRS]
-    parts, starts = list[Neurons](), list[float]()
-    n_nodes = sum(
-        prod(axis.size for axis in terms[k]) for k in order[: spec.n_pairs] if is_small(terms[k])
-    )
-    require_memory(
-        24.0 * n_nodes**2,
-        f"Fitting {len(order[: spec.n_pairs]):,} pairs",
-        "Lower n_interactions.",
-    )
-    if data.whole and (crosses := [k for k in order[: spec.n_pairs] if len(terms[k]) == 1]):
+    order = order[: spec.n_pairs]
+    n_nodes = sum(prod(axis.size for axis in terms[k]) for k in order if is_small(terms[k]))
+    require_memory(24.0 * n_nodes**2, f"Fitting {len(order):,} pairs", "Lower n_interactions.")
+    if data.whole and (crosses := [k for k in order if len(terms[k]) == 1]):
         for k, cross in zip(crosses, recounted(data, [terms[k][0] for k in crosses]), strict=True):
             terms[k], counts[k] = (cross,), _frequency(cross, data)
-    for k in order[: spec.n_pairs]:
+    parts, starts = list[Neurons](), list[float]()
+    for k in order:
         if len(terms[k]) == 2:
             down, across = (residuals.sides[axis] for axis in terms[k])
             own = [pair_effect(terms[k], down, across, signs_of(terms[k], spec.signs))]

@@ -82,7 +82,8 @@ def _by_folds(
     for train, test in data.folds or ():
         known = data.take(train)
         is_zero = not (known.Y.any() or spec.families[0].link.gives_logits)
-        effects = _fit(known, replace(spec, families=(LEAST_SQUARES,)) if is_zero else spec, rng)[0]
+        own = replace(spec, families=(LEAST_SQUARES,)) if is_zero else spec
+        effects = fit_effects(known, own, rng)
         outputs[test] = effects.outputs(data.X[test], data.workers)
         errors = effects.link.mean_of_outputs(outputs[test]) - data.Y[test]
         totals.append(data.weights[test] @ np.square(errors / sizes).sum(axis=1))
@@ -139,15 +140,13 @@ def _balancing(
         _, factor, shift = state.family.standardise(data.Y, data.weights)
         finish = partial(_finished, link, factor, shift, effects.bounds)
         wanted, found = rows.totals(layer.at_nodes(state.coef)[:, 0], finish)
-        wanted = (
-            wanted * np.exp(shift)
-            if link.multiplies
-            else factor * wanted + rows.at_nodes[0] * shift
-        )
+        if link.multiplies:
+            wanted = wanted * np.exp(shift)
+        else:
+            wanted = factor * wanted + rows.at_nodes[0] * shift
         is_amount = (data.Y.min(axis=0) >= 0) & (found > 0)
-        return np.divide(
-            data.whole.surplus * wanted, found, out=np.ones(len(found)), where=is_amount
-        )
+        wanted = data.whole.surplus * wanted
+        return np.divide(wanted, found, out=np.ones(len(found)), where=is_amount)
     if not link.multiplies:
         return None
     own = effects.finished(_in_units(data, state, state.scores[:, 0]))

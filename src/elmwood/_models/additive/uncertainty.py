@@ -18,9 +18,8 @@ def effect_variances(layer: AdditiveLayer, state: State, shares: Array) -> Array
     gram, diagonal = state.point(layer).gram(layer)
     of_mean = state.dispersion / diagonal[0]
     totals, squares = layer.spectra.sum(axis=1), layer.spectra.power(2).sum(axis=1) + 1e-300
-    faint = (
-        _FAINT * of_mean * totals / np.sqrt(squares) / np.maximum(squares / (totals + 1e-300), 1)
-    )
+    per_neuron = np.maximum(squares / (totals + 1e-300), 1)
+    faint = _FAINT * of_mean * totals / np.sqrt(squares) / per_neuron
     priors = np.maximum(state.variances, faint) @ layer.spectra
     posterior = Posterior.of(layer, priors, gram, diagonal, state.dispersion)
     scales, factored = posterior.deviations, posterior.factored
@@ -33,9 +32,8 @@ def effect_variances(layer: AdditiveLayer, state: State, shares: Array) -> Array
         places, rest = factored[inside] - start, alone[start:stop].copy()
         if part.is_dense:
             basis = part.basis - own @ part.basis
-            found.append(
-                np.square(basis[:, places] @ root[inside]).sum(axis=1) + np.square(basis) @ rest
-            )
+            factored_part = np.square(basis[:, places] @ root[inside]).sum(axis=1)
+            found.append(factored_part + np.square(basis) @ rest)
         else:
             rest[places] = np.square(root[inside]).sum(axis=1)
             found.append(part.basis.power(2) @ rest)
