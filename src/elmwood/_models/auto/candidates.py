@@ -92,12 +92,10 @@ def _in_cells(
         intercepts = data.split(np.array([each.readout.intercept for each in own]))
         coefs = data.split(np.concatenate([each.readout.coef for each in own]))
         for k, held_out in enumerate(data.split(outputs)):
-            component = KernelComponent(
-                trial.transform, trial.setting, gammas, intercepts[k], coefs[k]
-            )
-            kernels = LocalKernels(*layout, (component,), holds_rows=not stand_ins)
+            part = KernelComponent(trial.transform, trial.setting, gammas, intercepts[k], coefs[k])
+            kernels = LocalKernels(*layout, (part,), holds_rows=not stand_ins)
             candidates.append(
-                Candidate(trial.setting.kernel, kernels, held_out, on_residuals=bool(k))
+                Candidate(trial.setting.kernel, kernels, held_out, on_residuals=k > 0)
             )
     return candidates, known
 
@@ -149,12 +147,8 @@ def _fit_cells(
         return solution, places[inside], shares[inside]
 
     tasks = [(cell, k) for cell in range(len(cells)) for k in range(len(trials))]
-    results = workers.map(
-        solve,
-        tasks,
-        "Fitting cells",
-        bytes_each=(32 if stand_ins else 24) * max(map(len, cells)) ** 2,
-    )
+    size = (32 if stand_ins else 24) * max(map(len, cells)) ** 2
+    results = workers.map(solve, tasks, "Fitting cells", bytes_each=size)
     smoothed = np.zeros((len(trials), len(left_out), results[0][0].readout.coef.shape[1]))
     covered = np.zeros((len(trials), len(left_out), 1))
     solutions: list[list[LocalFit]] = [[] for _ in trials]

@@ -128,15 +128,13 @@ def neighbourhoods(
     if len(X) <= 2 * size:
         return [rng.permutation(len(X))[: 3 * size // 2]]
     anchors = transform(X[draw_by_weight(interest + 1e-12, count, rng)])
-    distances = np.concatenate(
-        workers.quiet().map(
-            lambda rows: squared_distances(transform(X[rows]), anchors),
-            split_rows(len(X), 4096),
-            "",
-        )
+    blocks = workers.quiet().map(
+        lambda rows: squared_distances(transform(X[rows]), anchors), split_rows(len(X), 4096), ""
     )
+    distances = np.concatenate(blocks)
     parts: list[Array] = []
     for each in distances.T[: len(X) // size].astype(np.float32):  # so that rounding breaks no tie
-        each[np.concatenate([np.zeros(0, int), *parts])] = np.inf
+        for taken in parts:
+            each[taken] = np.inf
         parts.append(rng.permutation(np.sort(np.argpartition(each, size - 1)[:size])))
     return parts

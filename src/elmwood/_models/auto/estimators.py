@@ -45,9 +45,8 @@ class AutoEstimator(RawEstimator):
     def _solve(self, problem: Problem) -> Fit:
         encoding, rng = self._predictor.encoding, make_rng(self.random_state)
         effort = EFFORTS[check_choice("effort", self.effort, EFFORTS)]
-        options = Options(
-            effort, encoding, signs_for(self, problem), self._stores_rows, loss_of(self)
-        )
+        signs = signs_for(self, problem)
+        options = Options(effort, encoding, signs, self._stores_rows, loss_of(self))
         # A wide table may be one large cell, which needs BLAS's own threads.
         with nullcontext() if len(encoding.columns) > WIDE else problem.workers.standing_by():
             fit = fit_auto(problem, options, rng)

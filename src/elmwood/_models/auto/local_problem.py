@@ -78,15 +78,14 @@ class LocalProblem:
         """
         points, centres = map(self._to_compare, (self.centred, centres - middle_of(self.points)))
         few = points[:: 1 + len(points) // _TYPICAL_ROWS].copy()
-        kernel = _kernel(
-            setting, self.backend.distances(setting.kernel, few, np.empty((len(few),) * 2))
-        )
-        among, between = (
-            self.backend.kernel(
-                kernel, each, centres, np.empty((len(each), len(centres)), self._dtype)
-            )
-            for each in (centres, points)
-        )
+        distances = self.backend.distances(setting.kernel, few, np.empty((len(few), len(few))))
+        kernel = _kernel(setting, distances)
+
+        def to_centres(rows: Array) -> Array:
+            out = np.empty((len(rows), len(centres)), self._dtype)
+            return self.backend.kernel(kernel, rows, centres, out)
+
+        among, between = to_centres(centres), to_centres(points)
         jitter = _JITTER
         while not (factor := cholesky(among, jitter, 0)):
             jitter *= 10

@@ -33,10 +33,8 @@ def plan_alone(
 ) -> tuple[list[KernelPlan], Array]:
     """Search for the columns' scaling and weights. Also returns how much each matters."""
     budget = options.effort.searched.for_width(int((options.encoding.roles == Role.NUMBER).sum()))
-    sample = _reference(data, options, rng)
-    inputs, sizes = choose_inputs(
-        data, sample, usable_features(data, options), budget, rng, workers
-    )
+    sample, usable = _reference(data, options, rng), usable_features(data, options)
+    inputs, sizes = choose_inputs(data, sample, usable, budget, rng, workers)
     return [KernelPlan(inputs, budget)], sizes
 
 
@@ -51,11 +49,8 @@ def plan_on_top(
 
     That model's effects guide the columns' weights, unless a search promises more.
     """
-    sample, usable, effort = (
-        _reference(data, options, rng),
-        usable_features(data, options),
-        options.effort,
-    )
+    sample, usable = _reference(data, options, rng), usable_features(data, options)
+    effort = options.effort
     rows = sample.rows[:2000, : len(options.signs)]
     sizes = effects.deviations(rows, sample.weights[:2000], workers)
     if not usable.any() and (options.signs.any() or options.idle):

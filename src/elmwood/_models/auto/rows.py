@@ -70,14 +70,12 @@ class TrainingRows:
     def local(self, transform: InputTransform, rows: Array) -> LocalProblem:
         """Return these rows, ready to solve."""
         targets = np.hstack([each[rows] for each in (self.truth, self.base) if each is not None])
-        local = LocalProblem(
-            transform(self.X[rows]), targets, self.weights[rows], self.removed[rows]
-        )
+        points = transform(self.X[rows])
+        local = LocalProblem(points, targets, self.weights[rows], self.removed[rows])
         if not (folds := self.distinct.folds):
             return local
-        return replace(
-            local, folds=folds[rows], prior=np.resize(self.truth.mean(axis=0), targets.shape[1])
-        )
+        prior = np.resize(self.truth.mean(axis=0), targets.shape[1])
+        return replace(local, folds=folds[rows], prior=prior)
 
     def scored(self, rows: Array) -> LeaveOneOutRows:
         """Return what scores outputs for these rows."""
@@ -117,11 +115,9 @@ class TrainingRows:
     def variants(self, rows: Array, smoothed: Array) -> list[Array]:
         """Return a smoother's outputs alone and, if there is a first stage, on top of it."""
         outputs = self.split(smoothed)
-        return (
-            outputs
-            if self.base_held_out is None
-            else [outputs[0], outputs[1] + self.base_held_out[rows]]
-        )
+        if self.base_held_out is not None:
+            outputs[1] = outputs[1] + self.base_held_out[rows]
+        return outputs
 
 
 @dataclass(frozen=True, eq=False)

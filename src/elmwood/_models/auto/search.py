@@ -77,10 +77,8 @@ def choose_inputs(
 ) -> tuple[Inputs, Array]:
     """Choose how to scale and weight the usable columns, and say how much each matters."""
     wide = usable.sum() > WIDE
-    standard, other = (
-        InputTransform.of(sample, kind, usable)
-        for kind in ("standard", "common" if wide else "ranks")
-    )
+    standard = InputTransform.of(sample, "standard", usable)
+    other = InputTransform.of(sample, "common" if wide else "ranks", usable)
     few = _informative(data, budget.selection_rows, rng)
     best, slopes = choose_transform(data, [few], [standard], [other], budget.rounds, workers)
     used = best.weights > 0
@@ -174,9 +172,8 @@ def choose_transform(
 
     start = _START["exponential"]
     best = best_of([(each, replace(start, alpha=a)) for each in starts for a in (0.004, 0.1)])
-    best = best_of(
-        [(each.weighted(best.transform.weights), best.setting) for each in scalings], best
-    )
+    rescaled = [(each.weighted(best.transform.weights), best.setting) for each in scalings]
+    best = best_of(rescaled, best)
     for _ in range(rounds):
         if not (best.slopes.any() and best.error):
             break
@@ -194,9 +191,8 @@ def _scored(cells: list[Array]) -> tuple[list[Array], Array]:
     """Return the rows to score: their places in each cell, and in the data."""
     # The last rows are the cheapest to leave out.
     left_out = [np.arange(len(rows))[-_SCORED_ROWS // len(cells) :] for rows in cells]
-    return left_out, np.concatenate(
-        [cell[some] for cell, some in zip(cells, left_out, strict=True)]
-    )
+    rows = [cell[some] for cell, some in zip(cells, left_out, strict=True)]
+    return left_out, np.concatenate(rows)
 
 
 def _squared_slopes(local: LocalProblem, distances: Array, solution: LocalFit) -> Array:

@@ -53,7 +53,8 @@ class TwoStages(Function):
         first = self.effects.outputs(X, workers)
         out = self.weight * first
         for rows in split_rows(len(X), _QUERY_ROWS) if self.second else ():
-            out[rows] += self._of_second(with_scores(X[rows], self.effects, first[rows]), workers)
+            widened = with_scores(X[rows], self.effects, first[rows])
+            out[rows] += sum(each.outputs(widened, workers) for each in self.second)
         return out
 
     def attribution(self, X: Array, players: Players, workers: Workers) -> Attribution:
@@ -61,14 +62,10 @@ class TwoStages(Function):
         parts = self.effects.parts(X, players, workers)
         first = self.effects.in_outputs(parts) * self.weight
         for each in self.second:
-            outputs, background = partial(each.outputs, workers=workers), each.background
-            first += against_background(
-                outputs, X, background[:, : X.shape[1]], players, each, parts
-            )
+            outputs = partial(each.outputs, workers=workers)
+            background = each.background[:, : X.shape[1]]
+            first += against_background(outputs, X, background, players, each, parts)
         return first
-
-    def _of_second(self, widened: Array, workers: Workers) -> Any:
-        return sum(each.outputs(widened, workers) for each in self.second)
 
     def describe(self, *others: Function) -> list[str]:
         """Say what was kept, here and in any kernels beside it."""

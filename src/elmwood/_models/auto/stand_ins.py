@@ -49,9 +49,8 @@ class StandIns:
         places = np.empty(len(centres), np.intp)
         places[kept] = np.arange(len(kept))
         of_rows = np.empty((len(X), int(np.ceil(a_row))), np.intp)
-        for rows, own in zip(
-            groups.rows, np.split(places[first[same]], counts.cumsum()), strict=False
-        ):
+        by_group = np.split(places[first[same]], counts.cumsum()[:-1])
+        for rows, own in zip(groups.rows, by_group, strict=True):
             of_rows[rows] = np.resize(own, (len(rows), of_rows.shape[1]))
         return cls(centres[kept], of_rows)
 

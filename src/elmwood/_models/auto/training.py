@@ -56,19 +56,15 @@ def fit_auto(problem: Problem, options: Options, rng: np.random.Generator) -> Au
         return fit
 
     # A flattered additive model leaves kernels nothing to add, so a plain one gets another chance.
-    first = fit.stack.terms[0]
-    plain = (
-        without_idle_counters(options, data, first.effects)
-        if isinstance(first, TwoStages)
-        else options
-    )
-    is_plain_tried = (
-        isinstance(first, TwoStages)
-        and len(data.X) <= options.effort.plain_rows
-        and not options.loss.power
-        and usable_features(data, plain).any()
-        and not has_trend(first.effects, options.encoding.roles)
-    )
+    first, plain, is_plain_tried = fit.stack.terms[0], options, False
+    if isinstance(first, TwoStages):
+        plain = without_idle_counters(options, data, first.effects)
+        is_plain_tried = (
+            len(data.X) <= options.effort.plain_rows
+            and not options.loss.power
+            and bool(usable_features(data, plain).any())
+            and not has_trend(first.effects, options.encoding.roles)
+        )
 
     def members(
         known: Problem, rng: np.random.Generator, stack: Stack | None = None
@@ -83,9 +79,8 @@ def fit_auto(problem: Problem, options: Options, rng: np.random.Generator) -> Au
 
     nested = nested_outputs(problem, data.distinct, members, rng)
     if options.loss.power:  # least squares would not weigh them as the loss does
-        return AutoFit(
-            fit.stack, replace(nested, outputs=fit.stack.floored(nested.outputs[:, -1])), fit.sizes
-        )
+        outputs = fit.stack.floored(nested.outputs[:, -1])
+        return AutoFit(fit.stack, replace(nested, outputs=outputs), fit.sizes)
     blend, held_out = blended(problem, nested)
     stack = replace(merged(members(problem, rng, fit.stack), blend), floor=fit.stack.floor)
     return AutoFit(stack, replace(held_out, outputs=stack.floored(held_out.outputs)), fit.sizes)
@@ -142,10 +137,8 @@ def _plain_kernel(
     """Fit one kernel that weighs every column alike."""
     budget = replace(options.effort.searched, rounds=0, kernels=("exponential", "rbf"), n_kernels=1)
     options = replace(options, effort=replace(options.effort, searched=budget))
-    plans, rows = (
-        plan_alone(data, options, rng, workers)[0],
-        data.distinct.sample(len(data.X), rng)[0],
-    )
+    plans, _ = plan_alone(data, options, rng, workers)
+    rows, _ = data.distinct.sample(len(data.X), rng)
     kernels, rows = _kernel_stage(data, plans, rows, options, rng, workers)
     return fit_stack(kernels, None, data, rows)[0]
 
@@ -195,11 +188,10 @@ def _kernel_stage(
     """Return the candidates, and those of these rows that all have held-out outputs for."""
     sources = options.encoding.sources
     sources = np.append(sources, np.full(data.X.shape[1] - len(sources), -1))  # the scores are one
+    shuffled = None if options.store_rows else sources
     candidates, known = list[Candidate](), np.ones(len(rows), bool)
     for plan in plans:
-        for found, covered in kernel_candidates(
-            data, plan, None if options.store_rows else sources, rows, rng, workers
-        ):
+        for found, covered in kernel_candidates(data, plan, shuffled, rows, rng, workers):
             candidates += found
             known &= covered
     return [replace(each, held_out=each.held_out[known]) for each in candidates], rows[known]

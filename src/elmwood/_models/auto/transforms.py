@@ -12,6 +12,7 @@ from elmwood._core.features.scaler import Scaler, flag_columns
 from elmwood._utils.types import Array
 
 FARTHEST = 1e4  # no row is placed farther out, so that none overflows or swamps a mean
+_KNOTS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +26,7 @@ class InputTransform:
     heights: Array | None = None  # and where each of them goes
 
     @classmethod
-    def of(cls, sample: ReferenceSample, kind: str, usable: Array, n_knots: int = 256) -> Self:
+    def of(cls, sample: ReferenceSample, kind: str, usable: Array) -> Self:
         """Learn a transform in which all the usable columns that vary weigh the same."""
         rows = sample.rows
         lowest, highest = rows.min(axis=0), rows.max(axis=0)
@@ -33,26 +34,21 @@ class InputTransform:
         weights = 1.0 * (varies if varies.any() else usable | ~usable.any())
         if kind != "ranks":
             return cls(kind, Scaler.of(sample, "common" if kind == "common" else "auto"), weights)
-        knots, shares = np.zeros((2, len(weights), n_knots))
+        knots, shares = np.zeros((2, len(weights), _KNOTS))
         for k in np.flatnonzero(weights):
-            knots[k], shares[k] = quantiles(_with_ties(rows[:, k]), sample.weights, n_knots)
+            knots[k], shares[k] = quantiles(_with_ties(rows[:, k]), sample.weights, _KNOTS)
         # A flag's two values end up one apart, as in the other transforms.
         flags = flag_columns(rows, lowest, highest)
         heights = (shares - 0.5) * np.where(flags, 2, np.sqrt(12))[:, None]
         return cls(kind, Scaler.of(sample, None), weights, knots, heights)
-
-    @property
-    def width(self) -> int:
-        return int(np.count_nonzero(self.weights))
 
     def weighted(self, weights: Array) -> "InputTransform":
         """Return the transform with these weights on its columns, less those that hardly count."""
         weights = weights * (self.weights > 0)
         if not weights.any():
             return self
-        return replace(
-            self, weights=np.where(weights > 1e-3 * weights.max(), weights / weights.max(), 0)
-        )
+        largest = weights.max()
+        return replace(self, weights=np.where(weights > 1e-3 * largest, weights / largest, 0))
 
     def __call__(self, rows: Array) -> Array:
         used, scaler, ranks = self.parts
