@@ -51,15 +51,11 @@ def backtest(
     has_errors = learnt.blend.quantiles is not None
     is_asked, levels = bool(levels), list(levels) or list(_LEVELS) * has_errors
     found = columns_of(learnt.blend, windows, coverage if has_errors else None, levels, workers)
-    plain = History.of(panel, layout.clock, None, learnt.blend.design.seasons[0], 0)
-    naive = replace(windows, history=plain).naive()["season"]
     truth, season = panel.values[windows.ahead], learnt.blend.design.seasons[0]
-    scales = np.array(
-        [
-            _naive_error(panel.values[a:b], season)
-            for a, b in zip(panel.starts, np.maximum(first, panel.starts), strict=True)
-        ]
-    )[series, None]
+    plain = History.of(panel, layout.clock, None, season, 0)
+    naive = replace(windows, history=plain).naive()["season"]
+    pasts = zip(panel.starts, np.maximum(first, panel.starts), strict=True)
+    scales = np.array([_naive_error(panel.values[a:b], season) for a, b in pasts])[series, None]
     inside = pinball = None
     if has_errors:
         inside = _mean(0 * truth + ((found["lower"] <= truth) & (truth <= found["upper"])))

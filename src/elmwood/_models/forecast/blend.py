@@ -12,9 +12,6 @@ from elmwood._core.ridge.model import Model
 from elmwood._models.additive.effects import Effects
 from elmwood._models.forecast.by_step import forecast_by_step
 from elmwood._models.forecast.calendar import CalendarEffects
-from elmwood._models.forecast.clock import Clock
-from elmwood._models.forecast.history import History
-from elmwood._models.forecast.panel import Panel
 from elmwood._models.forecast.windows import FORMS, LOCAL, NAIVE, WindowPlan, Windows
 from elmwood._utils.types import Array
 
@@ -58,11 +55,6 @@ class Blend:
     def memory(self) -> int:
         """How many of a series' last values its forecast depends on."""
         return self.design.memory + int(_distances(self.design)[-1]) + 1
-
-    def windows(self, panel: Panel, clock: Clock, series: Array, origins: Array) -> Windows:
-        """Return some origins in a panel."""
-        history = History.of(panel, clock, self.calendar, self.design.seasons[0], self.design.spike)
-        return Windows(self.design, clock, history, series, origins)
 
     def forecast(self, windows: Windows, levels: Sequence[float], workers: Workers) -> list[Array]:
         """Return the forecasts, and then their quantiles at each level."""

@@ -45,11 +45,10 @@ def fit_by_step(
     first = _observations(earlier, cuts, rng, workers) if len(earlier) else None
     if not (first and (final := _observations(every, every.panel.ends, rng, workers))):
         return None
-    for_means, truth = every.design.for_means, every.panel.values[validation.ahead]
+    for_means, truth = every.design.for_means, validation.truth
     roles = np.append(static_roles, np.full(final.X.shape[1] - len(static_roles), Role.NUMBER))
-    spec = Specification(
-        roles, 0 * roles, (_FOR_MEANS if for_means else LEAST_SQUARES,), None, _PAIRS
-    )
+    family = _FOR_MEANS if for_means else LEAST_SQUARES
+    spec = Specification(roles, 0 * roles, (family,), None, _PAIRS)
 
     def fitted(data: Observations, share: float) -> Effects:
         weights = share * data.weights
@@ -57,9 +56,9 @@ def fit_by_step(
 
     def error(effects: Effects) -> float:
         errors = np.nan_to_num(abs(forecast_by_step(effects, validation, workers) - truth))
-        return float(
-            np.linalg.norm(errors) if for_means else (errors / validation.difficulty).sum()
-        )
+        if for_means:
+            return float(np.linalg.norm(errors))
+        return float((errors / validation.difficulty).sum())
 
     shares = [each for each in _SHARES[:-1] if each * first.weights.sum() >= _FEWEST] + [1]
     best = fitted(first, share := shares[0])
@@ -128,11 +127,8 @@ def _features(windows: Windows, steps: Array) -> Array:
     parts += [steps, np.log(lengths), _rise_a_year_ago(windows, steps) / unit]
     if design.for_means:
         idle = np.argmax(np.nan_to_num(recent[:, ::-1], nan=1) > 0, axis=1)[:, None]
-        parts += [
-            np.log(unit / design.least_level),
-            idle,
-            np.nanmean(1.0 * (recent == 0) + 0 * recent, axis=1, keepdims=True),
-        ]
+        zeros = np.nanmean(1.0 * (recent == 0) + 0 * recent, axis=1, keepdims=True)
+        parts += [np.log(unit / design.least_level), idle, zeros]
     parts = [np.round(each, 6) for each in parts]  # values equal in one unit stay so in another
     for column, is_positive in zip(panel.known.T, design.known_positive, strict=True):
         back = windows.origins[:, None] - np.minimum(np.arange(1, 14), lengths)
@@ -142,10 +138,9 @@ def _features(windows: Windows, steps: Array) -> Array:
         size = np.where(usual > 0, usual, 1) if is_positive else 1  # as a price is
         parts += [now, (now - usual) / size, (last - usual) / size]
     parts += _calendar(windows, slots)
-    static = (
-        () if panel.static is None else np.nan_to_num(panel.static[windows.series]).T[..., None]
-    )
-    columns = [np.broadcast_to(each, steps.shape).ravel() for each in (*static, *parts)]
+    if panel.static is not None:
+        parts[:0] = np.nan_to_num(panel.static[windows.series]).T[..., None]
+    columns = [np.broadcast_to(each, steps.shape).ravel() for each in parts]
     return np.array(columns, np.float32).T
 
 
@@ -155,12 +150,9 @@ def _rise_a_year_ago(windows: Windows, steps: Array) -> Array:
     if not (cycle := design.cycle):
         return np.zeros(steps.shape)
     size = design.seasons[0] if 4 * design.seasons[0] < cycle else 1
-    span, origins = (
-        np.arange(size),
-        windows.origins[:, None] - cycle * (1 + (steps + size // 2) // cycle),
-    )
+    origins = windows.origins[:, None] - cycle * (1 + (steps + size // 2) // cycle)
     then, later = (
-        np.maximum(first[..., None] + span, starts[..., None])
+        np.maximum(first[..., None] + np.arange(size), starts[..., None])
         for first in (origins - size, origins + steps - size // 2)
     )
     rises = windows.filled[later].mean(axis=2) - windows.filled[then].mean(axis=2)
@@ -169,9 +161,9 @@ def _rise_a_year_ago(windows: Windows, steps: Array) -> Array:
 
 def _calendar(windows: Windows, slots: Array) -> list[Array]:
     clock, design = windows.clock, windows.design
-    ticks = windows.panel.ticks(windows.series[:, None], slots, clock.step)
     if clock.kind == "number":
         return []
+    ticks = windows.panel.ticks(windows.series[:, None], slots, clock.step)
     moments = clock.wall_times(ticks).view(np.int64)
     days, parts = moments // DAY, []
     if clock.steps_a_week:
@@ -180,8 +172,6 @@ def _calendar(windows: Windows, slots: Array) -> list[Array]:
         parts.append(days % 365.2425 // 7)
     if design.country:
         listed = np.sort(list(holidays_around(design.country, days)))
-        parts.append(
-            listed.searchsorted(days + max(1, round(clock.length / DAY)))
-            - listed.searchsorted(days)
-        )
+        ends = days + max(1, round(clock.length / DAY))
+        parts.append(listed.searchsorted(ends) - listed.searchsorted(days))
     return parts

@@ -73,11 +73,9 @@ class CalendarEffects:
     @classmethod
     def learn(cls, panel: Panel, clock: Clock, country: str | None) -> Self | None:
         """Keep the events that stand out in every year. They suit amounts, by the day or less."""
-        if (
-            clock.kind in ("number", "month")
-            or clock.length >= 7 * DAY
-            or np.nanmin(panel.values) < 0
-        ):
+        if clock.kind in ("number", "month") or clock.length >= 7 * DAY:
+            return None
+        if np.nanmin(panel.values) < 0:
             return None
         days, table = _by_day(panel, clock)
         if len(days) < 7 * _WEEKS:
@@ -90,16 +88,10 @@ class CalendarEffects:
         for fewest, names in _events(days, country):
             levels, codes = np.unique(names, return_inverse=True)
             effects = _sure_effects(ratios - 1, codes, noise, fewest) * (levels != "")
-            found |= {
-                name: each
-                for name, each in zip(levels.tolist(), effects.tolist(), strict=True)
-                if each
-            }
-            ratios = np.where(
-                effects[codes] < -0.8,
-                np.nan,
-                ratios / np.maximum(1 + effects[codes], _LEAST_FACTOR),
-            )
+            kept = effects != 0
+            found.update(zip(levels[kept].tolist(), effects[kept].tolist(), strict=True))
+            ratios /= np.maximum(1 + effects[codes], _LEAST_FACTOR)
+            ratios[effects[codes] < -0.8] = np.nan
         if not found:
             return None
         pooled = cls(country, tuple(found), np.array(list(found.values())), (), np.zeros(0))
@@ -114,15 +106,12 @@ class CalendarEffects:
         distinct, places = np.unique(days, return_inverse=True)
         known = dict(zip(self.names, self.loadings.tolist(), strict=True))
         loadings = np.array([known.get(name, 1.0) for name in panel.names])
-        return np.maximum(
-            1 + loadings[series] * (self._of_days(distinct)[places] - 1), _LEAST_FACTOR
-        )
+        excess = self._of_days(distinct)[places] - 1
+        return np.maximum(1 + loadings[series] * excess, _LEAST_FACTOR)
 
     def _of_days(self, days: Array) -> Array:
-        known, factors = (
-            dict(zip(self.events, self.effects.tolist(), strict=True)),
-            np.ones(len(days)),
-        )
+        known = dict(zip(self.events, self.effects.tolist(), strict=True))
+        factors = np.ones(len(days))
         for _, names in _events(days, self.country):
             factors *= 1 + np.array([known.get(name, 0.0) for name in names.tolist()])
         return factors
@@ -130,7 +119,7 @@ class CalendarEffects:
 
 def _days_of(panel: Panel, clock: Clock) -> tuple[Array, Array]:
     """Return each slot's series and day."""
-    series = np.repeat(np.arange(len(panel.names)), np.diff(panel.starts, append=len(panel.values)))
+    series = panel.series_of_slots()
     ticks = panel.ticks(series, np.arange(len(series)), clock.step)
     return series, clock.wall_times(ticks).astype("M8[D]").astype(np.int64)
 

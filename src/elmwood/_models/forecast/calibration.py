@@ -27,7 +27,7 @@ _PULL = 0.05  # of the priors and the trust towards their start, for each indepe
 
 def fit_blend(blend: Blend, validation: Windows, workers: Workers) -> Blend:
     """Fit the priors and the trust on validation windows, and keep their errors' quantiles."""
-    validation = validation[~np.isnan(validation.panel.values[validation.origins])]
+    validation = validation.observed()
     if len(validation) < _FEWEST_WINDOWS:
         return blend
     blocks = split_rows(len(validation), BLOCK_ORIGINS)
@@ -37,7 +37,7 @@ def fit_blend(blend: Blend, validation: Windows, workers: Workers) -> Blend:
         np.concatenate([each.errors for each in parts], axis=1),
         validation.difficulty,
     )
-    truth = validation.panel.values[validation.ahead]
+    truth = validation.truth
     if blend.design.for_means:
         return _for_means(blend, found, truth)
     misses = np.nan_to_num((found.forecasts - truth) / found.difficulty).clip(-50, 50)
@@ -73,9 +73,8 @@ def _for_means(blend: Blend, found: MemberForecasts, truth: Array) -> Blend:
     own = middle[is_known][some]
     rival = partial(np.outer, own, 1 + np.nanquantile(errors, COMPARED_LEVELS))
     law = better_law(own, y[some], np.ones(len(own)), rival)
-    return replace(
-        blend, priors=priors, quantiles=quantiles, law=law.tabulated(LEVELS) if law else None
-    )
+    table = law.tabulated(LEVELS) if law else None
+    return replace(blend, priors=priors, quantiles=quantiles, law=table)
 
 
 def _least_error(misses: Array, recent: Array, start: Array, n_free: float) -> Array:

@@ -39,7 +39,7 @@ class Clock:
         Values that add up, at irregular times of day, are taken by the day.
         """
         if times.dtype.kind == "M" and adds_up and _are_irregular(times):
-            days = _in_zone(times, zone).astype("M8[D]").astype("M8[us]")
+            days = _midnights(_in_zone(times, zone))
             return replace(cls.of(days, codes, None), zone=zone, by_days=True)
         clock = cls._regular(times, codes, zone)
         if clock.kind not in ("moment", "business") or (step := clock.step) > DAY or DAY % step:
@@ -57,9 +57,8 @@ class Clock:
         same = np.diff(codes[some]) == 0
 
         def spacing(ticks: Array, default: int) -> int:
-            gaps, counts = np.unique(
-                np.diff(ticks)[same & (np.diff(ticks) > 0)], return_counts=True
-            )
+            gaps = np.diff(ticks)
+            gaps, counts = np.unique(gaps[same & (gaps > 0)], return_counts=True)
             is_shortest = len(gaps) and counts[0] >= max(2, counts.max() / 4)
             if is_shortest and not (gaps % gaps[0]).any():
                 return int(gaps[0])  # most times may have no row
@@ -79,11 +78,9 @@ class Clock:
         until = (local - (months + np.timedelta64(1, "M"))).astype(np.int64)
         if step >= 28 * DAY and min(np.ptp(since), np.ptp(until)) < 4 * DAY:
             # Months' ends are all alike from the next month, and any other day from its own.
-            modes = (np.unique(each, return_counts=True) for each in (since, until))
-            offset = max(
-                (counts.max(), -k, values[counts.argmax()])
-                for k, (values, counts) in enumerate(modes)
-            )[2]
+            tallies = (np.unique(each, return_counts=True) for each in (since, until))
+            offsets, counts = max(tallies, key=lambda tally: tally[1].max())
+            offset = offsets[counts.argmax()]
             return cls("month", spacing(months.astype(int), 1), int(offset), zone)
         if step == DAY and np.is_busday(days).all() and np.ptp(days).astype(int) > 7:
             return cls("business", 1, int((local - days)[-1].astype(np.int64)), zone)
@@ -97,18 +94,15 @@ class Clock:
     @property
     def length(self) -> float:
         """A step's mean length in microseconds."""
-        return self.step * {
-            "month": _MONTH,
-            "business": 1.4 * DAY,
-            "open": _WEEK / (len(self.slots) or 1),
-        }.get(self.kind, 1)
+        ticks = {"month": _MONTH, "business": 1.4 * DAY, "open": _WEEK / (len(self.slots) or 1)}
+        return self.step * ticks.get(self.kind, 1)
 
     def ticks(self, times: Array) -> Array:
         """Return the tick of each time."""
         if self.kind == "number":
             return times
         times = _in_zone(times, self.zone) if self.is_local else times
-        times = times.astype("M8[D]").astype("M8[us]") if self.by_days else times
+        times = _midnights(times) if self.by_days else times
         if self.kind == "open":
             weeks, places, _ = self._nearest(times)
             return weeks * len(self.slots) + places
@@ -123,7 +117,7 @@ class Clock:
         local = _in_zone(times, self.zone)
         if self.kind == "business":
             return np.is_busday(local.astype("M8[D]"))
-        return self._nearest(local.astype("M8[D]").astype("M8[us]") if self.by_days else local)[2]
+        return self._nearest(_midnights(local) if self.by_days else local)[2]
 
     def _nearest(self, local: Array) -> tuple[Array, Array, Array]:
         """Return each time's week, its open slot in that, and whether it is within the slot."""
@@ -170,7 +164,7 @@ class Clock:
             return [each for each in (*sizes, len(self.slots))[-2 + (len(sizes) > 1) :] if each > 1]
         if self.kind in ("number", "business"):
             return [5] * (self.kind == "business")
-        cycles = [each / self.length for each in (DAY, 7 * DAY, _YEAR)]
+        cycles = [each / self.length for each in (DAY, _WEEK, _YEAR)]
         return [
             round(each) for each in cycles if 1.5 < each < 400 and abs(each - round(each)) < 0.3
         ]
@@ -188,7 +182,7 @@ class Clock:
 
     def calendar(self, ticks: Array, span: float) -> Array:
         """Return waves of the day, week and year: those that `span` steps cover twice."""
-        cycles = [c for c in (DAY, 7 * DAY, _YEAR) if 1.5 < c / self.length < span / 2]
+        cycles = [c for c in (DAY, _WEEK, _YEAR) if 1.5 < c / self.length < span / 2]
         if self.kind == "number" or not cycles:
             return np.zeros((len(ticks), 0))
         moments = self.wall_times(ticks).astype(np.int64)
@@ -199,10 +193,8 @@ class Clock:
         """Name the step."""
         if self.kind == "open":
             return f"the {len(self.slots):,} open times of a week"
-        count, unit = (
-            float(self.step),
-            {"business": "business day", "month": "month"}.get(self.kind),
-        )
+        count = float(self.step)
+        unit = {"business": "business day", "month": "month"}.get(self.kind)
         if self.kind == "moment":
             unit = next((name for name in _UNITS if self.step % _UNITS[name] == 0), "second")
             count /= _UNITS[unit]
@@ -213,9 +205,8 @@ def _are_irregular(times: Array) -> bool:
     """Tell whether most times lie off the quarter hours, and at no usual distance either."""
     distinct = np.unique(times.view(np.int64)[:100_000])
     counts = np.unique(np.diff(distinct), return_counts=True)[1]
-    return bool(
-        (distinct % (DAY // 96) > 0).mean() > 0.5 and counts.max(initial=0) < len(distinct) / 4
-    )
+    is_off = distinct % (DAY // 96) > 0
+    return bool(is_off.mean() > 0.5 and counts.max(initial=0) < len(distinct) / 4)
 
 
 def _open_slots(local: Array, codes: Array, step: int) -> tuple[int, ...]:
@@ -228,9 +219,13 @@ def _open_slots(local: Array, codes: Array, step: int) -> tuple[int, ...]:
     n_weeks = np.ptp(moments) / _WEEK + 1
     fill = min(1, usual / n_weeks / (codes.max() + 1))  # the less, the likelier an empty slot
     is_sure = n_weeks >= 3 and usual >= 3 and (fill > 0.7 or usual >= 20)
-    if not is_sure or is_open.sum() < 2 or counts[~is_open].size == 0:
+    if not is_sure or is_open.sum() < 2 or is_open.all():
         return ()
     return tuple((np.flatnonzero(is_open) * step + phase).tolist())
+
+
+def _midnights(times: Array) -> Array:
+    return times.astype("M8[D]").astype("M8[us]")
 
 
 def _in_zone(times: Array, zone: str | None) -> Array:

@@ -260,11 +260,8 @@ class ELMForecaster(ShowsSummary, Estimator):
         """
         state = self._state
         design, clock = state.blend.design, state.layout.clock
-        seasons = (
-            f"seasons of {' and '.join(map(str, design.seasons))}"
-            if len(design.seasons) > 1
-            else f"a season of {self.season_}"
-        )
+        seasons = "seasons of" if len(design.seasons) > 1 else "a season of"
+        seasons += " " + " and ".join(map(str, design.seasons))
         return (
             f"ELMForecaster: {design.horizon:,} steps of {clock.describe()} for "
             f"{len(state.panel.names):,} series, from {design.lags:,} lags, with "

@@ -22,6 +22,7 @@ from elmwood._utils.types import Array
 _BLOCK_WINDOWS = 4000
 _STEP = 5.0  # between penalties
 _START = (-4, -2)  # powers of that step, as shares of the windows' weight
+_POWERS = range(-10, 5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +36,8 @@ class TrainingWindows:
 
     def error(self, forecasts: Array) -> float:
         """Return the validation windows' mean scaled error."""
-        return float(np.nanmean(np.minimum(abs(self.truth - forecasts) / self.error_scale, 20)))
-
-    @property
-    def truth(self) -> Array:
-        return self.validation.panel.values[self.validation.ahead]
+        errors = abs(self.validation.truth - forecasts) / self.error_scale
+        return float(np.nanmean(np.minimum(errors, 20)))
 
 
 class Expert(NamedTuple):
@@ -59,15 +57,12 @@ def fit_experts(
 ) -> list[Expert]:
     """Fit the forms side by side, since much of each one's work takes a single thread."""
     shared = replace(workers.quiet(), n_jobs=max(1, workers.n_threads // len(forms)))
-    tasks = list(
-        zip(forms, map(np.random.default_rng, rng.integers(2**63, size=len(forms))), strict=True)
-    )
-    size = 60 * (n_neurons + examples.earlier.design.width) ** 2
+    rngs = map(np.random.default_rng, rng.integers(2**63, size=len(forms)))
     return workers.feeding().map(
         lambda task: _fit(task[0], examples, n_neurons, task[1], shared),
-        tasks,
+        list(zip(forms, rngs, strict=True)),
         "Fitting",
-        bytes_each=size,
+        bytes_each=60 * (n_neurons + examples.earlier.design.width) ** 2,
     )
 
 
@@ -96,21 +91,17 @@ def _fit(
         return examples.error(validation.values(values @ readout.coef + readout.intercept))
 
     best = _START
-    for axis in (1, 0, 1):
-        for direction in (1, -1):
-            while abs((step := _moved(best, axis, direction))[axis] + 3) <= 7 and error(
-                step
-            ) < 0.999 * error(best):
-                best = step
+    for move in ((0, 1), (0, -1), (1, 0), (-1, 0), (0, 1), (0, -1)):  # coordinate descent
+        while True:
+            step = best[0] + move[0], best[1] + move[1]
+            if not (all(each in _POWERS for each in step) and error(step) < 0.999 * error(best)):
+                break
+            best = step
     first, final = (
         Model(layer, _readout(each, layer, best), "float64")
         for each in (earlier, earlier.merge(later))
     )
     return Expert(first, final, error(best))
-
-
-def _moved(powers: tuple[int, int], axis: int, direction: int) -> tuple[int, int]:
-    return powers[0] + direction * (axis == 0), powers[1] + direction * (axis == 1)
 
 
 def _scaled(windows: Windows, form: str) -> tuple[Array, Array]:
@@ -124,9 +115,8 @@ def _scaled(windows: Windows, form: str) -> tuple[Array, Array]:
 
 def _readout(moments: Moments, layer: Layer, powers: tuple[int, int]) -> Readout:
     system = Primal.of(moments, True)
-    penalties = np.repeat(
-        moments.weight * _STEP ** np.array(powers)[: len(layer.counts)], layer.counts
-    )
+    shares = _STEP ** np.array(powers)[: len(layer.counts)]
+    penalties = np.repeat(moments.weight * shares, layer.counts)
     matrix = system.matrix + np.diag(penalties - penalties.min())
     return solve_definite(replace(system, matrix=matrix), penalties.min()).readout
 

@@ -9,6 +9,7 @@ import numpy as np
 from elmwood._core.backends.workers import Workers
 from elmwood._core.functions.function import Function
 from elmwood._models.forecast.blend import LEVELS, Blend
+from elmwood._models.forecast.history import History
 from elmwood._models.forecast.layout import SeriesLayout
 from elmwood._models.forecast.panel import Panel, spelled
 from elmwood._models.forecast.rows import LongRows, called
@@ -67,11 +68,11 @@ class Forecaster(Function):
 
     def windows(self, series: Array, origins: Array) -> Windows:
         """Return these origins in the panel."""
-        return self.blend.windows(self.panel, self.layout.clock, series, origins)
+        design, clock, calendar = self.blend.design, self.layout.clock, self.blend.calendar
+        history = History.of(self.panel, clock, calendar, design.seasons[0], design.spike)
+        return Windows(design, clock, history, series, origins)
 
-    def forecast(
-        self, coverage: float | None, workers: Workers, levels: Sequence[float] = ()
-    ) -> Any:
+    def forecast(self, coverage: float | None, workers: Workers, levels: Sequence[float]) -> Any:
         """Continue each series, with any intervals and any quantiles."""
         panel, layout = self.panel, self.layout
         windows = self.windows(np.arange(len(panel.names)), panel.ends)

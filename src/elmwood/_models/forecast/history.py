@@ -31,13 +31,11 @@ class History:
         factors, values = calendar.factors(panel, clock) if calendar else None, panel.values
         if factors is not None:
             values = np.where(factors < _SHUT, np.nan, values / factors)
-            values[panel.starts] = panel.values[panel.starts] / np.maximum(
-                factors[panel.starts], _SHUT
-            )
+            first = panel.starts
+            values[first] = panel.values[first] / np.maximum(factors[first], _SHUT)
         if spike:
-            values = np.where(
-                spikes_in(replace(panel, values=values), season, spike), np.nan, values
-            )
+            is_spike = spikes_in(replace(panel, values=values), season, spike)
+            values = np.where(is_spike, np.nan, values)
         panel = replace(panel, values=values)
         return cls(panel, panel.filled(season), factors)
 

@@ -97,10 +97,8 @@ class SeriesLayout:
         layout = cls(container, roles.target, roles.time, roles.series, known)
         if roles.static:
             firsts = np.unique(layout._series(frame)[1], return_index=True)[1]
-            static = learn_encoding(
-                only(frame, roles.static, firsts), detailed=True, store_rows=True
-            )
-            layout = replace(layout, static=static)
+            static = only(frame, roles.static, firsts)
+            layout = replace(layout, static=learn_encoding(static, detailed=True, store_rows=True))
         if roles.time is not None:
             layout = layout._with_times(data, column_of(frame, roles.time), periods.get(roles.time))
         rows = layout._read(frame)
@@ -131,11 +129,8 @@ class SeriesLayout:
         if is_one_series(data):
             data = tables.one_series(data)
             is_dated = bool(self.time) and "time" in data.columns
-            if (
-                self.series
-                or self.known
-                or (self.time and not is_dated and self.container != "array")
-            ):
+            lacks_times = self.time and not is_dated and self.container != "array"
+            if self.series or self.known or lacks_times:
                 raise ValueError("This forecaster was fitted on a frame, so it needs one like it.")
             layout = replace(self, target="value", time="time" if is_dated else None)
         rows = layout._read(tables.long_frame(data, layout.time)[0], with_values)
@@ -147,17 +142,16 @@ class SeriesLayout:
 
     def has_times(self, data: Table) -> bool:
         """Tell whether a later table says where its rows belong."""
-        return bool(self.time) and (
-            not is_one_series(data) or "time" in tables.one_series(data).columns
-        )
+        if not self.time:
+            return False
+        return not is_one_series(data) or "time" in tables.one_series(data).columns
 
     def table(self, names: Sequence[Any], ticks: Array, columns: dict[str, Array]) -> Any:
         """Return a long frame of some matrices, which have a row for each name."""
         parts = []
         if self.series:
-            parts.append(
-                pl.Series(self.series, names).gather(np.arange(len(names)).repeat(ticks.shape[1]))
-            )
+            codes = np.arange(len(names)).repeat(ticks.shape[1])
+            parts.append(pl.Series(self.series, names).gather(codes))
         times = self.clock.column(self.time or "step", ticks.ravel())
         if self.form:
             times = labels_of(times.name, times.to_numpy(), self.form, self.in_digits)
@@ -170,9 +164,8 @@ class SeriesLayout:
 
         frame = pd.DataFrame({each.name: each.to_numpy() for each in parts})
         if self.clock.zone:
-            frame[times.name] = (
-                frame[times.name].dt.tz_localize("UTC").dt.tz_convert(self.clock.zone)
-            )
+            in_utc = frame[times.name].dt.tz_localize("UTC")
+            frame[times.name] = in_utc.dt.tz_convert(self.clock.zone)
         if self.frequency:
             frame[times.name] = frame[times.name].dt.to_period(self.frequency)
         return frame
@@ -194,9 +187,8 @@ class SeriesLayout:
             )
         cells = cells if cells.dtype.is_integer() else cells.cast(pl.String)
         names = (distinct := cells.unique(maintain_order=True)).to_list()
-        return names, cells.replace_strict(
-            distinct, range(len(names)), return_dtype=pl.Int32
-        ).to_numpy()
+        codes = cells.replace_strict(distinct, range(len(names)), return_dtype=pl.Int32)
+        return names, codes.to_numpy()
 
     def _read(self, frame: Frame, with_values: bool = True) -> LongRows:
         if not (n_rows := frame.shape[0]):
@@ -213,9 +205,9 @@ class SeriesLayout:
         else:
             counts = pl.DataFrame({"k": codes}).select(pl.int_range(pl.len()).over("k"))
             times = counts.to_series().to_numpy()
-        known = (
-            self.known.apply(only(frame, self.known.names)) if self.known else np.zeros((n_rows, 0))
-        )
+        known = np.zeros((n_rows, 0))
+        if self.known:
+            known = self.known.apply(only(frame, self.known.names))
         return LongRows(names, codes, times, values, known, self._static(frame, names, codes))
 
     def _static(self, frame: Frame, names: list[Any], codes: Array) -> Array:
@@ -237,10 +229,7 @@ class SeriesLayout:
 
     def _times(self, cells: pl.Series, names: Sequence[Any], codes: Array) -> Array:
         name = cells.name
-        if not (self.form and cells.dtype != pl.Datetime) and cells.dtype in (
-            pl.String,
-            pl.Datetime,
-        ):
+        if cells.dtype == pl.Datetime or (cells.dtype == pl.String and not self.form):
             kind = type_of(name, cells := _as_dates(cells))
             cells = typed(replace(kind, zone=self.clock.zone or self.zone), cells)
         if cells.has_nulls():

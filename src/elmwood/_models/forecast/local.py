@@ -22,20 +22,15 @@ def local_forecasts(past: Array, season: int, horizon: int) -> dict[str, Array]:
     adjusted = np.where(multiplies, values / (1 + behind * multiplies), values - behind)
     starts = _first_level(adjusted, is_known)
     # Before its start a series rests at its first level, which leaves every filter as it is.
-    columns, counts = (
-        np.where(is_known, adjusted, starts).T.astype(float, "C"),
-        is_known.sum(axis=1),
-    )
+    columns = np.where(is_known, adjusted, starts).T.astype(float, "C")
+    counts = is_known.sum(axis=1)
     steps = np.arange(1, horizon + 1)
 
     level, _, weights = _smoothed(columns, counts, _LEVEL_RATES, 0 * _LEVEL_RATES)
-    lag = (weights * ((1 - (1 - _LEVEL_RATES[:, None]) ** counts) / _LEVEL_RATES[:, None])).sum(
-        axis=0
-    )
-    found = {"level": level[:, None] + 0 * steps}
-    found["theta"] = found["level"] + _slope(adjusted, is_known)[:, None] / 2 * (
-        steps - 1 + lag[:, None]
-    )
+    rates = _LEVEL_RATES[:, None]
+    lag = (weights * ((1 - (1 - rates) ** counts) / rates)).sum(axis=0)
+    drift = _slope(adjusted, is_known)[:, None] / 2 * (steps - 1 + lag[:, None])
+    found = {"level": level[:, None] + 0 * steps, "theta": level[:, None] + drift}
     level, trend, _ = _smoothed(columns, counts, *_DAMPED_RATES)
     found["damped"] = level[:, None] + trend[:, None] * np.cumsum(_DAMPING**steps)
     return {k: unit * np.where(multiplies, f * (1 + ahead), f + ahead) for k, f in found.items()}
@@ -43,13 +38,12 @@ def local_forecasts(past: Array, season: int, horizon: int) -> dict[str, Array]:
 
 def _smoothed(columns: Array, counts: Array, rates: Array, trend_rates: Array) -> tuple[Array, ...]:
     """Return the last state of Holt's filter, averaged over pairs of rates by their likelihoods."""
-    level, (trend, squares) = (
-        np.tile(columns[0], (len(rates), 1)),
-        np.zeros((2, len(rates), len(counts))),
-    )
+    level = np.tile(columns[0], (len(rates), 1))
+    trend, squares = np.zeros((2, *level.shape))
     alphas, betas = rates[:, None], (rates * trend_rates)[:, None]
+    has_trend = trend_rates.any()
     for values in columns:
-        if has_trend := trend_rates.any():
+        if has_trend:
             trend *= _DAMPING
             level += trend
         errors = values - level

@@ -86,9 +86,8 @@ class Panel:
             notes += _note(
                 later, names, "The forecast follows the last value, and so covers empty rows at"
             )
-        return cls(
-            names, starts[:-1], ends, last, values, known, rows.static if rows.static.size else None
-        )
+        static = rows.static if rows.static.size else None
+        return cls(names, starts[:-1], ends, last, values, known, static)
 
     @property
     def lengths(self) -> Array:
@@ -103,6 +102,10 @@ class Panel:
             runs.append(changed.argmax() or end - start)
         return np.array(runs)
 
+    def series_of_slots(self) -> Array:
+        """Return the series that each slot belongs to."""
+        return np.repeat(np.arange(len(self.names)), np.diff(self.starts, append=len(self.values)))
+
     def ticks(self, series: Array, slots: Array, step: int) -> Array:
         """Return the ticks of some slots of these series."""
         return self.last[series] + (slots - self.ends[series] + 1) * step
@@ -114,9 +117,8 @@ class Panel:
         if not (inside := missing < self.ends[series]).any():
             return self.values
         values = self.values.copy()
-        for k, start in zip(
-            missing[inside].tolist(), self.starts[series[inside]].tolist(), strict=True
-        ):
+        starts = self.starts[series[inside]]
+        for k, start in zip(missing[inside].tolist(), starts.tolist(), strict=True):
             values[k] = before = values[k - 1]
             if season > 1 and k - season > start:
                 moved = before + (then := values[k - season]) - values[k - season - 1]
@@ -140,9 +142,9 @@ class Panel:
     def followed_by(self, new: LongRows, step: int) -> LongRows:
         """Return these series' rows and some new ones, which replace any at the same times."""
         places = {name: k for k, name in enumerate(dict.fromkeys([*self.names, *new.names]))}
-        codes = np.array([places[name] for name in new.names], int)[new.codes]
-        slots = np.arange(len(self.values))
-        series = np.searchsorted(self.starts, slots, "right") - 1
+        new_places = np.array([places[name] for name in new.names], int)
+        codes = new_places[new.codes]
+        slots, series = np.arange(len(self.values)), self.series_of_slots()
         own, old = np.flatnonzero(codes < len(self.names)), self.values.copy()
         steps = np.rint((new.ticks[own] - self.last[codes[own]]) / step).astype(int)
         at = self.ends[codes[own]] - 1 + steps
@@ -155,11 +157,10 @@ class Panel:
             (self.known, new.known),
         )
         static = np.full((len(places), new.static.shape[1]), np.nan)
-        static[: len(self.names)] = (
-            static[: len(self.names)] if self.static is None else self.static
-        )
+        if self.static is not None:
+            static[: len(self.names)] = self.static
         is_given = ~np.isnan(new.static).any(axis=1)
-        static[np.array([places[name] for name in new.names])[is_given]] = new.static[is_given]
+        static[new_places[is_given]] = new.static[is_given]
         codes, ticks, values, known = map(np.concatenate, parts)
         rows = LongRows(list(places), codes, ticks, values, known, static, new.n_closed)
         # Known columns go on past the end.

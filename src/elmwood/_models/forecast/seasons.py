@@ -34,10 +34,8 @@ def find_seasons(panel: Panel, calendar: list[int]) -> list[int]:
             season = int(peaks[curve[peaks] >= 0.85 * best][0])
             later = np.arange(3 * season, min(_LONGEST - season, 14 * season), season)
             bumps = levels[later] - (levels[later - season] + levels[later + season]) / 2
-            return [
-                season,
-                *later[bumps >= max(0.02, 2 * noise, 0.8 * bumps.max(initial=0))][:1].tolist(),
-            ]
+            least = max(0.02, 2 * noise, 0.8 * bumps.max(initial=0))
+            return [season, *later[bumps >= least][:1].tolist()]
     return [1]
 
 

@@ -75,9 +75,8 @@ def train(
         cut = np.maximum(panel.lengths - _n_latest(panel.lengths), 2)
         validation = _between(empty, cut, panel.lengths, _n_validating(panel), rng)
     has_columns = panel.known.size or panel.static is not None or request.country
-    is_needed = (
-        has_columns or not examples or len(examples.earlier) < _ENOUGH_WINDOWS * request.horizon
-    )
+    is_short = not examples or len(examples.earlier) < _ENOUGH_WINDOWS * request.horizon
+    is_needed = has_columns or is_short
     by_step = _by_step(empty, validation, static_roles, rng, quiet) if is_needed else None
     if by_step:
         members.append("by_step")
@@ -90,12 +89,11 @@ def train(
     design = replace(empty.design, members=(*members, *others))
     priors = np.array([0.0] * len(members) + list(others.values()))
 
-    def blend(k: int, start: Blend) -> Blend:
-        own = by_step[k] if by_step else None
-        return replace(start, models=tuple((e.first, e.final)[k] for e in models), by_step=own)
-
-    start = blend(0, Blend(design, (), priors, 2.0 * (not design.for_means), None, None, calendar))
-    return blend(1, fit_blend(start, replace(validation, design=design), quiet))
+    first_effects, final_effects = by_step or (None, None)
+    first_models, trust = tuple(each.first for each in models), 0.0 if design.for_means else 2.0
+    start = Blend(design, first_models, priors, trust, None, first_effects, calendar)
+    blend = fit_blend(start, replace(validation, design=design), quiet)
+    return replace(blend, models=tuple(each.final for each in models), by_step=final_effects)
 
 
 def _plan(
@@ -138,9 +136,8 @@ def _least_level(history: History) -> float:
     for k in range(0, len(panel.starts), 1 + len(panel.starts) // 500):
         own = history.filled[panel.starts[k] : panel.ends[k]]
         if len(own) >= 8 and own.any():
-            ratios.append(
-                (median_filter(own, 3, mode="mirror").mean() / own.mean(), (own == 0).mean())
-            )
+            smoothed = median_filter(own, 3, mode="mirror")
+            ratios.append((smoothed.mean() / own.mean(), (own == 0).mean()))
             sizes.append(own.mean())
     kept, zeros = np.mean(ratios, axis=0) if ratios else (1, 0)
     is_bursty = kept < (0.98 if zeros > 0.03 else 0.9)
@@ -191,18 +188,17 @@ def _examples(empty: Windows, most: int, rng: np.random.Generator) -> TrainingWi
     stop = lengths - horizon + 1
     cut = np.maximum(stop - _n_latest(stop - first), first)
     total = max(np.maximum(stop - first, 0).sum(), 1)
-    sizes = [
-        np.maximum(each, 0).sum() * min(1, most / total)
-        for each in (cut - horizon + 1 - first, stop - np.maximum(cut - horizon + 1, first))
-    ]
-    earlier = _between(empty, first, cut - horizon + 1, round(sizes[0]), rng)
-    later = _between(empty, np.maximum(cut - horizon + 1, first), stop, round(sizes[1]), rng)
+
+    def draw(first: Array, stop: Array) -> Windows:
+        count = np.maximum(stop - first, 0).sum() * min(1, most / total)
+        return _between(empty, first, stop, round(count), rng).observed()
+
+    earlier = draw(first, cut - horizon + 1)
+    later = draw(np.maximum(cut - horizon + 1, first), stop)
     # A validation window may run past the end of its series, so that short ones have enough.
     last = np.where(stop > first, stop + horizon // 2, 0)
-    validation = _between(empty, cut, last, min(_n_validating(empty.panel), most // 8), rng)
-    earlier, later, validation = (
-        each[~np.isnan(empty.panel.values[each.origins])] for each in (earlier, later, validation)
-    )
+    count = min(_n_validating(empty.panel), most // 8)
+    validation = _between(empty, cut, last, count, rng).observed()
     enough = len(earlier) >= _FEWEST_WINDOWS and len(later) and len(validation)
     return TrainingWindows(earlier, later, validation, validation.difficulty) if enough else None
 

@@ -72,10 +72,8 @@ class Scaled:
 
     def targets(self, future: Array) -> Array:
         """Return the outputs that would give these values."""
-        logarithms = np.log(np.maximum(future, 1e-300))
-        return ((np.where(self.logged, logarithms, future) - self.centre) / self.unit).clip(
-            -_LIMIT, _LIMIT
-        )
+        future = np.where(self.logged, np.log(np.maximum(future, 1e-300)), future)
+        return ((future - self.centre) / self.unit).clip(-_LIMIT, _LIMIT)
 
     def values(self, outputs: Array) -> Array:
         """Return the values that these outputs give."""
@@ -120,6 +118,15 @@ class Windows:
     def ahead(self) -> Array:
         """The slots to forecast."""
         return self.origins[:, None] + np.arange(self.design.horizon)
+
+    @property
+    def truth(self) -> Array:
+        """The values in those slots, or NaN."""
+        return self.panel.values[self.ahead]
+
+    def observed(self) -> "Windows":
+        """Return those whose first step has a value."""
+        return self[~np.isnan(self.panel.values[self.origins])]
 
     @cached_property
     def past(self) -> Array:
@@ -176,9 +183,8 @@ class Windows:
             back = self.origins[:, None] - 1 - np.arange(_SHUT_WEEKS * week)[::-1]
             is_zero = (self.filled[back.clip(0)] == 0).reshape(len(self), _SHUT_WEEKS, week)
             is_shut = is_zero.all(axis=1) & (self.lengths >= _SHUT_WEEKS * week)[:, None]
-            by_chance = (is_zero & ~is_shut[:, None]).sum(axis=(1, 2)) > _SHUT_WEEKS * (
-                ~is_shut
-            ).sum(axis=1) / 10 - 0.1
+            other_zeros = (is_zero & ~is_shut[:, None]).sum(axis=(1, 2))
+            by_chance = other_zeros > _SHUT_WEEKS * (~is_shut).sum(axis=1) / 10 - 0.1
             is_shut &= ~by_chance[:, None]
             forecasts = np.where(is_shut[:, np.arange(self.design.horizon) % week], 0, forecasts)
         return self.floored(forecasts)
@@ -201,9 +207,8 @@ class Windows:
         if form == "series":
             inputs, centre, unit = past[:, lags] - mean, mean, deviation
         else:
-            extras.append(
-                ((past[:, -season:].mean(axis=1, keepdims=True) - mean) / deviation).clip(-4, 4)
-            )
+            level = past[:, -season:].mean(axis=1, keepdims=True)
+            extras.append(((level - mean) / deviation).clip(-4, 4))
             least = deviation / np.where(logged, np.maximum(abs(mean), deviation), 1)
             past = np.where(logged, np.log(np.maximum(past, 1e-300)), past)
         if form == "window":
@@ -214,10 +219,8 @@ class Windows:
             unit = 1.25 * abs(changes).mean(axis=1, keepdims=True) + 1e-3 * least
             inputs, last = changes[:, lags], past[:, -season:]
             spread = last.std(axis=1, keepdims=True) + unit
-            extras.append(
-                (last - last.mean(axis=1, keepdims=True))[:, :: 1 + season // 50] / spread
-            )
-            extras.append(np.log(unit / spread) / 2)
+            shape = last - last.mean(axis=1, keepdims=True)
+            extras += [shape[:, :: 1 + season // 50] / spread, np.log(unit / spread) / 2]
         parts = [*extras, (inputs / unit).clip(-_LIMIT, _LIMIT)]  # the latest value comes last
         return Scaled(np.concatenate(parts, axis=1, dtype=np.float32), centre, unit, logged)
 
@@ -228,9 +231,8 @@ class Windows:
         ticks = self.panel.ticks(self.series, self.origins, self.clock.step)
         before = min(design.lags, max(design.seasons[0], 2))
         slots = np.maximum(self.origins[:, None] + np.arange(-before, design.horizon), starts)
-        known = np.nan_to_num(
-            (self.panel.known[slots] - design.known_scale[0]) / design.known_scale[1]
-        )
+        means, deviations = design.known_scale
+        known = np.nan_to_num((self.panel.known[slots] - means) / deviations)
         known = known.clip(-_LIMIT, _LIMIT).reshape(len(slots), -1)
         return np.hstack([self.clock.calendar(ticks, design.span), known])
 
