@@ -72,9 +72,8 @@ def link_neighbours(X: Matrix, n_neighbors: Any, affinity: Any, workers: Workers
         )
     # Back in the table's order, so that ties between neighbours do not fall by the hashes.
     first, group = np.sort(first), np.argsort(np.argsort(first))[group]
-    distances, neighbours = nearest_rows(
-        X[first], min(asked or _NEIGHBOURS, len(first) - 1), workers
-    )
+    count = min(asked or _NEIGHBOURS, len(first) - 1)
+    distances, neighbours = nearest_rows(X[first], count, workers)
     weights = np.ones_like(distances)
     if affinity == "heat":
         reach = np.maximum(distances[:, -1], 1e-150)

@@ -101,9 +101,8 @@ class NeighborEmbedding(Embedding, ReadsRawColumns):
         -------
         self
         """
-        n_components = _at_most(
-            "n_components", check_count("n_components", self.n_components), N_AXES
-        )
+        n_components = check_count("n_components", self.n_components)
+        _require_at_most("n_components", n_components, N_AXES)
         asked, n_neurons = (check_size(n, getattr(self, n)) for n in ("n_neighbors", "n_neurons"))
         scaling, rng = check_choice("scaling", self.scaling, SCALINGS), make_rng(self.random_state)
         X, workers = self._learn_rows(X), self._workers()
@@ -152,10 +151,10 @@ def _neighbours(asked: int | None, n_points: int) -> int:
             f"n_neighbors={asked} is too many for {n_points} distinct rows. Lower it to "
             f"{n_points - 1} or less."
         )
-    return _at_most("n_neighbors", asked, _MOST_NEIGHBOURS)
+    _require_at_most("n_neighbors", asked, _MOST_NEIGHBOURS)
+    return asked
 
 
-def _at_most(name: str, value: int, limit: int) -> int:
+def _require_at_most(name: str, value: int, limit: int) -> None:
     if value > limit:
         raise ValueError(f"{name}={value} is too many: the limit is {limit:,}. Lower it.")
-    return value

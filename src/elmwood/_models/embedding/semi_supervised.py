@@ -139,12 +139,8 @@ class SemiSupervisedELMClassifier(Classifier, RidgeEstimator):
     def _labels(self, y: Table, n_rows: int) -> Labels:
         values = as_targets(y, n_rows, one_column=True)
         present = set(values[~find_missing(values)].tolist())
-        if (
-            self.unlabeled == -1
-            and len(present) == 2
-            and -1 in present
-            and not any(isinstance(each, str) for each in present)
-        ):
+        has_text = any(isinstance(each, str) for each in present)
+        if self.unlabeled == -1 and len(present) == 2 and -1 in present and not has_text:
             warnings.warn(
                 "Reading -1 as unlabelled would leave one class, so it is taken for a class. Pass "
                 "unlabeled=None to say so, and mark unlabelled rows with NaN.",

@@ -35,10 +35,9 @@ class Explainer:
         self.encoding, self.output = self.first._fitted().encoding, self.last._fitted().output
         self.stages = [each for each in stages if each._fitted().function]
         # A model around another calibrates its scores afresh.
-        codings = (each._fitted().output for each in stages)
-        self.factor = next(
-            (c.inverse_temperature for c in codings if isinstance(c, ClassCoding)), 1
-        )
+        outputs = (each._fitted().output for each in stages)
+        codings = [each for each in outputs if isinstance(each, ClassCoding)]
+        self.factor = codings[0].inverse_temperature if codings else 1
         if self.encoding:
             self.names, owners = self.encoding.names, self.encoding.sources
         else:
@@ -73,7 +72,7 @@ class Explainer:
             rows = self.first._rows(X)
             self._require_memory(rows.shape[0])
             return (rows := dense(rows).astype(float)), rows
-        values = list(self.encoding.values(X.toarray() if hasattr(X, "toarray") else X))
+        values = list(self.encoding.values(dense(X)))
         self._require_memory(len(values[0]))
         return self.encoding.encode(values, len(values[0])), self.cells(values)
 

@@ -112,20 +112,18 @@ def _proposals(
     pool, drawn = None, 0
     while True:
         size = max(16, sum(open_rows.remaining), drawn // 20)
-        rows = (
-            rng.integers(len(open_rows.groups), size=size)
-            if pool is None
-            else rng.choice(pool, size)
-        )
+        if pool is None:
+            rows = rng.integers(len(open_rows.groups), size=size)
+        else:
+            rows = rng.choice(pool, size)
         batch = [row for row in rows.tolist() if open_rows.admits(row)]
         drawn += len(batch)
         if 8 * len(batch) < size:  # most rows are closed, so list the others
             pool = open_rows.rows()
         if unscored := sorted(set(batch).difference(known)):
             known.update(zip(unscored, energy_of(np.array(unscored)).tolist(), strict=True))
-        for row, log_uniform in zip(
-            batch, (-rng.exponential(size=len(batch))).tolist(), strict=True
-        ):
+        log_uniforms = -rng.exponential(size=len(batch))
+        for row, log_uniform in zip(batch, log_uniforms.tolist(), strict=True):
             if open_rows.admits(row):
                 yield row, known[row], log_uniform
 

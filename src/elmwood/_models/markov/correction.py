@@ -42,9 +42,8 @@ def like_the_table(model: Any, scores: Array, rows: Array, matches: Array, codes
     *_, last = steps_of(model)
     # Only a ridge solve's scores are known to lie near ±1. Others may be log-odds.
     is_ridge = isinstance(last, Estimator) and isinstance(last._fitted().function, Model)
-    return HeldOut(
-        rows, weights, scores, weights * (weights.sum() / (weights @ weights)), not is_ridge
-    )
+    removed = weights * (weights.sum() / (weights @ weights))
+    return HeldOut(rows, weights, scores, removed, not is_ridge)
 
 
 def can_shift(fitted: Any, given: Any) -> bool:

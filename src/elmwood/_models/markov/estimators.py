@@ -60,14 +60,9 @@ class MarkovEstimator(Estimator):
                 raise ValueError(f"estimator must be like {default!r}; got {each!r}.")
         # This estimator's own options win wherever they differ from their defaults.
         own, defaults = self.get_params(deep=False), MarkovSampler().get_params()
-        shared = own.keys() & {"n_samples", "balance", "store_rows", "random_state"}
-        self.sampler_ = clone(sampler).set_params(
-            **{
-                name: own[name]
-                for name in shared
-                if own[name] is not None and own[name] != defaults[name]
-            }
-        )
+        shared = ("n_samples", "balance", "store_rows", "random_state")
+        given = {k: own[k] for k in shared if own[k] is not None and own[k] != defaults[k]}
+        self.sampler_ = clone(sampler).set_params(**given)
         rng = make_rng(self.sampler_.random_state)
         self.sampler_.n_features_in_ = X.shape[1]
         self.sample_indices_ = self.sampler_._sample(X, targets, pilot, rng).sample_indices_

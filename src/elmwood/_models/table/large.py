@@ -82,9 +82,7 @@ class LargeTable:
         width = len(encoding.sources) + _FEATURES_AN_OUTPUT * n_outputs
         share = min(np.clip(_SAMPLE_FEATURES // width, *SAMPLE_ROWS) / n_rows, 1)
         names = [each.name for each in encoding.columns if isinstance(each, CategoryColumn)]
-        exposure = next(
-            (each for each in encoding.columns if isinstance(each, ExposureColumn)), None
-        )
+        exposure = next((c for c in encoding.columns if isinstance(c, ExposureColumn)), None)
         seed = draw_seed(make_rng(model.random_state))
         surveyor = Surveyor(clone(model), is_classifier(model), names, exposure, share, seed)
         survey: Survey = parts.reduce(surveyor, Survey.merge, "Drawing a sample")
@@ -94,9 +92,8 @@ class LargeTable:
             warn_of_no_exposure(survey.n_rows[2])
         encoding, sample = encoding.recounted(survey.tallies, how), TypedRows.joined(survey.sample)
         reader = _Reader(encoding, exposure.name if exposure else None)
-        reader, sample = (_with_classes if survey.classes else _with_extremes)(
-            model, reader, sample, survey
-        )
+        settle = _with_classes if survey.classes else _with_extremes
+        reader, sample = settle(model, reader, sample, survey)
         _, total, lost = survey.totals
         whole = Whole(
             parts.mapped(reader),
@@ -114,11 +111,9 @@ class LargeTable:
     def fit(self, model: Any, is_pandas: bool = False) -> HeldOut:
         """Fit the model, and return its outputs for rows of the sample that it held out."""
         # These have been settled on the whole table.
-        settled = (
-            {"class_weight": self.reader.class_weight}
-            if is_classifier(model)
-            else {"keep_outliers": True}
-        )
+        settled: dict[str, Any] = {"keep_outliers": True}
+        if is_classifier(model):
+            settled = {"class_weight": self.reader.class_weight}
         given = {name: getattr(model, name) for name in settled}
         X, rows = Encoded(self.X, self.encoding, is_pandas), self.sample
         try:
@@ -149,14 +144,8 @@ def fit_if_large(model: Any, X: Table, y: Table, sample_weight: Table) -> bool:
     frame, names = named_frame(few.X)
     how = Learning(**options, declared={names[k] for k in frame.categorical})
     n_outputs = len(set(y.X[:, 0].tolist())) if is_classifier(model) else y.X.shape[1]
-    table = LargeTable.of(
-        model,
-        parts.mapped(partial(_typed, encoding, is_classifier(model))),
-        few.n_rows,
-        n_outputs,
-        encoding,
-        how,
-    )
+    typed = parts.mapped(partial(_typed, encoding, is_classifier(model)))
+    table = LargeTable.of(model, typed, few.n_rows, n_outputs, encoding, how)
     table.fit(model, hasattr(X, "iloc"))
     return True
 
@@ -173,11 +162,8 @@ def _glance(size: int, seed: int, number: int, part: tuple[Table, Array, Array])
     """Return the number of rows, a sample of their inputs and one of their targets."""
     X, y, weights = part
     rng = np.random.default_rng([seed, number, 1])
-    return (
-        len(y),
-        Reservoir.of(X, weights, size, rng),
-        Reservoir.of(y.reshape(len(y), -1), weights, 1000, rng),
-    )
+    inputs = Reservoir.of(X, weights, size, rng)
+    return len(y), inputs, Reservoir.of(y.reshape(len(y), -1), weights, 1000, rng)
 
 
 def _merged(first: Any, second: Any) -> Any:
@@ -210,11 +196,8 @@ class _Reader:
         if self.coding:
             codes = self.coding.codes_of(check_labels(rows.y, len(rows), at_least=1))
             Y = self.coding.targets(codes)[:] > 0
-            weights = (
-                weights * np.array([*self.class_weight.values()])[codes]
-                if self.class_weight
-                else weights
-            )
+            if self.class_weight:
+                weights = weights * np.array([*self.class_weight.values()])[codes]
         is_kept = (weights > 0) & self.keeps(Y)
         if self.exposure:
             is_kept &= rows.values[self.exposure].to_numpy() > 0
@@ -246,9 +229,8 @@ def _with_classes(
         by_class = dict(zip(classes.tolist(), factors.tolist(), strict=True))
     drawn = set(sample.y.tolist())
     missed = np.flatnonzero([each not in drawn for each in survey.notable.y.tolist()])
-    return replace(reader, coding=coding, class_weight=by_class), TypedRows.joined(
-        [sample, survey.notable[missed]]
-    )
+    sample = TypedRows.joined([sample, survey.notable[missed]])
+    return replace(reader, coding=coding, class_weight=by_class), sample
 
 
 def _with_extremes(
@@ -259,10 +241,10 @@ def _with_extremes(
     Y = both.y.reshape(len(both), -1)
     is_screened = not check_flag("keep_outliers", model.keep_outliers)
     if is_screened and len(rows := outlying_targets(reader.features(both), both.y, None)):
-        others, first = np.delete(Y, rows, axis=0), "the table"
+        others = np.delete(Y, rows, axis=0)
         bounds = np.array([others.min(axis=0), others.max(axis=0)])
         reader = replace(reader, bounds=bounds, set_aside=np.unique(Y[rows]))
-        first = first if both.lines is None else f"line {both.lines[rows[0]]:,}"
+        first = "the table" if both.lines is None else f"line {both.lines[rows[0]]:,}"
         warnings.warn(set_aside_message(both.y, rows, first, is_sampled=True), stacklevel=6)
     kept = np.flatnonzero(reader.keeps(Y))
     signs, drawn = np.sign(Y[kept]), kept < len(sample)

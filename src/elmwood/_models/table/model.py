@@ -94,9 +94,8 @@ class TableModel(ShowsSummary, Estimator):
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         with encoded_for(fitted := clone(self.estimator), features, encoding) as rows:
             fitted.fit(rows, y, **weights)
-        self._hold(fitted, encoding, {})._profiled(
-            profile_of_values(encoding, values, sample_weight)
-        )
+        profile = profile_of_values(encoding, values, sample_weight)
+        self._hold(fitted, encoding, {})._profiled(profile)
         if self.threshold is None:
             return self
         rule = ThresholdRule.check(self.threshold, self.pos_label, self.classes_)
@@ -203,9 +202,8 @@ class TableModel(ShowsSummary, Estimator):
         weight: ColumnType | None = None,
         intervals: Intervals | Conformal | None = None,
     ) -> Self:
-        self._predictor = Predictor(
-            None, intervals and Numbers(True, intervals), encoding, inner=fitted
-        )
+        output = intervals and Numbers(True, intervals)
+        self._predictor = Predictor(None, output, encoding, inner=fitted)
         self.report, self.target_, self.weight_ = report, target, weight
         self.feature_names_in_ = np.array([c.name for c in encoding.schema.columns], dtype=object)
         self.n_features_in_ = len(self.feature_names_in_)
@@ -221,10 +219,8 @@ class TableModel(ShowsSummary, Estimator):
     def _deciding_by(self, threshold: Threshold | None) -> Self:
         if threshold:
             self._predictor = replace(self._predictor, threshold=threshold)
-            self.threshold, self.pos_label = (
-                threshold.level,
-                self.classes_.tolist()[threshold.positive],
-            )
+            self.threshold = threshold.level
+            self.pos_label = self.classes_.tolist()[threshold.positive]
         return self
 
     def _interval(self, features: Array, coverage: float) -> Array:

@@ -96,10 +96,8 @@ class RawEstimator(ShowsSummary, AnswersLazily, ReadsRawColumns, CrossValidated)
         shown = f"{name}: {error:{form}}"
         if hasattr(self, "standard_error_"):  # which earlier files lack
             shown += f" ± {self.standard_error_:{rough}}, for {self.estimated_for_}"
-        lines = [
-            *self._choices(encoding),
-            *threshold_lines(threshold_report(self, self._predictor.threshold)),
-        ]
+        lines = self._choices(encoding)
+        lines += threshold_lines(threshold_report(self, self._predictor.threshold))
         return as_text([*lines, f"Main columns: {main}", f"Held-out {shown}"])
 
     def _validated(self, problem: Problem, y: Array, groups: Table) -> Problem:
@@ -149,12 +147,8 @@ class RawEstimator(ShowsSummary, AnswersLazily, ReadsRawColumns, CrossValidated)
     def _choices(self, encoding: Encoding | None) -> list[str]:
         first, *others = self._function.describe()  # type: ignore[attr-defined]
         facts = self._facts(encoding)
-        return [
-            f"{type(self).__name__}: {first}",
-            *others,
-            *loss_lines(facts),
-            *pair_lines(facts, None),
-        ]
+        title = f"{type(self).__name__}: {first}"
+        return [title, *others, *loss_lines(facts), *pair_lines(facts, None)]
 
     def _facts(self, encoding: Encoding | None) -> dict[str, Any]:
         """Return what a report says of this model: its pairs, and any loss and exposure."""

@@ -41,15 +41,17 @@ class ReadsRawColumns(Estimator):
             adopt(self, Predictor(encoding=X.encoding))
             return X.features
         X = _densified(collected(X))
-        how = {
-            "detailed": self._detailed,
-            "store_rows": self._stores_rows,
-            "weights": sample_weight,
-            "exposure": getattr(self, "exposure", None),
-        }
-        adopt(self, Predictor(encoding=(encoding := learn_encoding(X, **how))))
+        encoding = learn_encoding(
+            X,
+            detailed=self._detailed,
+            store_rows=self._stores_rows,
+            weights=sample_weight,
+            exposure=getattr(self, "exposure", None),
+        )
+        adopt(self, Predictor(encoding=encoding))
         features = self._encoded(X, ignore_unseen)
-        adopt(self, replace(self._predictor, profile=profile_of_table(encoding, X, sample_weight)))
+        profile = profile_of_table(encoding, X, sample_weight)
+        self._predictor = replace(self._predictor, profile=profile)
         return features
 
     def _encoded(self, X: Table, on_unseen: OnUnseen | None = None) -> Array:
@@ -57,11 +59,8 @@ class ReadsRawColumns(Estimator):
         encoding = self._predictor.encoding
         if isinstance(X, np.ndarray) and X.dtype in (np.float32, np.uint8):
             encoding.apply(X[:1])  # checks the shape
-            if (
-                encoding.feature_names == encoding.names
-                and not encoding.roles.any()
-                and surely_finite(X)
-            ):
+            is_plain = encoding.feature_names == encoding.names and not encoding.roles.any()
+            if is_plain and surely_finite(X):
                 return np.asarray(X)
         return encoding.apply(X, on_unseen)
 

@@ -33,9 +33,8 @@ class TypedRows:
     @classmethod
     def joined(cls, parts: Sequence["TypedRows"]) -> Self:
         """Put several together."""
-        y, weights = (
-            np.concatenate([getattr(p, name) for p in parts]) for name in ("y", "weights")
-        )
+        y = np.concatenate([p.y for p in parts])
+        weights = np.concatenate([p.weights for p in parts])
         lines = None if parts[0].lines is None else np.concatenate([p.lines for p in parts])
         return cls(pl.concat([p.values for p in parts], how="vertical_relaxed"), y, weights, lines)
 
@@ -88,13 +87,11 @@ class Surveyor:
                 amounts = check_numeric_targets(rows.y, len(rows)).reshape(len(rows), -1)[:, 0]
                 self.model._require_possible(rows.y, rows.weights)
             if self.exposure:
-                is_exposed = (
-                    self.exposure.encode(rows.values[self.exposure.name], ignore_unseen)[:, 0] > 0
-                )
+                cells = rows.values[self.exposure.name]
+                is_exposed = self.exposure.encode(cells, ignore_unseen)[:, 0] > 0
         is_live = (rows.weights > 0) & is_exposed
-        is_drawn = is_live & (
-            np.random.default_rng([self.seed, number]).random(len(rows)) < self.share
-        )
+        rng = np.random.default_rng([self.seed, number])
+        is_drawn = is_live & (rng.random(len(rows)) < self.share)
         others = np.flatnonzero(~is_drawn & (is_live | self.has_classes))
         lost = rows.weights * amounts * ~is_exposed
         return Survey(

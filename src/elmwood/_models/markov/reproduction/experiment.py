@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
@@ -97,10 +97,8 @@ def _one_repeat(name: str, task: Task, repeat: int, settings: Experiment) -> lis
     results = []
     for m, rate, samplings in cases:
         rng = np.random.default_rng([settings.seed, repeat, m, round(100 * rate), *name.encode()])
-        y = (
-            np.where(rng.permutation(len(task.y_train)) < rate * len(task.y_train), -1, 1)
-            * task.y_train
-        )
+        is_flipped = rng.permutation(len(task.y_train)) < rate * len(task.y_train)
+        y = np.where(is_flipped, -1, 1) * task.y_train
         models = _fit_each(task.X_train, y, m, samplings, settings, rng)
         for sampling, model in models.items():
             outputs = model.decision_function(task.X_test)
@@ -119,10 +117,8 @@ def _fit_each(
     rng: np.random.Generator,
 ) -> dict[str, ELMClassifier]:
     """Fit a model for each way of sampling. All share one layer, which pairs them."""
-    options = {"activation": ("square", "gaussian"), "init": "uniform", "scaling": "minmax"}
-    layer = (
-        HiddenLayer(settings.n_neurons, random_state=draw_seed(rng)).set_params(**options).fit(X)
-    )
+    options: Any = {"activation": ("square", "gaussian"), "init": "uniform", "scaling": "minmax"}
+    layer = HiddenLayer(settings.n_neurons, random_state=draw_seed(rng), **options).fit(X)
     alpha = "auto" if settings.lam is None else settings.lam * m
 
     def fit(rows: Array) -> ELMClassifier:

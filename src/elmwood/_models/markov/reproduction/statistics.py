@@ -37,12 +37,9 @@ def deviation(values: Array) -> float:
 def paired_interval(first: Array, second: Array) -> tuple[float, float, float]:
     """Return the mean of ``first - second``, and the ends of its 95% confidence interval."""
     differences = first - second
-    margin = (
-        stats.t.ppf(0.975, len(differences) - 1)
-        * deviation(differences)
-        / np.sqrt(len(differences))
-    )
-    return differences.mean(), differences.mean() - margin, differences.mean() + margin
+    count, mean = len(differences), differences.mean()
+    margin = stats.t.ppf(0.975, count - 1) * deviation(differences) / np.sqrt(count)
+    return mean, mean - margin, mean + margin
 
 
 class Rate(NamedTuple):
