@@ -13,7 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier, kneighbors_graph
 import elmwood
 from elmwood import NeighborEmbedding
 from elmwood._core.backends.workers import Workers
-from elmwood._models.embedding.layout import attraction, neighbour_shares, repulsion
+from elmwood._models.embedding.layout import attraction, repulsion, tsne_affinities
 from elmwood._models.embedding.placement import Anchors
 
 
@@ -36,13 +36,13 @@ def exact_forces(shares, positions):
 def test_the_affinities_are_those_of_scikit_learns_t_sne(rng):
     X = rng.normal(size=(200, 12))
     theirs = _joint_probabilities_nn(kneighbors_graph(X, 30, mode="distance").power(2), 10, 0)
-    assert_allclose(neighbour_shares(X, 30, Workers()).toarray(), 200 * theirs.toarray(), atol=1e-3)
+    assert_allclose(tsne_affinities(X, 30, Workers()).toarray(), 200 * theirs.toarray(), atol=1e-3)
 
 
 def test_the_forces_in_one_group_are_t_snes_gradient(rng):
     positions, shares = (
         rng.normal(size=(90, 3)),
-        neighbour_shares(rng.random((90, 4)), 9, Workers()),
+        tsne_affinities(rng.random((90, 4)), 9, Workers()),
     )
     pull, push = exact_forces(shares.toarray(), positions)
     assert_allclose(attraction(positions, sparse.triu(shares, format="coo")), pull, atol=1e-12)

@@ -30,7 +30,7 @@ def recounted(data: Observations, crosses: Sequence[Any]) -> list[Cross]:
         if cross.pool >= 0 and (shared := counts > 1).any():
             keys, counts = keys[shared], counts[shared]
         found.append(replace(cross, keys=keys, pool=len(keys) if cross.pool >= 0 else -1))
-        data.crossed[found[-1]] = np.append(counts, data.whole.n_rows - counts.sum())
+        data.cell_counts[found[-1]] = np.append(counts, data.whole.n_rows - counts.sum())
     return found
 
 

@@ -115,23 +115,23 @@ class Effects(Function):
         values, intercept = factors * self.values, factors * self.intercept
         return Effects(self.terms, values, intercept, self.link, factors * self.bounds, support)
 
-    def parts(self, X: Array, players: Players, workers: Workers) -> Array:
+    def contributions(self, X: Array, players: Players, workers: Workers) -> Array:
         """Return each column's contribution to the scores, as rows × columns × outputs."""
-        parts = np.zeros((len(X), players.count, self.n_outputs))
+        found = np.zeros((len(X), players.count, self.n_outputs))
         for feature, part in self._shared_out(X, workers):
-            parts[:, players.owners[feature]] += part
-        return parts
+            found[:, players.owners[feature]] += part
+        return found
 
     def attribution(self, X: Array, players: Players, workers: Workers) -> Attribution:
-        return self.in_outputs(self.parts(X, players, workers))
+        return self.in_outputs(self.contributions(X, players, workers))
 
-    def in_outputs(self, parts: Array) -> Attribution:
+    def in_outputs(self, contributions: Array) -> Attribution:
         """Stretch each row's contributions alike, so that they add up to its outputs."""
-        base, total = self.finished(self.intercept), parts.sum(axis=1)
-        least = 1e-9 * (abs(self.intercept) + abs(parts).sum(axis=1)) + 1e-300
-        step = np.where(abs(total) > least, total, least)  # parts that cancel take the slope
+        base, total = self.finished(self.intercept), contributions.sum(axis=1)
+        least = 1e-9 * (abs(self.intercept) + abs(contributions).sum(axis=1)) + 1e-300
+        step = np.where(abs(total) > least, total, least)  # those that cancel take the slope
         slope = (self.finished(self.intercept + step) - base) / step
-        return Attribution(parts * slope[:, None], base)
+        return Attribution(contributions * slope[:, None], base)
 
     def deviations(self, X: Array, weights: Array, workers: Workers) -> Array:
         """Return how much each feature moves these rows' scores."""

@@ -116,8 +116,8 @@ class AdditiveEstimator(RawEstimator):
         held_out = scored.take(subsample(len(scored.indices), None, HELD_OUT_ROWS, rng))
         players = Players(len(encoding.columns), encoding.sources)
         step = 1 + held_out.outputs.size * players.count // _EXPLAINED_CELLS
-        parts = effects.attribution(problem.X[held_out.indices[::step]], players, problem.workers)
-        self.feature_importances_ = parts.importances(held_out.weights[::step])
+        found = effects.attribution(problem.X[held_out.indices[::step]], players, problem.workers)
+        self.feature_importances_ = found.importances(held_out.weights[::step])
         return Fit(effects, np.nan, held_out=held_out, scored=scored)
 
     def _additive(

@@ -71,7 +71,7 @@ def steps_along(layer: AdditiveLayer, signs: Array) -> Matrix | None:
     return sparse.csr_array(sparse.vstack(steps)) if steps else None
 
 
-def straighten(layer: AdditiveLayer, at_nodes: Array, shares: Array, signs: Array) -> None:
+def make_monotone(layer: AdditiveLayer, at_nodes: Array, shares: Array, signs: Array) -> None:
     """Remove what is left of the wrong steps, in place, so that the constraints hold exactly.
 
     A grid's lines are weighted alike, which keeps any order that they have across.

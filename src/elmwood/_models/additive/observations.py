@@ -32,7 +32,7 @@ class Observations:
     workers: Workers
     folds: Folds | None = None
     whole: Whole | None = None  # if these are only a sample, with its weights counted alike
-    crossed: dict[Axis, Array] = field(default_factory=dict)  # its rows in each cell of a cross
+    cell_counts: dict[Axis, Array] = field(default_factory=dict)  # its rows, for each cross
 
     @classmethod
     def of(
@@ -55,8 +55,8 @@ class Observations:
         """Return the number of the table's rows at each node of some levels or a cross."""
         if self.whole and isinstance(axis, Levels):
             return np.append(self.whole.counts[axis.column], 0)[: axis.size]
-        if axis in self.crossed:
-            return self.crossed[axis]
+        if axis in self.cell_counts:
+            return self.cell_counts[axis]
         places = axis.positions(self.X).astype(np.intp)
         return np.bincount(places, self.copies if with_copies else None, axis.size)
 

@@ -16,7 +16,7 @@ from elmwood._utils.types import Array, Matrix
 _VARIANCES = 4.0 ** np.arange(-9, 2)[:, None, None]  # those tried, for a term's effect
 _PAIR_NODES = 100
 _COARSE_KNOTS = (4, 8, 12, 32)
-_SURE_PRODUCT = 4.5  # standard errors, which few of thousands of pairs reach by chance
+_LEAST_Z_SCORE = 4.5  # standard errors, which few of thousands of pairs reach by chance
 _PRODUCT_CELLS = 2_000_000
 
 
@@ -43,19 +43,20 @@ class Residuals:
 
     def _gain(self, term: Term, sums: Array) -> tuple[float, float]:
         mass = sums[:, 0].reshape(-1, term[-1].size)
-        pulls = sums[:, 1:].T.reshape(-1, *mass.shape)
+        gradients = sums[:, 1:].T.reshape(-1, *mass.shape)
         across, spectra = self._side(term[-1], mass.sum(axis=0))
         down = np.ones((1, 1))
         if len(term) == 2:
             down, first = self._side(term[0], mass.sum(axis=1))
             spectra = pair_spectra(first, spectra)
         if not sparse.issparse(down):  # else it is the identity
-            mass, pulls = np.square(down).T @ mass, down.T @ pulls
+            mass, gradients = np.square(down).T @ mass, down.T @ gradients
         if not sparse.issparse(across):
-            mass, pulls = mass @ np.square(across), pulls @ across
+            mass, gradients = mass @ np.square(across), gradients @ across
         information = _VARIANCES * (spectra * mass.ravel())
-        squares = _VARIANCES * (spectra * np.square(pulls).sum(axis=0).ravel())
-        gains = (squares / (1 + information) - len(pulls) * np.log1p(information)).sum(axis=2) / 2
+        squares = _VARIANCES * (spectra * np.square(gradients).sum(axis=0).ravel())
+        log_determinants = len(gradients) * np.log1p(information)
+        gains = (squares / (1 + information) - log_determinants).sum(axis=2) / 2
         return gains.max(), _VARIANCES.ravel()[gains.max(axis=1).argmax()]
 
     def _side(self, axis: Axis, mass: Array) -> tuple[Matrix, Array]:
@@ -63,7 +64,9 @@ class Residuals:
             self.sides[axis] = pair_side(axis, mass / mass.sum())
         return self.sides[axis]
 
-    def sure_products(self, axes: Sequence[Knots], most: int) -> Iterator[tuple[Knots, Knots]]:
+    def significant_products(
+        self, axes: Sequence[Knots], most: int
+    ) -> Iterator[tuple[Knots, Knots]]:
         """Yield pairs whose ranks' product explains the residuals, though neither need alone."""
         rows = slice(None, None, 1 + len(self.X) * len(axes) // _PRODUCT_CELLS)
         ranks = np.array([axis.positions(self.X[rows]) for axis in axes])
@@ -71,8 +74,8 @@ class Residuals:
         weighted = ranks * self.gradient[rows, np.square(self.gradient).sum(axis=0).argmax()]
         errors = np.sqrt(np.square(weighted) @ np.square(ranks).T)
         scores = np.triu(abs(weighted @ ranks.T) / np.maximum(errors, 1e-300), 1)
-        sure = np.argwhere(scores > _SURE_PRODUCT)
-        for a, b in sure[np.argsort(-scores[tuple(sure.T)], kind="stable")[:most]]:
+        significant = np.argwhere(scores > _LEAST_Z_SCORE)
+        for a, b in significant[np.argsort(-scores[tuple(significant.T)], kind="stable")[:most]]:
             yield axes[a], axes[b]
 
 

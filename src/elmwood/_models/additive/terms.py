@@ -95,7 +95,7 @@ def counters_in(X: Array, roles: Array, share: float) -> list[int]:
     return [k for k in np.flatnonzero(is_number).tolist() if counts_rows(X[:, k], share)]
 
 
-def telling(
+def informative_axes(
     data: Observations, state: State, axes: list[Knots | Levels], rng: np.random.Generator
 ) -> list[Knots | Levels]:
     """Return those of some further columns that would explain what a fit has left."""
@@ -167,7 +167,7 @@ def choose_pairs(
     pairs = list(combinations(ranked[:_PAIRED], 2))
     numbers = [axis for axis in ranked[:2000] if isinstance(axis, Knots)]
     if len(ranked) > _PAIRED and numbers:
-        pairs += [pair for pair in residuals.sure_products(numbers, 20) if pair not in pairs]
+        pairs += [pair for pair in residuals.significant_products(numbers, 20) if pair not in pairs]
     terms = pair_terms(pairs, data.X, None if spec.pools is None else data.copies)
     terms = [term for term in terms if is_small(term) or not any(signs_of(term, spec.signs))]
     gains, variances = residuals.gains(terms)

@@ -14,15 +14,15 @@ from elmwood._models.additive.all_rows import AllRows, all_rows
 from elmwood._models.additive.axes import Frequency, Knots, Levels, Term, Words, as_new_rows
 from elmwood._models.additive.effects import Effects, Support
 from elmwood._models.additive.layer import AdditiveLayer
-from elmwood._models.additive.monotone import steps_along, straighten
+from elmwood._models.additive.monotone import make_monotone, steps_along
 from elmwood._models.additive.observations import Observations
 from elmwood._models.additive.terms import (
     Specification,
     choose_axes,
     choose_pairs,
     counters_in,
+    informative_axes,
     main_layer,
-    telling,
     without_lone_levels,
 )
 from elmwood._models.additive.totals import balancing_factors
@@ -106,7 +106,8 @@ def _fit(
         every, counters = choose_axes(data, spec, rng), counters_in(data.X, spec.roles, data.share)
         axes = [axis for axis in every if axis.column not in counters] or every
         layer, state = _main_effects(data, axes, spec, folds, rng)
-        if needed := telling(data, state, [axis for axis in every if axis not in axes], rng):
+        others = [axis for axis in every if axis not in axes]
+        if needed := informative_axes(data, state, others, rng):
             axes = [axis for axis in every if axis in axes or axis in needed]
             layer, state = _main_effects(data, axes, spec, folds, rng)
         refined = state.refined()
@@ -221,7 +222,7 @@ def _effects(
         total_weight *= rows.at_nodes[0] / data.weights.sum()
     else:
         shares = grid_sums(layer.grids, data.weights / data.weights.sum(), data.workers)
-    straighten(layer, at_nodes, shares, signs)
+    make_monotone(layer, at_nodes, shares, signs)
     variances = effect_variances(layer, state, shares) if total_weight else 0 * shares
     # Each table has a column for each output, then the variance and the share of the weight.
     tables, intercept = dict[Term, Array](), np.zeros(at_nodes.shape[1])

@@ -29,8 +29,8 @@ def with_trends(effects: Effects, data: Observations, roles: Array) -> Effects:
         # The effect of the day itself, which is the feature before, and the working residual.
         players = Players(2, 1 * (np.arange(len(roles)) == column - 1))
         outputs = effects.outputs(X, data.workers)
-        left = (Y - outputs) / effects.link.derivatives(outputs)[0]
-        partial = effects.parts(X, players, data.workers)[:, 1] + left
+        residuals = (Y - outputs) / effects.link.derivatives(outputs)[0]
+        partial = effects.contributions(X, players, data.workers)[:, 1] + residuals
         times = (days - days.min()) / span
         rises = _REACH * np.array([_slope(times, each, weights) for each in partial.T])
         if rises.any():

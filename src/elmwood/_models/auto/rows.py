@@ -121,7 +121,7 @@ class TrainingRows:
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class HeldOutSample:
     """The rows that get held-out outputs: a uniform draw, and a regression's worst.
 
     A few large errors can make most of an RMSE, so whether they are drawn is not left to chance.

@@ -59,12 +59,12 @@ class TwoStages(Function):
 
     def attribution(self, X: Array, players: Players, workers: Workers) -> Attribution:
         """Return the additive model's own contributions, plus sampled ones of the second stage."""
-        parts = self.effects.parts(X, players, workers)
-        first = self.effects.in_outputs(parts) * self.weight
+        contributions = self.effects.contributions(X, players, workers)
+        first = self.effects.in_outputs(contributions) * self.weight
         for each in self.second:
             outputs = partial(each.outputs, workers=workers)
             background = each.background[:, : X.shape[1]]
-            first += against_background(outputs, X, background, players, each, parts)
+            first += against_background(outputs, X, background, players, each, contributions)
         return first
 
     def describe(self, *others: Function) -> list[str]:

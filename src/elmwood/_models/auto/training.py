@@ -23,7 +23,7 @@ from elmwood._models.auto.planning import (
     usable_features,
     without_idle_counters,
 )
-from elmwood._models.auto.rows import Sample, TrainingRows
+from elmwood._models.auto.rows import HeldOutSample, TrainingRows
 from elmwood._models.auto.stack import Stack, TwoStages, with_scores
 from elmwood._models.auto.stacker import Candidate, fit_stack, merged
 from elmwood._tabular.encoders import Role
@@ -49,7 +49,7 @@ def fit_auto(problem: Problem, options: Options, rng: np.random.Generator) -> Au
     """Fit the stack. Where its own held-out outputs would flatter it, do so by folds as well."""
     _require_memory(problem, options.effort.searched.for_width(problem.X.shape[1]))
     data = TrainingRows.of(problem, rng)
-    fit = _fit_stack(data, options, rng, problem.workers)
+    fit = _fit_stages(data, options, rng, problem.workers)
     has_kernels = fit.stack.is_sampled
     is_refitted = data.distinct.folds and not has_kernels  # the additive stage has seen to it
     if is_refitted or not needs_nesting(problem, data.distinct, len(options.encoding.columns)):
@@ -71,7 +71,7 @@ def fit_auto(problem: Problem, options: Options, rng: np.random.Generator) -> Au
     ) -> list[Stack]:
         rows, workers = data if stack else TrainingRows.of(known, rng), known.workers
         own = replace(options, loss=options.loss.for_part(rows.truth))
-        stack = stack or _fit_stack(rows, own, rng, workers, has_kernels).stack
+        stack = stack or _fit_stages(rows, own, rng, workers, has_kernels).stack
         found = [stack.additive_alone()] if isinstance(first, TwoStages) else []
         found += [stack] if has_kernels else []
         found += [_plain_kernel(rows, plain, rng, workers)] if is_plain_tried else []
@@ -86,7 +86,7 @@ def fit_auto(problem: Problem, options: Options, rng: np.random.Generator) -> Au
     return AutoFit(stack, replace(held_out, outputs=stack.floored(held_out.outputs)), fit.sizes)
 
 
-def _fit_stack(
+def _fit_stages(
     data: TrainingRows,
     options: Options,
     rng: np.random.Generator,
@@ -100,16 +100,16 @@ def _fit_stack(
     elif tries_kernels:
         staged = _on_top_of(first, data, rng, workers)
         if power := options.loss.power:  # a step of iteratively reweighted least squares
-            trust = np.maximum(first.out_of_fold[:, 0] / first.out_of_fold.mean(), 0.1) ** -power
-            trust /= np.average(trust, weights=data.weights)
-            staged = replace(staged, weights=data.weights * trust, removed=data.removed * trust)
+            working = np.maximum(first.out_of_fold[:, 0] / first.out_of_fold.mean(), 0.1) ** -power
+            working /= np.average(working, weights=data.weights)
+            staged = replace(staged, weights=data.weights * working, removed=data.removed * working)
         options = without_idle_counters(options, data, first.effects)
         plans, sizes = plan_on_top(staged, first.effects, options, rng, workers)
     else:
         staged, plans, sizes = data, [], np.zeros(0)
 
     # 2. Those kernels, in overlapping cells.
-    sample = Sample.of(data, first.held_out if first else None, bool(plans), rng)
+    sample = HeldOutSample.of(data, first.held_out if first else None, bool(plans), rng)
     kernels, rows = _kernel_stage(staged, plans, sample.rows, options, rng, workers)
     if first and has_trend(first.effects, options.encoding.roles):
         kernels = [each for each in kernels if each.on_residuals]  # any other would flatten it

@@ -13,7 +13,7 @@ _MOST = 2 / 3
 _LEAST_POINTS = 200  # fewer can be told apart by eye, or crowd by chance
 
 
-def spent_on_a_clump(responses: Array) -> bool:
+def is_localised(responses: Array) -> bool:
     """Tell whether some response moves less than a quarter of one component's share of the rows."""
     squares = np.square(responses - responses.mean(axis=0))
     moved = squares.mean(axis=0) ** 2 / np.square(squares).mean(axis=0)  # the participation ratio

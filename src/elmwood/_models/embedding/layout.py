@@ -21,7 +21,7 @@ _START = 0.01  # the first positions' deviation
 _EXAGGERATION = ((50, 100), (12.0, 2.0))
 
 
-def neighbour_shares(points: Array, n_neighbors: int, workers: Workers) -> Matrix:
+def tsne_affinities(points: Array, n_neighbors: int, workers: Workers) -> Matrix:
     """Return t-SNE's symmetric affinities, at a perplexity of a third of the neighbours."""
     distances, neighbours = nearest_rows(points, n_neighbors, workers)
     squares = distances**2 - distances[:, :1] ** 2
@@ -40,10 +40,10 @@ def neighbour_shares(points: Array, n_neighbors: int, workers: Workers) -> Matri
 
 
 def lay_out(
-    points: Array, shares: Matrix, n_components: int, rng: np.random.Generator, verbose: bool
+    points: Array, affinities: Matrix, n_components: int, rng: np.random.Generator, verbose: bool
 ) -> Array:
-    """Return positions that keep rows of a large share close, and the others apart."""
-    links = sparse.triu(shares, format="coo").astype(np.float32)
+    """Return positions that keep rows of a large affinity close, and the others apart."""
+    links = sparse.triu(affinities, format="coo").astype(np.float32)
     positions = _start(points, n_components, rng)
     velocity = np.zeros_like(positions)
     for step in track(range(_STEPS), "Laying out", _STEPS, verbose):

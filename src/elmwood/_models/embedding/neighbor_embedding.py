@@ -16,7 +16,7 @@ from elmwood._core.features.scaler import SCALINGS
 from elmwood._core.ridge.fitting import fit_features, require_memory_to_fit
 from elmwood._core.ridge.problem import Problem
 from elmwood._models.embedding.base import Embedding
-from elmwood._models.embedding.layout import lay_out, neighbour_shares
+from elmwood._models.embedding.layout import lay_out, tsne_affinities
 from elmwood._models.embedding.placement import Anchors, Placement
 from elmwood._models.embedding.space import N_AXES, Space
 from elmwood._models.table.raw_columns import ReadsRawColumns
@@ -113,8 +113,8 @@ class NeighborEmbedding(Embedding, ReadsRawColumns):
             space = Space.of(sample, scaling, encoding and encoding.sources)
             points = _distinct(space(sample.rows, float).astype(np.float32), X.shape[0])
             points = points[subsample(len(points), None, MAX_LAYOUT_ROWS, rng)]
-            shares = neighbour_shares(points, _neighbours(asked, len(points)), workers)
-            layout = lay_out(points, shares, n_components, rng, workers.verbose)
+            affinities = tsne_affinities(points, _neighbours(asked, len(points)), workers)
+            layout = lay_out(points, affinities, n_components, rng, workers.verbose)
 
         anchors, size = Anchors.on(layout, rng), n_neurons or min(_NEURONS, len(points))
         problem = Problem(points, anchors.responses(layout), None, _ALPHA, workers=workers)

@@ -43,7 +43,7 @@ class Space:
         if sparse.issparse(rows):
             return replace(space, axes=_principal_axes(rows))
         rows = rows - rows.mean(axis=0)
-        weights = _fair_weights(rows, flags, sources) if space.bent else np.ones(rows.shape[1])
+        weights = _equal_weights(rows, flags, sources) if space.bent else np.ones(rows.shape[1])
         return replace(space, axes=weights[:, None] * _principal_axes(rows * weights))
 
     def __call__(self, rows: Matrix, dtype: DTypeLike) -> Array:
@@ -56,7 +56,7 @@ class Space:
         return BEND * np.arcsinh(rows / BEND) if self.bent else rows
 
 
-def _fair_weights(rows: Array, flags: Array, sources: Array | None) -> Array:
+def _equal_weights(rows: Array, flags: Array, sources: Array | None) -> Array:
     """Give each column of the table equal weight at most, however many features it has."""
     variances, shares = np.mean(rows**2, axis=0), np.ones(rows.shape[1])
     marks = rows[:, flags] / np.sqrt(np.where(variances > 0, variances, 1))[flags]

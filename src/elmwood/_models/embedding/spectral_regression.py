@@ -18,7 +18,7 @@ from elmwood._core.ridge.fitting import fit_features, require_memory_to_fit
 from elmwood._core.ridge.problem import Fit, Problem
 from elmwood._models.elm.hidden_layer import draw_layer, layer_source
 from elmwood._models.embedding.base import RidgeEmbedding
-from elmwood._models.embedding.collapse import spent_on_a_clump, warn_if_collapsed
+from elmwood._models.embedding.collapse import is_localised, warn_if_collapsed
 from elmwood._models.embedding.graph import AFFINITIES, link_afar, link_codes
 from elmwood._models.embedding.landmarks import MAX_GRAPH_ROWS, graph_of
 from elmwood._models.embedding.regression import hard_rows, regress_on_classes
@@ -152,7 +152,7 @@ class SpectralRegression(RidgeEmbedding):
 
         respond(graph.links)
         is_default = graph.nodes is not None and check_size("n_neighbors", self.n_neighbors) is None
-        if is_default and spent_on_a_clump(self.responses_):
+        if is_default and is_localised(self.responses_):
             respond(link_afar(graph.links, graph.nodes, count, workers))
         nodes = X if len(graph.rows) == X.shape[0] else X[graph.rows]
         fit = self._solve(replace(problem, X=nodes, Y=self.responses_))

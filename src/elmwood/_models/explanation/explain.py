@@ -121,8 +121,8 @@ def explain(model: Any, X: Table, *, random_state: Any = 0) -> Explanation:
 
 def explained(explainer: Explainer, features: Array, data: Array) -> Explanation:
     """Return the explanation of rows that have been read."""
-    parts = explainer.attribution(features)
-    values, base = parts.values, np.tile(parts.base, (len(features), 1))
+    found = explainer.attribution(features)
+    values, base = found.values, np.tile(found.base, (len(features), 1))
     if explainer.is_flat:
         values, base = values[..., 0], base[:, 0]
     names, factors = list(explainer.names), explainer.factors(features)

@@ -92,14 +92,14 @@ class Explainer:
             self.players.require_few()
         with workers.limited():
             outputs, owner = self._outputs(features), self.stages[-1]._function
-            parts = function.attribution(features, self.players, workers.quiet())
-            parts = parts or against_background(
+            found = function.attribution(features, self.players, workers.quiet())
+            found = found or against_background(
                 self._outputs, features, function.background, self.players, owner
             )
         mean = self.stages[-1]._fitted().mean_output
         if mean is not None and getattr(self.output, "kind", None) != "single":
-            parts = Attribution(parts.values, mean)
-        return parts.adding_up_to(outputs) * self.factor
+            found = Attribution(found.values, mean)
+        return found.adding_up_to(outputs) * self.factor
 
     def factors(self, features: Array) -> tuple[Array | None, float | None]:
         """Return each column's factor and the rate that they multiply, under the log link."""
@@ -109,8 +109,8 @@ class Explainer:
         if len(self.stages) > 1 or not (isinstance(effects, Effects) and effects.link.multiplies):
             return None, None
         scores = np.log(effects.outputs(features, workers))  # which its bounds may have clipped
-        parts = Attribution(effects.parts(features, self.players, workers), effects.intercept)
-        factors = np.exp(parts.adding_up_to(scores).values[..., 0])
+        own = effects.contributions(features, self.players, workers)
+        factors = np.exp(Attribution(own, effects.intercept).adding_up_to(scores).values[..., 0])
         if isinstance(function, Exposed):
             factors[:, self.players.owners[function.column]] *= features[:, function.column]
         return factors, float(np.exp(effects.intercept[0]))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from elmwood._core.backends.workers import Workers
-from elmwood._models.forecast.forecaster import columns_of, fit_forecaster
+from elmwood._models.forecast.forecaster import fit_forecaster, forecast_columns
 from elmwood._models.forecast.history import History
 from elmwood._models.forecast.layout import SeriesLayout
 from elmwood._models.forecast.panel import Panel
@@ -50,7 +50,8 @@ def backtest(
     windows = replace(learnt, panel=panel).windows(series, origins[series, which])
     has_errors = learnt.blend.quantiles is not None
     is_asked, levels = bool(levels), list(levels) or list(_LEVELS) * has_errors
-    found = columns_of(learnt.blend, windows, coverage if has_errors else None, levels, workers)
+    wanted = coverage if has_errors else None
+    found = forecast_columns(learnt.blend, windows, wanted, levels, workers)
     truth, season = panel.values[windows.ahead], learnt.blend.design.seasons[0]
     plain = History.of(panel, layout.clock, None, season, 0)
     naive = replace(windows, history=plain).naive()["season"]

@@ -84,7 +84,7 @@ def _at(level: float, table: Array) -> Array:
     return np.array([np.interp(level, LEVELS, each) for each in table.T])
 
 
-def _asked(blend: Blend, windows: Windows, workers: Workers) -> Array:
+def _forecasts_of(blend: Blend, windows: Windows, workers: Workers) -> Array:
     """Return each member's forecasts."""
     members, found = blend.members, windows.naive()
     found |= windows.local if set(members) & set(LOCAL) else {}
@@ -99,14 +99,14 @@ def _asked(blend: Blend, windows: Windows, workers: Workers) -> Array:
 def member_forecasts(blend: Blend, windows: Windows, workers: Workers) -> MemberForecasts:
     """Ask each member, and try it from earlier origins on the values that were known by then."""
     if blend.design.for_means:  # a member that was lately right is most often one that said zero
-        forecasts = _asked(blend, windows, workers)
+        forecasts = _forecasts_of(blend, windows, workers)
         return MemberForecasts(forecasts, np.ones(forecasts.shape[:2]), windows.difficulty)
     count, lengths = len(windows), windows.lengths
     shares = np.arange(1, 7)[:, None] / 12  # of a series that is too short for those distances
     back = np.minimum(_distances(windows.design)[:, None], np.ceil(lengths * shares).astype(int))
     origins = windows.origins - np.vstack([0 * lengths, np.minimum(back, lengths - 1)])
     every = windows.at(np.tile(windows.series, len(origins)), origins.ravel())
-    forecasts = _asked(blend, every, workers)
+    forecasts = _forecasts_of(blend, every, workers)
     forecasts = forecasts.reshape(len(forecasts), len(origins), count, -1)
     slots = every.ahead.reshape(forecasts.shape[1:])[1:]
     truth = np.where(slots < windows.origins[:, None], windows.panel.values[slots], np.nan)

@@ -87,7 +87,7 @@ class CalendarEffects:
         noise, found = 1.48 * np.nanmedian(abs(np.append(ratios, 1) - 1)) + 1e-3, dict[str, float]()
         for fewest, names in _events(days, country):
             levels, codes = np.unique(names, return_inverse=True)
-            effects = _sure_effects(ratios - 1, codes, noise, fewest) * (levels != "")
+            effects = _significant_effects(ratios - 1, codes, noise, fewest) * (levels != "")
             kept = effects != 0
             found.update(zip(levels[kept].tolist(), effects[kept].tolist(), strict=True))
             ratios /= np.maximum(1 + effects[codes], _LEAST_FACTOR)
@@ -150,7 +150,7 @@ def _usual(index: Array) -> Array:
     return usual
 
 
-def _sure_effects(excess: Array, codes: Array, noise: float, fewest: int) -> Array:
+def _significant_effects(excess: Array, codes: Array, noise: float, fewest: int) -> Array:
     """Return each level's mean, shrunk to nothing unless chance could hardly have given it."""
     known = ~np.isnan(excess)
     counts, sums, squares = (np.bincount(codes, np.where(known, excess**k, 0)) for k in range(3))

@@ -84,14 +84,14 @@ class Forecaster(Function):
                 f"ahead, and has no row for {spelled(layout.clock.times(ticks[k])[step])}. Add "
                 f"such rows, with {layout.target!r} empty."
             )
-        columns = columns_of(self.blend, windows, coverage, levels, workers)
+        columns = forecast_columns(self.blend, windows, coverage, levels, workers)
         if layout.container != "array":
             return layout.table(panel.names, ticks, columns)
         middle, *others = (each[0] for each in columns.values())
         return np.column_stack(others) if others else middle
 
 
-def columns_of(
+def forecast_columns(
     blend: Blend,
     windows: Windows,
     coverage: float | None,

@@ -65,7 +65,7 @@ def train(
     require_memory(60.0 * size**2 + 8e5 * width, job, "Lower horizon or lags.")
 
     most = min(_WINDOWS, _WINDOW_CELLS // width)
-    examples = None if design.for_means else _examples(empty, most, rng)
+    examples = None if design.for_means else _split_in_time(empty, most, rng)
     members, models = list[str](), list[Expert]()
     if examples:
         n_neurons = request.n_neurons or int(np.clip(len(examples.earlier) // 4, 10, _NEURONS))
@@ -180,7 +180,7 @@ def _between(
     return empty.at(series, (empty.panel.starts + first + counts - ends)[series] + drawn)
 
 
-def _examples(empty: Windows, most: int, rng: np.random.Generator) -> TrainingWindows | None:
+def _split_in_time(empty: Windows, most: int, rng: np.random.Generator) -> TrainingWindows | None:
     """Split the origins in time. No earlier window's targets reach a later one's."""
     horizon, lengths = empty.design.horizon, empty.panel.lengths
     first = np.minimum(empty.design.width, np.maximum(lengths // 3, 2))
@@ -212,7 +212,7 @@ def _choose_lags(empty: Windows, rng: np.random.Generator, workers: Workers) -> 
     most = min(reach, np.median(empty.panel.lengths) / 3)
     options = sorted({each for each in (2, 8, *options, longer + season) if 2 <= each <= most})
     widest = _with_lags(empty, max(options, default=2))
-    if len(options) < 2 or not (examples := _examples(widest, _TRIAL_WINDOWS, rng)):
+    if len(options) < 2 or not (examples := _split_in_time(widest, _TRIAL_WINDOWS, rng)):
         return options[-1] if options else int(max(2, min(season + 1, most)))
     errors, n_neurons = dict[int, float](), min(100, len(examples.earlier) // 4)
     for lags in reversed(options):

@@ -134,7 +134,9 @@ def stationary_law(losses: Any, on_refusal: str = "skip") -> Array:
     (array([0.75, 0.25]), array([0.667, 0.333]))
     """
     losses = _check(losses, on_refusal)
-    return softmax(-losses if on_refusal == "repeat" else np.log(_ways_out(losses)) - losses)
+    if on_refusal == "repeat":
+        return softmax(-losses)
+    return softmax(np.log(_total_acceptance(losses)) - losses)
 
 
 def doeblin_constant(losses: Any, on_refusal: str = "skip") -> float:
@@ -190,7 +192,8 @@ def total_variation(
     array([0.25 , 0.083, 0.028])
     """
     losses = _check(losses, on_refusal)
-    n_rows, law, ways_out = len(losses), stationary_law(losses, on_refusal), _ways_out(losses)
+    law, acceptance = stationary_law(losses, on_refusal), _total_acceptance(losses)
+    n_rows = len(losses)
     state = np.full(n_rows, 1 / n_rows)
     if start is not None:
         check_number("start", check_count("start", start, minimum=0), at_most=n_rows - 1)
@@ -199,9 +202,9 @@ def total_variation(
     for _ in range(check_count("n_steps", n_steps, minimum=0) + 1):
         distances.append(abs(state - law).sum() / 2)
         if on_refusal == "repeat":
-            state = _accepted_mass(losses, state / n_rows) + state * (1 - ways_out / n_rows)
+            state = _accepted_mass(losses, state / n_rows) + state * (1 - acceptance / n_rows)
         else:
-            state = _accepted_mass(losses, state / ways_out)
+            state = _accepted_mass(losses, state / acceptance)
     return np.array(distances)
 
 
@@ -214,7 +217,7 @@ def _accepted_mass(losses: Array, mass: Array) -> Array:
     return (from_easier + mass.sum() - mass.cumsum())[np.argsort(order)]
 
 
-def _ways_out(losses: Array) -> Array:
+def _total_acceptance(losses: Array) -> Array:
     """Return, for each row, the sum over all proposals of the probability of accepting them."""
     return _accepted_mass(-losses, np.ones(len(losses)))
 

@@ -35,7 +35,7 @@ def matched_rows(codes: Array, energies: Array, sampled: Array) -> Array:
     return order[np.where(alike, nearest, places)][np.argsort(order)]
 
 
-def like_the_table(model: Any, scores: Array, rows: Array, matches: Array, codes: Array) -> HeldOut:
+def reweighted(model: Any, scores: Array, rows: Array, matches: Array, codes: Array) -> HeldOut:
     """Weight uniformly drawn rows by their matches, and to the shares of all the table's codes."""
     per_row = np.bincount(codes) / np.bincount(codes[rows])
     weights = np.bincount(matches, per_row[codes[rows]], len(rows))

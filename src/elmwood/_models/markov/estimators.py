@@ -16,8 +16,8 @@ from elmwood._models.elm.estimators import ELMClassifier, ELMRegressor
 from elmwood._models.markov.correction import (
     can_shift,
     fold_into_intercepts,
-    like_the_table,
     matched_rows,
+    reweighted,
 )
 from elmwood._models.markov.energies import class_scores
 from elmwood._models.markov.quotas import check_balance
@@ -158,7 +158,7 @@ class MarkovELMClassifier(MarkovEstimator, Classifier):
         energies = self.sampler_._energy_of(X, labels)(rows)
         matches = matched_rows(labels.codes[rows], energies, np.isin(rows, self.sample_indices_))
         scores = use_rows(self._scores, X, rows)
-        held_out = like_the_table(self.estimator_, scores, rows, matches, labels.codes)
+        held_out = reweighted(self.estimator_, scores, rows, matches, labels.codes)
         coding = ClassCoding.of(labels)
         equal_shares = check_balance(self.sampler_.balance) is True
         if equal_shares or not can_shift(self.estimator_, self.estimator):

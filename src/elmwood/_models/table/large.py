@@ -135,7 +135,8 @@ def fit_if_large(model: Any, X: Table, y: Table, sample_weight: Table) -> bool:
         return False
     parts = DaskPartitions(workers, dask.partitions_of(X, y=y, sample_weight=sample_weight))
     parts, seed = parts.mapped(_checked), draw_seed(make_rng(model.random_state))
-    first = parts.reduce(partial(_glance, encoding_rows(width), seed), _merged, "Counting the rows")
+    sample = partial(_count_and_sample, encoding_rows(width), seed)
+    first = parts.reduce(sample, _merged, "Counting the rows")
     if first is None or not (is_large(first[0], width) and first[1].n_rows):
         return False
     (_, few, y), exposure = first, getattr(model, "exposure", None)
@@ -158,7 +159,7 @@ def _checked(part: tuple[Table, Table, Table]) -> tuple[Table, Array, Array] | N
     return X if hasattr(X, "iloc") else dense(X), y, np.ones(len(y)) if weights is None else weights
 
 
-def _glance(size: int, seed: int, number: int, part: tuple[Table, Array, Array]) -> Any:
+def _count_and_sample(size: int, seed: int, number: int, part: tuple[Table, Array, Array]) -> Any:
     """Return the number of rows, a sample of their inputs and one of their targets."""
     X, y, weights = part
     rng = np.random.default_rng([seed, number, 1])
