@@ -8,6 +8,10 @@ from sklearn.isotonic import isotonic_regression
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from elmwood import AdditiveELMClassifier, AdditiveELMRegressor, load, save
+from elmwood._core.backends.workers import Workers
+from elmwood._core.glm.links import LINKS
+from elmwood._models.additive.axes import Cross, Knots
+from elmwood._models.additive.effects import Effects
 
 
 def regressor(*arguments, **options):
@@ -240,3 +244,13 @@ def test_a_target_that_a_category_fixes_is_learnt(n_levels):
     zones, prices = [f"z{k}" for k in range(n_levels)], 100.0 + 100 * np.arange(n_levels)
     model = AdditiveELMRegressor(random_state=0).fit({"zone": zones * 20}, np.tile(prices, 20))
     assert_allclose(model.predict({"zone": zones}), prices, rtol=0.02)
+
+
+def test_thinning_keeps_the_cells_of_a_cross_that_matter_most():
+    cross = Cross((0, 1), (2, 2), np.arange(4))
+    cells, line = [5.0, 0.5, -3.0, 0.25, 0.0], [0.0, 1.0]  # the last cell is for all the others
+    terms, values = ((cross,), (Knots(0, np.array([0.0, 1.0])),)), np.array([cells + line]).T
+    effects = Effects(terms, values, np.zeros(1), LINKS["identity"], np.array([[-9.0], [9.0]]))
+    X = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]])
+    assert effects.thinned(4, X) is effects
+    assert_allclose(effects.thinned(2, X).outputs(X, Workers())[:, 0], [5, 0, -2, 1])
