@@ -82,7 +82,7 @@ class LocalProblem:
         kernel = _kernel(setting, distances)
 
         def to_centres(rows: Array) -> Array:
-            out = np.empty((len(rows), len(centres)), self._dtype)
+            out: Array = np.empty((len(rows), len(centres)), self._dtype)
             return self.backend.kernel(kernel, rows, centres, out)
 
         among, between = to_centres(centres), to_centres(points)
