@@ -27,10 +27,7 @@ from elmwood._models.online.weights import weigh_batch
 from elmwood._utils.inputs import check_numeric_targets
 from elmwood._utils.labels import check_labels
 from elmwood._utils.lazy import is_dask
-from elmwood._utils.options import (
-    check_choice,
-    make_rng,
-)
+from elmwood._utils.options import check_choice, make_rng
 from elmwood._utils.types import Table
 
 
@@ -76,7 +73,7 @@ class BaseELM(AnswersLazily, OnlineEstimator, CrossValidated):
         -------
         self
         """
-        if self._memory.is_sequential:
+        if self._is_adaptive:
             return self._fit_in_order(X, y, sample_weight, groups)
         if is_dask(X) and not (self.cv is None and groups is None):
             raise ValueError("cv and groups need a table in memory. With Dask, give a fixed alpha.")
@@ -88,7 +85,7 @@ class BaseELM(AnswersLazily, OnlineEstimator, CrossValidated):
     hidden_layer_ = property(fitted_layer)
 
     def _solve(self, problem: Problem) -> Fit:
-        weights = fade(problem.weights, problem.X.shape[0], self._memory.rate)
+        weights = fade(problem.weights, problem.X.shape[0], self._forgetting_factor)
         layer = draw_layer(self, problem)
         problem = replace(
             problem, weights=weights, folds=problem.folds and problem.folds.checked(weights)
@@ -285,7 +282,7 @@ class ELMRegressor(BaseELM, IntervalRegressor):
             )
         output = Numbers(flat=y.ndim == 1) if first else self._predictor.output
         weights = self._batch_weights(sample_weight, len(y), first)
-        if not self._memory.is_sequential:  # which passes them over
+        if not self._is_adaptive:  # which passes them over
             self._check_extremes(y, weights)
         batch = Batch(X, Y, weights)
         if output.intervals:

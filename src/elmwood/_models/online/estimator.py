@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.utils import Tags
@@ -14,13 +14,20 @@ from elmwood._core.estimator.ridge import RidgeEstimator
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.neurons import LayerSpec
 from elmwood._models.online.batch import Batch, Settings
+from elmwood._models.online.filters import Filters, with_means
 from elmwood._models.online.links import following
-from elmwood._models.online.memory import FixedMemory, check_forgetting, memory_in_use
 from elmwood._models.online.stream import Stream
-from elmwood._models.online.warm_up import Accumulator
-from elmwood._utils.inputs import check_batch_weights
+from elmwood._models.online.warm_up import Accumulator, WarmUp
+from elmwood._utils.inputs import (
+    as_records,
+    check_batch_weights,
+    check_rows,
+    require_finite,
+    surely_finite,
+    text_columns,
+)
 from elmwood._utils.lazy import is_dask
-from elmwood._utils.options import fixed_seed, is_auto
+from elmwood._utils.options import check_choice, check_number, fixed_seed, is_auto
 from elmwood._utils.types import Array, Matrix, Table
 
 NOT_RESUMABLE = (
@@ -44,11 +51,20 @@ class OnlineEstimator(RidgeEstimator):
         raise NotImplementedError
 
     @property
-    def _memory(self) -> FixedMemory:
-        return check_forgetting(self.forgetting)
+    def _forgetting_factor(self) -> float:
+        """The checked parameter. It is 1 for "auto", whose `Filters` have their own."""
+        if isinstance(self.forgetting, str):
+            check_choice("forgetting, if a word,", self.forgetting, ["auto"])
+            return 1.0
+        return check_number("forgetting", self.forgetting, above=0, at_most=1)
+
+    @property
+    def _is_adaptive(self) -> bool:
+        """Whether `Filters` predict each row and then learn it. They take missing values."""
+        return self._forgetting_factor == 1 and is_auto(self.forgetting)
 
     def _settings(self) -> Settings:
-        return Settings.of(*self._ridge_settings(), self._memory.rate)
+        return Settings.of(*self._ridge_settings(), self._forgetting_factor)
 
     def _state(self) -> Accumulator:
         if self._accumulator is None:
@@ -68,15 +84,19 @@ class OnlineEstimator(RidgeEstimator):
 
     def _streamed(self, X: Table, y: Table, first: bool) -> tuple[Matrix, Table]:
         """Return a batch as numbers. Raw columns get an encoding that goes on learning."""
-        if not (first or isinstance(self._state(), self._memory.accumulators)):
+        if not first and isinstance(self._state(), Filters) != self._is_adaptive:
             raise ValueError(
                 'A stream cannot change between forgetting="auto" and a number. Fit it afresh.'
             )
         encoding = None if first else self._predictor.encoding
         y = [y] if isinstance(X, Mapping) and np.ndim(y) == 0 else y
         is_free = first and not hasattr(self.hidden_layer, "n_features_in_")
-        if encoding is None and not (is_free and self._memory.needs_encoding(X)):
-            return self._memory.to_learn(self, X, first), y
+        is_adaptive = self._is_adaptive
+        if encoding is None and not (
+            is_free and (as_records(X) or (is_adaptive and text_columns(X)))
+        ):
+            check = _check_rows_with_nan if is_adaptive else check_rows
+            return check(self, X, reset=first), y
         # These bring Polars, which those who have only arrays should not wait for.
         from elmwood._models.table.encoder import adopt
         from elmwood._tabular.growing import learn_more, start_encoding, with_late_columns
@@ -110,8 +130,10 @@ class OnlineEstimator(RidgeEstimator):
         if first:
             source, random_state = self._layer_source()
             seeds = fixed_seed(random_state), fixed_seed(self.random_state)
-            kind = self._memory.accumulators[0]
-            self._accumulator = kind.start(source, seeds, batch, settings, coding)
+            if self._is_adaptive:
+                self._accumulator = Filters.start(source, seeds[0], batch, settings, coding)
+            else:
+                self._accumulator = WarmUp(source, *seeds, settings, coding)
             coding = self._state().coding
         state = self._state().changed(settings, coding, workers)
         if isinstance(state, Stream) and self.hidden_layer is None and len(batch):
@@ -123,7 +145,7 @@ class OnlineEstimator(RidgeEstimator):
         """Take an accumulator as the model."""
         encoding = self._predictor.encoding if hasattr(self, "_predictor") else None
         self._accumulator, self._predictor = state, Predictor(output=output, encoding=encoding)
-        if self._memory.is_sequential:  # it is solved already, and has later errors
+        if self._is_adaptive:  # it is solved already, and has later errors
             output = Numbers(output.flat) if isinstance(output, Numbers) else output
             self._predictor = self._solved(output)
         return self
@@ -139,9 +161,22 @@ class OnlineEstimator(RidgeEstimator):
     def _rows(self, X: Table) -> Matrix:
         if encoding := self._predictor.encoding:
             return encoding.apply(X)
-        return memory_in_use(self.forgetting, self._accumulator).to_predict(self, X)
+        # The parameter may have changed since the fit, and a file may hold no accumulator.
+        if not (isinstance(self._accumulator, Filters) or is_auto(self.forgetting)):
+            return check_rows(self, X, reset=False)
+        rows, layer = _check_rows_with_nan(self, X, reset=False), self._function.features
+        return with_means(cast(Layer, layer), rows) if isinstance(rows, np.ndarray) else rows
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = is_auto(self.forgetting)
         return tags
+
+
+def _check_rows_with_nan(model: OnlineEstimator, X: Table, *, reset: bool) -> Matrix:
+    """Do as `check_rows`, but allow NaN in a dense table."""
+    rows = check_rows(model, X, reset=reset, finite=False)
+    if not (isinstance(rows, np.ndarray) and surely_finite(rows)):
+        known = np.where(np.isnan(rows), 0, rows) if isinstance(rows, np.ndarray) else rows
+        require_finite(known, "X", "Make it a finite number, or NaN in a dense table.")
+    return rows

@@ -57,7 +57,7 @@ class Filters:
     def start(
         cls,
         source: Layer | LayerSpec,
-        seeds: tuple[int, int],
+        seed: int,
         first: Batch,
         settings: Settings,
         coding: ClassCoding | None,
@@ -65,7 +65,7 @@ class Filters:
         """Return filters that have learnt nothing, for rows like these."""
         layer, scale = source, None
         if not isinstance(layer, Layer):
-            layer = _draw(layer, first.X.shape[1], np.random.default_rng(seeds[0]))
+            layer = _draw(layer, first.X.shape[1], np.random.default_rng(seed))
             scale = RunningScale.empty(first.X.shape[1])
         size, target = layer.n_features + 1, first.targets(coding)[:1][0]
         job = f'forgetting="auto" with {layer.n_features:,} neurons'

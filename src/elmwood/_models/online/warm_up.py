@@ -43,18 +43,6 @@ class WarmUp:
 
     intervals = None
 
-    @classmethod
-    def start(
-        cls,
-        source: Layer | LayerSpec,
-        seeds: tuple[int, int],
-        first: Batch,
-        settings: Settings,
-        coding: ClassCoding | None,
-    ) -> "WarmUp":
-        """Return a buffer that has no rows yet. The seeds are the layer's and the fit's."""
-        return cls(source, *seeds, settings, coding)
-
     @property
     def n_targets(self) -> int:
         """The number of a regressor's targets."""
