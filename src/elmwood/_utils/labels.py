@@ -107,6 +107,25 @@ def apply_class_weight(class_weight: Any, labels: Labels, weights: Array | None)
     return product
 
 
+def apply_class_weight_to_batch(
+    class_weight: Any, labels: Labels, weights: Array | None
+) -> Array | None:
+    """Do the same for one batch among many."""
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        raise ValueError(
+            'class_weight="balanced" needs every row at once. Give a dict from class to '
+            "weight; sklearn.utils.class_weight.compute_class_weight makes one from a sample."
+        )
+    if weights is not None and not weights.any():
+        return weights
+    if isinstance(class_weight, Mapping) and not labels.multilabel:
+        # A batch may lack some of the classes named, or hold only those of no weight.
+        own = (class_weight.get(label, 1) for label in labels.classes.tolist())
+        factors = np.array([check_number("each class_weight", w, at_least=0) for w in own])
+        return factors[labels.codes] * (1 if weights is None else weights)
+    return apply_class_weight(class_weight, labels, weights)
+
+
 def weights_by_class(class_weight: Any, classes: list[Any], totals: Array) -> Array:
     """Return the factor of each class, given the total weight of its rows."""
     if isinstance(class_weight, str) and class_weight == "balanced":

@@ -21,14 +21,14 @@ from elmwood._models.elm.hidden_layer import draw_layer, fitted_layer, layer_sou
 from elmwood._models.elm.partitioned import fit_partitions
 from elmwood._models.online.batch import Batch, fade
 from elmwood._models.online.estimator import OnlineEstimator
-from elmwood._models.online.renewal import renewed
-from elmwood._models.online.stream import Stream
-from elmwood._models.online.weights import weigh_batch
+from elmwood._models.online.stream import MOST_WAITING, Stream
 from elmwood._utils.inputs import check_numeric_targets
-from elmwood._utils.labels import check_labels
+from elmwood._utils.labels import apply_class_weight_to_batch, check_labels
 from elmwood._utils.lazy import is_dask
 from elmwood._utils.options import check_choice, make_rng
 from elmwood._utils.types import Table
+
+_SCORED_ROWS = 2000  # of a batch, whose errors update the intervals
 
 
 @estimator
@@ -202,7 +202,7 @@ class ELMClassifier(BaseELM, Classifier):
         X, y = self._streamed(X, y, first)
         labels = check_labels(y, X.shape[0], multilabel=True, at_least=1)
         weights = self._batch_weights(sample_weight, X.shape[0], first)
-        weights = weigh_batch(self.class_weight, labels, weights)
+        weights = apply_class_weight_to_batch(self.class_weight, labels, weights)
         encoding = check_choice("encoding", self.encoding, ENCODINGS)
         coding = coding or ClassCoding.of(labels, encoding)
         coding.require_same_form(ClassCoding.of(labels))
@@ -286,9 +286,24 @@ class ELMRegressor(BaseELM, IntervalRegressor):
             self._check_extremes(y, weights)
         batch = Batch(X, Y, weights)
         if output.intervals:
-            intervals = renewed(output.intervals, self._state(), batch.live(), self._workers())
-            output = replace(output, intervals=intervals)
+            output = replace(output, intervals=self._renewed(output.intervals, batch.live()))
         return self._learn(batch, output, first)
+
+    def _renewed(self, intervals: Intervals | Conformal, batch: Batch) -> Intervals | Conformal:
+        """Return intervals that follow the errors on a batch, which has yet to be learnt."""
+        state, workers = self._state(), self._workers()
+        if not (count := len(batch)):
+            return intervals
+        if isinstance(state, Stream) and count > max(state.n_rows, MOST_WAITING):
+            # The errors of a model of so few rows would say little of the next one's.
+            half = count // 2
+            state, batch = replace(state, warned=True).add(batch[:half], workers), batch[half:]
+        rows = batch[:: -(-len(batch) // _SCORED_ROWS)]
+        predicted = state.solved(workers)[0].model.outputs(rows.X, workers.quiet())
+        shares = rows.row_weights / rows.row_weights.max()
+        return intervals.tabulated().renewed(
+            rows.X, predicted, rows.y, count * shares / shares.sum()
+        )
 
     def _keep(self, problem: Problem, fit: Fit, output: Any = None) -> None:
         super()._keep(problem, fit, with_intervals(output, problem, fit))

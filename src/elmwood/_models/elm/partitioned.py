@@ -24,9 +24,8 @@ from elmwood._models.elm.hidden_layer import copy_columns, layer_source
 from elmwood._models.online.batch import Batch
 from elmwood._models.online.statistics import Statistics
 from elmwood._models.online.stream import Stream
-from elmwood._models.online.weights import weigh_batch
 from elmwood._utils.inputs import as_targets, check_batch_weights, check_numeric_targets, check_rows
-from elmwood._utils.labels import check_labels, weights_by_class
+from elmwood._utils.labels import apply_class_weight_to_batch, check_labels, weights_by_class
 from elmwood._utils.options import check_choice, draw_seed, make_rng
 from elmwood._utils.outliers import warn_of_gross_targets
 from elmwood._utils.types import Array, Matrix, Table
@@ -81,7 +80,7 @@ class _Reader:
         else:
             labels = check_labels(y, len(y), multilabel=True, at_least=1)
             y = self.coding.codes_of(labels)
-            weights = weigh_batch(self.class_weight, labels, weights)
+            weights = apply_class_weight_to_batch(self.class_weight, labels, weights)
         batch = Batch(X, y, weights).live()
         return summing(batch) if len(batch) else None
 
