@@ -36,9 +36,8 @@ class GrowingEstimator(LayerVariant):
         def draw(size: int) -> Layer:
             return replace(spec, n_neurons=size).draw(problem.X, problem.weights, make_rng(seed))
 
-        growth = grow(draw, problem, most, tol, seed)
-        self.sizes_, self.size_errors_ = growth.sizes, growth.errors
-        return growth.fit
+        fit, self.sizes_, self.size_errors_ = grow(draw, problem, most, tol, seed)
+        return fit
 
 
 @estimator

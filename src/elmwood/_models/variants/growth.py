@@ -1,7 +1,7 @@
 """Doubling a hidden layer until more neurons stop helping."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,22 +15,14 @@ _FEWEST = 100  # neurons to start from; below it, one draw's luck hides the tren
 _BLIND = 0.98  # the share of a constant's error above which a fit has learnt nothing
 
 
-@dataclass(frozen=True, eq=False)
-class Growth:
-    """The fit that was kept, and the leave-one-out mean squared error of each size tried."""
-
-    fit: Fit
-    sizes: Array
-    errors: Array
-
-
 def grow(
     draw: Callable[[int], Layer], problem: Problem, max_neurons: int, tol: float, seed: int
-) -> Growth:
+) -> tuple[Fit, Array, Array]:
     """Fit layers of doubling size until the root of the error falls by less than the share `tol`.
 
     Each size is solved afresh, because its best α and the best width of its neurons are its own.
     The cost is at least quadratic in the size, so all the earlier fits cost less than the last.
+    Return the fit that was kept, the sizes tried, and the leave-one-out mean squared error of each.
     """
     if isinstance(problem.penalty, float):  # a fit measures errors only among candidates
         problem = replace(problem, penalty=np.array([problem.penalty]))
@@ -52,7 +44,7 @@ def grow(
         blind = problem.penalty is None and errors[-1] > _BLIND * constant_error
         if now >= before * (1 - tol) and not blind:
             break
-    return Growth(kept, np.array(sizes[: len(errors)]), np.array(errors))
+    return kept, np.array(sizes[: len(errors)]), np.array(errors)
 
 
 def doubling_sizes(largest: int) -> list[int]:

@@ -83,8 +83,7 @@ def _rows_to_score(
     problem: Problem, queries: Array, sizes: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Return distinct rows that are in a pair, and how many copies leave their query with each."""
-    paired = (sizes > 1) * 1.0 if sizes.max() > 1 else None
-    labels = np.column_stack([problem.Y[:], queries])
+    labels, paired = np.column_stack([problem.Y[:], queries]), 1.0 * (sizes > 1)
     distinct = replace(problem, Y=labels, weights=paired).validation_rows(TUNING_ROWS, rng)
     return distinct.indices, np.ceil(distinct.removed)
 

@@ -1,7 +1,7 @@
-"""Regression that outliers among the targets cannot drag, by reweighted ridge solves."""
+"""Regression that outliers among the targets cannot drag, by iteratively reweighted ridge."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -20,19 +20,9 @@ _SETTLED = 0.8  # α and the scale are fixed once a round leaves more than this 
 _NEGLIGIBLE = 1e-12  # a row with a smaller share of its weight is left out
 
 
-@dataclass(frozen=True, eq=False)
-class RobustFit:
-    """A fit, the scale of each target's noise, and the share of its weight that each row kept."""
-
-    fit: Fit
-    scale: Array
-    trust: Array
-    n_iter: int
-
-
 def fit_robust(
     features: FeatureMap, problem: Problem, threshold: float, max_iter: int, tol: float, seed: int
-) -> RobustFit:
+) -> tuple[Fit, Array, Array, int]:
     """Minimise a loss that is squared up to `threshold` scales, and logarithmic beyond.
 
     The loss is not convex, so the start matters: it is the median, which no outlier attracts.
@@ -40,6 +30,9 @@ def fit_robust(
     a flexible fit shrink to nothing. With both fixed, every later round lowers the loss by at
     least the weighted squares of its moves. One that falls well short has moved by rounding, which
     differs with the weights and so never settles.
+
+    Return the fit, the scale of each target's noise, the share of its weight that each row kept,
+    and the number of rounds.
     """
     Y = problem.Y[:].astype(float)
     weights = np.ones(len(Y)) if problem.weights is None else problem.weights
@@ -74,7 +67,7 @@ def fit_robust(
             ConvergenceWarning,
             stacklevel=2,
         )
-    return RobustFit(Fit(fit.model, fit.alpha, path), scale, trust, n_iter)
+    return Fit(fit.model, fit.alpha, path), scale, trust, n_iter
 
 
 def _loss(limits: Array, weights: Array, alpha: float, residuals: Array, coef: Array) -> float:
@@ -97,8 +90,7 @@ def noise_scale(residuals: Array, weights: Array) -> Array:
     scale = weighted_quantile(sizes, weights, _QUANTILE) / ndtri((1 + _QUANTILE) / 2)
     for column in np.flatnonzero(scale == 0):  # mostly one value: the rest is all there is to fit
         rest = (sizes[:, column] > 0) & (weights > 0)
-        typical = (
-            weighted_quantile(sizes[rest][:, [column]], weights[rest], 0.5) if rest.any() else [1]
+        scale[column] = (
+            weighted_quantile(sizes[rest, column], weights[rest], 0.5) if rest.any() else 1
         )
-        scale[column] = typical[0]
     return scale

@@ -71,7 +71,8 @@ class RobustELMRegressor(LayerVariant, Regressor):
         threshold = check_number("threshold", self.threshold, above=0)
         max_iter = check_count("max_iter", self.max_iter)
         tol = check_number("tol", self.tol, above=0)
-        layer = draw_layer(self, problem)
-        robust = fit_robust(layer, problem, threshold, max_iter, tol, fixed_seed(self.random_state))
-        self.scale_, self.trust_, self.n_iter_ = robust.scale, robust.trust, robust.n_iter
-        return robust.fit
+        layer, seed = draw_layer(self, problem), fixed_seed(self.random_state)
+        fit, self.scale_, self.trust_, self.n_iter_ = fit_robust(
+            layer, problem, threshold, max_iter, tol, seed
+        )
+        return fit

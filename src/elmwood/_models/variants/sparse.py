@@ -58,6 +58,5 @@ class SparseELMClassifier(KernelEstimator, Classifier):
     def _solve(self, problem: Problem) -> Fit:
         max_iter = check_count("max_iter", self.max_iter)
         tol = check_number("tol", self.tol, at_least=1e-6)
-        sparse = fit_sparse(self._spec(), problem, max_iter, tol)
-        self.support_, self.n_iter_ = sparse.support, sparse.n_iter
-        return sparse.fit
+        fit, self.support_, self.n_iter_ = fit_sparse(self._spec(), problem, max_iter, tol)
+        return fit

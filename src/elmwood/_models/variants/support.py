@@ -1,7 +1,7 @@
 """A kernel model under the hinge loss, which keeps only its support rows."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -21,17 +21,13 @@ _CANDIDATES = np.geomspace(0.01, 1, 7)
 _PENALTY_ROWS = 1500  # on which the candidates are compared
 
 
-@dataclass(frozen=True, eq=False)
-class SparseFit:
-    """A fit, the rows of X that it keeps, and the most working sets that any output took."""
+def fit_sparse(
+    spec: KernelSpec, problem: Problem, max_iter: int, tol: float
+) -> tuple[Fit, Array, int]:
+    """Minimise ``Σ weight · max(0, 1 − y f(x)) + α‖f‖² / 2`` for each column of ±1 targets.
 
-    fit: Fit
-    support: Array
-    n_iter: int
-
-
-def fit_sparse(spec: KernelSpec, problem: Problem, max_iter: int, tol: float) -> SparseFit:
-    """Minimise ``Σ weight · max(0, 1 − y f(x)) + α‖f‖² / 2`` for each column of ±1 targets."""
+    Return the fit, the rows of X that it keeps, and the most working sets that any output took.
+    """
     X, workers = problem.X, problem.workers
     if problem.penalty is not None and np.min(problem.penalty) == 0:
         raise ValueError("alpha must be above 0 under the hinge loss. Try 0.01, or less.")
@@ -82,4 +78,4 @@ def fit_sparse(spec: KernelSpec, problem: Problem, max_iter: int, tol: float) ->
     support = np.flatnonzero(coef.any(axis=1))
     model = Model(centred_on(support), Readout(coef[support], coef.sum(axis=0)), "float64")
     fit = Fit(model, alpha, path, few.held_out(np.column_stack(outputs)))
-    return SparseFit(fit, distinct.indices[support], max(hinge.n_iter for hinge in hinges))
+    return fit, distinct.indices[support], max(hinge.n_iter for hinge in hinges)
