@@ -17,6 +17,7 @@ import numpy as np
 
 from elmwood._core.backends.backend import GramJob, GramSum
 from elmwood._core.backends.panels import PackedLayer, pack
+from elmwood._core.features.activations import BOUNDED
 from elmwood._core.features.distances import lift_rows
 from elmwood._core.features.layer import Layer
 from elmwood._core.features.samples import subsample
@@ -25,13 +26,6 @@ from elmwood._utils.matrices import as_floats, squared_norms, stack_rows
 from elmwood._utils.types import Array, Matrix
 
 LIMIT = 2047
-_BOUNDED = {
-    "sigmoid": (0, 1),
-    "tanh": (-1, 1),
-    "fourier": (-1, 1),
-    "step": (0, 1),
-    "gaussian": (0, 1),
-}
 _TARGET_SCALE, _REMAINDER_SCALE = 256, 2 * LIMIT  # targets come in units of their spread
 _MOST_LINKS = 0.5  # of a layer; each takes two lanes, so with more float32 is as quick
 _LIGHTEST = 1 / 64  # a lighter share of the unit weight would lose over three bits
@@ -44,7 +38,7 @@ def output_ranges(layer: Layer) -> Array | None:
     They depend on the layer alone, so that it does not matter how the rows come in batches.
     """
     names = np.repeat(list(map(str, layer.activations)), layer.counts)
-    ranges = np.array([_BOUNDED.get(str(name), (0.0, 0.0)) for name in layer.activations], float)
+    ranges = np.array([BOUNDED.get(str(name), (0.0, 0.0)) for name in layer.activations], float)
     low, high = np.repeat(ranges, layer.counts, axis=0).T
     if (unbounded := high == 0).any():
         if layer.ranges is None:
@@ -71,12 +65,8 @@ def output_ranges(layer: Layer) -> Array | None:
 
 def suits(layer: Layer, ranges: Array, spread: Array) -> bool:
     """Tell whether links are few, and the neurons move enough for rounding to act as noise."""
-    links, moves = _links_of(layer), spread / (ranges[1] - ranges[0])
+    links, moves = layer.uses("linear"), spread / (ranges[1] - ranges[0])
     return bool(links.mean() <= _MOST_LINKS and np.median(moves[~links]) >= 1 / 64)
-
-
-def _links_of(layer: Layer) -> Array:
-    return np.repeat([name == "linear" for name in layer.activations], layer.counts)
 
 
 def unit_weight(weights: Array | None) -> float | None:
@@ -96,7 +86,7 @@ class IntegerGramSum(GramSum):
     def __init__(self, layer: Layer, job: GramJob, name: str, ranges: Array, unit: float) -> None:
         centre, scale = np.array([ranges.mean(0), 2 * LIMIT / (ranges[1] - ranges[0])], np.float32)
         super().__init__(layer, replace(job, shift=centre.astype(float)))
-        self._name, self._unit, links = name, unit, _links_of(layer)
+        self._name, self._unit, links = name, unit, layer.uses("linear")
         self._n_links, self._panel = int(links.sum()), PANELS[name]
         self._neurons, self._links = _packed_apart(layer, self._panel, centre, scale)
         packed = self._neurons
@@ -108,9 +98,7 @@ class IntegerGramSum(GramSum):
         self._places = np.argsort(np.argsort(in_tail, kind="stable"))  # of each feature in the sums
         n_panels = self._lanes[-1] // packed.width + 1
         self._shape = n_panels * (n_panels + 1) // 2, packed.width, packed.width
-        self._inexact = np.repeat([each != "step" for each in layer.activations], layer.counts)[
-            ~links
-        ]
+        self._inexact = ~layer.uses("step")[~links]
         self._tiles: dict[int, Array] = {}
         self._waiting: list[Any] = []  # rows for float64
         self._n_rounded, self._has_floats = 0, False
@@ -183,14 +171,10 @@ def _packed_apart(
     layer: Layer, width: int, centre: Array, scale: Array
 ) -> tuple[PackedLayer, PackedLayer | None]:
     """Return a layer without its links, and the links alone, centred and scaled."""
-    rest = layer
-    if (links := _links_of(layer)).any():
-        kinds = [
-            each
-            for each in zip(layer.activations, layer.counts, strict=True)
-            if each[0] != "linear"
-        ]
-        names, counts = zip(*kinds, strict=True)
+    rest, links = layer, layer.uses("linear")
+    if links.any():
+        kinds = zip(layer.activations, layer.counts, strict=True)
+        names, counts = zip(*(each for each in kinds if each[0] != "linear"), strict=True)
         rest = Layer(layer.scaler, layer.weights[~links], names, counts)
     neurons = pack(rest, width)
     assert neurons is not None

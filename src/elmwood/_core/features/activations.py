@@ -48,7 +48,14 @@ ON_FEW = IN_PLACE | {"tanh": lambda part: np.tanh(part, part)}  # where calls ou
 
 # Functions of the distance to a centre. The rest are functions of w·x + b.
 RADIAL = ("gaussian", "multiquadric")
-BOUNDED = ("sigmoid", "tanh", "fourier", "step", "gaussian")
+# The least and the greatest output, of those that have both.
+BOUNDED = {
+    "sigmoid": (0, 1),
+    "tanh": (-1, 1),
+    "fourier": (-1, 1),
+    "step": (0, 1),
+    "gaussian": (0, 1),
+}
 
 
 def activate(activation: Activation, block: Array) -> None:

@@ -41,9 +41,8 @@ def background_of(features: Any) -> Array:
 
 def _centres(layer: Layer) -> Array:
     """Return those of the radial neurons, whose weights are a multiple of ``[−2a, …, 1]``."""
-    is_radial = np.repeat([each in RADIAL for each in layer.activations], layer.counts)
-    if not is_radial.any():
+    if not len(radial := np.flatnonzero(layer.uses(*RADIAL))):
         return np.zeros(0)
-    weights = evenly(layer.weights[np.flatnonzero(is_radial)])
+    weights = evenly(layer.weights[radial])
     weights = weights[weights[:, -1] != 0]
     return weights[:, :-2] / (-2 * weights[:, -1:])

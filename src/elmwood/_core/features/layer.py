@@ -30,6 +30,10 @@ class Layer:
 
     n_neurons = n_features
 
+    def uses(self, *activations: str) -> Array:
+        """Mark the neurons that have any of these activations."""
+        return np.repeat([each in activations for each in self.activations], self.counts)
+
     def draw(self, X: Matrix, weights: Array | None, _: object) -> "Layer":
         """Return this layer for these rows, so that a fitted one can stand in for a `LayerSpec`."""
         return self.heeding(X, weights)

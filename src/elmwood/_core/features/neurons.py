@@ -197,12 +197,10 @@ class LayerSpec:
 def weights_and_biases(layer: Layer) -> tuple[Array, Array]:
     """Undo `LayerSpec._block`: return a column of weights, or a centre, and a bias a neuron."""
     vectors, (biases, squares) = dense(layer.weights[:, :-2]), dense(layer.weights[:, -2:]).T
-    kinds = np.repeat([each if each in RADIAL else "" for each in layer.activations], layer.counts)
-    vectors = vectors / np.where(kinds == "", 1, -2 * squares)[:, None]
+    vectors = vectors / np.where(layer.uses(*RADIAL), -2 * squares, 1)[:, None]
     reach = np.sqrt(np.maximum(biases - squared_norms(vectors), 0))
-    return vectors.T, np.select(
-        [kinds == "gaussian", kinds == "multiquadric"], [-squares, reach], biases
-    )
+    kinds = [layer.uses("gaussian"), layer.uses("multiquadric")]
+    return vectors.T, np.select(kinds, [-squares, reach], biases)
 
 
 def _checked_pair(init: Any, fewest: int) -> tuple[Array, Array]:

@@ -55,7 +55,7 @@ def fit_features(features: FeatureMap, problem: Problem, rng: np.random.Generato
 def is_bounded(features: FeatureMap) -> bool:
     """Tell whether a far-out row's features are no larger than any other's."""
     if isinstance(features, Layer):
-        return all(each in BOUNDED for each in features.activations)
+        return bool(features.uses(*BOUNDED).all())
     if isinstance(features, KernelMap):
         return features.kernel.name in DISTANCE_KERNELS
     return isinstance(features, PrecomputedMap)  # whose columns are not the user's
