@@ -34,7 +34,10 @@ def check_rows(estimator: Any, X: Table, *, reset: bool, finite: bool = True) ->
     elif not reset and (records := as_records(X)):
         rows = _from_records(records, getattr(estimator, "feature_names_in_", None))
     else:
-        _refuse_text_columns(X := collected(X))
+        if text := text_columns(X := collected(X)):
+            raise ValueError(
+                f"X must hold numbers, but the columns {text[:10]} do not. {_ENCODE_TEXT}"
+            )
         X = _in_label_order(estimator, X, reset)
         try:
             rows = validate_data(
@@ -250,8 +253,3 @@ def text_columns(X: Table) -> list[str]:
         return []
     schema = nw.from_native(X, eager_only=True).schema
     return [name for name, kind in schema.items() if kind in _TEXT_TYPES or kind.is_temporal()]
-
-
-def _refuse_text_columns(X: Table) -> None:
-    if text := text_columns(X):
-        raise ValueError(f"X must hold numbers, but the columns {text[:10]} do not. {_ENCODE_TEXT}")

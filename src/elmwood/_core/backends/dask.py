@@ -50,7 +50,7 @@ def partitions_of(X: Table, **others: Table) -> list[tuple[Any, ...]]:
                     "Take both from one frame, or repartition them alike."
                 )
         else:
-            lengths = lengths or _count_rows(blocks)
+            lengths = lengths or compute(*(block.shape[0] for block in blocks))
             columns.append(_cut(table, lengths, name))
     return list(zip(*columns, strict=True))
 
@@ -160,10 +160,6 @@ def known_lengths(table: Table) -> tuple[int, ...] | None:
     """Return the number of rows in each partition, if that takes no computing."""
     lengths = getattr(table, "chunks", [[np.nan]])[0]
     return None if np.isnan(lengths).any() else tuple(lengths)
-
-
-def _count_rows(blocks: list[Any]) -> tuple[int, ...]:
-    return compute(*(block.shape[0] for block in blocks))
 
 
 def _cut(table: Table, lengths: tuple[int, ...], name: str) -> list[Any]:

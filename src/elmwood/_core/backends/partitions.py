@@ -6,7 +6,7 @@ import tempfile
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import IO, Any, Self
@@ -42,21 +42,14 @@ class Partitions(ABC):
         """Return the sums of the arrays that each part gives."""
         return self.reduce(partial(_unnumbered, work), _added)
 
-    def kept(self, label: str) -> AbstractContextManager["Partitions"]:
-        """Work the parts out once, and keep them for the length of a block."""
-        return self._in_file(label)
-
     @contextmanager
-    def _in_file(self, label: str) -> Iterator["Partitions"]:
+    def kept(self, label: str) -> Iterator["Partitions"]:
+        """Work the parts out once, and keep them for the length of a block."""
         # The file has no name, so nothing is left of it however the process ends.
         with tempfile.TemporaryFile() as file:
             store = _Store(file)
-            places = self._near().reduce(store.write, list.__add__, label)
+            places = self.reduce(store.write, list.__add__, label)
             yield _Stored(self.workers, store, places)
-
-    def _near(self) -> "Partitions":
-        """Return the same parts, to be worked on in this process."""
-        return self
 
     @abstractmethod
     def _reduce(self, work: Work, merge: Merge, label: str) -> Any: ...
@@ -82,17 +75,15 @@ class DaskPartitions(Partitions):
     parts: Sequence[Any]
     scheduler: str | None = None
 
-    def kept(self, label: str) -> AbstractContextManager[Partitions]:
-        return self._persisted() if dask.current_client() else super().kept(label)
-
     @contextmanager
-    def _persisted(self) -> Iterator[Partitions]:
-        work = partial(_after, self.steps, _listed, list.__add__)
-        with dask.persisted(work, list(enumerate(zip(self.parts)))) as parts:
-            yield DaskPartitions(self.workers, parts).mapped(iter)
-
-    def _near(self) -> Partitions:
-        return replace(self, scheduler="threads")
+    def kept(self, label: str) -> Iterator[Partitions]:
+        if dask.current_client():
+            work = partial(_after, self.steps, _listed, list.__add__)
+            with dask.persisted(work, list(enumerate(zip(self.parts)))) as parts:
+                yield DaskPartitions(self.workers, parts).mapped(iter)
+        else:  # only this process can write to the file
+            with Partitions.kept(replace(self, scheduler="threads"), label) as stored:
+                yield stored
 
     def _reduce(self, work: Work, merge: Merge, label: str) -> Any:
         lazy = dask.reduce_partitions(work, merge, list(enumerate(zip(self.parts))))

@@ -79,9 +79,8 @@ class Reach:
         moved = np.maximum.accumulate(np.where(np.isfinite(moved), moved, sizes))
         if (quantiles := self.quantiles) and quantiles.means is None:  # stretched as the ends are
             ratios = (moved.sum(axis=2) + 1e-300) / (sizes.sum(axis=2) + 1e-300)
-            ratios = ratios[
-                np.maximum(np.arange(len(ratios)), np.searchsorted(coverages[:-1], 0.5))
-            ]
+            half = np.searchsorted(coverages[:-1], 0.5)
+            ratios = ratios[np.maximum(np.arange(len(ratios)), half)]
             stretched = quantiles.table * np.vstack([ratios[::-1], ratios]).clip(max=1e6)
             quantiles = ErrorQuantiles(np.sort(stretched, axis=0), False)
         return replace(self, ends=moved * [-1, 1], quantiles=quantiles)
@@ -187,8 +186,7 @@ class Conformal:
         sound = ((sizes.max(axis=0) > 1e-290) & (sizes.max(axis=0) < 1e290)).all()
         if not sound or errors.shape[1] > _MOST_OUTPUTS or _independent(errors) < _FEWEST_ROWS:
             return cls(sizes, weights, (), floor)
-        shapes, count = [], int(np.clip(len(errors) // _BAND_ROWS, 1, _MOST_BANDS))
-        kinds = []
+        shapes, kinds, count = [], [], int(np.clip(len(errors) // _BAND_ROWS, 1, _MOST_BANDS))
         for exact, error, target in zip(predicted.T, errors.T, truth.T, strict=True):
             own = _blurred(exact, error)
             with limit_blas(1):

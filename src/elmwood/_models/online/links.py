@@ -37,9 +37,8 @@ def following(stream: Stream, batch: Batch, workers: Workers) -> Stream:
         return stream
     layer = layer.heeding(rows.X)
     width = len(layer.scaler.factor)
-    links = (
-        np.eye(width, width + 2) if width <= MOST_LINKS else _units(outside[:MOST_LINKS], width + 2)
-    )
+    columns = np.arange(width) if width <= MOST_LINKS else outside[:MOST_LINKS]
+    links = 1.0 * (columns[:, None] == np.arange(width + 2))
     linked = replace(
         layer,
         weights=np.vstack([layer.weights, links]),
@@ -50,12 +49,8 @@ def following(stream: Stream, batch: Batch, workers: Workers) -> Stream:
         return replace(stream, layer=linked, warned=True)
     moments = _extended(statistics.moments, *_links_from_neurons(stream.layer, linked, workers))
     statistics = replace(statistics, moments=moments)
-    parts = {"layer": linked, "statistics": statistics, "needs_float64": True, "warned": True}
-    return replace(replace(stream, **parts).tuned(), until_tuning=0)  # type: ignore[arg-type]
-
-
-def _units(places: Array, width: int) -> Array:
-    return 1.0 * (places[:, None] == np.arange(width))
+    stream = replace(stream, layer=linked, statistics=statistics, needs_float64=True, warned=True)
+    return replace(stream.tuned(), until_tuning=0)
 
 
 def _links_from_neurons(layer: Layer, linked: Layer, workers: Workers) -> tuple[Array, Array]:
