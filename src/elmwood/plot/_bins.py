@@ -20,9 +20,8 @@ def bins_of(values: Array, most: int) -> Array:
     if len(counts) <= most and counts.min() >= BIN_ROWS:
         return places
     size, ends, cuts = max(BIN_ROWS, len(values) // most), counts.cumsum(), [0]
-    while (k := ends.searchsorted(cuts[-1] + size)) < len(ends) and len(values) - ends[k] >= max(
-        BIN_ROWS, size / 2
-    ):
+    least = max(BIN_ROWS, size / 2)  # in the last bin
+    while (k := ends.searchsorted(cuts[-1] + size)) < len(ends) and len(values) - ends[k] >= least:
         cuts.append(ends[k])
     return np.searchsorted(cuts[1:], ends)[places]
 

@@ -172,10 +172,8 @@ def precision_recall(
 
 def lift(deciles: Sequence[Mapping[str, float]], ax: Axes) -> None:
     """Draw the actual and the expected rate in each bin of the predictions."""
-    places, (actual, expected) = (
-        range(1, len(deciles) + 1),
-        ([d[k] for d in deciles] for k in ("actual", "expected")),
-    )
+    places = range(1, len(deciles) + 1)
+    actual, expected = ([each[name] for each in deciles] for name in ("actual", "expected"))
     marks = [
         ax.bar(places, actual, color="#9db8d2"),
         *ax.plot(places, expected, "o-", color="#c8553d"),

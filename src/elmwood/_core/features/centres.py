@@ -70,10 +70,8 @@ class Groups:
         """Do the same for sparse rows, dealing a group's values out afresh, column by column."""
         sizes, cells = self.sizes, sparse.coo_array(X[np.concatenate(self.rows)])
         group = np.repeat(np.arange(len(sizes)), sizes)[cells.row]
-        columns, places, turns = (
-            *np.unique(cells.col, return_inverse=True),
-            np.arange(-min(-counts // sizes)),
-        )
+        columns, places = np.unique(cells.col, return_inverse=True)
+        turns = np.arange(-min(-counts // sizes))
         shifts = self.rng.integers(2**31, size=(len(turns), len(columns)))[:, places]
         slots = (cells.row + shifts) % sizes[group] + turns[:, None] * sizes[group]
         turn, cell = np.nonzero(slots < counts[group])

@@ -111,10 +111,8 @@ def against_background(
     found = shapley_values(function, X, baselines, players, carried)
     if not players.centres:
         return found
-    known, key = (
-        _MEANS.setdefault(owner, {}),
-        (players.seed, players.rough, players.owners.tobytes()),
-    )
+    known = _MEANS.setdefault(owner, {})
+    key = players.seed, players.rough, players.owners.tobytes()
     if key not in known:
         extra = 0 if carried is None else carried.shape[2]
         outputs = function(np.pad(background, ((0, 0), (0, extra))))

@@ -50,10 +50,8 @@ class Posterior:
         most = int(np.clip(5 * np.sqrt(design.n_rows), 700, 3000))
         ranked = np.argsort(-information * design.in_gram, kind="stable")[:most]
         factored = np.sort(ranked[design.in_gram[ranked] & (information > least)[ranked]])
-        places, scales = (
-            (design.in_gram.cumsum() - 1)[factored],
-            deviations[factored] / np.sqrt(dispersion),
-        )
+        places = (design.in_gram.cumsum() - 1)[factored]
+        scales = deviations[factored] / np.sqrt(dispersion)
         matrix = gram[places].take(places, axis=1)
         matrix *= scales
         matrix *= scales[:, None]

@@ -38,9 +38,9 @@ def fit_features(features: FeatureMap, problem: Problem, rng: np.random.Generato
     require_memory_to_fit(problem, size)
     choosing = not isinstance(problem.penalty, float)
     is_long = n_rows > 10 * size and isinstance(problem.Y, np.ndarray) and not problem.folds
-    rows = (
-        _plain_sample(problem, rng) if problem.wants_held_out and is_long and not choosing else None
-    )
+    rows = None
+    if problem.wants_held_out and is_long and not choosing:
+        rows = _plain_sample(problem, rng)
     if rows is None and (choosing or problem.wants_held_out or n_rows <= size):
         rows = problem.validation_rows(max(TUNING_ROWS * choosing, problem.n_held_out, size), rng)
         rows = _to_score(rows, features, problem) if choosing else rows
@@ -69,9 +69,8 @@ def _plain_sample(problem: Problem, rng: np.random.Generator) -> DistinctRows | 
     """Return rows for intervals, without a pass to count their copies, unless they show some."""
     some = subsample(problem.X.shape[0], problem.weights, problem.n_held_out, rng)
     weights = None if problem.weights is None else problem.weights[some]
-    rows = replace(problem, X=problem.X[some], Y=problem.Y[some], weights=weights).validation_rows(
-        len(some), rng
-    )
+    sample = replace(problem, X=problem.X[some], Y=problem.Y[some], weights=weights)
+    rows = sample.validation_rows(len(some), rng)
     if len(rows) < 0.98 * len(some) or len(some) < problem.n_held_out:
         return None
     return replace(rows, indices=some[rows.indices], complete=False)

@@ -31,9 +31,8 @@ class Model(Function):
     def outputs(self, X: Matrix, workers: Workers) -> Array:
         is_one = X.shape[0] == 1 and type(X) is np.ndarray and self.precision == "float64"
         if is_one and isinstance(self.features, Layer):  # as a stream or a service asks
-            return (self.features.of_one(X[0]).dot(self.readout.coef) + self.readout.intercept)[
-                None
-            ]
+            features = self.features.of_one(X[0])
+            return (features.dot(self.readout.coef) + self.readout.intercept)[None]
         return outputs_of(self.features, self.readout, X, self.precision, workers)
 
     def rows_held(self, asked: bool) -> Iterator[str]:

@@ -53,10 +53,8 @@ class Problem:
         Y = self.Y[rows] if isinstance(self.Y, np.ndarray) else self.Y.take(rows)  # type: ignore[attr-defined]
         changes: dict[str, Any] = {"folds": self.folds and self.folds[rows], "sample_weights": None}
         if self.exposure is not None:
-            weights, changes["exposure"] = (
-                (1 if weights is None else weights) * self.exposure[rows],
-                None,
-            )
+            weights = (1 if weights is None else weights) * self.exposure[rows]
+            changes["exposure"] = None
         return replace(
             self, X=self.X[rows], Y=Y, weights=weights, workers=self.workers.quiet(), **changes
         )

@@ -66,9 +66,8 @@ def near_copy_groups(X: Matrix, Y: Targets, has_classes: bool, workers: Workers)
         return None
     groups = np.full(len(points), -1)
     found = workers.map(neighbours, split_rows(len(points), 128), "Finding near-copies")
-    for row, (nearest, shares) in enumerate(
-        zip(*map(np.concatenate, zip(*found, strict=True)), strict=True)
-    ):
+    all_nearest, all_shares = map(np.concatenate, zip(*found, strict=True))
+    for row, (nearest, shares) in enumerate(zip(all_nearest, all_shares, strict=True)):
         if groups[row] < 0:  # each joins one leader, so that groups cannot chain along a series
             members = np.append(row, nearest[shares < _APART])
             groups[members[groups[members] < 0]] = row

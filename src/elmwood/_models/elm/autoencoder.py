@@ -108,9 +108,8 @@ class ELMAutoencoder(LayerTransformer):
         layer = replace(random, weights=append_columns(weights, 0, 0), holds_rows=is_exact)
         self._predictor = Predictor(Hidden(layer), alpha=fit.alpha)
 
-        back = fit_features(
-            layer, replace(problem, penalty=_DECODER_ALPHA * X.shape[0]), rng
-        ).model.readout
+        decoding = replace(problem, penalty=_DECODER_ALPHA * X.shape[0])
+        back = fit_features(layer, decoding, rng).model.readout
         self.decoder_ = np.vstack([back.coef, back.intercept])
         return self
 

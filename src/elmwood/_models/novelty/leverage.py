@@ -171,11 +171,10 @@ def _draw(X: Array, count: int, seed: int) -> Layer:
     scaler = Scaler.of(sample, "auto")  # a constant column stays: to leave its value is strange
     spread = np.sqrt(max(1, np.minimum(scaler(sample.rows).var(axis=0), 1).sum()))
     waves = rng.normal(size=(count, width)) * (np.sqrt(2) / spread)
-    links = (
-        np.eye(width)
-        if width <= _MOST_LINKS
-        else rng.normal(size=(_MOST_LINKS, width)) / _MOST_LINKS**0.5
-    )
+    if width <= _MOST_LINKS:
+        links = np.eye(width)
+    else:
+        links = rng.normal(size=(_MOST_LINKS, width)) / _MOST_LINKS**0.5
     vectors = np.vstack([waves, links * (_LINK_GAIN * np.sqrt(count / 2) / spread)])
     phases = np.append(rng.uniform(0, 2 * np.pi, count), np.zeros(len(links)))
     weights = append_columns(vectors[:, column_order(sample.rows).argsort()], phases, 0)

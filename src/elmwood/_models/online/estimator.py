@@ -51,17 +51,17 @@ class OnlineEstimator(RidgeEstimator):
         raise NotImplementedError
 
     @property
-    def _forgetting_factor(self) -> float:
-        """The checked parameter. It is 1 for "auto", whose `Filters` have their own."""
-        if isinstance(self.forgetting, str):
-            check_choice("forgetting, if a word,", self.forgetting, ["auto"])
-            return 1.0
-        return check_number("forgetting", self.forgetting, above=0, at_most=1)
-
-    @property
     def _is_adaptive(self) -> bool:
         """Whether `Filters` predict each row and then learn it. They take missing values."""
-        return self._forgetting_factor == 1 and is_auto(self.forgetting)
+        if is_word := isinstance(self.forgetting, str):
+            check_choice("forgetting, if a word,", self.forgetting, ["auto"])
+        return is_word
+
+    @property
+    def _forgetting_factor(self) -> float:
+        if self._is_adaptive:  # each filter has its own
+            return 1.0
+        return check_number("forgetting", self.forgetting, above=0, at_most=1)
 
     def _settings(self) -> Settings:
         return Settings.of(*self._ridge_settings(), self._forgetting_factor)
@@ -91,11 +91,9 @@ class OnlineEstimator(RidgeEstimator):
         encoding = None if first else self._predictor.encoding
         y = [y] if isinstance(X, Mapping) and np.ndim(y) == 0 else y
         is_free = first and not hasattr(self.hidden_layer, "n_features_in_")
-        is_adaptive = self._is_adaptive
-        if encoding is None and not (
-            is_free and (as_records(X) or (is_adaptive and text_columns(X)))
-        ):
-            check = _check_rows_with_nan if is_adaptive else check_rows
+        is_raw = is_free and (as_records(X) or (self._is_adaptive and text_columns(X)))
+        if encoding is None and not is_raw:
+            check = _check_rows_with_nan if self._is_adaptive else check_rows
             return check(self, X, reset=first), y
         # These bring Polars, which those who have only arrays should not wait for.
         from elmwood._models.table.encoder import adopt
@@ -108,11 +106,9 @@ class OnlineEstimator(RidgeEstimator):
                 change.require_same_width('Start again with it, or use forgetting="auto".')
             self._accumulator = self._state().widened(change.sources, change.past, self._workers())
             self._resume(self._accumulator, self._predictor.output)
-        if first or change:
-            adopt(
-                self,
-                replace(self._predictor, encoding=learnt) if change else Predictor(encoding=learnt),
-            )
+            adopt(self, replace(self._predictor, encoding=learnt))
+        elif first:
+            adopt(self, Predictor(encoding=learnt))
         elif learnt is not encoding:
             self._predictor = replace(self._predictor, encoding=learnt)
         return rows, y

@@ -107,11 +107,8 @@ class Filters:
                 # An outlying row only widens the scales, so that a lasting jump is soon believed.
                 is_outlier = is_spoilt = False
                 if scale and (moved := scale.after(row)) is not scale:
-                    is_outlier, scale, layer = (
-                        scale.is_outlier(row),
-                        moved,
-                        replace(layer, scaler=moved.scaler),
-                    )
+                    is_outlier = scale.is_outlier(row)
+                    scale, layer = moved, replace(layer, scaler=moved.scaler)
                     features[:-1] = layer.of_one(with_means(layer, row))
                     outputs = features @ weights
                 if target_scale and (moved := target_scale.after(target)) is not target_scale:
@@ -192,11 +189,8 @@ class Filters:
     @cached_property
     def intervals(self) -> Intervals | None:
         """A regressor's, from its latest errors."""
-        return (
-            Conformal(sizes, np.ones(len(sizes))).tabulated()
-            if len(sizes := self._latest)
-            else None
-        )
+        sizes = self._latest
+        return Conformal(sizes, np.ones(len(sizes))).tabulated() if len(sizes) else None
 
     @property
     def _latest(self) -> Array:
@@ -208,9 +202,7 @@ class Filters:
 
     @cached_property
     def _fit(self) -> Fit:
-        mixed = (self._mixture.dot(self.weights.reshape(len(RATES), -1))).reshape(
-            -1, self.n_targets
-        )
+        mixed = self._mixture.dot(self.weights.reshape(len(RATES), -1)).reshape(-1, self.n_targets)
         model = Model(self.layer, Readout(mixed[:-1], mixed[-1]), "float64")
         return Fit(model, _alpha(self.settings))
 

@@ -25,11 +25,8 @@ def following(stream: Stream, batch: Batch, workers: Workers) -> Stream:
     """Return the stream with links, if these rows and those that wait have left its range."""
     layer, n_waiting = stream.layer, sum(map(len, stream.waiting))
     is_due = len(batch) >= stream.until_tuning or n_waiting + len(batch) > MOST_WAITING
-    if (
-        not (is_due or len(batch) > 1)
-        or "linear" in layer.activations
-        or sparse.issparse(layer.weights)
-    ):
+    can_link = "linear" not in layer.activations and not sparse.issparse(layer.weights)
+    if not (can_link and (is_due or len(batch) > 1)):
         return stream
     is_short = 0 < n_waiting <= MOST_WAITING and len(batch) <= MOST_WAITING
     rows = Batch.join((*stream.waiting, batch)) if is_short else batch[len(batch) // 2 :]

@@ -10,10 +10,8 @@ from elmwood._utils.types import Array
 
 _SETTLED = 2000  # rows
 _FAR, _CLIPPED, _OUTLYING = 4.0, 30.0, 50.0  # deviations
-_UNGUARDED, _CHECKED = (
-    10,
-    40,
-)  # values before one can be called far out, and before those are judged
+_UNGUARDED = 10  # values before one can be called an outlier
+_CHECKED = 40  # values before those first ones are checked for outliers
 _SWOLLEN = 10  # times the deviation of the later values
 
 

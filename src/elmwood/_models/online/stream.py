@@ -63,17 +63,10 @@ class Stream:
             return cls(layer, settings, coding, waiting=appended((), rows.live()))
         n_rows = len(rows) if rows.weights is None else int(np.count_nonzero(rows.weights))
         weights = rows.faded(settings.forgetting).weights
-        statistics = Statistics.counted(
-            fit.moments, n_rows, weights, sketch_of(rows, coding, layer.n_features)
-        )
-        return cls(
-            layer,
-            settings,
-            coding,
-            statistics,
-            path=fit.path,
-            until_tuning=GROWTH * statistics.count,
-        )
+        sketch = sketch_of(rows, coding, layer.n_features)
+        statistics = Statistics.counted(fit.moments, n_rows, weights, sketch)
+        until_tuning = GROWTH * statistics.count
+        return cls(layer, settings, coding, statistics, path=fit.path, until_tuning=until_tuning)
 
     @property
     def n_rows(self) -> int:
@@ -115,8 +108,8 @@ class Stream:
         assert statistics is not None
         if self.basis and not (path or isinstance(self.settings.alpha, float)):
             path = self.basis.path(self.settings, workers)
-        parts: Any = {"statistics": statistics.without_rows(), "waiting": (), "basis": None}
-        return replace(self, coding=self._calibrated(workers), path=path, **parts)
+        summed = replace(self, statistics=statistics.without_rows(), waiting=(), basis=None)
+        return replace(summed, coding=self._calibrated(workers), path=path)
 
     def tuned(self) -> "Stream":
         """Return a settled stream that chooses α and the temperature from the rows so far."""
