@@ -184,14 +184,14 @@ def _effect(
 ) -> Axes:
     sizes = abs(np.atleast_3d(explanation.values)[:, places]).sum(axis=(0, 1))
     values, unit = _one_output(explanation, int(sizes.argmax()) if output is None else output)
-    parts, unit = values[:, places].sum(axis=1), f"contribution to {unit}"
+    contributions, unit = values[:, places].sum(axis=1), f"contribution to {unit}"
     names = [shortened(explanation.feature_names[k]) for k in places]
     cells = explanation.data[:, places].T
     if len(places) == 2:
-        _grid(ax, cells, parts, unit)
+        _grid(ax, cells, contributions, unit)
     elif (along := _as_axis(cells[0])) is None:
         levels, codes = _groups(cells[0], _MOST_BARS, NAMED_ROWS if binned else 1)
-        means = np.bincount(codes, parts) / np.bincount(codes)
+        means = np.bincount(codes, contributions) / np.bincount(codes)
         if (order := calendar_order(levels)) is None:
             order = np.argsort(-means, kind="stable")
         _bars(ax, [levels[k] for k in order], means[order])
@@ -199,24 +199,25 @@ def _effect(
         plain_numbers(ax.xaxis)
         names = [f"mean {unit}", *names]
     else:
-        _curve(ax, cells[0], along, parts, binned)
+        _curve(ax, cells[0], along, contributions, binned)
         names.append(unit)
     ax.set_xlabel(names[0], **_PLAIN)
     ax.set_ylabel(names[1], **_PLAIN)
     return ax
 
 
-def _curve(ax: Axes, cells: Array, along: Array, parts: Array, binned: bool) -> None:
+def _curve(ax: Axes, cells: Array, along: Array, contributions: Array, binned: bool) -> None:
     from matplotlib.dates import ConciseDateFormatter
 
     known = ~np.isnan(along)
     if binned:
-        binned_curve(ax, along[known], parts[known], _DOWN)
+        binned_curve(ax, along[known], contributions[known], _DOWN)
     else:
-        scatter(ax, np.column_stack([along, parts])[known], color=_DOWN)
+        scatter(ax, np.column_stack([along, contributions])[known], color=_DOWN)
     ax.axhline(0, color="0.6", linewidth=1, zorder=0)
     if not known.all():
-        legend(ax, [ax.axhline(parts[~known].mean(), color=_UP, linestyle="--")], [_MISSING])
+        level = ax.axhline(contributions[~known].mean(), color=_UP, linestyle="--")
+        legend(ax, [level], [_MISSING])
     plain_numbers(ax.xaxis, ax.yaxis)
     if isinstance(cells[known][0], dt.datetime):
         ax.xaxis_date()
@@ -225,10 +226,10 @@ def _curve(ax: Axes, cells: Array, along: Array, parts: Array, binned: bool) -> 
         whole_ticks(ax.xaxis, along[known])
 
 
-def _grid(ax: Axes, cells: Array, parts: Array, unit: str) -> None:
+def _grid(ax: Axes, cells: Array, contributions: Array, unit: str) -> None:
     (across, columns), (up, rows) = (_groups(each, 8) for each in cells)
     sums, counts = np.zeros((2, len(up), len(across)))
-    np.add.at(sums, (rows, columns), parts)
+    np.add.at(sums, (rows, columns), contributions)
     np.add.at(counts, (rows, columns), 1)
     means = np.ma.masked_where(counts == 0, sums / np.maximum(counts, 1))
     size = abs(means).max() or 1

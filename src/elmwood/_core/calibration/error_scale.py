@@ -15,7 +15,7 @@ from elmwood._utils.types import Array, Matrix
 _PREDICTION_KNOTS = (0, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 1)  # quantiles
 _COLUMN_KNOTS = (0.01, 0.15, 0.5, 0.85, 0.99)
 _MOST_COLUMNS = 12
-_SURE = 3.3  # standard errors of a correlation
+_LEAST_Z_SCORE = 3.3  # of a correlation
 _SCREENED_CELLS = 2_000_000
 _PENALTIES = 4.0 ** np.arange(8)
 
@@ -43,7 +43,7 @@ def fit_error_scale(
     target = np.log(sizes + max(np.quantile(sizes, 0.15), least))
     counting = [_counting(None, predicted, _PREDICTION_KNOTS)]
     held_out = _fit(counting, X, predicted, target, weights)[1]
-    for k in _telling_columns(X, target - held_out).tolist():
+    for k in _correlated_columns(X, target - held_out).tolist():
         counting.append(_counting(k, np.ravel(dense(X[:, [k]])), _COLUMN_KNOTS))
     for _ in range(3):  # one floor for all rows would flatten the curves, so it follows them
         curves, held_out = _fit(counting, X, predicted, target, weights)
@@ -75,7 +75,7 @@ def _fit(
     return curves, solution.held_out(rows)[:, 0].clip(target.min(), target.max())
 
 
-def _telling_columns(X: Matrix, residuals: Array) -> Array:
+def _correlated_columns(X: Matrix, residuals: Array) -> Array:
     """Return the columns whose middle or either end goes with the residuals."""
     if X.shape[1] > MAX_DENSE_COLUMNS or not residuals.std():
         return np.zeros(0, int)
@@ -90,4 +90,4 @@ def _telling_columns(X: Matrix, residuals: Array) -> Array:
         deviation = np.sqrt(len(X) * share * (1 - share) + 5)  # a few rows prove nothing
         scores = np.maximum(scores, abs(residuals @ side) / deviation)
     best = np.argsort(-scores, kind="stable")[:_MOST_COLUMNS]
-    return best[scores[best] > _SURE]
+    return best[scores[best] > _LEAST_Z_SCORE]

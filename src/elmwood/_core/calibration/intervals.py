@@ -184,11 +184,12 @@ class Conformal:
             errors, floor = truth - predicted, np.where(lowest >= 0, 0, -np.inf)
         sizes = np.where(np.isnan(errors), np.inf, abs(errors))
         sound = ((sizes.max(axis=0) > 1e-290) & (sizes.max(axis=0) < 1e290)).all()
-        if not sound or errors.shape[1] > _MOST_OUTPUTS or _independent(errors) < _FEWEST_ROWS:
+        sound = sound and errors.shape[1] <= _MOST_OUTPUTS
+        if not sound or _effective_sample_size(errors) < _FEWEST_ROWS:
             return cls(sizes, weights, (), floor)
         shapes, kinds, count = [], [], int(np.clip(len(errors) // _BAND_ROWS, 1, _MOST_BANDS))
         for exact, error, target in zip(predicted.T, errors.T, truth.T, strict=True):
-            own = _blurred(exact, error)
+            own = _jittered(exact, error)
             with limit_blas(1):
                 curves, scale = fit_error_scale(X, own, error, weights / weights.max())
             error /= scale
@@ -258,14 +259,14 @@ def _mixed_quantiles(stretches: Array, weights: Array, coverages: Array) -> Arra
     Those are not kept. They are taken to be log-logistic, with that quantile at 1.
     """
     order, shares = np.argsort(stretches), coverages[:, None]
-    held = np.pad(weights[order].cumsum(axis=1), ((0, 0), (1, 0)))
-    wanted = (shares * (1 + weights.sum()) - held).clip(0, 1)  # of the earlier ones
+    covered = np.pad(weights[order].cumsum(axis=1), ((0, 0), (1, 0)))
+    wanted = (shares * (1 + weights.sum()) - covered).clip(0, 1)  # of the earlier ones
     earlier = np.exp((logit(wanted) - logit(shares)) / 3)  # normal errors' slope, near 80%
     ordered = np.pad(np.take_along_axis(stretches, order, axis=1), ((0, 0), (1, 0)))
     return np.maximum(ordered, earlier).min(axis=1)
 
 
-def _blurred(predicted: Array, errors: Array) -> Array:
+def _jittered(predicted: Array, errors: Array) -> Array:
     """Return held-out predictions with enough noise to hide what they say of their own errors.
 
     A high target leaves the mean of the other rows a little lower. Where predictions are otherwise
@@ -276,7 +277,7 @@ def _blurred(predicted: Array, errors: Array) -> Array:
     return predicted + noise[places] * (abs(errors).mean() / np.sqrt(len(errors)))
 
 
-def _independent(errors: Array) -> float:
+def _effective_sample_size(errors: Array) -> float:
     """Return how many independent rows these are worth, if their errors are autocorrelated."""
     scaled = errors / abs(errors).max(axis=0)
     lag_one = float(((scaled[1:] * scaled[:-1]).sum(axis=0) / np.square(scaled).sum(axis=0)).max())

@@ -69,7 +69,7 @@ def _negative_binomial(own: Array, truth: Array, shares: Array) -> Callable[[Arr
         excess = np.exp(logarithms[0]) + np.exp(logarithms[1]) * means
         return means / excess, 1 / (1 + excess)
 
-    best = _least(lambda point: -shares @ nbinom.logpmf(truth, *law(point, own)), [-2, -2])
+    best = _minimiser(lambda point: -shares @ nbinom.logpmf(truth, *law(point, own)), [-2, -2])
     return lambda levels, means: nbinom.ppf(levels, *law(best, means))
 
 
@@ -84,7 +84,7 @@ def _hurdle(own: Array, truth: Array, shares: Array) -> Callable[[Array, Array],
         rates = hazard(point, own)
         return float(shares @ np.where(is_positive, -np.log(-np.expm1(-rates)), rates))
 
-    hazards = partial(hazard, _least(loss, [0, 1]))
+    hazards = partial(hazard, _minimiser(loss, [0, 1]))
     sizes = (truth * -np.expm1(-hazards(own)) / own)[is_positive]
 
     def quantiles(levels: Array, means: Array) -> Array:
@@ -95,5 +95,5 @@ def _hurdle(own: Array, truth: Array, shares: Array) -> Callable[[Array, Array],
     return quantiles
 
 
-def _least(loss: Callable[[Array], float], start: list[float]) -> Array:
+def _minimiser(loss: Callable[[Array], float], start: list[float]) -> Array:
     return minimize(loss, start, bounds=[(-12, 8)] * 2, method="L-BFGS-B").x

@@ -68,7 +68,7 @@ def nested_outputs(
         tested = 1.0 * (rows.folds.tested[:, None] == np.arange(rows.folds.trains.shape[1]))
         trained = 1.0 * rows.folds.trains
     else:
-        trained = 1 - (tested := _dealt(problem, rows, rng))
+        trained = 1 - (tested := _stratified_folds(problem, rows, rng))
     folds = np.flatnonzero(tested.any(axis=0) & trained.any(axis=0))
     if not rows.folds:
         folds = folds[: int(np.ceil(N_FOLDS * _ENOUGH_EVENTS / max(_events(problem, rows), 1)))]
@@ -92,7 +92,7 @@ def nested_outputs(
     return replace(held_out, refits=shares.argmax(axis=1)).take(np.flatnonzero(shares.any(axis=1)))
 
 
-def _dealt(problem: Problem, rows: DistinctRows, rng: np.random.Generator) -> Array:
+def _stratified_folds(problem: Problem, rows: DistinctRows, rng: np.random.Generator) -> Array:
     """Return the share of each row that each fold tests. The targets are spread evenly.
 
     Copies leave together, and repeated measurements one at a time. Neither the order of the rows

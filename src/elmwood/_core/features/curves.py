@@ -14,7 +14,7 @@ FEW_ROWS = 8  # up to here, the cost of each call to NumPy outweighs its work
 
 @dataclass(frozen=True, eq=False)
 class Curves:
-    """Each column has a line of knots, which never fall, and their heights. Ends are held."""
+    """Each column has a line of knots, which never fall, and their heights. Ends are flat."""
 
     knots: Array
     heights: Array

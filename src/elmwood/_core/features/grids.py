@@ -70,8 +70,8 @@ class Grids:
 
     def _touches(self, side: Array, rows: slice) -> list[tuple[Array, Array]]:
         axis, size, width = side
-        held = self.positions[axis, rows] / (SHARE_UNIT if width == 2 else 1)
-        node = np.minimum(held.astype(np.intp), size - width)
+        position = self.positions[axis, rows] / (SHARE_UNIT if width == 2 else 1)
+        node = np.minimum(position.astype(np.intp), size - width)
         if width == 1:
             return [(node, np.ones(len(node)))]
-        return [(node, 1 - (held - node)), (node + 1, held - node)]
+        return [(node, 1 - (position - node)), (node + 1, position - node)]

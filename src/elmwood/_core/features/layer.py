@@ -36,15 +36,15 @@ class Layer:
 
     def draw(self, X: Matrix, weights: Array | None, _: object) -> "Layer":
         """Return this layer for these rows, so that a fitted one can stand in for a `LayerSpec`."""
-        return self.heeding(X, weights)
+        return self.unmasked(X, weights)
 
-    def heeding(self, X: Matrix, weights: Array | None = None) -> "Layer":
+    def unmasked(self, X: Matrix, weights: Array | None = None) -> "Layer":
         """Return the layer that no longer ignores any column that moves in these rows."""
-        scaler = self.scaler.heeding(X, weights)
+        scaler = self.scaler.unmasked(X, weights)
         return self if scaler is self.scaler else replace(self, scaler=scaler)
 
     def pooled(self, other: "Layer") -> "Layer":
-        """Return the layer that heeds the columns that either of two copies heeds."""
+        """Return the layer that uses the columns that either of two copies uses."""
         return replace(self, scaler=self.scaler.pooled(other.scaler))
 
     @cached_property

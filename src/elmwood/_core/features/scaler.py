@@ -25,7 +25,7 @@ _SHARED_UNIT_COLUMNS = 32
 _SHARED_UNIT_RATIO = 4
 
 _ROUNDING = 8 * np.finfo(float).eps  # a column that moves by no greater share is constant
-_WILD = 30  # a deviation of this many times the bulk's range comes from outliers alone
+_OUTLIER_RATIO = 30  # a deviation of this many times the bulk's range comes from outliers alone
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +80,7 @@ class Scaler:
         factor[constant] = 0
         return replace(self, factor=factor)
 
-    def heeding(self, X: Matrix, weights: Array | None) -> Self:
+    def unmasked(self, X: Matrix, weights: Array | None) -> Self:
         """Return the scaler with a factor for each ignored column that moves in these rows."""
         if self.factor.all():
             return self
@@ -92,7 +92,7 @@ class Scaler:
         return replace(self, factor=factor)
 
     def pooled(self, other: "Scaler") -> Self:
-        """Return the scaler that heeds the columns that either of two copies heeds."""
+        """Return the scaler that uses the columns that either of two copies uses."""
         return replace(self, factor=np.where(self.factor > 0, self.factor, other.factor))
 
     @property
@@ -157,10 +157,10 @@ class Scaler:
     @cached_property
     def _in_float32(self) -> tuple[Array, Array] | None:
         """The offset and the factor in float32, if that moves no scaled value by over 1e-6."""
-        heeded = self.factor > 0
-        if self.offset is None or not (abs(np.log10(self.factor[heeded])) < 30).all():
+        used = self.factor > 0
+        if self.offset is None or not (abs(np.log10(self.factor[used])) < 30).all():
             return None
-        if (abs(self.offset) > 16 / np.where(heeded, self.factor, 1e-30)).any():
+        if (abs(self.offset) > 16 / np.where(used, self.factor, 1e-30)).any():
             return None
         return self.offset.astype(np.float32), self.factor.astype(np.float32)
 
@@ -197,7 +197,7 @@ def _discount_outliers(
     """Where a few outliers would squash all the others, use the middle nine tenths instead."""
     for column in np.flatnonzero(suspects):
         values = quantiles(np.ravel(dense(sample.rows[:, [column]])), sample.weights, 21)[0]
-        if 0 < (bulk := values[-2] - values[1]) < deviation[column] / _WILD:
+        if 0 < (bulk := values[-2] - values[1]) < deviation[column] / _OUTLIER_RATIO:
             mean[column], deviation[column] = values[10], bulk
 
 

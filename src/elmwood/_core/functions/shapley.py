@@ -141,7 +141,7 @@ def shapley_values(
 
     There is one baseline, or one for each pair of orders. Unless `rough`, all rows go in the same
     orders, so none depends on its batch. The function may take further features, which are the
-    sums of the `carried` parts of the columns moved so far.
+    sums of the `carried` contributions of the columns moved so far.
     """
     orders = players.orders
     carried = np.zeros((len(X), players.count, 0)) if carried is None else carried

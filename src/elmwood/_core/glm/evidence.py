@@ -20,7 +20,7 @@ from elmwood._utils.types import Array, Matrix
 _INTERCEPT_VARIANCE = 100.0
 _MOST_VARIANCE = 30.0  # of a group's effect, or separable classes would raise it for ever
 _LEAST_DISPERSION = 1e-7  # the targets' variance is about 1
-_CHARGE = 1.15  # for a degree of freedom. Above 1, columns that help by chance fade
+_FREEDOM_COST = 1.15  # for each degree. Above 1, columns that help by chance fade
 _FINAL_STEPS = 25
 _SETTLED = 2.0  # the log-likelihood that a last step may gain
 _STIFFNESS = 10.0  # of an active constraint, relative to the weight of all the rows
@@ -146,7 +146,7 @@ def _with_new_penalties(
         used = np.clip(design.spectra @ (shares * freedom), 0.1 * used, used)
     n_free = coef.shape[2] - state.family.link.n_redundant
     squares = design.spectra @ (shares * np.square(coef).sum(axis=(1, 2)) / n_free)
-    variances = state.variances * squares / np.maximum(_CHARGE * used, 1e-300)
+    variances = state.variances * squares / np.maximum(_FREEDOM_COST * used, 1e-300)
     variances = np.append(_INTERCEPT_VARIANCE, np.minimum(variances[1:], _MOST_VARIANCE))
     return replace(state, variances=variances, freedom=float(state.variances @ used)).rescaled(here)
 

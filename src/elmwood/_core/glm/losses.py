@@ -69,9 +69,10 @@ class Tweedie(Loss):
 
     def _expand_mean(self, mean: Array, Y: Array) -> Expansion:
         """Expand it under the identity link. Below `LEAST_MEAN` the variance stops falling."""
-        held = np.maximum(mean, LEAST_MEAN)
-        precision = held**-self.power
-        losses = self._losses(held, Y) + precision * (held - mean) * (Y - (held + mean) / 2)
+        clipped = np.maximum(mean, LEAST_MEAN)
+        precision = clipped**-self.power
+        beyond = precision * (clipped - mean) * (Y - (clipped + mean) / 2)
+        losses = self._losses(clipped, Y) + beyond
         return Expansion(
             losses[..., 0], precision * (Y - mean), precision[..., 0], _times(precision)
         )

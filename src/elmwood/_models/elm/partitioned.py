@@ -32,7 +32,7 @@ from elmwood._utils.types import Array, Matrix, Table
 
 SAMPLED_PARTITIONS = 64  # the layer is drawn from this many, evenly spaced
 
-Summed: TypeAlias = tuple[Statistics, Scaler]  # whose scaler heeds the columns that moved
+Summed: TypeAlias = tuple[Statistics, Scaler]  # whose scaler uses the columns that moved
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +140,7 @@ def _sum(
     may_round: bool,
     batch: Batch,
 ) -> Summed:
-    layer = layer.heeding(batch.X)
+    layer = layer.unmasked(batch.X)
     with workers.limited():
         statistics = Statistics.of(layer, batch, coding, precision, workers, forgetting, may_round)
     return statistics, layer.scaler

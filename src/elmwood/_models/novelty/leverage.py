@@ -100,7 +100,7 @@ class Coverage:
             if self.moments or _is_smooth(function, X[some], moments.weight, workers):
                 break
         scores = function.outputs(X[some], workers)[:, 0]
-        held_out = _moved(scores, -moments.weight).clip(SCORES[0], SCORES[-1])
+        held_out = _sherman_morrison(scores, -moments.weight).clip(SCORES[0], SCORES[-1])
         tally = np.histogram(held_out, SCORES)[0] * (len(X) / len(some))
         is_young = self.rows is not None and len(X) < _WARM_UP_ROWS
         state = replace(
@@ -113,7 +113,7 @@ class Coverage:
         if share is None:
             offset = state._quantile(_AUTO_SHARE)
         elif self.moments:
-            offset = _moved(state._quantile(share), moments.weight)
+            offset = _sherman_morrison(state._quantile(share), moments.weight)
         else:
             offset = np.quantile(scores, share)
         return state, replace(function, offset=float(offset))
@@ -147,7 +147,7 @@ def _is_smooth(function: Leverage, X: Array, n_rows: float, workers: Workers) ->
     return bool(np.exp(-np.quantile(scores, _AUTO_SHARE)) < n_rows / 3)
 
 
-def _moved(scores: Array, n_rows: float) -> Array:
+def _sherman_morrison(scores: Array, n_rows: float) -> Array:
     """Return rows' scores once they have joined so many rows or, if that is negative, left them.
 
     By the Sherman-Morrison formula, 1 / leverage changes by 1 / n.

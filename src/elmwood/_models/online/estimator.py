@@ -15,7 +15,7 @@ from elmwood._core.features.layer import Layer
 from elmwood._core.features.neurons import LayerSpec
 from elmwood._models.online.batch import Batch, Settings
 from elmwood._models.online.filters import Filters, with_means
-from elmwood._models.online.links import following
+from elmwood._models.online.links import with_direct_links
 from elmwood._models.online.stream import Stream
 from elmwood._models.online.warm_up import Accumulator, WarmUp
 from elmwood._utils.inputs import (
@@ -133,7 +133,7 @@ class OnlineEstimator(RidgeEstimator):
             coding = self._state().coding
         state = self._state().changed(settings, coding, workers)
         if isinstance(state, Stream) and self.hidden_layer is None and len(batch):
-            state = following(state, batch, workers)
+            state = with_direct_links(state, batch, workers)
         state = state.add(batch, workers) if len(batch) else state
         return self if state is self._accumulator else self._resume(state, output)
 

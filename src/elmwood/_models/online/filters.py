@@ -87,18 +87,18 @@ class Filters:
         """Return the filters after these rows, in order."""
         covariances, weights = self.covariances.astype(float, "C"), self.weights.copy()
         layer, scale, losses, coding = self.layer, self.scale, self.losses, self.coding
-        layer, target_scale = layer if scale else layer.heeding(batch.X), self.target_scale
+        layer, target_scale = layer if scale else layer.unmasked(batch.X), self.target_scale
         size, targets = weights.shape[1], batch.targets(coding)
         low, high = (0, len(coding.classes) - 1) if coding and coding.kind == "single" else (-1, 1)
         diagonals = covariances.reshape(len(RATES), -1)[:, :: size + 1]
-        refill, each_output = _refill(size, self.settings), np.ones(weights.shape[2])
+        process_noise, each_output = _process_noise(size, self.settings), np.ones(weights.shape[2])
         features, errors = np.ones(size), np.empty((len(batch), weights.shape[2]))
         with np.errstate(over="ignore", invalid="ignore"):
             for k, weight in enumerate(batch.row_weights.tolist()):
                 row, target = _row_of(batch.X, k), targets[k : k + 1][0]
                 features[:-1] = layer.of_one(with_means(layer, row))
                 outputs = features.dot(weights)
-                mixed = (_shares(losses) if k else self._mixture).dot(outputs)
+                mixed = (_mixing_weights(losses) if k else self._mixture).dot(outputs)
                 errors[k] = target - mixed
                 if coding:
                     misses = np.square(np.minimum(np.maximum(outputs, low), high) - target)
@@ -129,7 +129,7 @@ class Filters:
                     _RATES, spread[:, :, None], covariances, strict=True
                 ):
                     dgemm(-rate, own, own, rate, covariance.T, False, True, True)  # in place
-                diagonals += refill
+                diagonals += process_noise
             is_sound = math.isfinite(weights.sum() + sum(losses.tolist()) + abs(errors).sum())
         if not is_sound:
             raise ValueError(
@@ -198,7 +198,7 @@ class Filters:
 
     @cached_property
     def _mixture(self) -> Array:
-        return _shares(self.losses)
+        return _mixing_weights(self.losses)
 
     @cached_property
     def _fit(self) -> Fit:
@@ -245,11 +245,11 @@ def _prior(size: int, settings: Settings) -> Array:
 
 
 @lru_cache(16)
-def _refill(size: int, settings: Settings) -> Array:
+def _process_noise(size: int, settings: Settings) -> Array:
     return (1 - RATES)[:, None] * _prior(size, settings)
 
 
-def _shares(losses: Array) -> Array:
+def _mixing_weights(losses: Array) -> Array:
     least = min(each := losses.tolist()) + 1e-300  # so few numbers are quicker outside NumPy
     shares = [(least / (loss + 1e-300)) ** _LOSS_POWER for loss in each]
     total = sum(shares)

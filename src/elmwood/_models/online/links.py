@@ -1,4 +1,4 @@
-"""Direct links for a stream whose rows leave the range that its layer was drawn for.
+"""Direct links (RVFL) for a stream whose rows leave the range that its layer was drawn for.
 
 Neurons fall silent or level off out there. With links, the model follows as a linear one would.
 """
@@ -21,7 +21,7 @@ from elmwood._utils.types import Array
 _ROWS_PER_NEURON, _MOST_ROWS = 4, 10_000
 
 
-def following(stream: Stream, batch: Batch, workers: Workers) -> Stream:
+def with_direct_links(stream: Stream, batch: Batch, workers: Workers) -> Stream:
     """Return the stream with links, if these rows and those that wait have left its range."""
     layer, n_waiting = stream.layer, sum(map(len, stream.waiting))
     is_due = len(batch) >= stream.until_tuning or n_waiting + len(batch) > MOST_WAITING
@@ -32,7 +32,7 @@ def following(stream: Stream, batch: Batch, workers: Workers) -> Stream:
     rows = Batch.join((*stream.waiting, batch)) if is_short else batch[len(batch) // 2 :]
     if not len(outside := layer.columns_outside(rows.X)):
         return stream
-    layer = layer.heeding(rows.X)
+    layer = layer.unmasked(rows.X)
     width = len(layer.scaler.factor)
     columns = np.arange(width) if width <= MOST_LINKS else outside[:MOST_LINKS]
     links = 1.0 * (columns[:, None] == np.arange(width + 2))

@@ -81,7 +81,7 @@ class Stream:
 
     def add(self, batch: Batch, workers: Workers) -> "Stream":
         """Return the stream with these rows too, all of which have weight."""
-        if (layer := self.layer.heeding(batch.X)) is not self.layer:
+        if (layer := self.layer.unmasked(batch.X)) is not self.layer:
             return replace(self, layer=layer).add(batch, workers)
         size, remaining = self.layer.n_features, self.until_tuning - len(batch)
         # Beside a batch of twice the neurons, choosing α again is no great cost.

@@ -85,25 +85,25 @@ class Hinge:
 def solve_hinge(
     kernel: KernelRows, signs: Array, upper: Array, max_iter: int, tol: float, verbose: bool = False
 ) -> Hinge:
-    """Solve for one working set after another, until no row's margin is wrong by `tol`."""
+    """Solve for one working set after another, until no row's margin is off by `tol`."""
     rng = np.random.default_rng(0)  # it decides only the route to the one optimum
-    sizes, outputs, wrong = np.zeros(len(signs)), np.zeros(len(signs)), np.ones(len(signs))
+    duals, outputs, violations = np.zeros(len(signs)), np.zeros(len(signs)), np.ones(len(signs))
     free, n_iter = np.zeros(len(signs), bool), 0
-    rounds = takewhile(lambda k: k == 0 or wrong.max() > tol, range(max_iter))
+    rounds = takewhile(lambda k: k == 0 or violations.max() > tol, range(max_iter))
     for _ in track(rounds, "Solving working sets", None, verbose):
         n_iter += 1
-        rows = _working_set(wrong, free, tol, rng)
+        rows = _working_set(violations, free, tol, rng)
         matrix = kernel.block(rows, rows) * signs[rows] * signs[rows, None]
-        linear = signs[rows] * outputs[rows] - 1 - matrix @ sizes[rows]
+        linear = signs[rows] * outputs[rows] - 1 - matrix @ duals[rows]
         solved = minimise_in_box(matrix, linear, upper[rows])
-        change = signs[rows] * (solved - sizes[rows])
-        sizes[rows] = solved
+        change = signs[rows] * (solved - duals[rows])
+        duals[rows] = solved
         if change.any():
             outputs += kernel.times(rows[change != 0], change[change != 0])
         shortfall = 1 - signs * outputs
-        free = (sizes > 0) & (sizes < upper)
-        wrong = np.where(free, abs(shortfall), np.where(sizes > 0, -shortfall, shortfall))
-    return Hinge(signs * sizes, outputs, free, n_iter, bool(wrong.max() <= tol))
+        free = (duals > 0) & (duals < upper)
+        violations = np.where(free, abs(shortfall), np.where(duals > 0, -shortfall, shortfall))
+    return Hinge(signs * duals, outputs, free, n_iter, bool(violations.max() <= tol))
 
 
 def solver_bytes(n_rows: int) -> int:
@@ -111,10 +111,10 @@ def solver_bytes(n_rows: int) -> int:
     return 32 * min(n_rows, _MOST_FREE + _NEWCOMERS[1]) ** 2
 
 
-def _working_set(wrong: Array, free: Array, tol: float, rng: np.random.Generator) -> Array:
+def _working_set(violations: Array, free: Array, tol: float, rng: np.random.Generator) -> Array:
     """Return the free rows, some that want to leave a bound and, if room is left, the closest."""
     # The worst rows are mostly noise, and swing the fit; rows drawn at random settle it sooner.
-    urgency = np.where(wrong > tol, rng.uniform(size=len(wrong)), wrong - tol)
+    urgency = np.where(violations > tol, rng.uniform(size=len(violations)), violations - tol)
     order = np.argsort(-urgency)
-    newcomers = np.clip(min(free.sum(), (wrong[~free] > tol).sum()), *_NEWCOMERS)
+    newcomers = np.clip(min(free.sum(), (violations[~free] > tol).sum()), *_NEWCOMERS)
     return np.append(order[free[order]][:_MOST_FREE], order[~free[order]][:newcomers])

@@ -19,7 +19,7 @@ _PANEL = 64  # steps between updates of the whole matrix, each then one matrix p
 
 # A chosen neuron has seen the targets, and so fits more noise than a random one: it is charged
 # this many degrees of freedom. Leave-one-out error charges one, and so keeps falling.
-_CHARGE = 1.5
+_FREEDOM_COST = 1.5
 
 # A few neurons must carry what many did, with larger weights, so they are ranked at a smaller α.
 _RANKING_SHARE = 0.1
@@ -40,7 +40,7 @@ def prune(
     alpha = whole.alpha * (1 if isinstance(problem.penalty, float) else _RANKING_SHARE)
     alpha = max(alpha, 2 * system.noise, 1e-12 * system.norm)
     n_observations = _count_observations(problem, rng)
-    most = min(layer.n_features, max_neurons or layer.n_features, n_observations / _CHARGE - 1)
+    most = min(layer.n_features, max_neurons or np.inf, n_observations / _FREEDOM_COST - 1)
     steps = islice(forward_selection(system.matrix, system.right, alpha), max(int(most), 1))
     ranked = list(track(steps, "Ranking neurons", int(most), problem.workers.verbose))
     order, gains = zip(*ranked, strict=True) if ranked else ((0,), (0.0,))
@@ -49,7 +49,7 @@ def prune(
     total = moments.scatter.diagonal()[split:].sum()
     if not problem.fit_intercept:
         total += moments.weight * np.square(moments.mean[split:]).sum()
-    freedom = 1 - _CHARGE * np.arange(1, len(order) + 1) / n_observations
+    freedom = 1 - _FREEDOM_COST * np.arange(1, len(order) + 1) / n_observations
     errors = np.sqrt(np.maximum(total - np.cumsum(gains), 0)) / np.maximum(freedom, 1e-9)
     count = 1 + np.argmax(errors <= errors.min() * (1 + tol))
     neurons = np.sort(order[:count])
