@@ -154,3 +154,14 @@ def test_later_rows_need_static_columns_only_for_a_new_series(run, refusal, sale
     assert run("forecast new.csv --load m.elm").table.Day[0] == "2024-07-26"
     sales[400::2].assign(shop="new").to_csv("new.csv", index=False)
     assert "'new' needs its 'kind'" in refusal("forecast new.csv --load m.elm")
+
+
+def test_a_later_file_s_dates_are_read_as_the_first_s_were(run, refusal):
+    days = pd.date_range("2024-01-01", "2024-05-01").strftime("%d/%m/%Y")
+    table = pd.DataFrame({"day": days, "y": np.arange(len(days)) % 7})
+    table[:-1].to_csv("old.csv", index=False)
+    table[-1:].to_csv("new.csv", index=False)
+    run("forecast old.csv -t y --time day --save m.elm")
+    assert run("forecast new.csv --load m.elm").table["day"].tolist() == ["2024-05-02"]
+    assert "forecast --load" in refusal("fit --update m.elm new.csv")
+    assert "up to 2024-04-30" in run("inspect m.elm").out

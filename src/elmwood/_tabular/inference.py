@@ -303,14 +303,16 @@ def infer_types(names: Mapping[int, str], piece: Piece) -> dict[int, ColumnType]
     }
 
 
-def infer_type(name: str, cells: pl.Series, piece: Piece) -> ColumnType:
+def infer_type(
+    name: str, cells: pl.Series, piece: Piece, date_format: str | None = None
+) -> ColumnType:
     """Return the type of a frame's column, by the rules for a file that has decimal points."""
     if cells.dtype != pl.String:
         if (kind := "text" if _are_long_codes(cells) else kind_of(cells)) == "number":
             return ColumnType(name, kind, symbols="")
         zone = zone_of(cells) if kind == "date" else None
         return ColumnType(name, kind, date_format=_OWN_FORMATS.get(kind), zone=zone)
-    inference = TypeInference(name, ReadOptions(decimal="."), None)
+    inference = TypeInference(name, ReadOptions(decimal=".", date_format=date_format), None)
     inference.add(cells, piece)
     return inference.decide(set(), [])
 
@@ -323,9 +325,9 @@ def _style(candidate: ColumnType) -> str:
     return candidate.date_format or candidate.decimal
 
 
-def type_of(name: str, cells: pl.Series) -> ColumnType:
+def type_of(name: str, cells: pl.Series, date_format: str | None = None) -> ColumnType:
     """Return how a whole column in memory is to be read."""
-    return infer_type(name, cells, Piece({}, np.arange(len(cells)), IN_MEMORY))
+    return infer_type(name, cells, Piece({}, np.arange(len(cells)), IN_MEMORY), date_format)
 
 
 def typed(kind: ColumnType, cells: pl.Series) -> pl.Series:

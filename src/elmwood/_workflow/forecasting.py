@@ -10,6 +10,7 @@ import polars as pl
 import elmwood
 from elmwood._io.tables.writer import format_of
 from elmwood._models.forecast.panel import Panel
+from elmwood._models.forecast.rows import spelled
 from elmwood._models.forecast.tables import WIDE_TIME
 from elmwood._report.wording import grid
 from elmwood._tabular.cells import category_keys
@@ -40,6 +41,14 @@ def loaded(path: Path, given: dict[str, Any]) -> Any:
     return model
 
 
+def described(model: Any) -> str:
+    """Return the summary, and say what the forecasts are and where they start."""
+    state = model._state
+    kind = "means" if state.blend.design.for_means else "medians"
+    last = spelled(state.layout.clock.times(state.panel.last.max(keepdims=True))[0])
+    return f"{model.summary()}. It forecasts {kind}, after the values up to {last}."
+
+
 def columns_of(model: Any) -> Roles:
     """Return the columns that a fitted forecaster reads."""
     layout = model._state.layout
@@ -65,8 +74,10 @@ def found(table: OpenTable, given: Roles) -> Roles:
     return roles | {"target": roles["target"] or others[0]}
 
 
-def read(table: OpenTable, roles: Roles, keeps_labels: bool, notes: list[Note]) -> pl.DataFrame:
-    """Return the typed columns. Names of series, and labels of periods, keep their spelling."""
+def read(
+    table: OpenTable, roles: Roles, keeps_labels: bool, notes: list[Note]
+) -> tuple[pl.DataFrame, str | None]:
+    """Return the typed columns and the times' format. Names and periods keep their spelling."""
     if not {*map(fold, roles["static"] or ())} & {*map(fold, table.names)}:
         roles = roles | {"static": None}  # a loaded model remembers them
     across = period_columns(table.names) if roles["time"] in (None, WIDE_TIME) else []
@@ -96,7 +107,15 @@ def read(table: OpenTable, roles: Roles, keeps_labels: bool, notes: list[Note]) 
         _require_rising(table, frame, next(iter(series), None), chunk.lines)
         text = "With no --time, the rows are taken to be in order and evenly spaced."
         notes.append(Note(text, warning=True))
-    return frame.cast(dict.fromkeys(coded, pl.Categorical)).rename(names)
+    form = next((each.date_format for each in schema.columns if each.name == time), None)
+    return frame.cast(dict.fromkeys(coded, pl.Categorical)).rename(names), form
+
+
+def fitted(model: Any, frame: pl.DataFrame, date_format: str | None) -> Any:
+    """Fit a forecaster to a file's columns, so that it reads later files' dates alike."""
+    state = model.fit(frame)._state
+    state = replace(state, layout=state.layout.with_date_format(date_format))
+    return model._hold(state, []).set_params(verbose=False)
 
 
 def _require_rising(
@@ -155,10 +174,10 @@ def draw(
         layout, rows = model._layout(past)
         panel = Panel.of(rows, layout.clock, layout.gaps, 0, [])
     given = forecasts[layout.series].unique(maintain_order=True) if layout.series else [None]
-    spelled = {str(name): name for name in given}
-    if unknown := [name for name in chosen if name not in spelled]:
-        raise ValueError(f"There is no series {unknown[0]!r} to draw, among {listed(spelled)}.")
-    names, figure = [spelled[n] for n in chosen] or list(given[:_DRAWN]), axes.figure
+    by_text = {str(name): name for name in given}
+    if unknown := [name for name in chosen if name not in by_text]:
+        raise ValueError(f"There is no series {unknown[0]!r} to draw, among {listed(by_text)}.")
+    names, figure = [by_text[n] for n in chosen] or list(given[:_DRAWN]), axes.figure
     axes.remove()
     figure.set_figheight(max(4, 2.2 * len(names)))
     for name, ax in zip(names, figure.subplots(len(names), squeeze=False)[:, 0], strict=True):
@@ -171,11 +190,12 @@ def draw(
 
 def score_lines(scores: dict[str, Any]) -> list[str]:
     """Set a backtest's scores beside the seasonal naive forecast's."""
-    rows = [("", "forecast", f"seasonal naive ({scores['season']:,})")]
+    naive = f"seasonal naive ({scores['season']:,})" if scores["season"] > 1 else "naive"
+    rows = [("", "forecast", naive)]
     for key, title in (
         ("mae", "MAE"),
         ("rmse", "RMSE"),
-        ("bias", "bias, %"),
+        ("bias", "bias, % too high"),
         ("mase", "MASE"),
         ("smape", "sMAPE, %"),
         ("mape", "MAPE, %"),
@@ -187,6 +207,8 @@ def score_lines(scores: dict[str, Any]) -> list[str]:
     if scores["coverage"] is not None:
         share = f"{100 * scores['nominal_coverage']:g}%"
         lines += ["", f"The {share} intervals hold {scores['coverage']:.1%} of the values."]
+        pairs = zip(scores["quantiles"], scores["quantile_coverage"], strict=True)
+        lines += [f"The {level:g} quantile covers {share:.1%} of them." for level, share in pairs]
         levels, loss = ", ".join(map("{:g}".format, scores["quantiles"])), scores["pinball_loss"]
         lines.append(f"The pinball loss at {levels} is {short_number(loss)}.")
     return lines + scores["notes"]

@@ -18,9 +18,11 @@ def load_table_model(path: Path) -> "TableModel":
     from elmwood import load
     from elmwood._workflow.python_models import file_schema
 
-    if not file_schema(model := load(path)):
+    if hasattr(model := load(path), "backtest"):
+        raise ValueError(f"{path} is a forecaster. Add rows with elmwood forecast --load.")
+    if not file_schema(model):
         raise ValueError(
-            f"{path} holds a {type(model).__name__} that was saved from Python, and this needs "
+            f"{path} ({type(model).__name__}) was saved from Python, and this needs "
             "one that the command made. predict and evaluate take either."
         )
     return model

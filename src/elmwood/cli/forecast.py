@@ -73,7 +73,7 @@ def forecast(
       elmwood forecast load.csv --target mw --time hour --horizon 24 --interval 0.9 --plot load.png
       elmwood forecast load.csv --target mw --time hour --horizon 24 --backtest 30
       elmwood forecast sales.csv -t units --time day --series shop --horizon 14 --save sales.elm
-      elmwood forecast sales.csv -t units --series item --absent zero --holidays US --quantiles 0.95
+      elmwood forecast sales.csv -t units --time day --series item --holidays US --quantiles 0.95
       elmwood forecast today.csv --load sales.elm --save sales.elm -o next.csv
     """  # noqa: D301
     path, console = checked_output(output, table, save, load), Console(quiet)
@@ -96,13 +96,15 @@ def forecast(
 
     with console.updating(load, save):
         model = forecasting.loaded(load, roles | settings) if load else None
+        if model and not reading["date_format"]:
+            reading |= {"date_format": model._state.layout.date_format}
         with console.opened(table, reading) as rows:
             if model:
                 roles, keeps_labels = forecasting.columns_of(model), bool(model._state.layout.form)
             else:
                 roles = forecasting.found(rows, roles)
                 keeps_labels = not reading["date_format"]
-            frame = forecasting.read(rows, roles, keeps_labels, console.notes)
+            frame, form = forecasting.read(rows, roles, keeps_labels, console.notes)
         if model:
             model.update(frame)
         else:
@@ -113,8 +115,8 @@ def forecast(
             scores = model.backtest(frame, backtest, interval or 0.9, levels or None)
             forecasts = scores.pop("forecasts")
         else:
-            model = model if load else model.fit(frame).set_params(verbose=False)
-            console.say(model.summary())
+            model = model if load else forecasting.fitted(model, frame, form)
+            console.say(forecasting.described(model))
             forecasts = forecasting.forecasts_of(model, interval, levels)
         if plot:
             past = frame if backtest else None

@@ -41,7 +41,11 @@ def inspect(model: flags.ModelFile, plot: flags.Plot = None, json: flags.Json = 
         lines += wording.task_lines(report) + wording.column_lines(report, complete=True)
         lines += wording.model_lines(report) + wording.estimate_lines(report)
     elif hasattr(estimator, "backtest"):
-        lines += [estimator.summary()]
+        from elmwood._workflow.forecasting import described
+
+        lines += [described(estimator), "", "Add rows to it with elmwood forecast --load."]
+        show([*lines, wording.rows_line(report["training_rows_held"])])
+        return
     else:
         lines += ["Saved from Python:", *repr(estimator).splitlines()]
         lines += [

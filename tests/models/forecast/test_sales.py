@@ -115,3 +115,56 @@ def test_a_short_series_among_long_ones_gets_intervals_as_wide_as_it_needs(rng):
     found = forecaster(3, **ROLES).fit(table[table.t < 147]).predict_interval().merge(table)
     held = found.y.between(found.lower, found.upper).groupby(found.item < 400).mean()
     assert held.between(0.84, 0.96).all()
+
+
+def order_lines(rng, n_days=120):
+    """Three items' lines, of one unit each and about four a day."""
+    counts = rng.poisson(4, (3, n_days))
+    item, day = np.repeat(np.indices(counts.shape).reshape(2, -1), counts.ravel(), axis=1)
+    return pd.DataFrame({"item": item, "t": np.datetime64("2024-01-01") + day, "y": 1})
+
+
+def test_an_update_after_a_long_silence_is_refused_unless_a_zero_confirms_it(rng):
+    model = forecaster(3, **ROLES).fit(order_lines(rng))
+    before, late = model.predict(), pd.DataFrame({"item": [0], "t": ["2024-05-20"], "y": [2]})
+    with pytest.raises(ValueError, match=r"between 2024-04-29 and 2024-05-20.*0 at 2024-05-19"):
+        model.update(late)
+    pd.testing.assert_frame_equal(model.predict(), before)
+    model.update(pd.concat([late, late.assign(t="2024-05-19", y=0)]))
+    assert str(model.predict().t[0].date()) == "2024-05-21"
+
+
+def test_late_lines_do_not_replace_a_day_s_total_but_whole_days_correct_it(rng):
+    lines = order_lines(rng)
+    model, late = forecaster(3, **ROLES).fit(lines), lines[-1:].assign(y=50)
+    with pytest.raises(ValueError, match=r"already has a total of \d+ at 2024-04-29.* give 50"):
+        model.update(late)
+    model.update(pd.concat([lines[lines.t > "2024-04-24"], late]))
+    pd.testing.assert_frame_equal(model.predict(), model.predict(pd.concat([lines, late])))
+
+
+def test_one_return_does_not_change_how_sales_are_forecast(rng):
+    sold = rng.poisson(0.4, (20, 150))
+    sold[3, 70] = 0
+    expected = forecaster(4, **ROLES).fit(panel(sold)).predict()
+    sold[3, 70] = -1
+    pd.testing.assert_frame_equal(forecaster(4, **ROLES).fit(panel(sold)).predict(), expected)
+
+
+def test_rare_frosts_are_not_taken_for_returns():
+    degrees = np.round(9 + 10.6 * np.sin(np.arange(400) * np.pi / 20))
+    assert forecaster(40).fit(degrees).predict().min() < -1
+
+
+def test_a_backtest_gives_the_service_level_that_was_reached(rng):
+    scores = forecaster(7, **ROLES).backtest(order_lines(rng), 4, quantiles=[0.95])
+    found = scores["forecasts"]
+    assert scores["quantile_coverage"] == [np.mean(found["actual"] <= found["quantile_0.95"])]
+
+
+def test_later_dates_are_read_as_those_of_training(rng):
+    lines = order_lines(rng, 122)
+    lines["t"] = lines.t.dt.strftime("%d/%m/%Y")
+    is_last = lines.t == "01/05/2024"
+    model = forecaster(1, **ROLES).fit(lines[~is_last]).update(lines[is_last])
+    assert str(model.predict().t[0].date()) == "2024-05-02"

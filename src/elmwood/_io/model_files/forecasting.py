@@ -74,9 +74,10 @@ _LAYOUT = Record(
         "form": Maybe(choice(*periods.FORMS)),
         "in_digits": FLAG,
         "frequency": Maybe(TEXT),
+        "date_format": Maybe(TEXT),
         "zone": Maybe(ZONE),
     },
-    optional=("static", "gaps", "form", "in_digits", "frequency", "zone"),
+    optional=("static", "gaps", "form", "in_digits", "frequency", "zone", "date_format"),
 )
 _DESIGN = Record(
     "_models.forecast.windows:WindowPlan",

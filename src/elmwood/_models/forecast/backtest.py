@@ -57,11 +57,12 @@ def backtest(
     naive = replace(windows, history=plain).naive()["season"]
     pasts = zip(panel.starts, np.maximum(first, panel.starts), strict=True)
     scales = np.array([_naive_error(panel.values[a:b], season) for a, b in pasts])[series, None]
-    inside = pinball = None
+    inside = pinball = covered = None
     if has_errors:
         inside = _mean(0 * truth + ((found["lower"] <= truth) & (truth <= found["upper"])))
         errors = {level: truth - found[f"quantile_{level:g}"] for level in levels}
         pinball = _mean(np.array([each * (level - (each < 0)) for level, each in errors.items()]))
+        covered = [_mean(0 * each + (each <= 0)) for each in errors.values()]
     ticks = panel.ticks(series[:, None], windows.ahead, step)
     columns = {
         "actual": truth,
@@ -78,6 +79,7 @@ def backtest(
         **_scores(found["prediction"], truth, scales),
         "pinball_loss": pinball,
         "quantiles": levels,
+        "quantile_coverage": covered,
         "coverage": inside,
         "nominal_coverage": coverage,
         "baseline": _scores(naive, truth, scales),

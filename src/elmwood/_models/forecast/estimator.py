@@ -127,6 +127,7 @@ class ELMForecaster(ShowsSummary, Estimator):
         ----------
         data : array-like or data frame
             As in `fit`. Values replace any at the same times, and new series may come.
+            Where rows are added up, send all those of a time together.
 
         Returns
         -------
@@ -220,8 +221,8 @@ class ELMForecaster(ShowsSummary, Estimator):
         -------
         dict
             ``mae``, ``rmse``, ``bias``, ``mase``, ``smape`` (in per cent) and ``mape``; the same
-            for the seasonal naive forecast, under ``baseline``; ``coverage`` and ``pinball_loss``;
-            and a frame of ``forecasts``.
+            for the seasonal naive forecast, under ``baseline``; ``coverage``; ``pinball_loss``,
+            and the ``quantile_coverage`` of each level; and a frame of ``forecasts``.
 
         Examples
         --------

@@ -11,8 +11,8 @@ from elmwood._core.functions.function import Function
 from elmwood._models.forecast.blend import LEVELS, Blend
 from elmwood._models.forecast.history import History
 from elmwood._models.forecast.layout import SeriesLayout
-from elmwood._models.forecast.panel import Panel, spelled
-from elmwood._models.forecast.rows import LongRows, called
+from elmwood._models.forecast.panel import Panel
+from elmwood._models.forecast.rows import LongRows, called, spelled
 from elmwood._models.forecast.tables import container_of
 from elmwood._models.forecast.training import ForecastRequest, train
 from elmwood._models.forecast.windows import Windows
@@ -43,6 +43,7 @@ class Forecaster(Function):
     def holding(self, rows: LongRows, notes: list[str]) -> "Forecaster":
         """Return the forecaster of these series."""
         horizon = self.blend.design.horizon
+        self.layout.gaps.require_no_late_jump(rows, self.layout.clock)
         panel = Panel.of(rows, self.layout.clock, self.layout.gaps, horizon, notes)
         if panel.static is not None and (unknown := np.isnan(panel.static).any(axis=1)).any():
             assert self.layout.static is not None
@@ -64,7 +65,9 @@ class Forecaster(Function):
             last = dict(zip(self.panel.names, self.panel.last, strict=True))
             after = np.array([last.get(name, -step) + step for name in rows.names])
             rows = replace(rows, ticks=rows.ticks + after[rows.codes])
-        return self.holding(self.panel.followed_by(rows, step), notes)
+        return self.holding(
+            self.panel.followed_by(rows, self.layout.clock, self.layout.gaps), notes
+        )
 
     def windows(self, series: Array, origins: Array) -> Windows:
         """Return these origins in the panel."""
@@ -131,7 +134,10 @@ def fit_forecaster(
 ) -> Forecaster:
     """Learn from some series, and keep their last values."""
     if request.country and layout.clock.kind == "number":
-        raise ValueError("holidays needs dates, and these times are plain numbers.")
+        raise ValueError(
+            "holidays needs dates, and these times are plain numbers. "
+            "Name a column of dates in time."
+        )
     panel = Panel.of(rows, layout.clock, layout.gaps, request.horizon, notes)
     roles = layout.static.roles if layout.static else np.zeros(0, int)
     blend = train(panel, layout.clock, request, roles[roles <= Role.LEVEL], rng, workers)

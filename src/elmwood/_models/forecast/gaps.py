@@ -5,12 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from elmwood._models.forecast.rows import LongRows, called
+from elmwood._models.forecast.clock import Clock
+from elmwood._models.forecast.rows import LongRows, called, spelled
 from elmwood._utils.options import check_choice
+from elmwood._utils.types import Array
 
 _MANY_ABSENT, _MANY_REPEATS = 0.1, 0.05  # shares of the times, beyond which a wrong guess shows
 _FEWEST = 4  # times, below which it does not
 _SMALL = 0.1  # the share of the values that are 1 or 2, in counts that are sometimes 0
+_FEW_RETURNS = 0.02  # of the total; a series with more is one of gains and losses
 
 
 @dataclass(frozen=True)
@@ -64,3 +67,38 @@ class Gaps:
                     'repeats="mean".'
                 )
         return Gaps(absent, repeats)
+
+    def without_returns(self, values: Array) -> int:
+        """Make zero, in place, the few totals of sales that returns made negative. Count them."""
+        if not (count := int((is_negative := values < 0).sum())):
+            return 0
+        are_sales = self.absent == "zero" or self.repeats == "sum"
+        are_sales |= not np.nansum(values % 1) and (values == 0).sum() > 10 * count
+        if not are_sales or -values[is_negative].sum() > _FEW_RETURNS * np.nansum(abs(values)):
+            return 0
+        values[is_negative] = 0
+        return count
+
+    def require_no_late_jump(self, rows: LongRows, clock: Clock) -> None:
+        """Refuse to take for zeros a long silence of every series, just before the last rows.
+
+        It is more likely a mistyped date or a skipped file, and would ruin every forecast.
+        """
+        if self.absent != "zero":
+            return
+        is_given = ~np.isnan(rows.values)
+        times, sold = np.unique(rows.ticks[is_given]), np.unique(rows.ticks[abs(rows.values) > 0])
+        empty, quiet = (np.rint(np.diff(each) / clock.step) - 1 for each in (times, sold))
+        n_after = np.arange(len(empty), 0, -1)
+        for k in np.flatnonzero((empty > max(7, clock.steps_a_week)) & (empty > 4 * n_after)):
+            runs = quiet[sold[1:] <= times[k]]
+            share = (runs.sum() + 1) / (runs.sum() + len(runs) + 2)  # of steps with no sale
+            is_unusual = empty[k] > 2 * runs.max(initial=0) and share ** empty[k] < 1e-6
+            if is_unusual and times[k + 1] in sold:
+                ticks = np.array([times[k], times[k + 1], times[k + 1] - clock.step])
+                before, after, eve = map(spelled, clock.times(ticks))
+                raise ValueError(
+                    f"No series has a row between {before} and {after}. Correct a mistyped time, "
+                    f"or add the rows that are missing. If all were truly zero, say so by a row "
+                    f"with the value 0 at {eve}."
+                )

@@ -81,6 +81,7 @@ class SeriesLayout:
     in_digits: bool = False  # whether those were numbers
     frequency: str | None = None  # of the times, if they were pandas' periods
     zone: str | None = None  # as a `ColumnType` has it
+    date_format: str | None = None  # of training's times, which settles later ones such as 02/11
 
     @classmethod
     def learn(cls, data: Table, roles: SeriesRoles, gaps: Gaps) -> tuple[Self, LongRows]:
@@ -106,7 +107,8 @@ class SeriesLayout:
             clock = Clock.of(rows.ticks, rows.codes, layout.clock.zone, gaps.repeats == "sum")
             layout = replace(layout, clock=clock)
         rows = layout._on_clock(rows)
-        return replace(layout, gaps=gaps.settled(rows, layout.clock.step)), rows
+        (gaps := gaps.settled(rows, layout.clock.step)).require_no_late_jump(rows, layout.clock)
+        return replace(layout, gaps=gaps), rows
 
     def _with_times(self, data: Table, cells: pl.Series, frequency: str | None) -> Self:
         """Note how the times are spelled."""
@@ -115,13 +117,16 @@ class SeriesLayout:
         schema = nw.from_native(data).schema if nw.dependencies.is_into_dataframe(data) else {}
         kind = schema.get(cells.name)
         zone = _zone_of(kind, cells.name)
-        spelled = type_of(cells.name, _as_dates(cells.gather_every(1 + len(cells) // 5000))).zone
+        spelled = type_of(cells.name, _as_dates(cells.gather_every(1 + len(cells) // 5000)))
         clock, in_days = Clock(zone=zone), kind == nw.Date
         if kind is None and cells.name == tables.WIDE_TIME and cells.dtype == pl.String:
             in_days = not cells.str.strip_suffix("00:00:00").str.contains(":").any()
-        return replace(
-            self, clock=clock, in_days=in_days, frequency=frequency, zone=zone or spelled
-        )
+        layout = replace(self, clock=clock, in_days=in_days, frequency=frequency)
+        return replace(layout, zone=zone or spelled.zone).with_date_format(spelled.date_format)
+
+    def with_date_format(self, form: str | None) -> Self:
+        """Remember a format that starts with the day or the month, and so may be in doubt."""
+        return replace(self, date_format=form) if form and form.startswith(("%d", "%m")) else self
 
     def read(self, data: Table, with_values: bool = True) -> LongRows:
         """Return the rows of a later table. Without times, each series counts from 0."""
@@ -131,7 +136,10 @@ class SeriesLayout:
             is_dated = bool(self.time) and "time" in data.columns
             lacks_times = self.time and not is_dated and self.container != "array"
             if self.series or self.known or lacks_times:
-                raise ValueError("This forecaster was fitted on a frame, so it needs one like it.")
+                raise ValueError(
+                    "This forecaster was fitted on a frame, so it needs one like it. Give any "
+                    "coverage= or quantiles= by name; the horizon is set before fit."
+                )
             layout = replace(self, target="value", time="time" if is_dated else None)
         rows = layout._read(tables.long_frame(data, layout.time)[0], with_values)
         if not layout.time:
@@ -230,7 +238,7 @@ class SeriesLayout:
     def _times(self, cells: pl.Series, names: Sequence[Any], codes: Array) -> Array:
         name = cells.name
         if cells.dtype == pl.Datetime or (cells.dtype == pl.String and not self.form):
-            kind = type_of(name, cells := _as_dates(cells))
+            kind = type_of(name, cells := _as_dates(cells), self.date_format)
             cells = typed(replace(kind, zone=self.clock.zone or self.zone), cells)
         if cells.has_nulls():
             row = int(cells.is_null().arg_max() or 0)

@@ -9,12 +9,13 @@ import numpy as np
 
 from elmwood._models.forecast.clock import Clock
 from elmwood._models.forecast.gaps import Gaps
-from elmwood._models.forecast.rows import LongRows, called
+from elmwood._models.forecast.rows import LongRows, called, spelled
 from elmwood._utils.memory import require_memory
 from elmwood._utils.types import Array
 
 _SPARSEST = 10_000  # more slots, where most may be zeros
 _MOST_SLOTS = 8  # for each row given; more means that the times are not regular
+_MOST_CORRECTED = 0.25  # of the totals that come again, if all their rows have been sent
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +69,8 @@ class Panel:
         if gaps.absent == "fill":
             has_no_row &= _always_absent(has_no_row, starts, clock.steps_a_week)
         values[has_no_row] = 0
+        if n_returns := gaps.without_returns(values):
+            notes.append(f"Returns made {n_returns:,} of the totals negative. They count as zero.")
         known = np.full((size, rows.known.shape[1]), np.nan)
         if known.size:
             known[slots[inside]] = rows.known[inside]
@@ -139,8 +142,9 @@ class Panel:
             self, starts=starts, ends=ends, values=self.values[kept], known=self.known[kept]
         )
 
-    def followed_by(self, new: LongRows, step: int) -> LongRows:
+    def followed_by(self, new: LongRows, clock: Clock, gaps: Gaps) -> LongRows:
         """Return these series' rows and some new ones, which replace any at the same times."""
+        step = clock.step
         places = {name: k for k, name in enumerate(dict.fromkeys([*self.names, *new.names]))}
         new_places = np.array([places[name] for name in new.names], int)
         codes = new_places[new.codes]
@@ -149,7 +153,10 @@ class Panel:
         steps = np.rint((new.ticks[own] - self.last[codes[own]]) / step).astype(int)
         at = self.ends[codes[own]] - 1 + steps
         hit = (series[at.clip(0, len(slots) - 1)] == codes[own]) & (at >= 0) & (at < len(slots))
-        old[at[hit & ~np.isnan(new.values[own])]] = np.nan
+        hit &= ~np.isnan(new.values[own])
+        if gaps.repeats == "sum":
+            self._require_resent(at[hit], new.values[own[hit]], clock)
+        old[at[hit]] = np.nan
         parts = (
             (series, codes),
             (self.ticks(series, slots, step), new.ticks),
@@ -168,6 +175,20 @@ class Panel:
         held = np.append(held, np.ones(len(new.codes), bool))
         return rows.where(held) if self.known.size else rows.take(held)
 
+    def _require_resent(self, slots: Array, values: Array, clock: Clock) -> None:
+        """Refuse to replace totals by what may be late rows, which should add to them."""
+        slots, places = np.unique(slots, return_inverse=True)
+        old, new = self.values[slots], np.bincount(places, values, len(slots))
+        differs = (is_known := abs(old) > 0) & ~np.isclose(old, new)
+        if differs.sum() > _MOST_CORRECTED * is_known.sum():
+            series = self.series_of_slots()[slot := slots[[k := differs.argmax()]]]
+            time = spelled(clock.times(self.ticks(series, slot, clock.step))[0])
+            raise ValueError(
+                f"{called(self.names[series[0]])} already has a total of {old[k]:g} at {time}, and "
+                f"the new rows give {new[k]:g}, which could add to it or replace it. To correct "
+                "totals, send all their rows again, with those of several earlier times."
+            )
+
 
 def _always_absent(has_no_row: Array, starts: Array, week: int) -> Array | bool:
     """Mark the times of the week at which one series is closed, though others are open."""
@@ -177,11 +198,6 @@ def _always_absent(has_no_row: Array, starts: Array, week: int) -> Array | bool:
     phases = series * week + np.arange(len(series)) % week
     absent, every = np.bincount(phases, has_no_row), np.bincount(phases)
     return ((absent >= 4) & (absent >= 0.85 * every - 1))[phases]
-
-
-def spelled(time: Any) -> str:
-    """Write a time briefly."""
-    return str(time).removesuffix(".000000").removesuffix("T00:00:00").replace("T", " ")
 
 
 def _note(counts: Array, names: Sequence[Any], text: str) -> list[str]:

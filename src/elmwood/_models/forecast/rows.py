@@ -40,3 +40,8 @@ class LongRows:
 def called(name: Any) -> str:
     """Name a series at the start of a sentence."""
     return "The series" if name is None else f"Series {name!r}"
+
+
+def spelled(time: Any) -> str:
+    """Write a time briefly."""
+    return str(time).removesuffix(".000000").removesuffix("T00:00:00").replace("T", " ")
