@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 
 from elmwood import AdditiveELMRegressor, ELMRegressor, MarkovELMRegressor, explain, plot
 from elmwood._models.explanation.explain import Explanation
+from elmwood.plot._explanations import binned_effect
 
 AWKWARD = np.array([r"$\nonsense$", "[b]$5 to $10", "_hidden"])  # the first is invalid mathtext
 
@@ -149,3 +150,11 @@ def test_months_are_in_calendar_order_and_years_have_no_decimals(rng):
     why = explain(model, table)
     assert [each.get_text() for each in plot.effect(why, "month").get_yticklabels()] == months
     assert not (plot.effect(why, "year").get_xticks() % 1).any()
+
+
+@pytest.mark.parametrize(("n_missing", "drawn"), [(1, False), (10, True)])
+def test_a_page_draws_no_line_for_a_few_missing_values(n_missing, drawn, rng):
+    cells = np.where(np.arange(200)[:, None] < n_missing, np.nan, rng.normal(size=(200, 1)))
+    why = Explanation(np.nan_to_num(cells), np.zeros(200), ["x"], cells, ["y"])
+    binned_effect(why, "x", ax=(ax := Figure().add_subplot()))
+    assert (ax.get_legend() is not None) == drawn

@@ -276,7 +276,7 @@ def test_time_fits_what_python_fits_with_cv_and_no_more(run, homes, monkeypatch,
     table = homes[0][["area", "town", "price"]].assign(day=pd.date_range("2024", periods=200))
     table.to_csv("t.csv", index=False)
     fits, fit = [], additive._fit
-    monkeypatch.setattr(additive, "_fit", lambda *given: fits.append(1) or fit(*given))
+    monkeypatch.setattr(additive, "_fit", lambda *a, **k: fits.append(1) or fit(*a, **k))
     estimate = run(f"fit t.csv -t price --time day --model {flag} --json").json["estimate"]
     by_command, X = len(fits), table.drop(columns="price")
     twin = kind(cv=TimeSeriesSplit(2, test_size=50), random_state=0).fit(X, table.price)

@@ -122,3 +122,20 @@ def test_costs_and_a_rare_class_have_their_own_scores(run, rng):
     assert scores["cost"] == pytest.approx(np.mean((said > table.fraud) + 8 * (said < table.fraud)))
     assert scores["baseline"]["cost"] == pytest.approx(8 * table.fraud.mean())
     assert scores["average_precision"] > 3 * table.fraud.mean()
+
+
+def test_the_cost_s_baseline_is_named(run, grader):
+    said = run("fit train.csv -t grade --drop price --costs 1:9 --positive dear --model elm").out
+    assert "A false alarm costs 1 and a miss 9. The baseline's cost is that of always" in said
+
+
+def test_an_export_of_no_known_kind_is_refused(refusal, pricer):
+    assert ".onnx, .sql, .xlsx or .elm" in refusal("export price.elm -o tariff.csv")
+
+
+def test_a_column_that_gives_the_target_away_is_pointed_out(run, rng):
+    table = pd.DataFrame(rng.normal(size=(300, 6)), columns=list("abcdef"))
+    table.assign(y=table.a + table.b).to_csv("fair.csv", index=False)
+    table.assign(y=2 * table.f).to_csv("leak.csv", index=False)
+    assert "--drop it" not in run("fit fair.csv -t y --model elm").out
+    assert "wholly on 'f'" in run("fit leak.csv -t y --model elm").out

@@ -6,15 +6,17 @@ import json
 import os
 import pickle
 import random
+import re
 import subprocess
 import sys
 from contextlib import suppress
 from copy import deepcopy
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from operator import getitem
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import psutil
 import pytest
 from model_records import FIXTURES, METHODS, as_table, observe
@@ -22,6 +24,7 @@ from model_records import FIXTURES, METHODS, as_table, observe
 import elmwood
 from elmwood._io.model_files import container
 from elmwood._io.model_files.container import FORMAT
+from elmwood._io.model_files.estimators import write_model
 from elmwood._tabular.names import TableError
 
 FOLDER = FIXTURES / f"format{FORMAT}"
@@ -321,6 +324,120 @@ def test_a_value_that_would_fail_later_is_refused(name, key, value, cause, load)
 
     with refused(cause):
         load(rewritten(change, (FOLDER / f"{name}.elm").read_bytes()))
+
+
+@cache
+def later_models():
+    """Return small files that have the records new in format 3, each with what reads them."""
+    rng = np.random.default_rng(0)
+    numbers, shop = rng.normal(size=(300, 2)), rng.integers(3, size=300)
+    day = np.datetime64("2024-10-01") + np.arange(300) // 3
+    X = pl.DataFrame({"x": numbers[:, 0], "shop": np.array(list("abc"))[shop], "day": day})
+    y = rng.poisson(np.exp(numbers[:, 0] / 2 + shop))
+    notes = pl.DataFrame({"note": [f"a {'big' if k else 'wee'} one, {n}" for n, k in enumerate(y)]})
+    X, sales = X.with_columns(years=1 + shop), X[:, 2:].with_columns(shop=np.arange(300) % 3, y=y)
+    sales = sales.with_columns(brand=pl.format("b{}", pl.col("shop") % 2)).filter(y > 0)
+
+    def tariff(rows, model):
+        assert np.isfinite(model.predict(rows)).all()
+        assert not np.isnan(model.predict_quantiles(rows, [0.1, 0.9])).any()
+        model.tables(), model.summary(), elmwood.explain(model, rows[:2])
+        elmwood.check(model, rows).summary(), elmwood.evaluate(model, rows, y).summary()
+        return rows is notes or elmwood.to_sql(model)
+
+    def forecast(model):
+        assert model.predict_quantiles(quantiles=[0.1, 0.9])[:, -1].is_not_nan().all()
+        return model.predict_interval(), model.summary(), model.predict(sales)
+
+    additive = partial(elmwood.AdditiveELMRegressor, 0, random_state=0)
+    names = {"time": "day", "series": "shop", "static": ["brand"], "holidays": "US"}
+    models = {
+        "exposure": (additive(exposure="years").fit(X, y), partial(tariff, X)),
+        "words": (additive().fit(notes, y), partial(tariff, notes)),
+        "one class": (
+            elmwood.OneClassELM(8, random_state=0).fit(X),
+            lambda model: (elmwood.check(model, X).summary(), model.partial_fit(X).predict(X)),
+        ),
+        "autoencoder": (
+            elmwood.ELMAutoencoder(4, random_state=0).fit(numbers),
+            lambda model: model.inverse_transform(model.transform(numbers)),
+        ),
+        "given weights": (
+            elmwood.HiddenLayer(activation="relu", init=(np.eye(2), [0, 1])).fit(numbers),
+            lambda model: (model.transform(numbers), model.weights_, model.biases_, model.scale_),
+        ),
+        "sales": (
+            elmwood.ELMForecaster(2, absent="zero", random_state=0, **names).fit(sales),
+            forecast,
+        ),
+    }
+    return {name: (as_bytes(write_model(m, True)), use) for name, (m, use) in models.items()}
+
+
+LACKING = "has no (intervals|profile|Gram)|too far out|too short to give"
+ARRAY_DAMAGE = [
+    *(lambda a: a[:-1], lambda a: a[..., :-1], lambda a: a[:0], lambda a: a[None], np.flip),
+    *(np.zeros_like, np.negative, lambda a: a * np.nan),
+]
+
+
+def damaged(data, rng):
+    """Spoil an array, or anything in the JSON but the parameters, which only `fit` checks."""
+    contents = container.read_contents(io.BytesIO(data))
+    if rng.random() < 0.5:
+        place = rng.randrange(len(contents.arrays))
+        contents.arrays[place] = np.array(rng.choice(ARRAY_DAMAGE)(contents.arrays[place]))
+    else:
+        spoil(
+            [*contents.document["model"]["predictor"].values(), contents.document.get("resume")],
+            rng,
+        )
+    return as_bytes(contents)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("n_files", [10, pytest.param(300, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "name", ["exposure", "words", "one class", "autoencoder", "given weights", "sales"]
+)
+def test_a_fuzzed_later_record_is_refused_in_one_line_or_else_serves(name, n_files, load):
+    (data, use), rng = later_models()[name], random.Random(0)
+    use(load(data))
+    for _ in range(n_files):
+        try:
+            model = load(damaged(data, rng))
+        except container.ModelFileError as error:
+            assert str(error).isprintable()  # noqa: PT017
+            continue
+        try:
+            use(model)
+        except ValueError as error:  # a sound model of other columns, or with less in it, says so
+            assert isinstance(error, TableError) or re.search(LACKING, str(error))  # noqa: PT017
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("name", "path"),
+    [
+        ("exposure", "output.intervals.floor"),
+        ("exposure", "output.intervals.reaches.0.ends"),
+        ("exposure", "output.intervals.reaches.0.quantiles.table"),
+        ("sales", "function.blend.law.table"),
+    ],
+)
+def test_intervals_and_quantiles_that_are_not_numbers_are_refused(name, path, load):
+    contents = container.read_contents(io.BytesIO(later_models()[name][0]))
+    contents.arrays[part(contents.document, f"predictor.{path}")["array"]] *= np.nan
+    with refused(path.rpartition(".")[2]):
+        load(as_bytes(contents))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", ["loss_", "estimated_for_"])
+def test_a_file_that_lacks_an_attribute_is_refused_or_has_a_summary(name, load):
+    data = later_models()["exposure"][0]
+    with suppress(container.ModelFileError):
+        load(rewritten(lambda document: part(document, "attributes").pop(name), data)).summary()
 
 
 EXTREMES = [-1, 0, 257, 10**4, 10**6, 10**9, 2**31, 2**40, 2**62, 2**63 - 1]

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
+from sklearn.base import is_outlier_detector
 
 from elmwood._core.calibration.coding import ClassCoding
 from elmwood._core.estimator.base import Estimator
@@ -21,7 +22,7 @@ from elmwood._models.explanation.explainer import Explainer
 from elmwood._report import page, wording
 from elmwood._report.comparison import Comparison
 from elmwood._tabular.categories import CategoryColumn
-from elmwood._tabular.encoders import DateColumn
+from elmwood._tabular.encoders import DateColumn, ExposureColumn
 from elmwood._tabular.encoding import ignore_unseen
 from elmwood._tabular.frames import as_frame
 from elmwood._tabular.names import TableError
@@ -147,6 +148,10 @@ def check(model: Any, X: Table) -> Drift:
 
 def require_profile(model: Any) -> Any:
     """Return the model's first step, which must have a profile of its columns."""
+    if not hasattr(model, "fit"):
+        raise TypeError(
+            f"check takes the model first, and then the rows; got {type(model).__name__}."
+        )
     first = next(stages_of(model), None)
     if not isinstance(first, Estimator):
         raise ValueError(
@@ -245,7 +250,7 @@ def _drift(model: Any, found: list[Comparison], features: Array | None, n_rows: 
     stages = list(stages_of(model))
     is_ours = all(isinstance(each, Estimator) for each in stages) and hasattr(model, "predict")
     features = features if is_ours and features is not None and len(features) else None
-    shares = _importances(model, stages[0], features)
+    shares = _importances(model, stages[0]) if is_ours else {}
     found.sort(key=lambda each: (not each.finding, -shares.get(each.name, 0), -each.movement.psi))
     outputs = None if features is None else _predictions(stages, features[:_PREDICTED_ROWS])
     importance = {each.name: shares.get(each.name, 0.0 if shares else None) for each in found}
@@ -258,16 +263,21 @@ def _drift(model: Any, found: list[Comparison], features: Array | None, n_rows: 
     return Drift(report, [*filter(None, [outputs]), *(each for each in found if each.finding)])
 
 
-def _importances(model: Any, first: Any, features: Array | None) -> dict[str, float]:
-    """Return the shares that a model kept or, failing that, those in some of the new rows."""
-    if kept := getattr(first, "report", {}).get("importances"):
-        return kept
-    if hasattr(first, "feature_importances_") and first._predictor.encoding:
-        return first._predictor.encoding.shares(first.feature_importances_)
-    if features is None or not (count := rows_to_explain(explainer := Explainer(model, 0, True))):
+def _importances(model: Any, first: Any) -> dict[str, float]:
+    """Return the shares that a model kept or, failing that, those on its background rows."""
+    encoding = first._predictor.encoding
+    kept = getattr(first, "report", {}).get("importances")
+    if not kept and hasattr(first, "feature_importances_") and encoding:
+        kept = encoding.shares(first.feature_importances_)
+    if kept:  # they are the rate's, all of which an exposure multiplies
+        columns = encoding.columns
+        return kept | {each.name: 1.0 for each in columns if isinstance(each, ExposureColumn)}
+    if is_outlier_detector(model) or not (
+        count := rows_to_explain(found := Explainer(model, 0, True))
+    ):
         return {}
-    shares = explainer.attribution(features[:: 1 + len(features) // count]).importances()
-    return dict(zip(explainer.names, shares.tolist(), strict=True))
+    shares = found.attribution(dense(found.stages[0]._function.background[:count])).importances()
+    return dict(zip(found.names, shares.tolist(), strict=True))
 
 
 def _predictions(stages: list[Any], rows: Array) -> Comparison | None:

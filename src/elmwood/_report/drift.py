@@ -66,12 +66,15 @@ class Movement:
         If most are alike, as the zeros among claims, the others could change unnoticed. So they
         are also compared alone.
         """
-        mode = int(self._present[0].argmax())
-        if self._spread_moved(self._present):
+        counts = self._present.copy()
+        if self.outside[1] < self.outside[0]:  # levels that were nearly new are as good as rare
+            counts[:, counts[0, :ABOVE].cumsum().argmax()] += counts[:, ABOVE]
+            counts[:, ABOVE] = 0
+        if self._spread_moved(counts):
             return True
-        return self.shares[0, mode] > 0.8 and (
-            self._share_moved(self._present, [mode])
-            or self._spread_moved(np.delete(self._present, mode, axis=1))
+        mode = int(counts[0].argmax())
+        return counts[0, mode] > 0.8 * counts[0].sum() and (
+            self._share_moved(counts, [mode]) or self._spread_moved(np.delete(counts, mode, axis=1))
         )
 
     @property

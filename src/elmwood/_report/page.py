@@ -35,8 +35,8 @@ from elmwood.plot._terms import term
 _MOST_CURVES, _MOST_EFFECTS = 6, 7
 _BINS = "Each point is the mean of a bin of rows, and the band holds the middle 80% of them."
 _TERMS = (
-    "Each effect is a column's own, without its pairs, and has a 95% band. Grey bars show where "
-    "the training rows' weight lay."
+    "Each effect is a column's own, without its pairs, and has a 95% band. Factors multiply. "
+    "Grey bars, and the percentages beside categories, show where the training rows' weight lay."
 )
 _PSI = (
     "Importance is how much the model leans on a column. PSI is the population stability index, "
@@ -97,7 +97,7 @@ def scores_section(
     tables = [wording.score_table(scores)]
     tables += [wording.class_table(scores)] if "classes" in scores else []
     yield _grid(map(_table, tables))
-    yield from _paragraphs(others)
+    yield from _paragraphs([*wording.cost_lines(scores), *others])
     if outcomes and "classes" in scores:
         names, rare = list(scores["classes"]), scores.get("rare_class")
         yield _grid(_class_figures(outcomes, names, positive, rare))
@@ -141,9 +141,8 @@ def effects_section(explanation: Explanation | None, terms: Terms) -> Iterator[s
         return
     yield _element("h2", "Importance and effects")
     about = (
-        "Each row's output is the mean output plus a contribution from each column. These are the "
-        f"contributions in {len(explanation.values):,} rows. They show what the model does, and "
-        "not causes."
+        "A column's importance is its share of what moves the output, in "
+        f"{len(explanation.values):,} rows. The pictures show what the model does, and not causes."
     )
     yield from _paragraphs([about, _TERMS if terms else _BINS])
     main = [name for name, share in explanation.importances.items() if share >= 0.005]

@@ -145,7 +145,12 @@ def _add_cost(
     if_said, if_not = costs[0] * ~is_so, costs[1] * is_so
     own = np.where(is_said, if_said, if_not)
     scores["cost"] = float(outcomes.shares @ own)
-    scores["baseline"]["cost"] = float(min(outcomes.shares @ if_said, outcomes.shares @ if_not))
+    always, never = float(outcomes.shares @ if_said), float(outcomes.shares @ if_not)
+    scores["baseline"] |= {
+        "cost": min(always, never),
+        "cost_of": "always" if always < never else "never",
+    }
+    scores["costs"] = list(costs)
     return {"cost": outcomes.standard_error(own)}
 
 

@@ -7,6 +7,7 @@ from elmwood._utils.text import short_number
 
 Report = Mapping[str, Any]
 
+_LEAK = 0.95  # an importance from which one column among several may be giving the target away
 _MOST_LINES, _FEW_ROWS = 40, 50
 _SCORES = {
     "cost": "cost a row",
@@ -91,7 +92,8 @@ def pair_lines(report: Report, most: int | None = 5) -> list[str]:
     """Name the pairs of columns that have a joint effect."""
     if not (pairs := report.get("pairs")):
         return []
-    more = len(pairs) - len(shown := pairs[:most])
+    shown = pairs if most and len(pairs) == most + 1 else pairs[:most]
+    more = len(pairs) - len(shown)
     return [f"Pairs: {', '.join(shown)}" + f" and {more:,} more" * bool(more)]
 
 
@@ -113,6 +115,11 @@ def estimate_lines(report: Report) -> list[str]:
     if shares:
         lines += ["", "Columns that mattered most"]
         lines += grid([(name, f"{share:.0%}") for name, share in shares])
+    if shares and shares[0][1] > _LEAK and len(report["importances"]) >= 5:
+        lines.append(
+            f"The model rests almost wholly on {shares[0][0]!r}. If that is not known until the "
+            "target is, --drop it."
+        )
     return lines
 
 
@@ -141,7 +148,7 @@ def score_lines(scores: Report) -> list[str]:
     """Give the scores beside the baseline's, then those of each class."""
     header, *lines = grid(score_table(scores))
     lines = [f"{header} ({baseline_words(scores)})", *lines]
-    lines += decile_lines(scores)
+    lines += decile_lines(scores) + cost_lines(scores)
     if "classes" in scores:
         lines += ["", *grid(class_table(scores))]
         if len(scores["classes"]) > _MOST_LINES:
@@ -155,6 +162,18 @@ def decile_lines(scores: Report) -> list[str]:
         return []
     ratios = (f"{d['actual'] / d['expected']:.2f}" if d["expected"] else "-" for d in deciles)
     return ["", f"Actual over expected, from the lowest predictions up: {' '.join(ratios)}"]
+
+
+def cost_lines(scores: Report) -> list[str]:
+    """Give any costs, and the constant answer that is cheapest under them."""
+    if "costs" not in scores:
+        return []
+    alarm, miss = map(short_number, scores["costs"])
+    return [
+        "",
+        f"A false alarm costs {alarm} and a miss {miss}. The baseline's cost is that of "
+        f"{scores['baseline']['cost_of']} raising the alarm, which is the cheaper.",
+    ]
 
 
 def baseline_words(scores: Report) -> str:
@@ -238,8 +257,10 @@ def drift_verdicts(report: Report) -> list[str]:
     if (found := report["predictions"]) and found["drifted"]:
         of = "" if found["column"] == "predictions" else f", in the {found['column']}"
         lines.append(f"The predictions have moved{of}: {found['finding']}.")
-    elif found:
+    elif found and n_rows >= _FEW_ROWS:
         lines.append("The predictions are spread as they were in training.")
+    if any(each["psi"] is None for each in report["columns"]):
+        lines.append("A column cannot be read, so the model would refuse these rows.")
     return lines
 
 
@@ -271,6 +292,8 @@ def ability_lines(report: Report) -> list[str]:
     only = "only a file that fit --model elm or one-class writes"
     update = "yes" if report["updatable"] else f"no, {only}"
     lines = [f"Can be exported to ONNX: {export}.", f"Can take more rows (fit --update): {update}."]
+    if report.get("model") == "additive":
+        lines[0] += " It also has tables to export, as .xlsx or .sql."
     lines.append(rows_line(report["training_rows_held"]))
     if report["sums_few_rows"] and not report["training_rows_held"]:
         lines.append(

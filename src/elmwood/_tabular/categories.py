@@ -160,7 +160,11 @@ class CategoryColumn(Column):
         if spelled := [each for each in cased if each != category_key(each)]:
             text += f", of which {listed(spelled, 3)} count as spelled"
         if self.n_pooled:
-            text += f"; {self.n_pooled:,} more, of one row each, are pooled"
+            text += (
+                f"; {self.n_pooled:,} more, of one row each, are pooled"
+                if self.n_pooled > 1
+                else "; 1 more, of one row, is pooled"
+            )
         return text + ("; missing values are marked" if self.has_missing else "")
 
 

@@ -161,8 +161,24 @@ class ExposureColumn(Column):
     """A number that is never missing or negative."""
 
     name: str
+    negligible: float = 0.0  # up to here, a training row counts as having none
 
     kinds = ("number", "boolean")
+
+    @classmethod
+    def learn(cls, name: str, values: Array) -> Self:
+        if not len(positive := values[values > 0]):
+            return cls(name)
+        median, high = np.quantile(positive, [0.5, 0.95])
+        if (
+            codes := np.isin(positive, (999, 9999, 99_999, 999_999)) & (positive > 50 * high)
+        ).any():
+            raise ValueError(
+                f"The exposure {name!r} holds {positive[codes][0]:g}, which looks like a code for "
+                "a missing value. Correct those rows, or drop them."
+            )
+        # One claim in almost no time is a rate so high that every effect would pass for noise.
+        return cls(name, 1e-4 * float(median))
 
     def encode(self, values: pl.Series, on_unseen: OnUnseen) -> Array:
         numbers = values.to_numpy()

@@ -363,7 +363,7 @@ def _learn(values: pl.Series, forced: bool, how: Learning, boolean: bool = False
     if (name := values.name) == how.exposure:
         if forced or not values.dtype.is_float():
             raise TableError(f"The exposure {name!r} must be a column of numbers.")
-        return ExposureColumn(name)
+        return ExposureColumn.learn(name, values.to_numpy())
     if forced or values.dtype == pl.String:
         return _learn_text(name, levels_of(how.live(values), name in how.declared), forced, how)
     if not values.count():
@@ -389,7 +389,8 @@ def _learn_text(name: str, levels: LevelCells, forced: bool, how: Learning) -> C
         if variety > 0.5 and n_words >= 3:
             keys = category_keys(levels.cells) if levels.cased else levels.cells
             return TextColumn.learn(name, keys, how.detailed)
-    if variety > 0.9:
+    # In a sample of a large table, two rows of one level meet only in proportion to its share.
+    if variety > 0.9 and (known.unique_counts() > 1).sum() < 0.1 * how.share * len(known):
         return DroppedColumn(name, "it is an identifier, different in nearly every row")
     if not (column := CategoryColumn.learn(name, levels, how.store_rows)).levels:
         return DroppedColumn(name, "no two rows share a category")

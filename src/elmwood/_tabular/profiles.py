@@ -29,7 +29,8 @@ def profile_of_table(encoding: Encoding, X: Table, weights: Table) -> Profile | 
 
 @fork_safe
 def _of_frame(encoding: Encoding, X: Table, weights: Table) -> Profile | None:
-    return profile_of_values(encoding, pl.DataFrame(list(encoding.values(X))), weights)
+    values = pl.DataFrame({each.name: each for each in encoding.values(X)})
+    return profile_of_values(encoding, values, weights)
 
 
 def profile_of_values(encoding: Encoding, values: pl.DataFrame, weights: Table) -> Profile | None:

@@ -61,7 +61,8 @@ class Estimate:
         rows = self.rows[kept := slice(None, None, -(-len(self.rows) // _MOST_RESIDUALS))]
         predicted, lowest = self.outcomes.predicted[kept, None], np.nanmin(targets, keepdims=True)
         errors = Conformal.of(rows.X, predicted, rows.y[:, None], np.ones(len(rows)), lowest)
-        return errors.tabulated()
+        table = errors.tabulated()
+        return table if self.outcomes.exposures is None else table.for_exposures(predicted)
 
 
 def fit_and_estimate(

@@ -14,7 +14,8 @@ from elmwood._utils.files import write_atomically
 
 _GUIDE = (
     "Each sheet is one term. A row's score is the sum of one effect from each.",
-    "Between two knots an effect is interpolated, and beyond the last it is held.",
+    "Between two knots an effect is interpolated, and beyond the ends it stays at the end's.",
+    "A level that is not listed takes the effect of (other). Letter case does not matter.",
     "The score is kept between the intercept's least_score and greatest_score, if it has them.",
     "The weight is that of the training rows: their number, their weights or their exposure.",
 )
@@ -51,8 +52,11 @@ def write_tariff(model: Any, path: Path) -> dict[str, list[str]]:
     tables = additive._tables(encoding)
     about, *names = sheet_names(["About", *tables])
     link = rate_of(additive._function).link.name
-    lines = [*_GUIDE, _BY_LINK[link].format(str(getattr(additive, "classes_", [""])[-1]))]
-    lines += loss_lines(additive._facts(encoding))
+    facts, target = additive._facts(encoding), getattr(first, "target_", None)
+    result = _BY_LINK[link].format(str(getattr(additive, "classes_", [""])[-1]))
+    result = result.replace("prediction", "rate") if facts.get("exposure") else result
+    lines = [f"This model predicts {target.name!r}."] if target else []
+    lines += [*_GUIDE, result, *loss_lines(facts)]
     lines += [f"Column {name!r}: {text}." for name, text in encoding.describe().items()]
     lines += [
         f"The sheet {n!r} is the term {t!r}." for n, t in zip(names, tables, strict=True) if n != t

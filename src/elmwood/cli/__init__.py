@@ -130,6 +130,6 @@ def main(arguments: list[str] | None = None) -> None:
         # A misused flag. The class is Click's or Typer's own, depending on Typer's version.
         if not hasattr(error, "format_message"):
             raise
-        complain("error", error.format_message())
+        complain("error", error.format_message().replace("Value error, ", ""))
         sys.exit(2)
     sys.exit(status or 0)

@@ -46,7 +46,8 @@ def export(
     from elmwood._workflow import exporting
 
     path = checked_file(output or model.with_suffix(".onnx"), model)
-    form = path.suffix.lower() if path.suffix.lower() in (".elm", ".sql", ".xlsx") else ".onnx"
+    if (form := path.suffix.lower() or ".onnx") not in (".onnx", ".elm", ".sql", ".xlsx"):
+        raise ValueError(f"The output must end in .onnx, .sql, .xlsx or .elm; got {path}.")
     of_sql = flags.given(dialect=dialect, table=table, keep=keep)
     of_onnx = flags.given(interval=interval, quantiles=quantiles)
     others = {".sql": of_onnx, ".onnx": of_sql}.get(form, of_sql | of_onnx)

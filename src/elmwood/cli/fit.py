@@ -186,7 +186,9 @@ def fit(
 
     scoring = flags.given(holdout=holdout, class_weight=class_weight, scheduler=scheduler)
     of_target = flags.given(target=target, relabel=relabel, report=report, forgetting=rate)
-    no_target = "a one-class model, which has no target; to leave a column out, use --drop"
+    no_target = "a one-class model, which has no target" + "; use --drop for that column" * bool(
+        target
+    )
     with ExitStack() as stack:
         if update:
             other = flags.given(model=None if model in ("elm", "one-class") else model)

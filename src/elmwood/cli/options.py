@@ -69,7 +69,8 @@ TableFile = Annotated[
 ]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 TableOutput = Annotated[
-    Path | None, output("A .csv, .tsv, .jsonl or .parquet file. [default: CSV on standard output]")
+    Path | None,
+    output("A .csv, .tsv, .jsonl, .parquet or .xlsx file. [default: CSV on standard output]"),
 ]
 Target = Annotated[str | None, target("What to predict: a name, first, last or a number from 1.")]
 TaskOption = Annotated[Task | None, Option("--task", help="[default: inferred from the target]")]

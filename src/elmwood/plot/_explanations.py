@@ -11,7 +11,7 @@ from elmwood._utils.labels import factorise_labels
 from elmwood._utils.options import check_count, did_you_mean
 from elmwood._utils.text import short_number
 from elmwood._utils.types import Array
-from elmwood.plot._bins import binned_curve
+from elmwood.plot._bins import BIN_ROWS, binned_curve
 from elmwood.plot._canvas import (
     axes_or_new,
     calendar_order,
@@ -215,7 +215,7 @@ def _curve(ax: Axes, cells: Array, along: Array, contributions: Array, binned: b
     else:
         scatter(ax, np.column_stack([along, contributions])[known], color=_DOWN)
     ax.axhline(0, color="0.6", linewidth=1, zorder=0)
-    if not known.all():
+    if (~known).sum() >= (BIN_ROWS if binned else 1):
         level = ax.axhline(contributions[~known].mean(), color=_UP, linestyle="--")
         legend(ax, [level], [_MISSING])
     plain_numbers(ax.xaxis, ax.yaxis)

@@ -32,6 +32,7 @@ def term(table: Any, ax: Axes) -> None:
     else:
         _levels(ax, list(map(str, keys)), lines, weights)
         ax.axvline(level, **_RULE)
+        names[0] += f", the {_MOST_LEVELS} commonest" * (len(keys) > _MOST_LEVELS)
         names.reverse()
     ax.set_xlabel(names[0], parse_math=False)
     ax.set_ylabel(names[1], parse_math=False)
@@ -68,11 +69,11 @@ def _levels(ax: Axes, names: list[str], lines: Array, weights: Array) -> None:
     order = calendar_order([names[k] for k in kept])
     kept = kept[np.argsort(-lines[1, kept], kind="stable") if order is None else order]
     (low, middle, high), places = lines[:, kept], range(len(kept))
-    style: Any = {"transform": ax.get_yaxis_transform(), "color": _GREY}
-    ax.barh(places, 0.25 * weights[kept] / weights.max(), 0.7, zorder=0, **style)
     ax.errorbar(
         middle, places, xerr=[middle - low, high - middle], fmt="o", color=_COLOUR, zorder=3
     )
-    ax.set_yticks(places, [shortened(names[k]) for k in kept], parse_math=False)
+    shares = 100 * weights / weights.sum()
+    labels = [f"{shortened(names[k])} ({shares[k]:.{int(shares[k] < 10)}f}%)" for k in kept]
+    ax.set_yticks(places, labels, parse_math=False)
     ax.set_ylim(len(kept) - 0.4, -0.6)
     plain_numbers(ax.xaxis)

@@ -119,3 +119,13 @@ def test_a_bad_contamination_is_named_and_nothing_is_lost(value, wave):
         with pytest.raises((ValueError, TypeError), match="contamination"):
             each(X)
     assert_array_equal(model.score_samples(X), before)
+
+
+def test_an_explanation_starts_from_the_mean_and_blames_the_columns_that_disagree(rng):
+    X = rng.normal(size=(3000, 6))
+    X[:, 1] = X[:, 0] + rng.normal(0, 0.1, 3000)
+    model, rows = fitted(X[:2000]), np.array([[1, -1, 0.5, -0.5, 0, 0], [0, 0, 0, 0, 9, 0]])
+    why = elmwood.explain(model, rows)
+    assert why.base_values[0] == pytest.approx(model.decision_function(X[2000:]).mean(), abs=0.1)
+    assert sorted(why.values[0].argsort()[:2]) == [0, 1]
+    assert why.values[1].argmin() == 4

@@ -15,6 +15,7 @@ from elmwood._core.calibration.quantiles import ErrorQuantiles, check_levels, le
 from elmwood._core.features.samples import weighted_quantile
 from elmwood._utils.blas import limit_blas
 from elmwood._utils.options import check_number
+from elmwood._utils.rows import refuse_rows
 from elmwood._utils.types import Array, Matrix
 
 _COVERAGES = np.r_[1, 5:80:5, 80:100, 99.5, 99.8, 99.9, 99.95] / 100
@@ -94,6 +95,11 @@ class Intervals:
     coverages: Array
     reaches: tuple[Reach, ...]  # one for each output
     floor: Array | None = None  # the least that each target can be
+    highest: Array | None = None  # the greatest prediction whose errors are known
+
+    def for_exposures(self, predicted: Array) -> "Intervals":
+        """Set that limit from held-out predictions, since an exposure can raise them at will."""
+        return replace(self, highest=2 * abs(predicted).max(axis=0))
 
     def around(self, X: Matrix, predicted: Array, coverage: float) -> Array:
         """Return the lower and upper ends, along a new last axis."""
@@ -128,7 +134,12 @@ class Intervals:
         return self
 
     def _each_output(self, predicted: Array, find: Callable[[Reach, Array], Array]) -> Array:
-        pairs = zip(self.reaches, predicted.reshape(len(predicted), -1).T, strict=True)
+        outputs = predicted.reshape(len(predicted), -1)
+        if self.highest is not None:
+            problem = "The prediction is over twice the greatest in training"
+            remedy = "The errors at so great an exposure are not known, so ask for no interval."
+            refuse_rows((abs(outputs) - self.highest).max(axis=1) > 0, problem, remedy)
+        pairs = zip(self.reaches, outputs.T, strict=True)
         found = np.stack([find(reach, own) for reach, own in pairs], axis=1)
         found = found if self.floor is None else np.maximum(found, self.floor[:, None])
         return found.reshape(*predicted.shape, -1)

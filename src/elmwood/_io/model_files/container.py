@@ -107,7 +107,10 @@ def _json_line(value: object) -> bytes:
 def _read_header(file: BinaryIO) -> tuple[int, int, int]:
     signature = file.read(len(SIGNATURE))
     if not SIGNATURE.startswith(signature):
-        raise ModelFileError("it is not an elmwood model file, as elmwood.save writes them")
+        raise ModelFileError(
+            "it is not an elmwood model file, as elmwood.save writes them. "
+            "In a command, the model comes before the table"
+        )
     line = file.readline(MAX_HEADER_BYTES)
     if not line.endswith(b"\n") and len(line) < MAX_HEADER_BYTES:
         raise ModelFileError("it is cut short" if signature else "it is empty")

@@ -233,6 +233,8 @@ def _read_fitted(model: Any, data: dict[str, Any], reader: _ModelReader) -> None
     needed = {}
     if error := getattr(type(model), "_error_attribute", None):  # what its summary shows
         needed = {"feature_importances_": ArrayOf("inputs", finite=False), error: _FLOAT}
+        pairs = {"standard_error_": "estimated_for_", "power_": "loss_"}  # which earlier files lack
+        needed |= {name: TEXT for beside, name in pairs.items() if beside in vars(model)}
     if data["name"] == "ELMAutoencoder":
         needed = {
             "components_": ArrayOf("neurons", "inputs"),

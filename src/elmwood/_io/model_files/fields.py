@@ -90,7 +90,9 @@ class ArrayOf(Field):
         below: str = "",
         finite: bool = True,
         csr: bool = False,
+        unbounded: bool = False,  # which allows infinity, but not NaN
     ) -> None:
+        self.unbounded = unbounded
         self.shape, self.below, self.finite, self.csr = shape, below, finite, csr
         self.kinds = "i" if below else kinds
 
@@ -104,7 +106,9 @@ class ArrayOf(Field):
         require(array.ndim == len(self.shape), f"must have {len(self.shape)} dimensions")
         for dimension, length in zip(self.shape, array.shape, strict=True):
             bind(sizes, dimension, length)
-        if self.finite:
+        if self.unbounded:
+            require(not np.isnan(values).any(), "is not a number")
+        elif self.finite:
             require(surely_finite(values) or np.isfinite(values).all(), "is not finite")
         if self.below:
             inside = (values >= 0) & (values < sizes[self.below])

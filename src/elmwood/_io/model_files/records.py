@@ -111,12 +111,18 @@ RIDGE: Record = ridge_of(OneOf(layer=LAYER, kernel=KERNEL, linear=LINEAR, precom
 
 def _leverage_fits(function: Any, sizes: Sizes) -> bool:
     bind(sizes, "outputs", 1)
-    return function.features.n_features == sizes["features"]
+    layer = function.features
+    return layer.n_features == sizes["features"] and layer.activations == ("fourier", "linear")
 
 
 LEVERAGE = Record(
     "_models.novelty.leverage:Leverage",
-    {"features": LAYER, "root": ArrayOf("features", "features"), "offset": number()},
+    {
+        "features": LAYER,
+        "root": ArrayOf("features", "features"),
+        "offset": number(),
+        "mean": number(),
+    },
     rule=_leverage_fits,
 )
 
@@ -165,7 +171,7 @@ _ERRORS = Record(
         "residuals": ArrayOf("held_out", "outputs", finite=False),
         "weights": ArrayOf("held_out"),
         "shapes": ListOf(_ERROR_SHAPE),
-        "floor": Maybe(ArrayOf("outputs", finite=False)),
+        "floor": Maybe(ArrayOf("outputs", unbounded=True)),
     },
     rule=lambda each, sizes: sizes["held_out"] and len(each.shapes) in (0, sizes["outputs"]),
     optional=("shapes", "floor"),
@@ -173,7 +179,7 @@ _ERRORS = Record(
 ERROR_QUANTILES = Record(
     "_core.calibration.quantiles:ErrorQuantiles",
     {
-        "table": ArrayOf("levels", "points", finite=False),
+        "table": ArrayOf("levels", "points", unbounded=True),
         "whole": FLAG,
         "means": Maybe(ArrayOf("points")),
     },
@@ -193,7 +199,7 @@ _REACH = Record(
     {
         "curves": ListOf(_CURVE),
         "centres": ArrayOf("bands"),
-        "ends": ArrayOf("coverages", "bands", 2, finite=False),
+        "ends": ArrayOf("coverages", "bands", 2, unbounded=True),
         "quantiles": Maybe(ERROR_QUANTILES),
     },
     optional=("quantiles",),
@@ -203,10 +209,12 @@ _QUANTILES = Record(
     "_core.calibration.intervals:Intervals",
     {
         "n_held_out": COUNT,
+        "highest": Maybe(ArrayOf("outputs")),
         "coverages": ArrayOf("coverages"),
         "reaches": ListOf(_REACH, "outputs"),
-        "floor": Maybe(ArrayOf("outputs", finite=False)),
+        "floor": Maybe(ArrayOf("outputs", unbounded=True)),
     },
+    optional=("highest",),
     rule=lambda each, sizes: sizes["coverages"] and (np.diff(each.coverages) > 0).all(),
 )
 NUMBERS = Record(

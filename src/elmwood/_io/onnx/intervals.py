@@ -7,12 +7,13 @@ import numpy as np
 from elmwood._core.calibration.intervals import Intervals, Reach
 from elmwood._core.features.curves import Curves
 from elmwood._io.onnx.graph import Graph
-from elmwood._io.onnx.numerics import interpolate
+from elmwood._io.onnx.numerics import finite, interpolate
 from elmwood._utils.types import Array
 
 
 def interval_ends(g: Graph, table: Intervals, rows: str, outputs: str, coverage: float) -> str:
     """Add the nodes that do as `Intervals.around`, for rows × outputs × 2."""
+    outputs = _within_reach(g, table, outputs)
     ends = [
         _moved(g, reach, rows, g.column(outputs, k), reach.ends_at(table.coverages, coverage))
         for k, reach in enumerate(table.reaches)
@@ -22,7 +23,7 @@ def interval_ends(g: Graph, table: Intervals, rows: str, outputs: str, coverage:
 
 def target_quantiles(g: Graph, table: Intervals, rows: str, outputs: str, levels: Array) -> str:
     """Add the nodes that do as `Intervals.quantiles`."""
-    found = []
+    found, outputs = [], _within_reach(g, table, outputs)
     for k, reach in enumerate(table.reaches):
         predicted, own = g.column(outputs, k), reach.quantiles
         errors = reach.errors_at(table.coverages, levels)
@@ -32,6 +33,12 @@ def target_quantiles(g: Graph, table: Intervals, rows: str, outputs: str, levels
             values = _moved(g, reach, rows, predicted, errors)
         found.append(g("Round", values) if own and own.whole else values)
     return _stacked(g, table, found)
+
+
+def _within_reach(g: Graph, table: Intervals, outputs: str) -> str:
+    if table.highest is None:
+        return outputs
+    return finite(g, g("Where", g("Greater", g("Abs", outputs), table.highest), np.nan, outputs))
 
 
 def _moved(g: Graph, reach: Reach, rows: str, predicted: str, errors: Array) -> str:

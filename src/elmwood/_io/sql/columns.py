@@ -39,8 +39,10 @@ def _features(query: Query, column: Column, kind: ColumnType) -> list[Callable[[
         return [partial(_place, query, column, kind, cell)] * len(column.features())
     if isinstance(column, DateColumn):
         days = days_in(cell.copy(), kind, query.dialect)
+        days = _or_error(query, cell, days, days.copy().is_(exp.Null()), "an ISO date")
         return date_features(query, column, query.named(_unless_marked(cell, kind, days)))
-    read = exp.cast(cell, "DOUBLE")
+    is_odd = exp.Glob(this=exp.Trim(this=cell.copy()), expression=string("*[^0-9.eE+-]*"))
+    read = _or_error(query, cell, exp.cast(cell, "DOUBLE"), is_odd, "a plain number")
     if isinstance(column, BooleanColumn):
         is_true, is_false = _among(_folded(cell), _TRUE), _among(_folded(cell), _FALSE)
         read = case([(is_true, number(1.0)), (is_false, number(0.0))], exp.Null())
@@ -54,6 +56,18 @@ def _features(query: Query, column: Column, kind: ColumnType) -> list[Callable[[
         beyond = f"{name} {'<' if side < 0 else '>'} {spelled(fence)}"
         pairs.append(("0", f"CASE WHEN {beyond} THEN 1 ELSE 0 END"))
     return [partial(query.formula, f"CASE WHEN {missing} THEN {a} ELSE {b} END") for a, b in pairs]
+
+
+def _or_error(
+    query: Query, cell: Expression, read: Expression, is_odd: Expression, wanted: str
+) -> Expression:
+    """Make SQLite fail, as other engines do, on text that it would take for zero or for NULL."""
+    if query.dialect != "sqlite":
+        return read
+    # SQLite has no way to raise an error, but it quotes a bad JSON path. NULL passes through.
+    words = exp.DPipe(this=string(f"Not {wanted}: "), expression=cell.copy())
+    failure = exp.Anonymous(this="JSON_EXTRACT", expressions=[string("{}"), words])
+    return case([(is_odd, failure)], read)
 
 
 def _unless_marked(cell: Expression, kind: ColumnType, read: Expression) -> Expression:

@@ -47,6 +47,9 @@ class SqlPlan:
                 f"SQL cannot read the free text in {listed(texts)}. Drop that, or make it a "
                 "category, and fit again."
             )
+        names = [each.name for each in encoding.used]
+        if alike := [name for name in names if [*map(str.lower, names)].count(name.lower()) > 1]:
+            raise ValueError(f"SQL cannot tell {listed(alike)} apart. Rename them, and fit again.")
         parts: Any = rate, zeros + 1, zeros, zeros - np.inf
         effects, factors, shifts, floors = _of_stack(rate) if isinstance(rate, Stack) else parts
         exposure = function.column if isinstance(function, Exposed) else None

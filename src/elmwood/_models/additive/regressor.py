@@ -55,11 +55,20 @@ class LossRegressor(RawRegressor):
             fit = self._solve(problem)
             is_asked = self.loss != "auto" or not fit.model.is_sampled  # kernels keep the total
             return _balanced(fit, problem, 1.0) if is_asked else fit
-        column = int(np.argmax(self._predictor.encoding.roles == Role.EXPOSURE))
+        encoding = self._predictor.encoding
+        column = int(np.argmax(encoding.roles == Role.EXPOSURE))
+        negligible = encoding.columns[encoding.sources[column]].negligible
         exposure = problem.X[:, [column]].astype(float)
-        fit = _balanced(self._solve(_of_rates(problem, column)), problem, exposure)
+        fit = _balanced(self._solve(_of_rates(problem, column, negligible)), problem, exposure)
         mean = float(np.average(exposure[:, 0], weights=problem.weights))
         return _with_model(fit, Exposed(fit.model, column, mean), partial(_as_totals, exposure))
+
+    def _keep(self, problem: Problem, fit: Fit, output: Any = None) -> None:
+        super()._keep(problem, fit, output)
+        output = self._predictor.output
+        if self.exposure is not None and output.intervals and fit.held_out:
+            output = replace(output, intervals=output.intervals.for_exposures(fit.held_out.outputs))
+            self._predictor = replace(self._predictor, output=output)
 
     def _exposures(self, X: Table) -> Array | None:
         """Return each row's exposure, if the model has one."""
@@ -83,8 +92,9 @@ def facts_of(model: Any, effects: Effects | None, features: list[Readable]) -> d
     return facts
 
 
-def _of_rates(problem: Problem, column: int) -> Problem:
+def _of_rates(problem: Problem, column: int, negligible: float) -> Problem:
     exposure = problem.X[:, [column]].astype(float)
+    exposure[exposure <= negligible] = 0
     weights = (exposure[:, 0] > 0) * (1.0 if problem.weights is None else problem.weights)
     if not weights.any():
         raise ValueError("The exposure is zero in every row that has weight.")

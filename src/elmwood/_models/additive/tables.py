@@ -57,7 +57,7 @@ def _nodes(term: Term, features: Sequence[Readable]) -> tuple[list[pl.Series], A
     for axis in term:
         own, places = _along(axis, features)
         before, after = np.indices((len(nodes), len(places))).reshape(2, -1)
-        keys = [each.gather(before) for each in keys] + [each.gather(after) for each in own]
+        keys = [each[before] for each in keys] + [each[after] for each in own]
         nodes = nodes[before] * axis.size + places[after]
     return keys, nodes
 
@@ -84,7 +84,7 @@ def _frame(
     which, lines = np.indices((n_outputs, n_lines)).reshape(2, -1)
     columns = {} if outputs is None else {outputs.name: outputs.gather(which)}
     for key in keys:
-        columns[_unused(key.name, [*columns, *MEASURES])] = key.gather(lines)
+        columns[_unused(key.name, [*columns, *MEASURES])] = key[lines]
     numbers = {
         name: np.where(np.isinf(each), np.nan, each).T.ravel() for name, each in measures.items()
     }

@@ -50,11 +50,20 @@ class Explanation:
     output_names: list[str]
     factors: Array | None = None
     base_rate: float | None = None
+    _exposure: int | None = None  # its column
 
     @property
     def importances(self) -> dict[str, float]:
-        """Each column's share of the squared contributions, the largest first."""
-        shares = Attribution(np.atleast_3d(self.values), self.base_values[0]).importances()
+        """Each column's share of the squared contributions, the largest first.
+
+        With an exposure, they are the contributions to the rate.
+        """
+        values = np.atleast_3d(self.values)
+        if self._exposure is not None:
+            exposure = self.data[:, self._exposure].astype(float)
+            values = values / np.where(exposure > 0, exposure, np.inf)[:, None, None]
+            values[:, self._exposure] = 0
+        shares = Attribution(values, self.base_values[0]).importances()
         return {self.feature_names[k]: float(shares[k]) for k in np.argsort(-shares, kind="stable")}
 
     def to_shap(self) -> Any:
@@ -126,7 +135,9 @@ def explained(explainer: Explainer, features: Array, data: Array) -> Explanation
     if explainer.is_flat:
         values, base = values[..., 0], base[:, 0]
     names, factors = list(explainer.names), explainer.factors(features)
-    return Explanation(values, base, names, data, explainer.output_names, *factors)
+    return Explanation(
+        values, base, names, data, explainer.output_names, *factors, explainer.exposure
+    )
 
 
 def rows_to_explain(explainer: Explainer) -> int:

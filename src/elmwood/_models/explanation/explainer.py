@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from sklearn.base import is_outlier_detector
 
 from elmwood._core.calibration.coding import ClassCoding
 from elmwood._core.estimator.base import Estimator
@@ -45,7 +46,8 @@ class Explainer:
             given = getattr(self.first, "feature_names_in_", [f"x{k}" for k in owners])
             self.names = tuple(map(str, given))
         self.players = Players(len(self.names), owners, seed, rough)
-        self.target = getattr(getattr(self.first, "target_", None), "name", "prediction")
+        unnamed = "score" if is_outlier_detector(model) else "prediction"
+        self.target = getattr(getattr(self.first, "target_", None), "name", unnamed)
 
     @property
     def is_flat(self) -> bool:
@@ -57,6 +59,12 @@ class Explainer:
     def is_sampled(self) -> bool:
         """Whether the contributions take many evaluations of the model."""
         return self.stages[0]._function.is_sampled
+
+    @property
+    def exposure(self) -> int | None:
+        """The place of the exposure among the columns, if there is one."""
+        function = self.stages[0]._function
+        return int(self.players.owners[function.column]) if isinstance(function, Exposed) else None
 
     @property
     def output_names(self) -> list[str]:

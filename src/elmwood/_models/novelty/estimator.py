@@ -14,6 +14,7 @@ from elmwood._models.novelty.leverage import NEURONS, Coverage, Leverage
 from elmwood._models.online.estimator import NOT_RESUMABLE
 from elmwood._models.table.encoder import adopt
 from elmwood._models.table.raw_columns import ReadsRawColumns
+from elmwood._tabular.encoders import DateColumn
 from elmwood._tabular.growing import streamed
 from elmwood._utils.lazy import collected
 from elmwood._utils.matrices import dense
@@ -166,7 +167,13 @@ class OneClassELM(OutlierMixin, ReadsRawColumns):
     def _started(self, rows: Array, is_stream: bool) -> Coverage:
         usual = NEURONS if is_stream else int(np.clip(len(rows) // 4, 1, NEURONS))
         size = check_size("n_neurons", self.n_neurons) or usual
-        return Coverage.start(rows, size, fixed_seed(self.random_state), is_stream)
+        state = Coverage.start(rows, size, fixed_seed(self.random_state), is_stream)
+        # Every new row is later than those of training, so only a date's cycles may count.
+        encoding = self._predictor.encoding
+        for k, column in enumerate(encoding.columns):
+            if isinstance(column, DateColumn) and column.trend:
+                state.layer.weights[:, np.argmax(encoding.sources == k)] = 0
+        return state
 
     def _add(self, state: Coverage, rows: Array) -> Coverage:
         share, name = None, 'contamination, if not "auto",'

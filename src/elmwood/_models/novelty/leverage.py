@@ -16,11 +16,12 @@ from elmwood._core.features.layer import Layer
 from elmwood._core.features.samples import column_order, draw_reference, subsample
 from elmwood._core.features.scaler import Scaler
 from elmwood._core.functions.function import Function
+from elmwood._core.functions.shapley import Attribution, Players
 from elmwood._core.linalg.factors import factorise
 from elmwood._core.linalg.moments import Moments
 from elmwood._core.ridge.fitting import require_memory_for_gram
 from elmwood._core.ridge.model import Hidden
-from elmwood._utils.matrices import append_columns, column_ranges, squared_norms
+from elmwood._utils.matrices import append_columns, column_ranges, dense, squared_norms
 from elmwood._utils.types import Array, Matrix
 
 NEURONS = 400
@@ -39,6 +40,7 @@ class Leverage(Function):
     features: Layer
     root: Array
     offset: float = 0.0
+    mean: float = 0.0  # of the held-out scores, before the offset
 
     n_outputs = 1
 
@@ -57,8 +59,27 @@ class Leverage(Function):
         return Hidden(self.features).rows_held(asked)
 
     @property
-    def background(self) -> Array:
-        return Hidden(self.features).background
+    def is_sampled(self) -> bool:
+        return False
+
+    def attribution(self, X: Array, players: Players, workers: Workers) -> Attribution:
+        """Share each row's score among the columns by the squared gradient of its leverage.
+
+        The gradient points away from the training rows. Shapley values would need a background of
+        such rows, and any that the layer could give would themselves be strange.
+        """
+        layer, values = self.features, np.zeros((len(X), players.count))
+        is_wave, weights = layer.uses("fourier"), dense(layer.weights)
+        for rows in split_rows(len(X), 2048):
+            angles = (scaled := layer.scaler(X[rows])) @ weights[:, :-2].T + weights[:, -2]
+            pulls = np.where(is_wave, np.cos(angles), angles) @ self.root @ self.root.T
+            slopes = (pulls * np.where(is_wave, -np.sin(angles), 1)) @ weights[:, :-2]
+            slopes *= np.maximum(np.square(scaled), 1)  # far out, the cosines' slopes are noise
+            slopes /= abs(slopes).max(axis=1, keepdims=True) + 1e-300
+            np.add.at(values[rows].T, players.owners, np.square(slopes).T)
+        shares = values / (values.sum(axis=1, keepdims=True) + 1e-300)
+        base = np.array([self.mean - self.offset])
+        return Attribution((shares * (self.outputs(X, workers) - base))[..., None], base)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +137,9 @@ class Coverage:
             offset = _sherman_morrison(state._quantile(share), moments.weight)
         else:
             offset = np.quantile(scores, share)
-        return state, replace(function, offset=float(offset))
+        return state, replace(
+            function, offset=float(offset), mean=float(state.typical_scores().mean())
+        )
 
     def share_below(self, score: float) -> float:
         """Return the share of the held-out scores that are below this one."""

@@ -91,7 +91,7 @@ class LargeTable:
         if survey.n_rows[2]:
             warn_of_no_exposure(survey.n_rows[2])
         encoding, sample = encoding.recounted(survey.tallies, how), TypedRows.joined(survey.sample)
-        reader = _Reader(encoding, exposure.name if exposure else None)
+        reader = _Reader(encoding, exposure)
         settle = _with_classes if survey.classes else _with_extremes
         reader, sample = settle(model, reader, sample, survey)
         _, total, lost = survey.totals
@@ -182,7 +182,7 @@ class _Reader:
     """Makes blocks of those typed rows that count."""
 
     encoding: Encoding
-    exposure: str | None
+    exposure: ExposureColumn | None
     coding: ClassCoding | None = None
     class_weight: dict[Any, float] | None = None
     bounds: Array | None = None  # of the targets that are kept,
@@ -201,7 +201,7 @@ class _Reader:
                 weights = weights * np.array([*self.class_weight.values()])[codes]
         is_kept = (weights > 0) & self.keeps(Y)
         if self.exposure:
-            is_kept &= rows.values[self.exposure].to_numpy() > 0
+            is_kept &= rows.values[self.exposure.name].to_numpy() > self.exposure.negligible
         if not is_kept.any():
             return None
         kept = slice(None) if is_kept.all() else np.flatnonzero(is_kept)

@@ -88,7 +88,9 @@ class Surveyor:
                 self.model._require_possible(rows.y, rows.weights)
             if self.exposure:
                 cells = rows.values[self.exposure.name]
-                is_exposed = self.exposure.encode(cells, ignore_unseen)[:, 0] > 0
+                is_exposed = (
+                    self.exposure.encode(cells, ignore_unseen)[:, 0] > self.exposure.negligible
+                )
         is_live = (rows.weights > 0) & is_exposed
         rng = np.random.default_rng([self.seed, number])
         is_drawn = is_live & (rng.random(len(rows)) < self.share)
@@ -107,8 +109,8 @@ class Surveyor:
 def warn_of_no_exposure(count: int) -> None:
     """Say what becomes of rows that have a target but no exposure."""
     warnings.warn(
-        f"{count:,} rows have a target but no exposure. They count towards the total, and "
-        "towards no effect.",
+        f"{count:,} rows have a target but no exposure, or next to none. They count towards "
+        "the total, and towards no effect.",
         stacklevel=7,
     )
 
