@@ -105,7 +105,8 @@ class SeriesLayout:
         rows = layout._read(frame)
         if roles.time is not None:
             clock = Clock.of(rows.ticks, rows.codes, layout.clock.zone, gaps.repeats == "sum")
-            layout = replace(layout, clock=clock)
+            in_days = layout.in_days or (clock.by_days and not clock.zone)
+            layout = replace(layout, clock=clock, in_days=in_days)
         rows = layout._on_clock(rows)
         (gaps := gaps.settled(rows, layout.clock.step)).require_no_late_jump(rows, layout.clock)
         return replace(layout, gaps=gaps), rows
