@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from catalogue import outputs
 
+import elmwood
 from elmwood._core.estimator.stages import stages_of
 
 FIXTURES = Path(__file__).parent / "compatibility" / "files"
@@ -37,6 +38,8 @@ def observe(model, X, y):
     if y is not None and hasattr(inner, "partial_fit"):
         rows = X if inner is model else model.features(X)
         seen["resumed"] = outputs(deepcopy(inner).partial_fit(rows, y), rows)
+    if getattr(getattr(model, "_predictor", None), "profile", None):
+        seen["missing_before"] = elmwood.check(model, X).columns.sort("column")["missing_before"]
     seen = {name: np.asarray(values).tolist() for name, values in seen.items()}
     return seen | ({} if inner is model else {"report": repr(model.report)})
 

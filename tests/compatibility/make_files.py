@@ -219,6 +219,9 @@ def pricing_cases():
     rates = 1 + 3 * (table["kind"] == "AA").to_numpy() + 9 * (words == 0).any(axis=1)
     model = elmwood.AdditiveELMRegressor(0, exposure="years", random_state=0)
     yield "priced", model.fit(table, rng.poisson(table["years"] * rates)), table[:10], None
+    # Its intervals have a highest prediction, and it has profiles.
+    table, claims = table.drop("note"), rng.poisson(table["years"] * rates)
+    yield "profiled", clone(model).fit(table, claims), table[:10], None
 
 
 def forecast_cases():
@@ -233,6 +236,8 @@ def forecast_cases():
         data = table.with_columns(y=y)
         model = elmwood.ELMForecaster(3, lags=4, n_neurons=6, random_state=0, **roles)
         yield f"forecast_of_{name}", model.fit(data), data[:170], None
+    data = data.with_columns(pl.col("day").str.to_date().dt.strftime("%d/%m/%Y"))
+    yield "forecast_day_first", clone(model).fit(data), data[:20], None
 
 
 def cases():
