@@ -168,3 +168,9 @@ def test_later_dates_are_read_as_those_of_training(rng):
     is_last = lines.t == "01/05/2024"
     model = forecaster(1, **ROLES).fit(lines[~is_last]).update(lines[is_last])
     assert str(model.predict().t[0].date()) == "2024-05-02"
+
+
+def test_an_update_knows_a_series_however_its_accents_are_composed(rng):
+    table = panel(rng.normal(size=(1, 40))).assign(item="\u00c9ly")
+    model = forecaster(1, **ROLES).fit(table[:30]).update(table[30:].assign(item="E\u0301ly"))
+    assert model.predict()[["item", "t"]].to_numpy().tolist() == [["\u00c9ly", 40]]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -59,8 +60,10 @@ class Forecaster(Function):
     def followed_by(self, data: Table, notes: list[str], with_values: bool = True) -> "Forecaster":
         """Return the forecaster with these rows too. Rows without times come next."""
         rows, step = self.layout.read(data, with_values), self.layout.clock.step
-        if self.layout.series:  # a file spells numbers, and a frame may hold them typed
-            rows = replace(rows, names=[_like(self.panel.names[0], n) for n in rows.names])
+        if self.layout.series:  # a number may be typed or spelled, and an accent composed or not
+            known = {normalize("NFC", str(name)): name for name in self.panel.names}
+            names = (known.get(normalize("NFC", str(name)), name) for name in rows.names)
+            rows = replace(rows, names=[_like(self.panel.names[0], name) for name in names])
         if not self.layout.has_times(data):
             last = dict(zip(self.panel.names, self.panel.last, strict=True))
             after = np.array([last.get(name, -step) + step for name in rows.names])
