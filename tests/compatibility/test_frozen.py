@@ -9,6 +9,7 @@ from model_records import FIXTURES
 RELEASES = {
     "0.1.0": "aaa97ad0871fa117b42f9a38714eb4f78fdc36ccd465a07bd5310fcd2d5923e0",
     "aaba9a7": "5030fc3d0b957fa2f87650212324b6f86141aed0e72ac00b15a032bb3f2255cf",
+    "0.2.0": "01f0528da42a80f62db9f206de84aa7667ccd186ad87ebda5308d7f899f9181b",
 }
 
 
