@@ -1,9 +1,12 @@
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from catalogue import name_of, numeric_models, targets_for
 from scipy.stats import chi2_contingency
+from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -124,9 +127,10 @@ def test_arrays_are_checked_by_a_model_from_a_file(kind, rng, tmp_path):
     assert check(model, new).drifted == ["x2"]
 
 
-def test_a_pipeline_is_checked_by_its_first_step(new):
+@pytest.mark.parametrize("last", [elmwood.ELMRegressor(50), elmwood.AdditiveELMRegressor(0)])
+def test_a_pipeline_is_checked_by_its_first_step(new, last):
     X, y = customers(0, 400)
-    model = make_pipeline(elmwood.TableEncoder(), elmwood.ELMRegressor(50)).fit(X, y)
+    model = make_pipeline(elmwood.TableEncoder(), last).fit(X, y)
     assert check(model, new.assign(age=12 * new["age"])).drifted == ["age"]
     numbers = X[["age", "noise"]]
     with pytest.raises(ValueError, match="StandardScaler is not one"):
@@ -151,3 +155,21 @@ def test_the_page_keeps_text_as_text_and_names_no_one_row_s_level(model, new, tm
     assert "&lt;script&gt;$x^" in page
     assert "<script" not in page
     assert "jane" not in (page + found.summary()).lower()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("wrapped", [False, True])
+@pytest.mark.parametrize("model", numeric_models(), ids=name_of)
+def test_every_model_is_checked_or_says_that_it_has_no_profile(model, wrapped, rng):
+    X, new = rng.normal(size=(2, 200, 3))
+    y = targets_for(model, X, 1 * (X[:, 0] > 0))
+    model = make_pipeline(*[elmwood.TableEncoder()] * wrapped, clone(model)).fit(X, y)
+    if wrapped or model[0]._predictor.profile:
+        assert check(model, new + np.array([0, 9, 0])).drifted == ["x1"]
+    else:
+        assert not re.search(
+            "^(ELM|Kernel|Auto|Additive).*(Classifier|Regressor)", name_of(model[0])
+        )
+        with pytest.raises(ValueError, match="no profile"):
+            check(model, new)

@@ -43,7 +43,7 @@ def test_the_flags_offer_what_the_library_has():
     assert list(Effort) == list(EFFORTS)
 
 
-@pytest.mark.parametrize("name", list(MODELS)[1:])
+@pytest.mark.parametrize("name", [name for name in MODELS if name not in ("auto", "one-class")])
 @pytest.mark.slow
 def test_every_model_learns_each_task_that_it_has(run, refusal, homes, name):
     classifier, regressor, takes = MODELS[name]

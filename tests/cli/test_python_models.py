@@ -27,6 +27,8 @@ def test_every_model_answers_as_it_does_in_python(run, homes, model, named):
     )
     answers = run("predict m.elm new.csv --keep id").table.drop(columns="id").to_numpy()
     expected = model.transform(new) if y is None else model.predict(new)[:, None]
+    if hasattr(model, "score_samples"):
+        expected = np.column_stack([expected, model.decision_function(new)])
     if is_classifier(model):
         assert_array_equal(answers, expected)
     else:

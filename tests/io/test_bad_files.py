@@ -374,7 +374,7 @@ def later_models():
     return {name: (as_bytes(write_model(m, True)), use) for name, (m, use) in models.items()}
 
 
-LACKING = "has no (intervals|profile|Gram)|too far out|too short to give"
+LACKING = "has no (intervals|profile|Gram)|too far out|too short to give|over twice the greatest"
 ARRAY_DAMAGE = [
     *(lambda a: a[:-1], lambda a: a[..., :-1], lambda a: a[:0], lambda a: a[None], np.flip),
     *(np.zeros_like, np.negative, lambda a: a * np.nan),

@@ -16,6 +16,7 @@ from elmwood._core.calibration.coding import ClassCoding
 from elmwood._core.estimator.base import Estimator
 from elmwood._core.estimator.stages import stages_of
 from elmwood._core.features.samples import subsample
+from elmwood._core.ridge.model import Hidden, Model
 from elmwood._core.validation.profile import FEWEST_PROFILED, MOST_COLUMNS
 from elmwood._models.explanation.explain import rows_to_explain
 from elmwood._models.explanation.explainer import Explainer
@@ -250,7 +251,7 @@ def _drift(model: Any, found: list[Comparison], features: Array | None, n_rows: 
     stages = list(stages_of(model))
     is_ours = all(isinstance(each, Estimator) for each in stages) and hasattr(model, "predict")
     features = features if is_ours and features is not None and len(features) else None
-    shares = _importances(model, stages[0]) if is_ours else {}
+    shares = _importances(model, stages[0], features) if is_ours else {}
     found.sort(key=lambda each: (not each.finding, -shares.get(each.name, 0), -each.movement.psi))
     outputs = None if features is None else _predictions(stages, features[:_PREDICTED_ROWS])
     importance = {each.name: shares.get(each.name, 0.0 if shares else None) for each in found}
@@ -263,8 +264,8 @@ def _drift(model: Any, found: list[Comparison], features: Array | None, n_rows: 
     return Drift(report, [*filter(None, [outputs]), *(each for each in found if each.finding)])
 
 
-def _importances(model: Any, first: Any) -> dict[str, float]:
-    """Return the shares that a model kept or, failing that, those on its background rows."""
+def _importances(model: Any, first: Any, features: Array | None) -> dict[str, float]:
+    """Return the shares that a model kept or, failing that, those on some rows."""
     encoding = first._predictor.encoding
     kept = getattr(first, "report", {}).get("importances")
     if not kept and hasattr(first, "feature_importances_") and encoding:
@@ -272,11 +273,13 @@ def _importances(model: Any, first: Any) -> dict[str, float]:
     if kept:  # they are the rate's, all of which an exposure multiplies
         columns = encoding.columns
         return kept | {each.name: 1.0 for each in columns if isinstance(each, ExposureColumn)}
-    if is_outlier_detector(model) or not (
-        count := rows_to_explain(found := Explainer(model, 0, True))
-    ):
+    found = Explainer(model, 0, True)
+    # New rows that have drifted would swell their own column's share.
+    function = found.stages[0]._function
+    rows = dense(function.background) if isinstance(function, Model | Hidden) else features
+    if rows is None or is_outlier_detector(model) or not (count := rows_to_explain(found)):
         return {}
-    shares = found.attribution(dense(found.stages[0]._function.background[:count])).importances()
+    shares = found.attribution(rows[:: 1 + len(rows) // count]).importances()
     return dict(zip(found.names, shares.tolist(), strict=True))
 
 

@@ -4,6 +4,7 @@ import os
 import signal
 import tempfile
 import time
+from functools import partial
 
 import dask.array as da
 import dask.dataframe as dd
@@ -272,10 +273,9 @@ def test_an_interrupted_fit_leaves_no_task_on_the_cluster(monkeypatch):
         distributed.Client(cluster),
     ):
         held = []
-        during_a_pass(
-            monkeypatch,
-            lambda: held.extend(cluster.scheduler.tasks) or signal.raise_signal(signal.SIGINT),
-        )
+        # What Ctrl-C calls. The signal itself is ignored if the tests run in the background.
+        interrupt = partial(signal.default_int_handler, signal.SIGINT, None)
+        during_a_pass(monkeypatch, lambda: held.extend(cluster.scheduler.tasks) or interrupt())
         with pytest.raises(KeyboardInterrupt):
             AdditiveELMRegressor().fit(*lazily(*noisy(20_000, 0)))
         deadline = time.monotonic() + 30
