@@ -346,15 +346,15 @@ def test_one_claim_in_almost_no_time_does_not_flatten_a_tariff(rng, years):
 
 
 def test_rows_are_not_strange_for_being_later(rng):
-    days = np.datetime64("2020-01-01") + np.arange(4450) // 5
+    days = np.datetime64("2020-01-01") + (np.arange(4450) // 5).astype("m8[D]")
     X = pl.DataFrame({"x": rng.normal(size=4450), "z": rng.normal(size=4450), "day": days})
     model = elmwood.OneClassELM(random_state=0).fit(X[:4000])
     assert (model.predict(X[4000:]) < 0).mean() < 3 * model.false_alarm_rate_
 
 
 def test_a_stray_later_date_does_not_end_every_series(rng):
-    days = np.tile(np.datetime64("2024-10-01") + np.arange(90), 3)
-    days[5] += 365  # a mistyped year
+    days = np.tile(np.datetime64("2024-10-01") + np.arange(90).astype("m8[D]"), 3)
+    days[5] += np.timedelta64(365, "D")  # a mistyped year
     sales = pl.DataFrame({"name": np.repeat([0, 1, 2], 90), "day": days, "y": rng.poisson(3, 270)})
     model = elmwood.ELMForecaster(series="name", random_state=0)
     with warnings.catch_warnings(action="ignore", category=UserWarning):

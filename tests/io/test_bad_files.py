@@ -331,7 +331,7 @@ def later_models():
     """Return small files that have the records new in format 3, each with what reads them."""
     rng = np.random.default_rng(0)
     numbers, shop = rng.normal(size=(300, 2)), rng.integers(3, size=300)
-    day = np.datetime64("2024-10-01") + np.arange(300) // 3
+    day = np.datetime64("2024-10-01") + (np.arange(300) // 3).astype("m8[D]")
     X = pl.DataFrame({"x": numbers[:, 0], "shop": np.array(list("abc"))[shop], "day": day})
     y = rng.poisson(np.exp(numbers[:, 0] / 2 + shop))
     notes = pl.DataFrame({"note": [f"a {'big' if k else 'wee'} one, {n}" for n, k in enumerate(y)]})

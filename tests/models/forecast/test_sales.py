@@ -121,7 +121,8 @@ def order_lines(rng, n_days=120):
     """Three items' lines, of one unit each and about four a day."""
     counts = rng.poisson(4, (3, n_days))
     item, day = np.repeat(np.indices(counts.shape).reshape(2, -1), counts.ravel(), axis=1)
-    return pd.DataFrame({"item": item, "t": np.datetime64("2024-01-01") + day, "y": 1})
+    days = np.datetime64("2024-01-01") + day.astype("m8[D]")
+    return pd.DataFrame({"item": item, "t": days, "y": 1})
 
 
 def test_an_update_after_a_long_silence_is_refused_unless_a_zero_confirms_it(rng):
