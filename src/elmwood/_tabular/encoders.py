@@ -170,9 +170,8 @@ class ExposureColumn(Column):
         if not len(positive := values[values > 0]):
             return cls(name)
         median, high = np.quantile(positive, [0.5, 0.95])
-        if (
-            codes := np.isin(positive, (999, 9999, 99_999, 999_999)) & (positive > 50 * high)
-        ).any():
+        codes = np.isin(positive, (999, 9999, 99_999, 999_999)) & (positive > 50 * high)
+        if codes.any():
             raise ValueError(
                 f"The exposure {name!r} holds {positive[codes][0]:g}, which looks like a code for "
                 "a missing value. Correct those rows, or drop them."

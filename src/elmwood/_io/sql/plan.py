@@ -1,5 +1,6 @@
 """The parts of a model that a query needs, or why SQL cannot express it."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -47,8 +48,8 @@ class SqlPlan:
                 f"SQL cannot read the free text in {listed(texts)}. Drop that, or make it a "
                 "category, and fit again."
             )
-        names = [each.name for each in encoding.used]
-        if alike := [name for name in names if [*map(str.lower, names)].count(name.lower()) > 1]:
+        counts = Counter(each.name.lower() for each in encoding.used)
+        if alike := [each.name for each in encoding.used if counts[each.name.lower()] > 1]:
             raise ValueError(f"SQL cannot tell {listed(alike)} apart. Rename them, and fit again.")
         parts: Any = rate, zeros + 1, zeros, zeros - np.inf
         effects, factors, shifts, floors = _of_stack(rate) if isinstance(rate, Stack) else parts

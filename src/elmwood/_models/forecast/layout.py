@@ -108,7 +108,8 @@ class SeriesLayout:
             in_days = layout.in_days or (clock.by_days and not clock.zone)
             layout = replace(layout, clock=clock, in_days=in_days)
         rows = layout._on_clock(rows)
-        (gaps := gaps.settled(rows, layout.clock.step)).require_no_late_jump(rows, layout.clock)
+        gaps = gaps.settled(rows, layout.clock.step)
+        gaps.require_no_late_jump(rows, layout.clock)
         return replace(layout, gaps=gaps), rows
 
     def _with_times(self, data: Table, cells: pl.Series, frequency: str | None) -> Self:

@@ -181,8 +181,9 @@ class Panel:
         old, new = self.values[slots], np.bincount(places, values, len(slots))
         differs = (is_known := abs(old) > 0) & ~np.isclose(old, new)
         if differs.sum() > _MOST_CORRECTED * is_known.sum():
-            series = self.series_of_slots()[slot := slots[[k := differs.argmax()]]]
-            time = spelled(clock.times(self.ticks(series, slot, clock.step))[0])
+            k = differs.argmax()
+            series = self.series_of_slots()[slots[[k]]]
+            time = spelled(clock.times(self.ticks(series, slots[[k]], clock.step))[0])
             raise ValueError(
                 f"{called(self.names[series[0]])} already has a total of {old[k]:g} at {time}, and "
                 f"the new rows give {new[k]:g}, which could add to it or replace it. To correct "

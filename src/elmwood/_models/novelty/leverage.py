@@ -115,19 +115,19 @@ class Coverage:
         moments = moments_of(self.layer, X, np.zeros((len(X), 1)), None, "float64", workers)
         moments = self.moments.merge(moments) if self.moments else moments
         size = _AUTO_ROWS if share is None else _SCORED_ROWS
-        some = subsample(len(X), None, size, np.random.default_rng(self.seed))
-        for alpha in [self.alpha] if self.moments else _ALPHAS:
-            function = _solved(self.layer, moments, alpha)
-            if self.moments or _is_smooth(function, X[some], moments.weight, workers):
-                break
-        scores = function.outputs(X[some], workers)[:, 0]
+        some = X[subsample(len(X), None, size, np.random.default_rng(self.seed))]
+        if self.moments:
+            alpha, function = self.alpha, _solved(self.layer, moments, self.alpha)
+        else:
+            alpha, function = _least_smooth(self.layer, moments, some, workers)
+        scores = function.outputs(some, workers)[:, 0]
         held_out = _sherman_morrison(scores, -moments.weight).clip(SCORES[0], SCORES[-1])
         tally = np.histogram(held_out, SCORES)[0] * (len(X) / len(some))
         is_young = self.rows is not None and len(X) < _WARM_UP_ROWS
         state = replace(
             self,
             moments=moments,
-            alpha=float(alpha),
+            alpha=alpha,
             tally=tally if self.tally is None else tally + self.tally,
             rows=X.copy() if is_young else None,
         )
@@ -160,14 +160,20 @@ class Coverage:
         return np.append(0, self.tally.cumsum()) / self.tally.sum()
 
 
-def _is_smooth(function: Leverage, X: Array, n_rows: float, workers: Workers) -> bool:
-    """Whether a row at the usual threshold has a hat value below 1/3.
+def _least_smooth(
+    layer: Layer, moments: Moments, X: Array, workers: Workers
+) -> tuple[float, Leverage]:
+    """Solve at the least α for which a row at the usual threshold has a hat value below 1/3.
 
     A hat value cannot pass 1. If usual rows come near that, as in a small table at a small α, no
     training row can stand out from them.
     """
-    scores = function.outputs(X[:: 1 + len(X) // 300], workers)
-    return bool(np.exp(-np.quantile(scores, _AUTO_SHARE)) < n_rows / 3)
+    for alpha in _ALPHAS.tolist():
+        function = _solved(layer, moments, alpha)
+        scores = function.outputs(X[:: 1 + len(X) // 300], workers)
+        if np.exp(-np.quantile(scores, _AUTO_SHARE)) < moments.weight / 3:
+            break
+    return alpha, function
 
 
 def _sherman_morrison(scores: Array, n_rows: float) -> Array:
